@@ -1,0 +1,54 @@
+"""The protocol that says how an answer is asked for, found and compared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from margin_agents.records import Response
+
+
+class Kind:
+    """Subclass this, give it a `name`, and override what differs."""
+
+    name: str
+    short = True
+    """Answers are short enough to store. If not, only which of them agreed is kept."""
+    exclusive = True
+    """Two different answers can't both be right."""
+    slow = False
+    """`group` blocks, so it is called off the event loop."""
+
+    def read(self, text: str) -> str | None:
+        """Find the answer in a reply from which reasoning tags and the confidence are gone."""
+        return text.strip() or None
+
+    def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str | None:
+        """Turn a reply's tool calls into an answer, for kinds that vote on them."""
+        return None
+
+    def clean(self, answer: object) -> str:
+        """Bring a truth, or an answer gathered elsewhere, into the form that `read` returns.
+
+        Raises `InputError` if it can't be an answer of this kind.
+        """
+        return str(answer).strip()
+
+    def same(self, first: str, second: str) -> bool:
+        return first == second
+
+    def group(self, responses: Sequence[Response], task: str) -> list[int]:
+        """Number the responses so that those which agree share a number."""
+        # Sorted, so that an equality which isn't transitive still doesn't depend on who replied first.
+        leaders: list[str] = []
+        numbers: dict[str, int] = {}
+        for answer in sorted({response.answer for response in responses}):
+            match = next((n for n, leader in enumerate(leaders) if self.same(leader, answer)), len(leaders))
+            if match == len(leaders):
+                leaders.append(answer)
+            numbers[answer] = match
+        return [numbers[response.answer] for response in responses]
+
+    def options(self) -> dict[str, Any]:
+        """The plain data (`choices`, `schema`, `compare`) that another process needs to grade a truth."""
+        return {}

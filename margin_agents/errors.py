@@ -1,0 +1,73 @@
+"""Every error that the package raises. Each message says how to mend the cause."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from margin_agents.records import Decision, Failure
+
+
+class MarginError(Exception):
+    """The base of all errors here."""
+
+
+class InputError(MarginError, ValueError):
+    """An argument, option or file is not usable as given."""
+
+
+class MissingExtraError(MarginError, ImportError):
+    """A feature needs an optional dependency."""
+
+    @classmethod
+    def naming(cls, feature: str, extra: str) -> MissingExtraError:
+        return cls(
+            f"{feature} needs the '{extra}' extra. In a clone of margin-agents, run: pip install '.[{extra}]'"
+        )
+
+
+class NoAnswerError(MarginError):
+    """No agent answered. `failures` holds each cause."""
+
+    def __init__(self, failures: Sequence[Failure]) -> None:
+        self.failures = list(failures)
+        causes = "".join(f"\n  {failure.agent}: {failure.error}" for failure in failures)
+        super().__init__(f"No agent gave an answer.{causes}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.failures,)
+
+
+class AbstainedError(MarginError):
+    """The pool was not sure enough. `decision` holds its best answer and still takes feedback."""
+
+    def __init__(self, decision: Decision) -> None:
+        self.decision = decision
+        super().__init__(
+            f"The pool abstained: its best answer is right with probability {decision.probability:.2f} "
+            f"(decision {decision.id}). Raise max_error to get more answers."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.decision,)
+
+
+class UnknownDecisionError(MarginError, LookupError):
+    """The store holds no decision with that id or key."""
+
+
+class FeedbackConflictError(MarginError):
+    """Feedback contradicts earlier feedback on the same decision."""
+
+
+class StoreError(MarginError):
+    """The store can't be read or written.
+
+    If models had already answered, `decision` holds the result. Its `id` is empty: it was not recorded,
+    so it can't take feedback.
+    """
+
+    def __init__(self, message: str, decision: Decision | None = None) -> None:
+        super().__init__(message)
+        self.decision = decision

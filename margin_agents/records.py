@@ -1,0 +1,101 @@
+"""What a router takes and returns: responses, failures and decisions."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from margin_agents.errors import InputError
+
+Message = dict[str, Any]
+"""One OpenAI-style chat message."""
+
+Source = Literal["verbalized", "consistency", "unstated"]
+Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+
+
+def explain(error: ValidationError) -> str:
+    """Say what pydantic refused, without echoing the values, which may be secret."""
+    return "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+
+
+class Usage(BaseModel):
+    """What some model calls took. `None` means unknown, which is not the same as zero."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    cost: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+
+
+class Response(Usage):
+    """One agent's answer. Only `agent` and `answer` are required."""
+
+    agent: str = Field(min_length=1)
+    answer: str = Field(coerce_numbers_to_str=True)
+    confidence: Probability | None = None
+    source: Source = "verbalized"
+    version: str | None = None
+    text: str | None = None
+    """The whole reply, without its reasoning tags or its statement of confidence."""
+    tool_calls: list[dict[str, Any]] = Field(default_factory=list)
+    """The reply's tool calls, in OpenAI's shape."""
+    samples: list[str | None] = Field(default_factory=list)
+    """The answer of each consistency sample, or `None` where a sample had none."""
+    calibrated: Probability | None = None
+    """Set by the router: the confidence after MARGIN."""
+    grade: Probability | None = None
+    """Set by the router: what the verifier made of this answer."""
+
+    def __init__(self, **fields: Any) -> None:
+        if fields.get("confidence") is None:
+            fields["source"] = "unstated"
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise InputError(
+                f"Bad Response ({explain(error)}). It takes an agent's name, its answer as text, "
+                "and a confidence from 0 to 1 or None."
+            ) from None
+
+
+class Failure(Usage):
+    """Why an agent has no vote. A failure is not a wrong answer, and teaches nothing."""
+
+    agent: str
+    error: str
+    """Free of secrets."""
+    cut_off: str | None = None
+    """The text so far, if the reply ran into `max_tokens`."""
+
+
+class Decision(Usage):
+    """The pool's answer to one task. Cost and tokens are summed over the agents."""
+
+    id: str
+    answer: str
+    text: str
+    """The winner's whole reply, without its statement of confidence."""
+    agent: str
+    probability: float
+    """That `answer` is right."""
+    evidence: int
+    """How many outcomes stand behind `probability`."""
+    abstained: bool = False
+    verified: bool = False
+    """A verifier passed `answer`."""
+    audit: bool = False
+    """Drawn for checking under `Router(audit=...)`."""
+    kind: str
+    scope: str
+    key: str | None = None
+    responses: list[Response]
+    failures: list[Failure] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+
+    @property
+    def winner(self) -> Response:
+        return next(response for response in self.responses if response.agent == self.agent)
