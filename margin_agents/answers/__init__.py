@@ -1,0 +1,49 @@
+"""From a model's reply to its answer and confidence, and whether two answers agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from margin_agents.answers.choice import Choice
+from margin_agents.answers.kind import Kind
+from margin_agents.answers.number import Number
+from margin_agents.answers.reply import MAX_REPLY, Reading, read_reply
+from margin_agents.answers.structured import Json
+from margin_agents.answers.symbolic import Math
+from margin_agents.answers.text import Open, Text
+from margin_agents.errors import InputError
+
+__all__ = ["KINDS", "MAX_REPLY", "Kind", "Reading", "make_kind", "read_reply"]
+
+_MAKERS: dict[str, Callable[..., Kind]] = {
+    maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)
+}
+_OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json"}
+KINDS = tuple(_MAKERS)
+
+
+def make_kind(
+    kind: str | Kind = "text",
+    *,
+    choices: Sequence[object] | None = None,
+    schema: dict[str, Any] | type | None = None,
+    compare: Sequence[str] | None = None,
+) -> Kind:
+    """Build a kind from its name. Left at "text", it follows from the options."""
+    given = {"choices": choices, "schema": schema, "compare": compare}
+    options = {option: value for option, value in given.items() if value is not None}
+    if isinstance(kind, Kind):
+        if not getattr(kind, "name", None):
+            raise InputError(f'{type(kind).__name__} has no name. Give the class one: name = "my-kind"')
+        if options:
+            raise InputError(f"{', '.join(options)}= can't be added to a Kind object. Pass the kind by name.")
+        return kind
+    if not isinstance(kind, str) or kind not in _MAKERS:
+        raise InputError(f"Unknown kind {kind!r}. Use {', '.join(KINDS)}, code, or an instance of Kind.")
+    if kind == "text" and options:
+        kind = _OPTION_OF[next(iter(options))]
+    for option in options:
+        if _OPTION_OF[option] != kind:
+            raise InputError(f"{option}= goes with the kind {_OPTION_OF[option]!r}, not {kind!r}. Drop one.")
+    return _MAKERS[kind](**options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from margin_agents.answers.confidence import split_labelled, split_prose
 from margin_agents.records import Response
 
 
@@ -18,6 +19,20 @@ class Kind:
     """Two different answers can't both be right."""
     slow = False
     """`group` blocks, so it is called off the event loop."""
+    instructions = ""
+    """What to tell the models, in place of a prompt file."""
+
+    def prompt_names(self) -> tuple[str, str]:
+        """The prompt files that ask for the answer and for the confidence."""
+        return self.name, "confidence"
+
+    def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
+        """The OpenAI `response_format` to send to models that support one."""
+        return None
+
+    def split(self, reply: str) -> tuple[str, float | None]:
+        """Part a reply into its text and the confidence that it states."""
+        return split_labelled(reply) if self.short else split_prose(reply)
 
     def read(self, text: str) -> str | None:
         """Find the answer in a reply from which reasoning tags and the confidence are gone."""

@@ -1,0 +1,161 @@
+"""Find a reply's statement of confidence, and take it out of the text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from margin_agents.answers.marks import CodeBlocks, marked_answers, undecorated, without_run_on
+
+_NUMBER = r"(?:\d{1,9}+(?:[.,]\d{1,20}+)?+|\.\d{1,20}+)(?:e-\d{1,2})?+(?!\d)"
+_VALUE = rf"""
+    (?:about[ ]|around[ ]|approximately[ ]|roughly[ ]|[~\u2248>][ ]?)?
+    (?P<sign>-)?(?P<number>{_NUMBER})
+    (?:%?[ ]?(?:-|\u2013|to)[ ]?(?P<upper>{_NUMBER}))?
+    (?:[ ]?(?P<percent>\\?%|percent\b)|[ ]?(?:/|out[ ]of)[ ]?(?P<scale>{_NUMBER}))?
+"""
+_WORD = r"(?:very[ ])?(?:high|medium|moderate|low|certain|unknown|unsure|none|null|n/a)\b"
+_NAME = r"""
+    (?:(?:my|overall|final)[ ])?(?P<name>confidence|certainty|probability)(?:[ _](?:level|score|rating))?
+    (?:[ ]?\([^()\n]{1,24}\))?
+"""
+# A number, a word, or a word and then a number: "High (90%)".
+_STATED = rf"""(?:(?:{_WORD}[ ]?[(,-][ ]?)?{_VALUE}|{_WORD})"""
+_TAGGED = rf"(?P<tag><confidence>)\s{{0,8}}{_STATED}\s{{0,8}}</confidence>"
+_FLAGS = re.I | re.X
+
+_LABELLED = re.compile(
+    rf"""(?<![a-z0-9])(?:(?P<quote>["'])|[*_]{{1,3}})?{_NAME}(?(quote)["']|[*_]{{0,3}})
+    (?P<link>[ ]{{0,3}}[:=\uff1a]|[ ]is:?|[ ]of|[ ]-(?=[ ])|(?=[ ]\d))[*_\s]{{0,8}}(?P<open>["'\[<])?{_STATED}
+    (?(open)["'\]>]?)[*_]{{0,3}}(?!\w)""",
+    _FLAGS,
+)
+_IN_TAG = re.compile(_TAGGED, _FLAGS)
+_IN_WORDS = re.compile(
+    rf"""(?:\bI(?:['\u2019]m|[ ]am)[ ]|\bwith[ ]|\(){_VALUE}[ ](?:sure|certain(?:ty)?|confiden(?:t|ce))\b
+    (?![ ](?:interval|level))""",
+    _FLAGS,
+)
+# What may follow a statement on its line: a bracket that closes it, a full stop, a reason.
+_REMARK = r"(?:[ ]?\([^\n]{0,300}\)|[ ][-\u2013\u2014][ ][^\n]{0,300})?"
+_TAIL = re.compile(rf"[)\]]?{_REMARK}[.*_]{{0,3}}")
+_IN_PROSE = re.compile(
+    rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[.!?|)`][ ])|(?<=[ ])(?=[(\[]))[*_(\[]{{0,3}}{_NAME}[*_]{{0,3}}
+    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]]?{_REMARK}[.*_]{{0,3}}[ \t\r]{{0,8}}$""",
+    _FLAGS | re.M,
+)
+_BARE_VALUE = re.compile(_STATED, _FLAGS)
+_ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,300}$\n?", re.M)
+_SIGN_OFF = 300
+
+
+def read_confidence(value: object) -> float | None:
+    """Read a confidence that stands alone, such as the value of a JSON field."""
+    found = _BARE_VALUE.match(str(value).strip())
+    return _probability(found) if found else None
+
+
+def split_labelled(reply: str) -> tuple[str, float | None]:
+    """For short answers: drop every statement, and return the one that belongs to the last answer."""
+    reply = without_run_on(_without_request(reply))
+    answers = marked_answers(reply)
+    labelled = [found for found in _LABELLED.finditer(reply) if _is_label(found)]
+    statements = [found for found in labelled if found["name"].lower() != "probability"]
+    statements = statements or list(_IN_TAG.finditer(reply))
+    if not statements:
+        # Ahead of the answer, or as the answer, a probability is part of the working.
+        start = answers[0][0] if answers else len(reply) - len(reply.lstrip())
+        statements = [
+            found
+            for found in labelled
+            if found["quote"] or (found.start() > start and not _follows_colon(reply, found.start()))
+        ]
+    statements = statements or list(_IN_WORDS.finditer(reply))
+    own = _of_last_answer(statements, answers)
+    return _without(reply, statements), _probability(own) if own else None
+
+
+def split_prose(reply: str) -> tuple[str, float | None]:
+    """For prose and code: drop one statement that is set apart from the rest, and touch nothing else."""
+    reply = _without_request(reply)
+    code = CodeBlocks(reply)
+    candidates = [*_IN_TAG.finditer(reply), *filter(_reads_as_ours, _IN_PROSE.finditer(reply))]
+    candidates = sorted((found for found in candidates if found.start() not in code), key=re.Match.start)
+    for found in candidates[-1:] + candidates[:1]:
+        before, after = reply[: found.start()], reply[found.end() :]
+        if not after.strip():
+            return before.rstrip().removesuffix("\n---").removesuffix(" |").rstrip(), _probability(found)
+        if not before.strip():
+            return after.lstrip("\r\n"), _probability(found)
+        own_paragraph = before.endswith(("\n\n", "```\n")) and after.startswith("\n\n")
+        if own_paragraph and len(after) <= _SIGN_OFF and "\n" not in after.strip():
+            return before.rstrip() + after, _probability(found)
+    return reply, None
+
+
+def _without_request(reply: str) -> str:
+    """Small models sometimes repeat the line that asks them for a confidence."""
+    if "Confidence: <" not in reply:
+        return reply
+    return _ECHOED_REQUEST.sub("", reply).rstrip()
+
+
+def _is_label(found: re.Match[str]) -> bool:
+    """Without a colon, "probability of 0.3" and "confidence is low" are ordinary words."""
+    if found["link"].endswith((":", "\uff1a")):
+        return True
+    return found["name"].lower() == "confidence" and found["number"] is not None
+
+
+def _follows_colon(reply: str, position: int) -> bool:
+    return reply[max(position - 4, 0) : position].rstrip(" *").endswith(":")
+
+
+def _reads_as_ours(found: re.Match[str]) -> bool:
+    """Tell the line that we asked for from a setting such as `confidence: 0.9`."""
+    name = found["name"]
+    return name.lower() == "confidence" and bool(name[0].isupper() or found["percent"])
+
+
+def _of_last_answer(
+    statements: Sequence[re.Match[str]], answers: Sequence[tuple[int, str]]
+) -> re.Match[str] | None:
+    if not statements:
+        return None
+    last = statements[-1]
+    if not answers or last.start() > answers[-1][0] or statements[0].start() < answers[0][0]:
+        return last
+    # The statement was made of an earlier answer. It holds only if the later ones repeat that.
+    stated_of = max(index for index, (position, _) in enumerate(answers) if position <= last.start())
+    value = answers[stated_of][1]
+    first = undecorated(value.partition(last[0])[0].rstrip(" |,;(")).casefold()
+    repeated = all(undecorated(later).casefold() == first for _, later in answers[stated_of + 1 :])
+    return last if repeated else None
+
+
+def _without(reply: str, statements: Sequence[re.Match[str]]) -> str:
+    pieces, start = [], 0
+    for found in statements:
+        before = reply[start : found.start()].rstrip(" \t")
+        in_json = found.groupdict().get("quote")
+        before = before.rstrip().removesuffix(",") if in_json else before.rstrip("|,;([-#\u2013\u2014 ")
+        tail = _TAIL.match(reply, found.end())
+        start = max(start, tail.end() if tail else found.end())
+        if in_json and before.endswith("{") and reply.startswith(",", start):
+            start += 1
+        pieces.append(before.removesuffix("\n") if reply.startswith(("\n", "\r"), start) else before)
+    return "".join([*pieces, reply[start:]]).strip()
+
+
+def _probability(found: re.Match[str]) -> float | None:
+    if found["number"] is None or found["sign"]:
+        return None
+    value = _float(found["number"])
+    if found["upper"] and _float(found["upper"]) > value:
+        value = (value + _float(found["upper"])) / 2
+    scale = _float(found["scale"]) if found["scale"] else 100 if found["percent"] or value > 1 else 1
+    return round(value / scale, 12) if 0 < scale >= value else None
+
+
+def _float(number: str) -> float:
+    return float(number.replace(",", "."))
