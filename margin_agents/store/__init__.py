@@ -1,0 +1,6 @@
+"""Decisions, outcomes and learned state, in memory, SQLite or PostgreSQL."""
+
+from margin_agents.store.database import MEMORY
+from margin_agents.store.store import Store
+
+__all__ = ["MEMORY", "Store"]

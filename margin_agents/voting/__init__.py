@@ -1,0 +1,1 @@
+"""From calibrated answers to a winner, its probability, and whether to ask on or abstain."""

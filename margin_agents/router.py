@@ -1,0 +1,227 @@
+"""The loop: ask a pool, vote, record; later, learn from the outcome."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from margin_agents import inputs
+from margin_agents.answers import Kind
+from margin_agents.election import Election, Verifier
+from margin_agents.errors import InputError, StoreError
+from margin_agents.learning import Feedback, Learner, VoteRule
+from margin_agents.pool import Agent, Pool, Request, call_function, run_sync
+from margin_agents.prompting import Prompts
+from margin_agents.records import Decision, Response
+from margin_agents.status import Status, status_of
+from margin_agents.store import MEMORY, Store, upkeep
+from margin_agents.voting import cascade
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
+
+    from margin_agents.pool.agent import Model
+
+
+class Router:
+    """Puts tasks to a pool of agents, and learns how far to trust each. docs/api.md lists the options.
+
+    >>> router = Router()
+    >>> decision = router.decide([Response(agent="a", answer="Oslo", confidence=0.9)])
+    >>> router.feedback(decision.id, truth="oslo")
+    1
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[Agent | Model] = (),
+        *,
+        store: str | os.PathLike[str] | None = None,
+        scope: str | None = None,
+        vote: VoteRule = "learned",
+        strategy: inputs.Strategy = "all",
+        max_error: float | None = None,
+        audit: float | None = None,
+        verifier: Verifier | None = None,
+        seed: int | None = None,
+        concurrency: int = 16,
+        prompts: str | os.PathLike[str] | None = None,
+        store_text: bool = False,
+        alpha: float | None = None,
+        bands: int | None = None,
+        shrinkage: float | None = None,
+        **misspelt: Any,
+    ) -> None:
+        inputs.refuse_unknown(misspelt, Router)
+        inputs.check_options(scope=scope, verifier=verifier, seed=seed)
+        self._policy = inputs.Policy(vote, strategy, max_error, audit)
+        self._pool = Pool(agents, concurrency=concurrency, prompts=Prompts(prompts))
+        self._scope, self._verifier, self._store_text, self._seeded = (
+            scope,
+            verifier,
+            store_text,
+            seed is not None,
+        )
+        # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
+        self._random = random.Random(seed) if self._seeded else random.SystemRandom()
+        self._own_kinds: dict[str, Kind] = {}
+        self._recorded = itertools.count(1)
+        settings = {"alpha": alpha, "bands": bands, "shrinkage": shrinkage}
+        self._store = Store(
+            os.environ.get("MARGIN_AGENTS_STORE") or MEMORY if store is None else store,
+            {name: value for name, value in settings.items() if value is not None},
+        )
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        return self._pool.agents
+
+    def ask(self, task: inputs.Task, **options: Any) -> Decision:
+        """Put a task to the pool and wait for the decision. The options are those of `aask`."""
+        return run_sync(self.aask(task, **options))
+
+    async def aask(
+        self,
+        task: inputs.Task,
+        *,
+        kind: str | Kind = "text",
+        scope: str | None = None,
+        key: str | None = None,
+        choices: Sequence[object] | None = None,
+        schema: dict[str, Any] | type | None = None,
+        compare: Sequence[str] | None = None,
+        verifier: Verifier | None = None,
+        params: Mapping[str, Any] | None = None,
+        **misspelt: Any,
+    ) -> Decision:
+        """Put a task, as a string or a list of messages, to the pool."""
+        inputs.refuse_unknown(misspelt, self.aask)
+        if not self.agents:
+            raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
+        messages, pool = inputs.messages_of(task), [agent.name for agent in self.agents]
+        shape = {"choices": choices, "schema": schema, "compare": compare}
+        election = self._election(inputs.question_in(messages), pool, kind, shape, scope, key, verifier)
+        seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
+        learner = await call_function(self._store.learner_for_deciding, election.scope)
+        saving = self._policy.strategy == "cascade" and luck >= cascade.share_asking_everyone(
+            learner.outcomes
+        )
+        request = Request(messages, election.kind, params or {}, seed, stop_early=saving)
+        if saving:
+            await self._ask_in_turn(request, election, learner)
+        else:
+            await election.hear(await self._pool.ask(request))
+        decision: Decision = await call_function(self._record, election, learner)
+        return decision
+
+    def decide(
+        self,
+        responses: Iterable[Response],
+        *,
+        kind: str | Kind = "text",
+        scope: str | None = None,
+        key: str | None = None,
+        choices: Sequence[object] | None = None,
+        schema: dict[str, Any] | type | None = None,
+        compare: Sequence[str] | None = None,
+        verifier: Verifier | None = None,
+        task: str = "",
+        **misspelt: Any,
+    ) -> Decision:
+        """Vote on responses that were gathered elsewhere. `task` is for a verifier."""
+        inputs.refuse_unknown(misspelt, self.decide)
+        responses = inputs.checked_responses(responses)
+        shape = {"choices": choices, "schema": schema, "compare": compare}
+        election = self._election(task, [one.agent for one in responses], kind, shape, scope, key, verifier)
+        election.admit(responses)
+        if election.verifier is not None:
+            run_sync(election.verify())
+        return self._record(election, self._store.learner_for_deciding(election.scope))
+
+    def feedback(
+        self,
+        decision_id: str | None = None,
+        *,
+        key: str | None = None,
+        truth: Any = None,
+        correct: bool | None = None,
+        outcomes: Mapping[str, bool | float] | None = None,
+        replace: bool = False,
+        **misspelt: Any,
+    ) -> int:
+        """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
+
+        Returns the number of decisions for which this was news, so 0 for a repeat.
+        """
+        inputs.refuse_unknown(misspelt, self.feedback)
+        by, label = inputs.id_or_key(decision_id, key)
+        feedback = Feedback(truth, correct, outcomes)
+        return self._store.feedback(by, label, feedback, replace=replace, kinds=self._own_kinds)
+
+    async def afeedback(self, decision_id: str | None = None, **feedback: Any) -> int:
+        """`feedback`, off the event loop."""
+        news: int = await call_function(partial(self.feedback, decision_id, **feedback))
+        return news
+
+    def decisions(self, key: str) -> list[Decision]:
+        """The decisions under a key, oldest first. Text that the store doesn't keep is empty."""
+        inputs.check_label(key, "A key")
+        return [case.decision for case in self._store.cases(key)]
+
+    def status(self, scope: str | None = None) -> Status:
+        """What has been learned, in every scope or in one."""
+        return status_of(self._store, scope)
+
+    def as_runnable(self, **options: Any) -> Runnable[Any, Decision]:
+        """A LangChain runnable from a task to a `Decision`. The options are defaults for `aask`."""
+        from margin_agents.langchain.runnable import RouterRunnable
+
+        return RouterRunnable(self, options)
+
+    def close(self) -> None:
+        """Close the store's connections now, rather than when the router is collected."""
+        self._store.database.close()
+
+    def _election(
+        self,
+        task: str,
+        pool: Sequence[str],
+        kind: str | Kind,
+        shape: Mapping[str, Any],
+        scope: str | None,
+        key: str | None,
+        verifier: Verifier | None,
+    ) -> Election:
+        inputs.check_options(scope=scope, key=key, verifier=verifier)
+        verifier = verifier or self._verifier
+        made = inputs.kind_for(kind, verified=verifier is not None, **shape)
+        if made is kind:
+            self._own_kinds[made.name] = made
+        audit = self._policy.audit is not None and self._random.random() < self._policy.audit
+        return Election(
+            task, made, scope or self._scope or made.name, key, verifier, self._policy, tuple(pool), audit
+        )
+
+    async def _ask_in_turn(self, request: Request, election: Election, learner: Learner) -> None:
+        agents = {agent.name: agent for agent in self.agents}
+        waiting = learner.prospects(cascade.relative_costs(await self._pool.prices()))
+        while waiting:
+            await election.hear(await self._pool.ask(request, [agents[waiting.pop(0).agent]]))
+            if waiting and election.is_settled(learner, waiting):
+                break
+
+    def _record(self, election: Election, learner: Learner) -> Decision:
+        case = election.close(learner)
+        try:
+            self._store.record(
+                case, answers=election.kind.short, text=self._store_text, verified=election.grades
+            )
+        except StoreError as error:
+            raise StoreError(str(error), case.decision.model_copy(update={"id": ""})) from None
+        if self._store.database.in_memory and next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:
+            upkeep.keep_latest(self._store, upkeep.MEMORY_BOUND)
+        return case.decision

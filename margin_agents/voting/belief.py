@@ -1,0 +1,69 @@
+"""A conditional-logit model, learned one outcome at a time."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Prior = Sequence[tuple[float, float]]
+"""A mean and a variance for each weight."""
+
+
+def softmax(scores: Array) -> Array:
+    odds: Array = np.exp(scores - scores.max())
+    return odds / float(odds.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A Gaussian over weights. Each option is a row of features, and its score is their weighted sum."""
+
+    mean: Array
+    covariance: Array
+
+    @classmethod
+    def new(cls, prior: Prior) -> Belief:
+        mean, variance = np.array(prior, dtype=float).T
+        return cls(mean.copy(), np.diag(variance))
+
+    def after(self, options: Array, observed: Array, chances: Array) -> Belief:
+        """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
+        curvature = np.diag(chances) - np.outer(chances, chances)
+        reach = self.covariance @ options.T
+        gain = reach @ np.linalg.inv(np.eye(len(chances)) + curvature @ options @ reach)
+        shrink = gain @ curvature @ reach.T
+        return Belief(self.mean + gain @ (observed - chances), self.covariance - (shrink + shrink.T) / 2)
+
+    def drifted(self, prior: Belief, rates: Array | float) -> Belief:
+        """Forget a share of the evidence on each weight, so that the model stays able to change."""
+        lost = np.broadcast_to(rates, self.mean.shape)
+        kept = np.sqrt(1 - lost)
+        return Belief(
+            prior.mean + kept * (self.mean - prior.mean),
+            self.covariance * np.outer(kept, kept) + prior.covariance * lost,
+        )
+
+    def joined(self, other: Belief) -> Belief:
+        size = len(self.mean)
+        covariance = np.zeros((size + len(other.mean),) * 2)
+        covariance[:size, :size], covariance[size:, size:] = self.covariance, other.covariance
+        return Belief(np.concatenate([self.mean, other.mean]), covariance)
+
+    def about(self, weights: Sequence[int]) -> Belief:
+        return Belief(self.mean[list(weights)], self.covariance[np.ix_(weights, weights)])
+
+    def to_data(self) -> dict[str, Any]:
+        packed = base64.b64encode(self.covariance.astype("<f8").tobytes()).decode()
+        return {"mean": self.mean.tolist(), "covariance": packed}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Belief:
+        mean = np.array(data["mean"], dtype=float)
+        covariance = np.frombuffer(base64.b64decode(data["covariance"]), "<f8")
+        return cls(mean, covariance.reshape(len(mean), len(mean)).astype(float))
