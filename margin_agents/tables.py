@@ -34,6 +34,8 @@ class Row(NamedTuple):
     """The wanted columns under their own names. Null and blank cells are left out."""
     source: dict[str, Any]
     """The whole row as the file has it."""
+    delimiter: str = ""
+    """Between the cells of a CSV file."""
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")
@@ -57,11 +59,12 @@ def read_rows(path: str | os.PathLike[str], columns: Columns, required: Collecti
             with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
                 head = text.read(_CHUNK)
                 if _JSON_START.match(head):
-                    rows = _json_rows(name, head, text)
+                    delimiter, rows = "", _json_rows(name, head, text)
                 else:
-                    lines = chain(io.StringIO(head + text.readline(MAX_ROW)), _lines(text))
-                    rows = _csv_rows(name, lines, columns, required)
-                yield from _picked(name, rows, columns)
+                    lines = _lines(name, head, text)
+                    header_line, delimiter, headers = _header(name, lines, columns, required)
+                    rows = _csv_rows(name, lines, header_line, delimiter, headers)
+                yield from _picked(name, rows, columns, delimiter)
     except UnicodeError:
         raise InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8" or as JSON Lines.') from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -70,8 +73,16 @@ def read_rows(path: str | os.PathLike[str], columns: Columns, required: Collecti
         raise InputError(f"Can't read {name}: {error.strerror}. Check the path.") from None
 
 
-def _lines(text: TextIO) -> Iterator[str]:
-    return iter(lambda: text.readline(MAX_ROW + 1), "")
+def _lines(path: str, head: str, text: TextIO) -> Iterator[str]:
+    rest = iter(lambda: text.readline(MAX_ROW + 1), "")
+    for number, line in enumerate(chain(io.StringIO(head + next(rest, "")), rest), 1):
+        if len(line) > MAX_ROW:
+            raise _too_long(path, number)
+        yield line
+
+
+def _too_long(path: str, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: the row is longer than {MAX_ROW:,} characters. Shorten it.")
 
 
 def _bare(header: str) -> str:
@@ -88,7 +99,9 @@ def _matched(headers: Iterable[str], columns: Columns) -> dict[str, str]:
     return {column: header for column, header in found.items() if header is not None}
 
 
-def _picked(path: str, rows: Iterable[tuple[int, dict[str, Any]]], columns: Columns) -> Iterator[Row]:
+def _picked(
+    path: str, rows: Iterable[tuple[int, dict[str, Any]]], columns: Columns, delimiter: str
+) -> Iterator[Row]:
     headers: tuple[str, ...] = ()
     matched: dict[str, str] = {}
     for line, source in rows:
@@ -98,7 +111,7 @@ def _picked(path: str, rows: Iterable[tuple[int, dict[str, Any]]], columns: Colu
         values = {
             column: source[header] for column, header in matched.items() if source[header] not in (None, "")
         }
-        yield Row(path, line, values, source)
+        yield Row(path, line, values, source, delimiter)
 
 
 def _json_rows(path: str, buffer: str, text: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -117,7 +130,9 @@ def _json_rows(path: str, buffer: str, text: TextIO) -> Iterator[tuple[int, dict
             row, position = decode(buffer, position)
         except (ValueError, RecursionError) as error:
             buffer, position, counted = buffer[position:], 0, 0
-            if len(buffer) <= MAX_ROW and (more := text.read(_CHUNK)):
+            if _may_go_on(error) and (more := text.read(_CHUNK)):
+                if len(buffer) > MAX_ROW:
+                    raise _too_long(path, line) from None
                 buffer += more
                 continue
             if not buffer and not in_array:
@@ -134,15 +149,15 @@ def _json_rows(path: str, buffer: str, text: TextIO) -> Iterator[tuple[int, dict
             yield line, row
 
 
+def _may_go_on(error: Exception) -> bool:
+    """No JSON token spans lines, so only a fault on the last line can be the end of the buffer."""
+    return isinstance(error, json.JSONDecodeError) and error.doc.find("\n", error.pos) < 0
+
+
 def _csv_rows(
-    path: str, lines: Iterator[str], columns: Columns, required: Collection[str]
+    path: str, lines: Iterator[str], header_line: int, delimiter: str, headers: list[str]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
-    header_line, delimiter, headers = _header(path, lines, columns, required)
-    bare = list(map(_bare, headers))
-    for header in _matched(headers, columns).values():
-        if bare.count(_bare(header)) > 1:
-            raise InputError(f"{path}, line {header_line}: two columns are named {header!r}. Rename one.")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -178,6 +193,11 @@ def _header(
             if not absent:
                 while headers and not headers[-1]:
                     headers.pop()
+                for header in matched.values():
+                    if list(map(_bare, headers)).count(_bare(header)) > 1:
+                        raise InputError(
+                            f"{path}, line {number}: two columns are named {header!r}. Rename one."
+                        )
                 return number, delimiter, headers
             missing = min(missing, absent, key=len)
     wanted = "; ".join(" or ".join((column, *columns[column])) for column in missing)

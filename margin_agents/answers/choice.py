@@ -38,10 +38,10 @@ class Choice(Kind):
             if choice is None or not str(choice).strip():
                 raise InputError("choices= holds an empty label. Remove it.")
             label = as_text(choice)
-            if spelling(label) in self._labels:
-                twin = self._labels[spelling(label)]
+            if _bare(label) in self._labels:
+                twin = self._labels[_bare(label)]
                 raise InputError(f"The choices {twin!r} and {label!r} read the same. Rename or drop one.")
-            self._labels[spelling(label)] = label
+            self._labels[_bare(label)] = label
         if len(self._labels) < 2:
             raise InputError('choices= needs at least two labels, such as ["spam", "ham"].')
         if isinstance(choices, set | frozenset):  # The prompt must not change from process to process.
@@ -62,7 +62,7 @@ class Choice(Kind):
         if all(len(label) == 1 and label.isalpha() for label in self._labels):
             letter = _letter(plain(answer).replace("*", ""))
             return self._exactly(letter) if letter else None
-        return self._mentioned(spelling(answer))
+        return self._mentioned(_bare(answer))
 
     def clean(self, answer: object) -> str:
         text = as_text(answer)
@@ -79,7 +79,7 @@ class Choice(Kind):
         return (self._exactly(first) or first) == (self._exactly(second) or second)
 
     def _exactly(self, answer: str) -> str | None:
-        bare = spelling(answer)
+        bare = _bare(answer)
         letter = _LONE_LETTER.fullmatch(bare)
         if not self._labels:
             return letter[1].upper() if letter else None
@@ -106,6 +106,10 @@ class Choice(Kind):
         )
         alone = len({found[0] for found in mentions}) == 1
         return self._labels[first[0]] if alone or (leads and not listed) else None
+
+
+def _bare(label: str) -> str:
+    return spelling(label).replace("_", " ")
 
 
 def _leading_letter(answer: str) -> re.Match[str] | None:

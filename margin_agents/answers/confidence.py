@@ -26,7 +26,8 @@ _FLAGS = re.I | re.X
 
 _LABELLED = re.compile(
     rf"""(?<![a-z0-9])(?:(?P<quote>["'])|[*_]{{1,3}})?{_NAME}(?(quote)["']|[*_]{{0,3}})
-    (?P<link>[ ]{{0,3}}[:=\uff1a]|[ ]is:?|[ ]of|[ ]-(?=[ ])|(?=[ ]\d))[*_\s]{{0,8}}(?P<open>["'\[<])?{_STATED}
+    (?P<link>[ ]{{0,3}}[:=\uff1a]|[ ]is:?|[ ]of|[ ]-(?=[ ])|(?=\s{{1,4}}\d))
+    [*_\s]{{0,8}}(?P<open>["'\[<])?{_STATED}
     (?(open)["'\]>]?)[*_]{{0,3}}(?!\w)""",
     _FLAGS,
 )
@@ -40,12 +41,13 @@ _IN_WORDS = re.compile(
 _REMARK = r"(?:[ ]?\([^\n]{0,300}\)|[ ][-\u2013\u2014][ ][^\n]{0,300})?"
 _TAIL = re.compile(rf"[)\]]?{_REMARK}[.*_]{{0,3}}")
 _IN_PROSE = re.compile(
-    rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[.!?|)`][ ])|(?<=[ ])(?=[(\[]))[*_(\[]{{0,3}}{_NAME}[*_]{{0,3}}
-    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]]?{_REMARK}[.*_]{{0,3}}[ \t\r]{{0,8}}$""",
+    rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[^\w\s,:#/][ ])|(?<=[ ])(?=[(\[]))[*_(\["]{{0,3}}{_NAME}[*_]{{0,3}}
+    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]"]?{_REMARK}[.*_]{{0,3}}[ \t\r]{{0,8}}$""",
     _FLAGS | re.M,
 )
 _BARE_VALUE = re.compile(_STATED, _FLAGS)
 _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,300}$\n?", re.M)
+_DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
 _SIGN_OFF = 300
 
 
@@ -84,7 +86,8 @@ def split_prose(reply: str) -> tuple[str, float | None]:
     for found in candidates[-1:] + candidates[:1]:
         before, after = reply[: found.start()], reply[found.end() :]
         if not after.strip():
-            return before.rstrip().removesuffix("\n---").removesuffix(" |").rstrip(), _probability(found)
+            kept = before.rstrip()
+            return kept[:-8] + _DIVIDER.sub("", kept[-8:]), _probability(found)
         if not before.strip():
             return after.lstrip("\r\n"), _probability(found)
         own_paragraph = before.endswith(("\n\n", "```\n")) and after.startswith("\n\n")

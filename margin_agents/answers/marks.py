@@ -17,7 +17,7 @@ _MARKS_READ = 8
 _LABEL = re.compile(
     r"""
     (?P<quote>["'])(?:final[ _]?)?(?:answer|guess)(?P=quote)[ ]{0,3}:
-    | (?<![\w"'])(?:final[ _])?(?:answer|guess)[*_]{0,3}[ ]{0,3}[:\uff1a](?:[*_]{2,3}(?=\s))?
+    | (?<!\w)(?:final[ _])?(?:answer|guess)[*_]{0,3}[ ]{0,3}[:\uff1a](?:[*_]{2,3}(?=\s))?
     | ^[#* ]{0,8}(?:final[ ])?answer[* ]{0,4}\r?$
     | (?P<tag><answer>)
     | ^\#{4}(?=[ ]{0,3}[-$]?[\d,.]{1,40}[ \r]{0,3}$)
@@ -73,12 +73,19 @@ def marked_answers(text: str) -> list[tuple[int, str]]:
     marks: deque[re.Match[str]] = deque(maxlen=_MARKS_READ)
     labelled, previous_end = False, 0
     for mark in _LABEL.finditer(text):
+        if marks and marks[-1]["quote"] and not mark["quote"] and _in_json_string(text, mark.start()):
+            continue
         # After a proper label, "the answer is ..." is explanation, unless the model says it erred.
         if not (mark["weak"] and labelled) or _CORRECTION.search(text, previous_end, mark.start()):
             marks.append(mark)
             labelled = labelled or not mark["weak"]
         previous_end = mark.end()
     return [(mark.start(), value) for mark in marks if (value := _value(text, mark))]
+
+
+def _in_json_string(text: str, position: int) -> bool:
+    line = text[max(position - MAX_ANSWER, 0) : position].rpartition("\n")[2]
+    return line.replace('\\"', "").count('"') % 2 == 1
 
 
 def marked_answer(text: str) -> str | None:
@@ -129,7 +136,7 @@ def undecorated(answer: str) -> str:
     """Take off bold, quotes and the full stop, however they are nested."""
     answer = answer.strip()
     for _ in range(4):
-        bare = answer.rstrip(".\u3002 ") if answer.count(".") < 2 or answer[-3:-2] != "." else answer
+        bare = answer.rstrip(".,;\u3002 ") if answer.count(".") < 2 or answer[-3:-2] != "." else answer
         bare = bare.removesuffix("...")
         for left, right in _WRAPPERS:
             inner = bare[len(left) : -len(right)]

@@ -1,4 +1,4 @@
-"""The child process of the kind `math`: reads a pair of expressions per line, prints whether they are equal."""
+"""The child process of the kind `math`: given two expressions a line, it prints if they are equal."""
 
 import contextlib
 import faulthandler

@@ -16,6 +16,8 @@ from margin_agents.errors import InputError
 
 _FEW_WORDS = 5
 _IGNORED = re.compile(r"^the (?=\w)|(?<=\d),(?=\d{3}\b)|(?<=[^\W\d])!$|\*\*(?=[^\W\d])|(?<=[^\W\d])\*\*")
+_ANSWER_FIELD = re.compile(r"""["']answer["']:|\A\s*+\{\s*+\n""", re.I)
+"""JSON whose answer is missing, null or cut off."""
 _LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*+)\}")
 
 
@@ -41,7 +43,7 @@ def spelling(answer: str) -> str:
 def unmarked_answer(text: str) -> str | None:
     """Guess the answer of a reply that marks none: a line of few words at either end, or the last line."""
     lines = content_lines(text)
-    if not lines or lines[-1].endswith(":") or (lines[0].startswith("{") and len(lines) > 1):
+    if not lines or lines[-1].endswith(":") or _ANSWER_FIELD.search(text):
         return None
     brief = (line for line in (lines[-1], lines[0]) if len(line.split()) <= _FEW_WORDS and line[-1] != ":")
     line = next(brief, lines[-1])

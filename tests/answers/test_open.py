@@ -1,0 +1,83 @@
+import pytest
+
+from margin_agents.answers import make_kind, read_reply
+from margin_agents.prompting import Prompts
+
+OPEN = make_kind("open")
+
+OWN_WORDS = [
+    "Her confidence grew with every concert.",
+    "Confidence: the quiet kind is the best.",
+    "We report a 95% confidence interval, and I'm 90% sure that it is too narrow.",
+    "Probability: 0.3",
+    "def gate(confidence: float = 0.9):\n    return confidence > 0.5",
+    "label: heron\nconfidence: 0.9",
+    "The log shows:\n```\nConfidence: 85%\n```",
+    "Species: heron\nConfidence: 85%\nSeen: twice",
+    '{"species": "heron", "confidence": 0.85}',
+    "Split the reply at `</think>`, and drop what follows `<think>`.",
+    "```python\nhead = reply.split(TAG)  # </think>\n```",
+    "Reasoning models open with a <think> tag.",
+    "    indented = True\n",
+    "Question: Why?\nAnswer: Because.\nQuestion: Really?\nAnswer: Yes.",
+]
+
+
+@pytest.mark.parametrize("text", OWN_WORDS)
+def test_prose_and_code_come_back_unchanged(text):
+    reading = read_reply(text, OPEN)
+    assert (reading.text, reading.confidence) == (text, None)
+
+
+@pytest.mark.parametrize("text", OWN_WORDS)
+def test_only_the_closing_statement_is_taken_out(text):
+    reading = read_reply(f"{text}\n\nConfidence: 70%", OPEN)
+    assert (reading.text, reading.confidence) == (text.rstrip(), 0.7)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Herons wade.\nConfidence: 0.7",
+        "Herons wade. Confidence: 70%",
+        "Herons wade. (Confidence: 70%)",
+        'Herons wade.\n"Confidence: 70%"',
+        "Herons wade.\n\n---\n**Confidence:** 70% (from memory)\n",
+        "Herons wade.\r\n\r\nConfidence: 70%\r\n",
+        "Herons wade.\n<confidence>70</confidence>",
+        "Confidence: 70%\n\nHerons wade.",
+        "<think>Do they swim?</think>\n\nHerons wade.\nConfidence: 70%",
+    ],
+)
+def test_the_statement_never_shows(reply):
+    reading = read_reply(reply, OPEN)
+    assert (reading.answer, reading.text, reading.confidence) == ("Herons wade.", "Herons wade.", 0.7)
+
+
+def test_a_sign_off_after_the_statement_is_kept():
+    reading = read_reply("Herons wade.\n\nConfidence: 70%\n\nAnything else?", OPEN)
+    assert (reading.text, reading.confidence) == ("Herons wade.\n\nAnything else?", 0.7)
+
+
+def test_an_echo_of_our_request_never_shows():
+    assert read_reply(f"Herons wade.\n\n{Prompts().text('confidence')}", OPEN).text == "Herons wade."
+
+
+def test_prose_is_not_stored_and_agrees_only_word_for_word():
+    assert not OPEN.short
+    assert not OPEN.exclusive
+    assert not OPEN.same("Herons wade.", "herons wade")
+
+
+def call(name, arguments, call_id="a"):
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def test_tool_calls_agree_whatever_their_ids_order_and_spacing():
+    def answer(*calls):
+        return read_reply("", OPEN, calls).answer
+
+    first = answer(call("add", '{"a": 1, "b": 2}'), call("now", ""))
+    assert first == answer(call("now", "{}", "x"), call("add", '{"b":2.0,"a":1}', "y"))
+    assert first != answer(call("add", '{"a": 1, "b": 3}'), call("now", ""))
+    assert answer(call("add", '{"a": 1')) != answer(call("add", '{"a": 1}'))
