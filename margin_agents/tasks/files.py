@@ -20,7 +20,9 @@ _COLUMNS = {
     "id": ("task_id", "unique_id"),
     "group": ("subject", "category", "level"),
 }
-_NUMERAL = re.compile(r"[-+\u2212]?[$€£]?(?!0\d)[\d.,/ \u00a0\u202f]*\d(?:[eE][-+]?\d+)? ?[%€]?")
+_NUMERAL = re.compile(
+    r"[-+\u2212]?[$€£]?(?!0\d)\d+(?:[.,\s]\d{3})*(?:[.,/]\d+)?(?:[eE][-+]?\d+)?\s?[%€]?|-?\.\d+"
+)
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
