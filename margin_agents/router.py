@@ -168,9 +168,9 @@ class Router:
         return news
 
     def decisions(self, key: str) -> list[Decision]:
-        """The decisions under a key, oldest first. Text that the store doesn't keep is empty."""
+        """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
         inputs.check_label(key, "A key")
-        return [case.decision for case in self._store.cases(key)]
+        return [case.graded(grades) for case, grades in self._store.cases(key)]
 
     def status(self, scope: str | None = None) -> Status:
         """What has been learned, in every scope or in one."""

@@ -27,6 +27,12 @@ class Case:
     """Everyone who could have been asked."""
     task: str | None = None
 
+    def graded(self, grades: Grades) -> Decision:
+        responses = [
+            one.model_copy(update={"grade": grades.known.get(one.agent)}) for one in self.decision.responses
+        ]
+        return self.decision.model_copy(update={"responses": responses})
+
 
 @dataclass(frozen=True)
 class Feedback:

@@ -122,10 +122,13 @@ class Store:
             for ballot, grades in recorded:
                 log.imported(ballot, grades)
 
-    def cases(self, key: str) -> list[Case]:
+    def cases(self, key: str) -> list[tuple[Case, Grades]]:
         with self.database.connection() as connection:
             found = {row.id: row for row in connection.execute(_CASES["key"], {"label": key})}
-        return [rows.read_case(row.ballot, row.record) for row in found.values()]
+        return [
+            (rows.read_case(row.ballot, row.record), rows.read_grades(row.grades or "{}"))
+            for row in found.values()
+        ]
 
     def history(self, scope: str) -> Iterator[tuple[Case | None, Ballot, Grades]]:
         """Each graded task, in the order in which it was learned. Imported ones have no case."""

@@ -1,0 +1,114 @@
+"""`margin-agents ask`"""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from margin_agents.answers import KINDS
+from margin_agents.cli import output
+from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.errors import InputError, StoreError
+from margin_agents.inputs import MAX_TASK
+from margin_agents.records import Decision
+
+
+@click.command("ask")
+@click.argument("task")
+@click.option(
+    "--kind", type=click.Choice([*KINDS, "code"]), default="text", help="What sort of answer it is."
+)
+@click.option("--choices", multiple=True, help="The labels of a classification: a,b,c, or one to a flag.")
+@click.option(
+    "--schema", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A JSON Schema to extract."
+)
+@click.option("--compare", multiple=True, help="The fields on which answers must agree. Default: all.")
+@click.option("--key", help="Your own label, by which feedback can find the decision.")
+@pool_options
+@json_option
+def command(
+    setup: Setup,
+    task: str,
+    kind: str,
+    choices: tuple[str, ...],
+    schema: Path | None,
+    compare: tuple[str, ...],
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """Put TASK to the pool, and print the best answer. A TASK of - is read from standard input."""
+    if task == "-":
+        task = click.get_text_stream("stdin", errors="replace").read(MAX_TASK + 1)
+    shape = {
+        "choices": _listed(choices),
+        "compare": _listed(compare),
+        "schema": schema and _read_schema(schema),
+    }
+    try:
+        decision = setup.router().ask(task, kind=kind, key=key, **shape)
+    except StoreError as error:
+        if error.decision:
+            _show(error.decision, as_json)
+        raise
+    _show(decision, as_json)
+    if not as_json:
+        output.note(f"To teach: {_feedback_line(decision, setup)}")
+    if decision.abstained:
+        sys.exit(output.ExitStatus.ABSTAINED)
+
+
+def _listed(values: tuple[str, ...]) -> list[str] | None:
+    return [value.strip() for value in (values[0].split(",") if len(values) == 1 else values)] or None
+
+
+def _read_schema(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON: {error}. Mend that and run again.") from None
+
+
+def _show(decision: Decision, as_json: bool) -> None:
+    if as_json:
+        output.say_json(decision.model_dump())
+        return
+    output.table(
+        ["agent", "answer", "stated", "calibrated", "time", "cost"],
+        [
+            (
+                response.agent,
+                output.one_line(response.answer, 40),
+                output.percent(response.confidence),
+                output.percent(response.calibrated),
+                output.seconds(response.seconds),
+                output.dollars(response.cost),
+            )
+            for response in decision.responses
+        ],
+        stderr=True,
+    )
+    for failure in decision.failures:
+        output.note(f"{failure.agent} failed: {failure.error}")
+    sure = f"right with probability {decision.probability:.0%} (outcomes learned from: {decision.evidence})"
+    if decision.abstained:  # nothing on stdout, where a script would take it for an answer
+        output.note(f"\nAbstained. The best answer, {output.one_line(decision.answer)!r}, is {sure}.")
+    else:
+        output.note(f"\n{decision.agent} wins, {sure}:")
+        output.say(decision.answer)
+    if decision.audit:
+        output.note("This decision was drawn for the audit. Please check it.")
+
+
+def _feedback_line(decision: Decision, setup: Setup) -> str:
+    words = ["margin-agents", "feedback", decision.id]
+    if setup.store:
+        words += ["--store", "URL" if "://" in setup.store else setup.store]  # a URL can hold a password
+    elif setup.config_file:
+        words += ["--config", str(setup.config_file)]
+    truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
+    return f"{shlex.join(words)} --right   (or --wrong{truth})"

@@ -1,0 +1,88 @@
+"""A pool and its options, in a TOML file.
+
+The file is read only when the user names it. One that merely lies in the current folder could
+otherwise send their keys to an address of its choosing.
+"""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from margin_agents.errors import InputError
+from margin_agents.inputs import unknown_option
+
+_NUMBER = (int, float)
+_OPTIONS: dict[str, type | tuple[type, ...]] = {
+    "agents": list,
+    "store": str,
+    "scope": str,
+    "vote": str,
+    "strategy": str,
+    "max_error": _NUMBER,
+    "audit": _NUMBER,
+    "seed": int,
+    "concurrency": int,
+    "prompts": str,
+    "store_text": bool,
+    "alpha": _NUMBER,
+    "bands": int,
+    "shrinkage": _NUMBER,
+}
+_IN_WORDS = {
+    list: "a list, or [[agents]] tables",
+    str: "text in quotes",
+    bool: "true or false",
+    int: "a whole number",
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    agents: list[dict[str, Any]] = field(default_factory=list)
+    """Arguments for `Agent`, but for `api_key_env`: keys are looked up only when models are to be asked."""
+    router: dict[str, Any] = field(default_factory=dict)
+
+
+def read_config(path: Path) -> Config:
+    try:
+        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. Mend that and run again.") from None
+    for name, value in options.items():
+        if name not in _OPTIONS:
+            raise InputError(f"{path}: {unknown_option(name, list(_OPTIONS))}")
+        if not isinstance(value, wanted := _OPTIONS[name]):
+            raise InputError(f"{path}: {name} must be {_IN_WORDS.get(wanted, 'a number')}.")  # type: ignore[arg-type]
+    for name in ("store", "prompts"):
+        if (place := options.get(name)) and place != ":memory:" and "://" not in place:
+            options[name] = str(path.parent / Path(place).expanduser())
+    agents = [_agent(entry, path) for entry in options.pop("agents", [])]
+    return Config(agents, options)
+
+
+def with_key(agent: dict[str, Any]) -> dict[str, Any]:
+    agent = dict(agent)
+    if (variable := agent.pop("api_key_env", None)) is not None:
+        if not (key := os.environ.get(str(variable))):
+            raise InputError(f"The key of {agent['model']} is missing. Set it with: export {variable}=...")
+        agent["api_key"] = key
+    return agent
+
+
+def _agent(entry: object, path: Path) -> dict[str, Any]:
+    agent = {"model": entry} if isinstance(entry, str) else entry
+    if not (isinstance(agent, dict) and isinstance(agent.get("model"), str)):
+        raise InputError(f'{path}: each agent needs a line such as model = "ollama_chat/qwen3:8b".')
+    if "api_key" in agent:
+        raise InputError(
+            f'{path}: keep keys out of the file. Name a variable instead: api_key_env = "MY_KEY".'
+        )
+    if misplaced := [name for name in agent if name in _OPTIONS and name != "seed"]:
+        raise InputError(
+            f"{path}: {misplaced[0]} is an option of the whole pool. Move it above the first [[agents]]."
+        )
+    return agent

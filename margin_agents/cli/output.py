@@ -1,0 +1,94 @@
+"""Printing. Results go to stdout and all else to stderr, and nobody's text can steer the terminal."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters other than tab and newline, marks that reorder text, and halves of characters.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FIGURE = re.compile(r"[-+$<]?[\d.,]*\d.{0,20}|[-?]|")
+
+
+class ExitStatus(IntEnum):
+    NO_ANSWER = 1
+    BAD_INPUT = 2
+    ABSTAINED = 3
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 60) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def say(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def note(text: str = "") -> None:
+    click.echo(printable(text), err=True)
+
+
+def say_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 250  # a file or a pipe has no edge to fold at
+    return made
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, stderr: bool = False) -> None:
+    """Columns of figures are aligned to the right."""
+    from rich import box
+    from rich.table import Table
+
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, header in enumerate(headers):
+        figures = index > 0 and all(_FIGURE.fullmatch(row[index]) for row in cells)
+        shown.add_column(
+            printable(header), justify="right" if figures else "left", overflow="fold", no_wrap=figures
+        )
+    for row in cells:
+        shown.add_row(*row)
+    console(stderr=stderr).print(shown)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def seconds(time: float | None) -> str:
+    return "-" if time is None else f"{time:.1f} s"
+
+
+def dollars(cost: float | None) -> str:
+    """An unknown cost is not shown as zero."""
+    if cost is None:
+        return "?"
+    return (
+        "$0"
+        if cost == 0
+        else f"${cost:.2f}"
+        if cost >= 1
+        else f"${cost:.5f}"
+        if cost >= 1e-5
+        else "<$0.00001"
+    )

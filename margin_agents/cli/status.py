@@ -1,0 +1,53 @@
+"""`margin-agents status`"""
+
+from __future__ import annotations
+
+import click
+
+from margin_agents.cli import output
+from margin_agents.cli.options import Setup, json_option, store_options
+from margin_agents.status import AgentStatus, BandStatus, ScopeStatus
+
+
+@click.command("status")
+@store_options
+@json_option
+def command(setup: Setup, as_json: bool) -> None:
+    """Show what has been learned, per scope, agent and band of confidence."""
+    status = setup.store_router().status(setup.scope)
+    if as_json:
+        output.say_json(status.model_dump())
+        return
+    for scope in status.scopes:
+        _show(scope)
+    if any(scope.agents for scope in status.scopes):
+        output.note(
+            "Stated and right are recent averages. Weight is what a vote adds, given the other agents."
+        )
+    else:
+        output.say("Nothing has been learned yet. Run `margin-agents ask`, then `margin-agents feedback`.")
+
+
+def _show(scope: ScopeStatus) -> None:
+    output.say(
+        f"Scope {scope.scope}   decisions: {scope.decisions}   outcomes learned from: {scope.outcomes}"
+    )
+    rows = []
+    for agent in scope.agents:
+        versions = {other.version for other in scope.agents if other.agent == agent.agent}
+        name = f"{agent.agent} ({agent.version or 'no version'})" if len(versions) > 1 else agent.agent
+        rows.append([name, agent.source, *_averages(agent), "", f"{agent.weight:.2f}"])
+        rows += [
+            ["", f"  {band.low:.0%} to {band.high:.0%}", *_averages(band), f"{band.factor:.2f}", ""]
+            for band in agent.bands
+            if band.outcomes
+        ]
+    if rows:
+        output.table(["agent", "confidence", "outcomes", "stated", "right", "factor", "weight"], rows)
+    for warning in scope.warnings:
+        output.say(f"Warning: {warning}")
+    output.say()
+
+
+def _averages(of: AgentStatus | BandStatus) -> list[str]:
+    return [str(of.outcomes), output.percent(of.stated), output.percent(of.accuracy)]
