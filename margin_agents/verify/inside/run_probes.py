@@ -1,0 +1,91 @@
+"""Call a candidate on probe inputs, and report a digest of what each call did."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import hashlib
+import io
+import itertools
+import re
+import runpy
+import signal
+import sys
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Set
+from typing import Any
+
+
+class TooSlow(BaseException):
+    """Not an Exception, so that the candidate's own `except Exception` lets it through."""
+
+
+def describe(value: object) -> str:
+    """A text that is the same for equal values, in any process."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.9g}"
+    if isinstance(value, Mapping):
+        return f"dict{sorted((describe(key), describe(item)) for key, item in value.items())}"
+    if isinstance(value, Set):
+        return f"set{sorted(map(describe, value))}"
+    if isinstance(value, (list, tuple)):
+        return f"{'list' if isinstance(value, list) else 'tuple'}({','.join(map(describe, value))})"
+    if isinstance(value, Iterator):
+        return f"iterator{describe(list(itertools.islice(value, 1000)))}"
+    if type(value).__repr__ is object.__repr__:
+        return type(value).__name__ + describe(getattr(value, "__dict__", {}))
+    return repr(value) if isinstance(value, str) else re.sub(r" at 0x\w+", "", repr(value))
+
+
+def observe(action: Callable[[], object], seconds: float) -> tuple[bool, str]:
+    """Whether the action did anything but crash, and a digest of what it did."""
+    printed = io.StringIO()
+    try:
+        # Processor time, so that a busy machine doesn't change the vote.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        with contextlib.redirect_stdout(printed):
+            value = action()
+            effect = printed.getvalue() if value is None else describe(value)
+        return bool(effect), hashlib.sha256(ascii(effect).encode()).hexdigest()
+    except BaseException as error:
+        return False, type(error).__name__
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def call(namespace: dict[str, Any], name: str, arguments: str) -> object:
+    """The result of a call, or else its arguments if it changed them in place."""
+    given = eval(f"(lambda *args, **kwargs: (args, kwargs)){arguments}", namespace)
+    before = copy.deepcopy(given)
+    result = namespace[name](*given[0], **given[1])
+    if isinstance(result, Coroutine):
+        import asyncio
+
+        result = asyncio.run(result)
+    return given if result is None and describe(given) != describe(before) else result
+
+
+def run(job: dict[str, Any]) -> list[tuple[bool, str]] | None:
+    def interrupt(*_: object) -> None:
+        raise TooSlow
+
+    signal.signal(signal.SIGPROF, interrupt)
+    sys.argv = [job["out"]]
+    namespace: dict[str, Any] = {}
+    for line in job["imports"]:
+        with contextlib.suppress(ImportError):
+            exec(line, namespace)
+
+    def load() -> None:
+        if "." in job["module"]:
+            namespace.update(vars(__import__(job["module"], fromlist=["*"])))
+        else:
+            name = "__main__" if job["is_script"] else job["module"]
+            namespace.update(runpy.run_path(job["out"], namespace, name))
+        namespace["__loaded__"] = True
+
+    loading = observe(load, 10 * job["seconds"])
+    if "__loaded__" not in namespace:
+        return None
+    if job["is_script"]:
+        return [loading]
+    return [observe(lambda: call(namespace, *probe), job["seconds"]) for probe in job["calls"]]  # noqa: B023

@@ -1,0 +1,106 @@
+"""A snapshot of the user's project, without its secrets, from which each scratch copy is made."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from margin_agents.errors import InputError
+
+MAX_MB = 200
+# Left out even if git tracks them.
+_NEVER = (".env", ".env.*", ".envrc", "*.env", "__pycache__", "node_modules")
+
+
+class Project:
+    """The files under `root` that git doesn't ignore, and those `named`, as they are now."""
+
+    def __init__(self, root: Path, named: Sequence[Path] = ()) -> None:
+        if Path.home().resolve().is_relative_to(root):
+            raise InputError(
+                f"The project is copied for the models' code to read, and {root} is more than a project. "
+                "Put the code and its tests in a folder of their own."
+            )
+        self.root = root
+        self._files: dict[Path, tuple[bytes, int]] = {}
+        self._links: dict[Path, Path] = {}
+        size = 0
+        for path in dict.fromkeys([*_unignored(root), *named]):
+            try:
+                if path.is_symlink():
+                    target = path.resolve()
+                    # Never followed. One that leaves the project leads nowhere in the sandbox.
+                    inside = target.is_relative_to(root)
+                    self._links[path] = Path(os.path.relpath(target, path.parent)) if inside else target
+                elif path.is_file() and path.parent.resolve() == path.parent:
+                    status = path.stat()
+                    if (size := size + status.st_size) > MAX_MB * 2**20:
+                        raise InputError(
+                            f"{root} holds over {MAX_MB} MB, too much to copy for each candidate. "
+                            "List what the tests don't need in .gitignore."
+                        )
+                    self._files[path] = path.read_bytes(), status.st_mode & 0o777 | 0o600
+            except (PermissionError, FileNotFoundError, RuntimeError):  # the last for a loop of links
+                continue
+
+    def copy_to(self, copy: Path) -> None:
+        for path, (content, mode) in self._files.items():
+            place = self._place(path, copy)
+            place.write_bytes(content)
+            place.chmod(mode)
+        for path, target in self._links.items():
+            self._place(path, copy).symlink_to(target)
+
+    def _place(self, path: Path, copy: Path) -> Path:
+        place = copy / path.relative_to(self.root)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place
+
+
+def find_root(path: Path) -> Path:
+    """The project that holds a path: its git repository, else the working folder, else its own folder."""
+    home, here = Path.home().resolve(), Path.cwd()
+    folders = [path, *path.parents] if path.is_dir() else list(path.parents)
+    possible = [folder for folder in folders if not home.is_relative_to(folder)]
+    repository = next((folder for folder in possible if (folder / ".git").exists()), None)
+    packaged = next((folder for folder in possible if (folder / "pyproject.toml").exists()), None)
+    return repository or (here if here in possible else packaged) or folders[0]
+
+
+def _unignored(root: Path) -> Iterator[Path]:
+    listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    if (root / ".git").exists():
+        names = _git(root, *listing)
+    else:
+        # An empty repository elsewhere lets git read .gitignore here. Nobody has vetted the hidden files.
+        with tempfile.TemporaryDirectory() as empty:
+            _git(root, "init", "--quiet", "--bare", "--template=", empty)
+            names = _git(root, f"--git-dir={empty}", f"--work-tree={root}", *listing, "--exclude=.*")
+    paths = [Path(name) for name in names.split("\0") if name]
+    environments = {path.parent for path in paths if path.name == "pyvenv.cfg"} - {Path()}
+    for path in paths:
+        if environments.intersection(path.parents) or any(
+            fnmatch(p, no) for p in path.parts for no in _NEVER
+        ):
+            continue
+        nested = not (root / path).is_symlink() and os.path.lexists(root / path / ".git")
+        yield from _unignored(root / path) if nested else [root / path]
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    # In a git hook, these would point at another repository.
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    try:
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise InputError("Copying a project needs git, to tell what it ignores: apt install git") from None
+    if done.returncode:
+        raise InputError(f"git can't list the files of {folder}: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout)

@@ -1,0 +1,111 @@
+"""Where a candidate runs: a fresh copy of the project, with the candidate in its place."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from margin_agents.errors import InputError
+from margin_agents.verify.interpreter import find_interpreter
+from margin_agents.verify.isolation import find_sandbox
+from margin_agents.verify.project import Project
+from margin_agents.verify.sandbox import CORES, Run, Sandbox, scratch_folder
+from margin_agents.verify.supervisor import Limits
+
+StrPath = str | os.PathLike[str]
+T = TypeVar("T")
+DEFAULT_OUT = "solution.py"
+
+
+class Workspace:
+    """Without a project, or if `out` lies outside it, the candidate is laid in the working folder."""
+
+    def __init__(
+        self,
+        project: Project | None = None,
+        out: StrPath = DEFAULT_OUT,
+        *,
+        python: StrPath | None = None,
+        sandbox: Sandbox | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        out = Path(out).resolve()
+        if out.suffix != ".py" or out.is_dir():
+            raise InputError(f"The code is laid at {out}, which must be a file whose name ends in .py.")
+        self.sandbox = sandbox or find_sandbox()
+        self.interpreter = find_interpreter(python)
+        self.limits = limits or Limits()
+        self.project = project
+
+        # These three are relative to the project's root.
+        self.folder = self.relative(Path.cwd()) or Path()
+        self.out = self.relative(out) or self.folder / out.name
+        self._import_root = self.out.parent
+        while (
+            project and self._import_root.name and (project.root / self._import_root / "__init__.py").exists()
+        ):
+            self._import_root = self._import_root.parent
+        parts = self.out.relative_to(self._import_root).with_suffix("").parts
+        self.module = ".".join(parts).removesuffix(".__init__")
+
+    def relative(self, path: Path) -> Path | None:
+        inside = self.project and path.is_relative_to(self.project.root)
+        return path.relative_to(self.project.root) if self.project and inside else None
+
+    @contextmanager
+    def holding(self, code: str) -> Iterator[Path]:
+        """Make a scratch copy that holds `code`, and give its root."""
+        with scratch_folder() as scratch:
+            copy = scratch / "project"
+            if self.project:
+                self.project.copy_to(copy)
+                (scratch / "pytest.ini").touch()  # ends pytest's search for settings above the copy
+            for folder in {self.folder, self.out.parent}:
+                (copy / folder).mkdir(parents=True, exist_ok=True)
+            (copy / self.out).write_bytes(code.encode(errors="replace"))
+            yield copy
+
+    def run(self, copy: Path, job: dict[str, Any]) -> Run:
+        folder = copy / self.folder
+        path, readable = self._sources(copy) if self.project else ([], [])
+        python = self.interpreter
+        job = {
+            **job,
+            "out": str(copy / self.out),
+            "module": self.module,
+            "path": [str(folder), *python.standard_library, *path, *python.site_packages],
+            "child_path": [str(folder), *path],
+        }
+        run = self.sandbox.run(job, copy.parent, python, self.limits, folder=folder, readable=readable)
+        return replace(run, output=run.output.replace(f"{folder}/", "").replace(f"{copy}/", ""))
+
+    def _sources(self, copy: Path) -> tuple[list[str], list[Path]]:
+        """Point editable installs at the copy. Return the import path, and what else it needs."""
+        links = copy.parent / "links"
+        links.mkdir(exist_ok=True)
+        path = [copy / inner for inner in map(self.relative, self.interpreter.source_folders) if inner]
+        elsewhere = []
+        for name, place in self.interpreter.source_modules.items():
+            inner = self.relative(place)
+            if inner and inner.stem == name:
+                path.append(copy / inner.parent)
+            elif inner or (place.exists() and self.project and not self.project.root.is_relative_to(place)):
+                (links / (name if place.is_dir() else name + place.suffix)).symlink_to(
+                    copy / inner if inner else place
+                )
+                elsewhere += [] if inner else [place]
+        return [
+            str(entry) for entry in dict.fromkeys([*path, copy / self._import_root, copy, links])
+        ], elsewhere
+
+
+def once_each(function: Callable[[str], T], programs: Iterable[str]) -> dict[str, T]:
+    """Apply a function to each distinct program, in parallel."""
+    distinct = list(dict.fromkeys(programs))
+    with ThreadPoolExecutor(max(2, CORES)) as threads:
+        return dict(zip(distinct, threads.map(function, distinct), strict=True))
