@@ -1,0 +1,176 @@
+"""An agent: one model, and how it is to be asked."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, Secret, SecretStr, ValidationError, field_validator
+
+from margin_agents.errors import InputError
+from margin_agents.pool.params import Count, check_params
+from margin_agents.records import explain
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import LanguageModelInput
+    from langchain_core.runnables import Runnable
+
+Model: TypeAlias = "str | Callable[..., Any] | Runnable[LanguageModelInput, Any]"
+
+OLLAMA = "ollama_chat/"
+EMBEDDED = "embedded/"
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Agent(BaseModel):
+    """A member of a pool.
+
+    >>> Agent("ollama/qwen3:8b", confidence="consistency", samples=5, num_ctx=8192)
+    Agent('ollama_chat/qwen3:8b', confidence='consistency', samples=5)
+
+    Args:
+        model: A LiteLLM name, `embedded/<Hugging Face id>`, a LangChain chat model, or a function (sync or
+            async) from a list of OpenAI-style messages to the reply's text.
+        name: What trust is kept under. Defaults to the model's name; a function must be given one.
+        confidence: `"verbalized"` asks the model for it; `"consistency"` measures how far samples agree.
+        samples: How many samples measure consistency.
+        agreement: `"majority"` answers with the most common sample; `"first"`, with the first (Eq. 9).
+        timeout: The whole deadline in seconds, with samples and retries but without queueing.
+        retries: How often a call through LiteLLM is repeated after a passing error.
+        cost: The price of one call, in place of LiteLLM's.
+        version: Change it when the model behind the name changes, and its evidence counts as new.
+        num_ctx: The context size of an Ollama model.
+        extra: Further arguments for the provider, passed on unchecked and kept secret.
+        params: Model parameters such as `temperature`, `max_tokens` and `stop`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+    model: Any
+    name: Text
+    confidence: Literal["verbalized", "consistency"]
+    samples: Count
+    agreement: Literal["majority", "first"]
+    api_base: str | None
+    api_key: SecretStr | None
+    timeout: Annotated[float, Field(gt=0)]
+    retries: Annotated[int, Field(ge=0)]
+    cost: Annotated[float, Field(ge=0)] | None
+    version: Annotated[str, Field(coerce_numbers_to_str=True)] | None
+    num_ctx: Count | None
+    extra: Secret[dict[str, Any]]
+    params: dict[str, Any]
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        name: str | None = None,
+        confidence: Literal["verbalized", "consistency"] = "verbalized",
+        samples: int = 5,
+        agreement: Literal["majority", "first"] = "majority",
+        api_base: str | None = None,
+        api_key: str | SecretStr | None = None,
+        timeout: float | None = None,
+        retries: int = 2,
+        cost: float | None = None,
+        version: str | None = None,
+        num_ctx: int | None = None,
+        extra: Mapping[str, Any] | None = None,
+        **params: Any,
+    ) -> None:
+        model = _canonical(model)
+        name = _default_name(model) if name is None else name
+        local = isinstance(model, str) and model.startswith((OLLAMA, EMBEDDED))
+        try:
+            super().__init__(
+                model=model,
+                name=name,
+                confidence=confidence,
+                samples=samples,
+                agreement=agreement,
+                api_base=api_base or None,
+                api_key=api_key or None,
+                timeout=(300 if local else 120) if timeout is None else timeout,
+                retries=retries,
+                cost=cost,
+                version=version,
+                num_ctx=num_ctx,
+                extra=extra or {},
+                params=check_params(params, Agent.model_fields.keys() - {"params"}),
+            )
+            problem = self._conflict()
+        except ValidationError as error:
+            problem = explain(error)
+        except InputError as error:
+            problem = str(error)
+        if problem:  # raised out here, so that no error that holds the key is chained to it
+            raise InputError(f"Agent {name!r}: {problem}")
+
+    @field_validator("api_key")
+    @classmethod
+    def _strip_key(cls, key: SecretStr | None) -> SecretStr | None:
+        return key and SecretStr(key.get_secret_value().strip())
+
+    def _conflict(self) -> str | None:
+        route = self.model if isinstance(self.model, str) else ""
+        if self.confidence == "consistency" and self.samples < 2:
+            return "consistency needs samples=2 or more."
+        if self.confidence == "consistency" and self.params.get("temperature") == 0:
+            return "at temperature 0 all samples agree. Raise it, or use confidence='verbalized'."
+        if (self.api_base or self.api_key) and (not route or route.startswith(EMBEDDED)):
+            return "api_base and api_key are for LiteLLM names. Leave them out."
+        if self.num_ctx and not route.startswith(OLLAMA):
+            return f"num_ctx is for {OLLAMA} models. Leave it out."
+        if self.api_base and not route.startswith(OLLAMA) and not re.match(r"(?i)https?://.", self.api_base):
+            return "api_base must start with http:// or https://."
+        return None
+
+    @property
+    def calls(self) -> int:
+        """How many calls one ask takes at most, retries apart."""
+        return self.samples if self.confidence == "consistency" else 1
+
+    def __repr__(self) -> str:
+        sampling = f", confidence='consistency', samples={self.samples}" if self.calls > 1 else ""
+        return f"Agent({self.name!r}{sampling})"
+
+    __str__ = __repr__
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+def is_langchain(model: object) -> bool:
+    # Whoever holds a chat model has imported LangChain already; nobody else should have to wait for it.
+    runnables = sys.modules.get("langchain_core.runnables.base")
+    return runnables is not None and isinstance(model, runnables.Runnable)
+
+
+def _canonical(model: Model) -> Model:
+    if not isinstance(model, str):
+        if callable(model) or is_langchain(model):
+            return model
+        raise InputError(
+            f"An agent's model can't be of type {type(model).__name__}. Give a name such as "
+            "'openai/gpt-4o-mini', a LangChain chat model, or a function."
+        )
+    # LiteLLM's ollama/ route reports cut-off replies as complete.
+    name = re.sub(r"^ollama/", OLLAMA, model.strip())
+    if not name or name.endswith("/"):
+        raise InputError(f"{model!r} names no model. Write it like 'ollama_chat/qwen3:8b'.")
+    return name.removesuffix(":latest") if name.startswith(OLLAMA) else name
+
+
+def _default_name(model: Model) -> str:
+    if isinstance(model, str):
+        return model
+    if is_langchain(model):
+        for attribute in ("model_name", "model", "model_id"):
+            if isinstance(name := getattr(model, attribute, None), str) and name:
+                return name
+    raise InputError(
+        "This agent needs a name, under which its trust is kept. Write Agent(model, name='my-model')."
+    )

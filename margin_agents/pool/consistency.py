@@ -1,0 +1,39 @@
+"""Confidence as the agreement between samples."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from math import comb
+
+Groups = Sequence[int | None]
+"""For each sample, a number that it shares with those that agree, or `None` if it has no answer."""
+
+
+def first_round(samples: int) -> int:
+    """The fewest samples whose agreement settles the answer."""
+    return samples // 2 + 1
+
+
+def unanimous(groups: Groups) -> bool:
+    return groups[0] is not None and len(set(groups)) == 1
+
+
+def most_common(groups: Groups) -> int:
+    """The index of the first sample that gives the most common answer; 0 if none has an answer."""
+    counts = Counter(group for group in groups if group is not None)
+    return max(range(len(groups)), key=lambda index: counts.get(groups[index], 0))  # type: ignore[arg-type]
+
+
+def share(count: int, samples: int, *, after_split: bool = False) -> float:
+    """The confidence in an answer that `count` of the samples give.
+
+    Stopping on a unanimous first round reports 1, which is too high. `after_split` marks a run that could
+    have stopped and didn't, and takes that excess back: of all orders of these samples a part u would have
+    stopped, so u * 1 + (1 - u) * result = count / samples.
+    """
+    if not after_split or count == samples:
+        return count / samples
+    drawn = first_round(samples)
+    would_stop = comb(count, drawn) / comb(samples, drawn)
+    return (count / samples - would_stop) / (1 - would_stop)

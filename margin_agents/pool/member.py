@@ -1,0 +1,102 @@
+"""What the pool needs from each kind of model."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from margin_agents.errors import MarginError
+from margin_agents.pool.agent import Agent
+from margin_agents.records import Message
+
+NO_TOOLS = "this model can't use tools"
+
+
+class CallError(MarginError):
+    """A call failed for a cause that we can name. It never leaves the pool."""
+
+
+@dataclass(frozen=True)
+class Call:
+    messages: list[Message]
+    params: dict[str, Any]
+    deadline: float
+    """By `time.monotonic`."""
+    wished_format: dict[str, Any] | None = None
+    """A `response_format` that helps, to send only where the model supports it."""
+
+    def seeded(self, seed: int | None) -> Call:
+        return self if seed is None else replace(self, params={**self.params, "seed": seed})
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    cut_off: bool = False
+    refusal: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+Deliver = Callable[[int, Reply | Exception], None]
+
+
+class Member:
+    """The live side of an agent. Making one does no I/O."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.version = fingerprint(agent.version, agent.api_base)
+
+    async def prepare(self) -> None:
+        """Do what is slow and must stay outside the deadline: import, download, load."""
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """Wait until the machine that runs the model has room for it."""
+        return nullcontext()
+
+    def width(self) -> int:
+        """How many calls of one ask are worth making at once."""
+        return self.agent.calls
+
+    async def price(self) -> float | None:
+        """Of a typical call."""
+        return None
+
+    async def reply(self, call: Call) -> Reply:
+        raise NotImplementedError
+
+    async def sample(self, call: Call, seeds: Sequence[int | None], width: int, deliver: Deliver) -> None:
+        """Make one call per seed, `width` at a time. Each is delivered as it ends: a deadline loses none."""
+        jobs = enumerate(seeds)
+
+        async def work() -> None:
+            for number, seed in jobs:
+                try:
+                    deliver(number, await self.reply(call.seeded(seed)))
+                except Exception as error:
+                    deliver(number, error)
+
+        if (workers := min(width, len(seeds))) == 1:
+            return await work()
+        async with asyncio.TaskGroup() as group:
+            for _ in range(workers):
+                group.create_task(work())
+
+
+def fingerprint(*parts: str | None) -> str | None:
+    """A hash, because an address may hold a password."""
+    if not any(parts):
+        return None
+    return hashlib.sha256("\n".join((part or "").rstrip("/") for part in parts).encode()).hexdigest()[:16]
+
+
+def cut_at(text: str, stops: Sequence[str]) -> str:
+    """Apply `stop` for a model that can't."""
+    return text[: min((text.index(stop) for stop in stops if stop and stop in text), default=len(text))]

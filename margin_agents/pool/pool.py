@@ -1,0 +1,87 @@
+"""The pool: puts one request to many agents at once."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from margin_agents.errors import InputError, MarginError
+from margin_agents.pool.agent import EMBEDDED, OLLAMA, Agent, Model, is_langchain
+from margin_agents.pool.function_member import FunctionMember
+from margin_agents.pool.gate import Slots
+from margin_agents.pool.interview import Interview
+from margin_agents.pool.member import Member
+from margin_agents.pool.params import check_params
+from margin_agents.pool.request import Request
+from margin_agents.prompting import Prompts
+from margin_agents.records import Failure, Response
+
+
+class Pool:
+    """Making one does no I/O. At most `concurrency` calls are in flight, over all threads and event loops."""
+
+    def __init__(
+        self, agents: Sequence[Agent | Model], *, concurrency: int = 16, prompts: Prompts | None = None
+    ) -> None:
+        if isinstance(agents, str | Agent) or callable(agents) or is_langchain(agents):
+            raise InputError("Give the agents as a list, as in ['ollama_chat/qwen3:8b'].")
+        if not isinstance(concurrency, int) or concurrency < 1:
+            raise InputError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
+        self.agents = tuple(agent if isinstance(agent, Agent) else Agent(agent) for agent in agents)
+        for name, count in Counter(agent.name for agent in self.agents).items():
+            if count > 1:
+                raise InputError(
+                    f"Two agents are named {name!r}. Give one another name: Agent(..., name=...)."
+                )
+        self._members = {agent.name: _member_for(agent) for agent in self.agents}
+        self._slots = Slots(concurrency)
+        self._prompts = prompts or Prompts()
+
+    async def ask(self, request: Request, agents: Sequence[Agent] | None = None) -> list[Response | Failure]:
+        """Ask all agents, or some of them. The results are in the agents' order."""
+        if request.params:
+            request = replace(request, params=check_params(request.params))
+        agents = self.agents if agents is None else agents
+        prompts = {
+            source: self._prompts.prepare(request.messages, request.kind, verbalized=source == "verbalized")
+            for source in {agent.confidence for agent in agents}
+        }
+        interviews = [
+            Interview(self._members[agent.name], request, prompts[agent.confidence]).run(self._slots)
+            for agent in agents
+        ]
+        return [await interviews[0]] if len(interviews) == 1 else await asyncio.gather(*interviews)
+
+    async def prices(self) -> dict[str, float | None]:
+        """What one ask of each agent costs, samples included. `None` is unknown."""
+        prices = {}
+        for agent in self.agents:
+            try:
+                price = await self._members[agent.name].price() if agent.cost is None else agent.cost
+            except MarginError:  # asking the agent will report it
+                price = None
+            prices[agent.name] = price and price * agent.calls
+        return prices
+
+
+def _member_for(agent: Agent) -> Member:
+    """Each kind is imported when it is first needed."""
+    if is_langchain(agent.model):
+        from margin_agents.pool.langchain_member import LangChainMember
+
+        return LangChainMember(agent)
+    if not isinstance(agent.model, str):
+        return FunctionMember(agent)
+    if agent.model.startswith(EMBEDDED):
+        from margin_agents.pool.embedded_member import EmbeddedMember
+
+        return EmbeddedMember(agent)
+    if agent.model.startswith(OLLAMA):
+        from margin_agents.pool.ollama_member import OllamaMember
+
+        return OllamaMember(agent)
+    from margin_agents.pool.litellm_member import LiteLLMMember
+
+    return LiteLLMMember(agent)

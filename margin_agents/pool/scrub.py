@@ -1,0 +1,41 @@
+"""Turns errors into messages that are free of secrets."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import SecretStr
+
+from margin_agents.pool.agent import Agent, is_langchain
+
+MAX_ERROR_LENGTH = 600
+_SECRET_NAME = re.compile(r"key|token|secret|password|credential|authorization", re.IGNORECASE)
+_SECRET_SHAPE = re.compile(
+    r"\bsk-[\w*.-]{6,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s@]{1,500}(?=@)|(?<=[?&]key=)[^&\s'\"]+"
+)
+
+
+def scrub(message: str, agent: Agent) -> str:
+    """Hide the agent's keys, those in the environment, and whatever else is shaped like one."""
+    secrets = {secret for secret in _secrets(os.environ) if len(secret) >= 8}
+    secrets.update(_secrets({"api_key": agent.api_key, **agent.extra.get_secret_value()}))
+    if is_langchain(agent.model):
+        secrets.update(_secrets(vars(getattr(agent.model, "bound", agent.model))))
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= 4:  # a shorter one is a placeholder, and hiding it would riddle the message
+            message = message.replace(secret, "***")
+    message = " ".join(_SECRET_SHAPE.sub("***", message).split())
+    return message if len(message) <= MAX_ERROR_LENGTH else message[: MAX_ERROR_LENGTH - 1] + "…"
+
+
+def _secrets(settings: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, SecretStr):
+            yield from value.get_secret_value().split()
+        elif isinstance(value, str) and _SECRET_NAME.search(str(name)):
+            yield from value.removeprefix("Bearer ").split()
