@@ -1,0 +1,104 @@
+"""From messages and parameters to one member's whole message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from margin_agents import inputs
+from margin_agents.answers import Kind
+from margin_agents.chat.kinds import AnswerOrCalls, kind_of_format, offers_tools
+from margin_agents.errors import InputError, NoAnswerError
+from margin_agents.pool import call_function
+from margin_agents.records import Decision, Failure, Message, Response
+from margin_agents.router import Router
+
+# What a reply that breaks off can hold of the confidence line and of the wrapper that we asked for.
+_STARTED_CONFIDENCE = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")
+_WRAPPER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*|,\s*"confidence"?\s*:?[ \d.]*\Z')
+
+
+@dataclass(frozen=True)
+class Completion:
+    message: Message
+    """One member's whole assistant message."""
+    finish_reason: Literal["stop", "tool_calls", "length"]
+    decision: Decision | None
+    """`None` when every reply was cut off: nothing is recorded, so there is nothing to teach."""
+    input_tokens: int | None
+    output_tokens: int | None
+    """Summed over the members that report them."""
+    margin: dict[str, Any]
+    """The decision as plain data. Without one: `id` (None), `agent` and `failures`."""
+
+
+async def complete(
+    router: Router,
+    messages: inputs.Task,
+    params: Mapping[str, Any],
+    *,
+    kind: str | Kind | None = None,
+    scope: str | None = None,
+    key: str | None = None,
+    compare: Sequence[str] | None = None,
+) -> Completion:
+    """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
+    params = dict(params)
+    kind = kind_of_format(params.pop("response_format", None), compare) or kind or "open"
+    made = inputs.kind_for(kind, verified=router._verifier is not None)
+    if offers_tools(params) and type(made).read_calls is Kind.read_calls:
+        made = AnswerOrCalls(made)
+    scope = scope or router._scope or made.name
+    try:
+        decision = await router.aask(messages, kind=made, scope=scope, key=key, params=params)
+    except NoAnswerError as error:
+        if all(failure.cut_off is None for failure in error.failures):
+            raise
+        return _cut_off(error.failures, await call_function(_accuracies, router, scope), made)
+    return completion_of(decision)
+
+
+def completion_of(decision: Decision) -> Completion:
+    message: Message = {"role": "assistant", "content": decision.text}
+    if calls := decision.winner.tool_calls:
+        message |= {"content": decision.text or None, "tool_calls": calls}
+    return Completion(
+        message,
+        "tool_calls" if calls else "stop",
+        decision,
+        *_tokens([*decision.responses, *decision.failures]),
+        margin=decision.model_dump(mode="json"),
+    )
+
+
+def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind: Kind) -> Completion:
+    """The best reply is the one from the member with the best record, and then the one that got furthest."""
+    best = max(
+        (failure for failure in failures if failure.cut_off is not None),
+        key=lambda one: (bool(one.cut_off), accuracies.get(one.agent, 0.5), len(one.cut_off or "")),
+    )
+    text = best.cut_off or ""
+    if kind.name == "json":
+        text = _WRAPPER.sub("", text)
+    elif started := _STARTED_CONFIDENCE.search(text):
+        text = text[: started.start()].rstrip()
+    margin = {"id": None, "agent": best.agent, "failures": [one.model_dump(mode="json") for one in failures]}
+    return Completion(
+        {"role": "assistant", "content": text}, "length", None, *_tokens(failures), margin=margin
+    )
+
+
+def _accuracies(router: Router, scope: str) -> dict[str, float]:
+    try:
+        agents = router.status(scope).scopes[0].agents
+    except InputError:  # the scope is new
+        return {}
+    return {one.agent: one.accuracy for one in sorted(agents, key=lambda one: one.outcomes)}
+
+
+def _tokens(results: Sequence[Response | Failure]) -> tuple[int | None, int | None]:
+    read = [one.input_tokens for one in results if one.input_tokens is not None]
+    written = [one.output_tokens for one in results if one.output_tokens is not None]
+    return sum(read) if read else None, sum(written) if written else None
