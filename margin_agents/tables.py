@@ -201,4 +201,6 @@ def _header(
                 return number, delimiter, headers
             missing = min(missing, absent, key=len)
     wanted = "; ".join(" or ".join((column, *columns[column])) for column in missing)
-    raise InputError(f"{path} has no header with the columns: {wanted}. Add one, or use JSON Lines.")
+    raise InputError(
+        f"{path} has no header with the columns: {wanted}. Add one. JSON must start with {{ or [."
+    )

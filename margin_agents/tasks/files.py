@@ -31,6 +31,7 @@ class TaskFile:
     name: str
     kind: Kind
     tasks: Sequence[Question | CodeTask]
+    warning: str = ""
 
 
 def read_tasks(
@@ -51,7 +52,9 @@ def read_tasks(
         truths = [_truth(row) for row in rows]
         made = make_kind(kind or ("choice" if choices else _kind_of(truths)), choices=choices or None)
         numbered = enumerate(zip(rows, truths, strict=True), 1)
-        found = TaskFile(name, made, [_question(row, truth, made, name, n) for n, (row, truth) in numbered])
+        questions = [_question(row, truth, made, name, number) for number, (row, truth) in numbered]
+        guessed_text = kind is None and made.name == "text"
+        found = TaskFile(name, made, questions, _stray_text(rows, truths) if guessed_text else "")
     lines: dict[str, int] = {}
     for row, task in zip(rows, found.tasks, strict=True):
         if task.id in lines:
@@ -86,6 +89,17 @@ def _kind_of(truths: Sequence[object]) -> str:
     if all(re.fullmatch(r"[A-J]|\([A-J]\)", text) for text in texts):
         return "choice"
     return "math" if any(re.search(r"\\(?:boxed|frac|sqrt)\b", text) for text in texts) else "text"
+
+
+def _stray_text(rows: Sequence[Row], truths: Sequence[object]) -> str:
+    """One bad cell among numbers turns the whole file into text, which the user should hear of."""
+    strays = [row for row, truth in zip(rows, truths, strict=True) if not _NUMERAL.fullmatch(str(truth))]
+    if 2 * len(strays) >= len(rows):
+        return ""
+    return (
+        f"Most answers are numbers, but not the one on line {strays[0].line}, so all are compared as text. "
+        "To compare values, mend it or pass --kind number."
+    )
 
 
 def _question(row: Row, truth: object, kind: Kind, name: str, number: int) -> Question:

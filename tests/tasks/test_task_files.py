@@ -71,6 +71,12 @@ def test_a_bad_file_is_explained(read, content, options, message):
         read(content, **options)
 
 
+def test_one_word_among_numbers_is_pointed_out(read):
+    content = "question,answer\nOne?,1\nTwo?,#N/A\nThree?,3\n"
+    assert "line 3" in read(content).warning
+    assert not read(content, kind="text").warning
+
+
 def test_made_tasks_are_distinct_and_their_answers_are_right():
     tasks = list(arithmetic_tasks(MAX_PER_LEVEL))
     assert len({task.prompt for task in tasks}) == 3 * MAX_PER_LEVEL

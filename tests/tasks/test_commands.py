@@ -1,0 +1,99 @@
+import json
+import re
+import subprocess
+import sys
+import threading
+
+import pytest
+from click.testing import CliRunner
+
+from margin_agents import Router
+from margin_agents.cli import main
+from tests.loopback import Loopback, Reply
+
+POOL = ["-m", "openai/adder", "-m", "openai/boaster"]
+
+
+def add(seen):
+    return f"Answer: {sum(map(int, re.findall(r'[0-9]+', seen.prompt)))}\nConfidence: 80%"
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"question": f"{n} + 1?", "answer": f"One more.\n#### {n + 1}"} for n in range(6)]
+    (tmp_path / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with Loopback() as server:
+        server.script("adder", add)
+        server.script("boaster", "Answer: 3\nConfidence: 60%")
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def test_run_reports_each_agent_the_pool_and_the_oracle(server):
+    result = invoke("run", "sums.jsonl", *POOL, "--limit", "4")
+    assert result.exit_code == 0
+    assert re.search(r"openai/boaster +4 +1 +25.0% +4.6% to 69.9%", result.stdout)
+    assert re.search(r"oracle \(any agent\) +4 +4 +100.0%", result.stdout)
+    assert "4/4 sums/4: 4 (probability" in result.stderr
+    assert not any("One more" in str(request.messages) for request in server.requests)
+
+
+def test_a_killed_run_resumes_without_asking_or_learning_twice(server, tmp_path):
+    arguments = ["run", "sums.jsonl", *POOL, "--store", "s.db", "--trace", "t.jsonl", "--json"]
+    reached = threading.Event()
+
+    def hang(seen):
+        reached.set()
+        return Reply("", delay=60)
+
+    server.script("adder", add, add, add, hang, add)
+    command = [sys.executable, "-c", "from margin_agents.cli import main; main()", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        reached.wait(120)
+        process.kill()
+    summary = json.loads(invoke(*arguments).stdout)
+    assert (summary["tasks"], summary["correct"], summary["resumed"]) == (6, 6, 3)
+    assert [seen.prompt[0] for seen in server.seen("adder")] == list("0123345")
+    assert len((tmp_path / "t.jsonl").read_text().splitlines()) == 12
+    assert Router(["openai/adder"], store="s.db").ask("1 + 1?", kind="number").evidence == 6
+
+
+def test_a_bad_row_stops_the_run_before_any_model_is_asked(server, tmp_path):
+    (tmp_path / "late.csv").write_text("question,answer\nOne?,1\nTwo?,\n")
+    result = invoke("run", "late.csv", *POOL)
+    assert (result.exit_code, server.requests) == (2, [])
+    assert "late.csv, line 3: no answer" in result.stderr
+
+
+@pytest.mark.parametrize("limit", ["2", "6"])
+def test_a_run_without_any_answer_fails_and_says_why(server, limit):
+    server.script("adder", Reply("Bad key", status=401))
+    result = invoke("run", "sums.jsonl", "-m", "openai/adder", "--limit", limit)
+    assert result.exit_code == 1
+    assert "openai/adder failed" in result.stderr
+
+
+def test_names_and_answers_cannot_steer_the_terminal(server, tmp_path):
+    rows = [
+        {"id": f"[red]{n}\x1b[2J", "group": f"\x1b[2J{n}", "question": "?", "answer": "x"} for n in (1, 2)
+    ]
+    (tmp_path / "odd.json").write_text(json.dumps(rows))
+    server.script("adder", "Answer: \x1b]0;title\x07")
+    result = CliRunner().invoke(main, ["run", "odd.json", "-m", "openai/adder"], color=True)
+    assert "[red]1" in result.output
+    assert "\x1b" not in result.output
+
+
+def test_the_demo_shows_trust_falling_and_leaves_the_users_store_alone(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MARGIN_AGENTS_STORE", str(tmp_path / "mine.db"))
+    groups = json.loads(invoke("demo", *POOL, "--per-level", "4", "--json").stdout)["groups"]
+    easy, hard = (groups[level]["agents"]["openai/boaster"] for level in ("easy", "hard"))
+    assert hard["actual"] == 0 < hard["calibrated"] < easy["calibrated"] < hard["stated"]
+    assert "Its best member, openai/adder, got 2." in invoke("demo", *POOL, "--per-level", "1").stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["sums.jsonl"]
