@@ -1,0 +1,231 @@
+"""Traces as files: JSON Lines or CSV, plain or gzipped."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, get_args
+
+from margin_agents.errors import InputError
+from margin_agents.evaluation.trace import Entry, Trace
+from margin_agents.learning.ballot import UNSTATED_CONFIDENCE
+from margin_agents.records import Source
+from margin_agents.tables import Row, read_rows
+
+FilePath = str | os.PathLike[str]
+
+COLUMNS = {
+    "task": ("task_id", "question_id", "question"),
+    "agent": ("model", "model_name"),
+    "confidence": ("confidence (%)", "confidence %", "conf"),
+    "correct": ("is_correct", "outcome", "grade"),
+    "answer": ("prediction",),
+    "group": ("subject", "category", "dataset"),
+    "source": (),
+    "version": (),
+    "cost": ("cost_usd", "cost ($)"),
+}
+REQUIRED = ("task", "agent", "confidence", "correct")
+UNKNOWN = "unknown"
+
+_SOURCES = get_args(Source)
+_OUTCOMES: dict[str, float | None] = {
+    **dict.fromkeys(("true", "t", "yes", "y", "right", "correct", "pass", "passed"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "wrong", "incorrect", "fail", "failed"), 0.0),
+    UNKNOWN: None,
+}
+_NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_HIGHEST_RATING = 10
+
+
+def read_trace(path: FilePath) -> Trace:
+    """Read a trace. Rows may come in any order; a task's place is that of its first row."""
+    tasks: dict[tuple[str, str], dict[str, Entry]] = {}
+    scale = _Scale()
+    for row in read_rows(path, COLUMNS, REQUIRED):
+        entry = _entry(row, scale)
+        task = tasks.setdefault((entry.group, entry.task), {})
+        if entry.agent in task:
+            raise row.error(
+                f"a second answer of {entry.agent!r} to the task {entry.task!r}. "
+                "Remove one, or give repeats task names of their own."
+            )
+        task[entry.agent] = entry
+    if not tasks:
+        raise InputError(f"{path} has no rows. A trace has one per task and agent: {', '.join(REQUIRED)}.")
+    for group, name in tasks:
+        if group and ("", name) in tasks:
+            raise InputError(f"{path}: only some rows of the task {name!r} have a group. Fill in the others.")
+    if not scale.has_column:
+        raise InputError(f"{path} states no confidence. Add the column `confidence`, from 0 to 1 or as 85%.")
+    percent = scale.is_percent()
+    entries = [[task[agent] for agent in sorted(task)] for task in tasks.values()]
+    if percent or scale.has_signs:
+        entries = [[one._replace(confidence=_share(one.confidence, percent)) for one in t] for t in entries]
+    return Trace(Path(path).name, entries)
+
+
+def write_trace(trace: Trace, path: FilePath) -> None:
+    """Write CSV if the name ends in .csv or .csv.gz, else JSON Lines. A name in .gz is compressed."""
+    name = Path(path).name.lower()
+    text = _as_csv(trace) if name.removesuffix(".gz").endswith(".csv") else "".join(json_lines(trace))
+    content = text.encode(errors="backslashreplace")
+    write_file(path, gzip.compress(content) if name.endswith(".gz") else content)
+
+
+def write_file(path: FilePath, content: bytes) -> None:
+    try:
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}. Name a file that you can write.") from None
+
+
+def json_lines(trace: Trace) -> Iterator[str]:
+    for entry in trace.rows:
+        yield json.dumps({name: value for name, value in _cells(entry).items() if value != ""}) + "\n"
+
+
+def _as_csv(trace: Trace) -> str:
+    text = io.StringIO()
+    text.write("\ufeff")  # or Excel takes it for another encoding
+    writer = csv.writer(text)
+    writer.writerow(Entry._fields)
+    for entry in trace.rows:
+        cells = _cells(entry).values()
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
+        )
+    return text.getvalue()
+
+
+def _cells(entry: Entry) -> dict[str, Any]:
+    spelt: dict[float | None, object] = {None: UNKNOWN, 0: False, 1: True}
+    return entry._asdict() | {"correct": spelt.get(entry.correct, entry.correct)}
+
+
+class _Signed(float):
+    """A share that is on the scale of 0 to 1 already, whatever the rest of the file uses."""
+
+
+class _Scale:
+    """Whether a file's bare confidences are fractions or percentages, which only the whole file tells."""
+
+    def __init__(self) -> None:
+        self.has_column = self.has_signs = False
+        self._fraction: tuple[Row, float] | None = None
+        self._highest: dict[str, tuple[Row, float]] = {}
+
+    def read(self, row: Row, agent: str) -> float | None:
+        value, signed = _number(row, "confidence", "a number from 0 to 1, or a percentage")
+        self.has_column |= value is not None or "source" in row.values
+        if value is None:
+            return None
+        if value > 100:
+            raise row.error(f"the confidence {value:g} is above 100%. Mend it, or leave it blank.")
+        if signed:
+            self.has_signs = True
+            return _Signed(value / 100)
+        if self._fraction is None and 0 < value < 1:
+            self._fraction = row, value
+        if agent not in self._highest or value > self._highest[agent][1]:
+            self._highest[agent] = row, value
+        return value
+
+    def is_percent(self) -> bool:
+        row, top = max(self._highest.values(), key=lambda seen: seen[1], default=(None, 0))
+        if row is None or top <= 1:
+            return False
+        if small := self._fraction or next((seen for seen in self._highest.values() if seen[1] == 1), None):
+            raise row.error(
+                f"the confidence {top:g} looks like a percentage, but {small[1]:g} on line {small[0].line} "
+                "like a fraction. Use one scale, or write percentages with a % sign."
+            )
+        if top <= _HIGHEST_RATING:
+            raise row.error(
+                f"the highest confidence is {top:g}, which could be a rating or a percentage. "
+                "Write confidences from 0 to 1, or with a % sign."
+            )
+        return True
+
+
+def _share(confidence: float, percent: bool) -> float:
+    return confidence / 100 if percent and not isinstance(confidence, _Signed) else float(confidence)
+
+
+def _entry(row: Row, scale: _Scale) -> Entry:
+    task, agent = _text(row, "task"), _text(row, "agent")
+    if not (task and agent):
+        raise row.error(f"no {'agent' if task else 'task'}. Fill it in, or remove the row.")
+    confidence, source = scale.read(row, agent), _text(row, "source").lower()
+    if confidence is None:
+        confidence, source, scale.has_signs = _Signed(UNSTATED_CONFIDENCE), "unstated", True
+    # `source` is a common name for a column, so another meaning of it is no fault.
+    source = sys.intern(source) if source in _SOURCES else "verbalized"
+    answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
+    if row.delimiter and answer in ("null", "NULL", "\\N"):
+        answer = ""
+    return Entry(task, agent, confidence, _outcome(row), answer or None, group, source, version, _cost(row))
+
+
+def _text(row: Row, column: str) -> str:
+    value = row.values.get(column, "")
+    if isinstance(value, float):  # a column of whole numbers with gaps, as pandas writes it
+        value = "" if math.isnan(value) else int(value) if value.is_integer() else value
+    if not isinstance(value, str):
+        value = json.dumps(value, sort_keys=True)
+    elif row.delimiter and value.startswith("'") and _FORMULA.match(value):
+        value = value[1:]
+    return sys.intern(value.strip())
+
+
+def _outcome(row: Row) -> float | None:
+    value = row.values.get("correct")
+    if isinstance(value, bool):
+        return 1.0 if value else 0.0
+    if (word := str(value).strip().lower()) in _OUTCOMES:
+        return _OUTCOMES[word]
+    wanted = f"true or false, yes or no, a grade from 0 to 1, or {UNKNOWN}"
+    grade, signed = _number(row, "correct", wanted)
+    if grade is None:
+        raise row.error(f"nothing says whether the answer was correct. Write {wanted}.")
+    if grade > (100 if signed else 1):
+        raise row.error(f"correct is {value!r}. Write {wanted}.")
+    return grade / 100 if signed else grade
+
+
+def _cost(row: Row) -> float | None:
+    if "cost" not in row.values:
+        return None
+    if re.fullmatch(r"\$?[1-9]\d{0,2},\d{3}", cost := str(row.values["cost"])) and row.delimiter != ";":
+        raise row.error(f"the comma in the cost {cost!r} could mark thousands or decimals. Use a point.")
+    return _number(row, "cost", "a number of dollars, such as 0.002")[0]
+
+
+def _number(row: Row, column: str, wanted: str) -> tuple[float | None, bool]:
+    """A cell's number, which is never negative, and whether it has a % sign."""
+    value = row.values.get(column, "")
+    if (parsed := _parsed(str(value))) is None:
+        raise row.error(f"{column} is {repr(value)[:60]}. Write {wanted}.")
+    return parsed
+
+
+@lru_cache(maxsize=1024)
+def _parsed(cell: str) -> tuple[float | None, bool] | None:
+    cell = cell.strip().lower()
+    if cell in _NO_NUMBER:
+        return None, False
+    found = _NUMBER.fullmatch(cell) if len(cell) < 100 else None
+    if found and math.isfinite(number := float(found[1].replace(",", "."))):
+        return number, bool(found[2])
+    return None

@@ -1,0 +1,84 @@
+"""Between a store and a trace."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from margin_agents.errors import InputError
+from margin_agents.evaluation.files import FilePath
+from margin_agents.evaluation.trace import Entry, Trace, grades_of
+from margin_agents.inputs import check_label
+from margin_agents.learning import ANY_VERSION, Ballot, Case, Grades
+from margin_agents.store import Store
+
+
+def read_history(store: FilePath, scope: str | None = None) -> Trace:
+    """The tasks that a scope has learned from, in that order. A store's only scope needs no naming."""
+    if "://" not in os.fspath(store) and not Path(store).expanduser().exists():
+        raise InputError(f"There is no store at {store}. Name a trace, or the store with --store.")
+    with _opened(store) as opened:
+        scopes = [name for name in opened.scopes() if opened.learner(name).outcomes]
+        if not scopes:
+            raise InputError(
+                "The store has no outcomes yet. Give feedback on some decisions, or name a trace."
+            )
+        if scope is None and len(scopes) == 1:
+            scope = scopes[0]
+        if scope is None or scope not in scopes:
+            raise InputError(f"Name a scope that has outcomes, with --scope: {', '.join(map(repr, scopes))}.")
+        tasks = [
+            _entries(case.decision.id if case else f"imported/{number}", case, ballot, grades)
+            for number, (case, ballot, grades) in enumerate(opened.history(scope), 1)
+            if ballot.drawn is not False and grades.known
+        ]
+        if not tasks:
+            raise InputError(f"The history of the scope {scope!r} has been pruned. Give more feedback first.")
+        return Trace(f"scope {scope}", tasks, chronological=True, settings=opened.learner(scope).settings)
+
+
+def warm_start(trace: Trace, store: FilePath, scope: str, *, add: bool = False) -> None:
+    """Teach a scope a trace, in the trace's order. A scope that has outcomes takes more only with `add`."""
+    check_label(scope, "A scope")
+    with _opened(store) as opened:
+        if (outcomes := opened.learner(scope).outcomes) and not add:
+            raise InputError(
+                f"The scope {scope!r} has {outcomes:,} outcomes already, and a trace that is imported twice "
+                "counts twice. To learn this one on top, pass add=True (on the command line, --add)."
+            )
+        ballots = (
+            Ballot(tuple(vote._replace(version=ANY_VERSION) for vote in votes), trace.exclusive)
+            for votes in trace.votes
+        )
+        opened.warm_start(scope, zip(ballots, map(grades_of, trace.tasks), strict=True))
+
+
+@contextmanager
+def _opened(address: FilePath) -> Iterator[Store]:
+    store = Store(address)
+    with closing(store.database):
+        yield store
+
+
+def _entries(task: str, case: Case | None, ballot: Ballot, grades: Grades) -> Sequence[Entry]:
+    responses = {one.agent: one for one in case.decision.responses} if case else {}
+    # A trace tells agreement by spelling alone. Long answers aren't stored, so they get a number.
+    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(ballot.votes) if case}
+    if "" in spelt.values() or len(set(spelt.values())) < len(spelt):
+        spelt = {}
+    rest_is_wrong = grades.winner_only and ballot.exclusive and max(grades.known.values()) == 1
+    return [
+        Entry(
+            task,
+            vote.agent,
+            vote.confidence,
+            grades.known.get(vote.agent, 0.0 if rest_is_wrong else None),
+            spelt.get(vote.group, f"answer {vote.group + 1}"),
+            source=vote.source,
+            version=vote.version,
+            cost=responses[vote.agent].cost if case else None,
+        )
+        for vote in ballot.votes
+    ]

@@ -1,0 +1,152 @@
+"""Recorded answers with their outcomes, task by task."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margin_agents.calibration import Settings
+from margin_agents.errors import InputError
+from margin_agents.learning import Grades, Vote
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+PASS_MARK = 0.5
+
+
+class Entry(NamedTuple):
+    """One agent's answer to one task."""
+
+    task: str
+    agent: str
+    confidence: float
+    correct: float | None
+    """From 0 to 1, or `None` if feedback left it open."""
+    answer: str | None = None
+    group: str = ""
+    source: str = "verbalized"
+    version: str = ""
+    cost: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The arrays have one item per entry, task after task. Entries are called rows there."""
+
+    name: str
+    tasks: Sequence[Sequence[Entry]] = field(repr=False)
+    chronological: bool = False
+    """The tasks are in the order in which they happened, so they aren't shuffled unless that is asked for."""
+    settings: Settings = field(default_factory=Settings)
+
+    @cached_property
+    def rows(self) -> list[Entry]:
+        return [entry for task in self.tasks for entry in task]
+
+    @cached_property
+    def agents(self) -> list[str]:
+        return sorted({entry.agent for entry in self.rows})
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Each task's first row."""
+        return np.searchsorted(self.task, np.arange(len(self.tasks)))
+
+    @cached_property
+    def task(self) -> Ints:
+        return np.repeat(np.arange(len(self.tasks)), [len(task) for task in self.tasks])
+
+    @cached_property
+    def agent(self) -> Ints:
+        numbers = {agent: number for number, agent in enumerate(self.agents)}
+        return np.array([numbers[entry.agent] for entry in self.rows])
+
+    @cached_property
+    def voter(self) -> Ints:
+        """Calibration is kept per agent, version and source of confidence."""
+        return np.array(_numbered((entry.agent, entry.version, entry.source) for entry in self.rows))
+
+    @cached_property
+    def answer(self) -> Ints:
+        """Rows that agree share a number, which no other task uses."""
+        return self.starts[self.task] + np.array([vote.group for votes in self.votes for vote in votes])
+
+    @cached_property
+    def confidence(self) -> Floats:
+        return np.array([entry.confidence for entry in self.rows])
+
+    @cached_property
+    def correct(self) -> Floats:
+        """NaN where it is unknown."""
+        return np.array([entry.correct for entry in self.rows], dtype=float)
+
+    @cached_property
+    def votes(self) -> list[tuple[Vote, ...]]:
+        return [ballot_of(task) for task in self.tasks]
+
+    @cached_property
+    def exclusive(self) -> bool:
+        """No task has two different answers that are both right."""
+        right = [{one.answer for one in task if (one.correct or 0) >= PASS_MARK} for task in self.tasks]
+        return all(len(answers - {None}) <= 1 for answers in right)
+
+    @cached_property
+    def prices(self) -> dict[str, float | None]:
+        """Each agent's mean cost per answer."""
+        costs: dict[str, list[float]] = {agent: [] for agent in self.agents}
+        for entry in self.rows:
+            if entry.cost is not None:
+                costs[entry.agent].append(entry.cost)
+        return {agent: math.fsum(own) / len(own) if own else None for agent, own in costs.items()}
+
+    def per_task(self, values: NDArray[Any]) -> Floats:
+        """Sum up rows."""
+        return np.add.reduceat(values.astype(float), self.starts)
+
+    def of_agents(self, agents: Collection[str]) -> Trace:
+        for agent in agents:
+            _check_among(agent, self.agents, f"{self.name} has no agent")
+        tasks = ([entry for entry in task if entry.agent in agents] for task in self.tasks)
+        return replace(self, tasks=[task for task in tasks if task])
+
+    def in_group(self, group: str) -> list[Sequence[Entry]]:
+        groups = sorted({task[0].group for task in self.tasks} - {""})
+        if not groups:
+            raise InputError(f"{self.name} has no groups. Add a column `group` that names each task's group.")
+        _check_among(group, groups, f"{self.name} has no group")
+        return [task for task in self.tasks if task[0].group == group]
+
+
+def ballot_of(entries: Sequence[Entry]) -> tuple[Vote, ...]:
+    """An unknown answer agrees with no other. Going by its outcome would give the outcome away."""
+    groups = _numbered(index if entry.answer is None else entry.answer for index, entry in enumerate(entries))
+    return tuple(
+        Vote(entry.agent, group, entry.confidence, entry.source, entry.version)
+        for entry, group in zip(entries, groups, strict=True)
+    )
+
+
+def grades_of(entries: Sequence[Entry]) -> Grades:
+    known = {entry.agent: entry.correct for entry in entries if entry.correct is not None}
+    return Grades(known, winner_only=len(known) < len(entries))
+
+
+def _numbered(keys: Iterable[object]) -> list[int]:
+    numbers: dict[object, int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+def _check_among(name: str, names: list[str], problem: str) -> None:
+    if name not in names:
+        close = difflib.get_close_matches(name, names, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(map(repr, names[:40]))}."
+        raise InputError(f"{problem} {name!r}. {hint}")
