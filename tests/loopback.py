@@ -1,0 +1,288 @@
+"""A scriptable model server on loopback that speaks the OpenAI, Anthropic and Ollama protocols.
+
+    with Loopback() as server:
+        server.script("good", "Answer: 4\\nConfidence: 90%")
+        server.script("flaky", Reply(status=429, headers={"Retry-After": "1"}), "Answer: 5")
+        server.script("echo", lambda seen: seen.prompt)
+        server.script("caller", Reply(tool_calls=[("weather", {"city": "Oslo"})]))
+        Agent("openai/good", **server.options("openai"))    # or: server.agent("anthropic/flaky")
+        server.seen("good")[0].body
+
+A script's steps are played in order, and the last one repeats. A model without a script gets
+`server.default`. `server.environment()` points all three providers here, for subprocesses too.
+`python -m tests.loopback [DELAY]` serves in a process of its own, and prints its address first.
+"""
+
+import asyncio
+import hashlib
+import itertools
+import json
+import sys
+import threading
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+KEY = "sk-loopback-0123456789abcdef"
+
+
+@dataclass
+class Reply:
+    text: str | None = None
+    """The content, or the message of an error."""
+    tool_calls: list = field(default_factory=list)
+    """Pairs of a name and its arguments."""
+    cut_off: bool = False
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    delay: float = 0
+    """Seconds before the first byte. A long one is a hang."""
+    drip: float = 0
+    """Seconds between bytes."""
+    drop: bool = False
+    """Close the connection instead of replying."""
+    usage: tuple = (10, 5)
+    body: dict | None = None
+    """Sent as it is, in place of what the fields above would make."""
+
+
+@dataclass
+class Seen:
+    """One chat request."""
+
+    protocol: str
+    model: str
+    body: dict
+    headers: dict
+    """With names in lower case."""
+    hung_up: bool = False
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    @property
+    def prompt(self):
+        """The text of the last message."""
+        content = self.messages[-1].get("content") or ""
+        return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+
+    @property
+    def tool_names(self):
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools") or []]
+
+    @property
+    def key(self):
+        return self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+
+
+class Loopback:
+    def __init__(self, default="Answer: 42\nConfidence: 90%", *, record=True):
+        self.default = default
+        self.record = record
+        self.reset()
+
+    def reset(self):
+        self.requests = []
+        self.paths = []
+        """Of every request, chat or not."""
+        self.installed = {}
+        """What Ollama lists. While this is empty, it has no list, and takes any model."""
+        self.active = []
+        self.peak = 0
+        """The most chat requests that were in flight at once."""
+        self._scripts = {}
+
+    def script(self, model, *steps):
+        """Each step is a text, a Reply, or a function from the Seen request to either."""
+        self._scripts[model] = itertools.chain(steps, itertools.repeat(steps[-1]))
+
+    def install(self, name, *, size=1000, loaded=False, digest=None, capabilities=("completion", "tools")):
+        name = name if ":" in name else f"{name}:latest"
+        digest = digest or hashlib.sha256(name.encode()).hexdigest()
+        self.installed[name] = dict(
+            name=name, model=name, size=size, digest=digest, loaded=loaded, capabilities=list(capabilities)
+        )
+
+    def seen(self, model):
+        return [request for request in self.requests if request.model == model]
+
+    def options(self, model):
+        """`api_base` and `api_key` for a LiteLLM name or a provider."""
+        if model.startswith("ollama"):
+            return {"api_base": self.url}
+        return {"api_base": self.url + ("/v1" if model.startswith("openai") else ""), "api_key": KEY}
+
+    def agent(self, model, **options):
+        from margin_agents.pool import Agent
+
+        return Agent(model, **{**self.options(model), **options})
+
+    def environment(self):
+        return {
+            "OPENAI_API_BASE": f"{self.url}/v1",
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": KEY,
+            "ANTHROPIC_API_BASE": self.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "OLLAMA_HOST": self.url,
+            "OLLAMA_API_BASE": self.url,
+        }
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        return self
+
+    def __exit__(self, *error):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _start(self):
+        app = web.Application(client_max_size=2**26)
+        app.router.add_route("*", "/{path:.*}", self._route)
+        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _route(self, request):
+        if self.record:
+            self.paths.append(request.path)
+        for ending, protocol in _CHAT_PATHS.items():
+            if request.path.endswith(ending):
+                return await self._chat(request, protocol)
+        if self.installed and request.path in ("/api/tags", "/api/ps"):
+            models = [m for m in self.installed.values() if m["loaded"] or request.path == "/api/tags"]
+            return web.json_response({"models": models})
+        if request.path == "/api/show" and (
+            model := self._installed((await request.json()).get("model", ""))
+        ):
+            return web.json_response({"capabilities": model["capabilities"], "model_info": {}})
+        return web.json_response({"error": "no such route"}, status=404)
+
+    def _installed(self, name):
+        return self.installed.get(name) or self.installed.get(f"{name}:latest")
+
+    async def _chat(self, request, protocol):
+        body = await request.json()
+        seen = Seen(protocol, body["model"], body, {k.lower(): v for k, v in request.headers.items()})
+        if self.record:
+            self.requests.append(seen)
+        active = self.active
+        active.append(seen)
+        self.peak = max(self.peak, len(active))
+        try:
+            return await self._send(request, protocol, seen, self._next_reply(seen))
+        except (asyncio.CancelledError, ConnectionError):
+            seen.hung_up = True
+            raise
+        finally:
+            active[:] = [other for other in active if other is not seen]
+
+    def _next_reply(self, seen):
+        if seen.protocol == "ollama" and self.installed and not self._installed(seen.model):
+            return Reply(f"model '{seen.model}' not found", status=404)
+        step = next(self._scripts[seen.model]) if seen.model in self._scripts else self.default
+        step = step(seen) if callable(step) else step
+        return step if isinstance(step, Reply) else Reply(step)
+
+    async def _send(self, request, protocol, seen, reply):
+        if reply.delay:
+            await asyncio.sleep(reply.delay)
+        if reply.drop:
+            request.transport.close()
+            return web.Response()
+        make = _BODIES[protocol] if reply.status == 200 else _error
+        data = json.dumps(make(seen, reply) if reply.body is None else reply.body).encode()
+        headers = {"Content-Type": "application/json", **reply.headers}
+        if not reply.drip:
+            return web.Response(body=data, status=reply.status, headers=headers)
+        response = web.StreamResponse(status=reply.status, headers=headers)
+        await response.prepare(request)
+        for byte in data:
+            await response.write(bytes([byte]))
+            await asyncio.sleep(reply.drip)
+        return response
+
+
+_ids = itertools.count(1)
+
+
+def _openai(seen, reply):
+    message = {"role": "assistant", "content": reply.text}
+    if reply.tool_calls:
+        message["tool_calls"] = [
+            {
+                "id": f"call_{next(_ids)}",
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(args)},
+            }
+            for name, args in reply.tool_calls
+        ]
+    finish = "length" if reply.cut_off else "tool_calls" if reply.tool_calls else "stop"
+    read, written = reply.usage
+    return {
+        "id": f"chatcmpl-{next(_ids)}",
+        "object": "chat.completion",
+        "created": 1,
+        "model": seen.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+    }
+
+
+def _anthropic(seen, reply):
+    content = [{"type": "text", "text": reply.text}] if reply.text else []
+    content += [
+        {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": name, "input": args}
+        for name, args in reply.tool_calls
+    ]
+    return {
+        "id": f"msg_{next(_ids)}",
+        "type": "message",
+        "role": "assistant",
+        "model": seen.model,
+        "content": content,
+        "stop_reason": "max_tokens" if reply.cut_off else "tool_use" if reply.tool_calls else "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": reply.usage[0], "output_tokens": reply.usage[1]},
+    }
+
+
+def _ollama(seen, reply):
+    message = {"role": "assistant", "content": reply.text or ""}
+    if reply.tool_calls:
+        message["tool_calls"] = [
+            {"function": {"name": name, "arguments": args}} for name, args in reply.tool_calls
+        ]
+    return {
+        "model": seen.model,
+        "message": message,
+        "done": True,
+        "done_reason": "length" if reply.cut_off else "stop",
+        "prompt_eval_count": reply.usage[0],
+        "eval_count": reply.usage[1],
+    }
+
+
+def _error(seen, reply):
+    message = reply.text or "scripted failure"
+    if seen.protocol == "ollama":
+        return {"error": message}
+    return {"type": "error", "error": {"type": "api_error", "message": message}}
+
+
+_CHAT_PATHS = {"/chat/completions": "openai", "/messages": "anthropic", "/api/chat": "ollama"}
+_BODIES = {"openai": _openai, "anthropic": _anthropic, "ollama": _ollama}
+
+
+if __name__ == "__main__":
+    answer = Reply("Answer: 42\nConfidence: 90%", delay=float(sys.argv[1]) if sys.argv[1:] else 0)
+    with Loopback(answer, record=False) as server:
+        print(server.url, flush=True)
+        threading.Event().wait()
