@@ -38,7 +38,8 @@ class LangChainMember(Member):
         """A copy of the model with these parameters set and no cache, and what is left for the call."""
         model, params = self.agent.model, {**given, **self.agent.extra.get_secret_value()}
         if isinstance(model, RunnableBinding) and isinstance(model.bound, BaseChatModel):
-            model, params = model.bound, {**model.kwargs, **params}
+            params = {**model.kwargs, **params}
+            model = model.bound
         if isinstance(model, BaseChatModel):
             model = model.model_copy(update={"cache": False, **_take_fields(model, params, self.agent)})
         if "tools" not in given:

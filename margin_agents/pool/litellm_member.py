@@ -158,7 +158,7 @@ class LiteLLMMember(Member):
     def read(self, response: Any) -> Reply:
         usage = getattr(response, "usage", None)
         counted = usage is not None and usage.total_tokens  # LiteLLM writes zeros where a server gave none
-        took = {
+        took: dict[str, Any] = {
             "input_tokens": usage.prompt_tokens if usage and counted else None,
             "output_tokens": usage.completion_tokens if usage and counted else None,
             "cost": response._hidden_params.get("response_cost") or None,

@@ -47,7 +47,7 @@ class OllamaMember(LiteLLMMember):
         installed = host.find(self._model)
         if host.models is not None and not installed:
             raise CallError(self._missing)
-        self.version = fingerprint(self.agent.version, installed and installed.digest, host.address)
+        self.version = fingerprint(self.agent.version, installed.digest if installed else None, host.address)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
