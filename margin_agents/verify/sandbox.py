@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -116,17 +117,23 @@ class NoSandbox(Sandbox):
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(prefix="margin-agents-")).resolve()
+    # A finalizer also runs at exit, when Ctrl-C has left this thread unfinished.
+    remove = weakref.finalize(threading.current_thread(), _remove, scratch)
     try:
         (scratch / "tmp").mkdir()
         yield scratch
     finally:
-        # Not TemporaryDirectory: before Python 3.11.8 its clean-up changes modes through symbolic links.
-        with contextlib.suppress(OSError, RecursionError):
-            try:
-                shutil.rmtree(scratch)
-            except PermissionError:
-                _unlock(scratch)
-                shutil.rmtree(scratch)
+        remove()
+
+
+def _remove(scratch: Path) -> None:
+    # Not TemporaryDirectory: before Python 3.11.8 its clean-up changes modes through symbolic links.
+    with contextlib.suppress(OSError, RecursionError):
+        try:
+            shutil.rmtree(scratch)
+        except PermissionError:
+            _unlock(scratch)
+            shutil.rmtree(scratch)
 
 
 def _unlock(folder: Path) -> None:
