@@ -17,6 +17,7 @@ _VALUE = rf"""
 _WORD = r"(?:very[ ])?(?:high|medium|moderate|low|certain|unknown|unsure|none|null|n/a)\b"
 _NAME = r"""
     (?:(?:my|overall|final)[ ])?(?P<name>confidence|certainty|probability)(?:[ _](?:level|score|rating))?
+    (?:[ ]in[ ](?:my|this|the)[ ]answer)?
     (?:[ ]?\([^()\n]{1,24}\))?
 """
 # A number, a word, or a word and then a number: "High (90%)".
@@ -27,8 +28,8 @@ _FLAGS = re.I | re.X
 _LABELLED = re.compile(
     rf"""(?<![a-z0-9])(?:(?P<quote>["'])|[*_]{{1,3}})?{_NAME}(?(quote)["']|[*_]{{0,3}})
     (?P<link>[ ]{{0,3}}[:=\uff1a]|[ ]is:?|[ ]of|[ ]-(?=[ ])|(?=\s{{1,4}}\d))
-    [*_\s]{{0,8}}(?P<open>["'\[<])?{_STATED}
-    (?(open)["'\]>]?)[*_]{{0,3}}(?!\w)""",
+    [*_\s]{{0,8}}(?P<open>["'\[<$])?{_STATED}
+    (?(open)["'\]>$]?)[*_]{{0,3}}(?!\w)""",
     _FLAGS,
 )
 _IN_TAG = re.compile(_TAGGED, _FLAGS)
@@ -39,14 +40,17 @@ _IN_WORDS = re.compile(
 )
 # What may follow a statement on its line: a bracket that closes it, a full stop, a reason.
 _REMARK = r"(?:[ ]?\([^\n]{0,300}\)|[ ][-\u2013\u2014][ ][^\n]{0,300})?"
-_TAIL = re.compile(rf"[)\]]?{_REMARK}[.*_]{{0,3}}")
+_TAIL = re.compile(rf"""(?:[)\]]|"$)?{_REMARK}[.*_]{{0,3}}""", re.M)
 _IN_PROSE = re.compile(
-    rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[^\w\s,:#/][ ])|(?<=[ ])(?=[(\[]))[*_(\["]{{0,3}}{_NAME}[*_]{{0,3}}
-    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]"]?{_REMARK}[.*_]{{0,3}}[ \t\r]{{0,8}}$""",
+    rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[^\w\s,:#/][ ])|(?<=[ ])(?=[(\[])
+    |(?<=\w[ ])(?=(?-i:C)onfidence:[ ]\d{{1,3}}%\s*+\Z))[*_(\["]{{0,3}}{_NAME}[*_]{{0,3}}
+    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]"]?{_REMARK}(?:\.[ ]I\b[^\n]{{0,300}})?
+    [.*_]{{0,3}}[ \t\r]{{0,8}}$""",
     _FLAGS | re.M,
 )
 _BARE_VALUE = re.compile(_STATED, _FLAGS)
 _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,300}$\n?", re.M)
+_LEAD_IN = re.compile(r"""(?:[ ]?[|,;(\[]|[ ][-\u2013\u2014]|(?<=\n)[-#"]{1,4})\Z""")
 _DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
 _SIGN_OFF = 300
 
@@ -86,12 +90,11 @@ def split_prose(reply: str) -> tuple[str, float | None]:
     for found in candidates[-1:] + candidates[:1]:
         before, after = reply[: found.start()], reply[found.end() :]
         if not after.strip():
-            kept = before.rstrip()
-            return kept[:-8] + _DIVIDER.sub("", kept[-8:]), _probability(found)
+            return _without_end(before.rstrip(), _DIVIDER), _probability(found)
         if not before.strip():
             return after.lstrip("\r\n"), _probability(found)
-        own_paragraph = before.endswith(("\n\n", "```\n")) and after.startswith("\n\n")
-        if own_paragraph and len(after) <= _SIGN_OFF and "\n" not in after.strip():
+        ends_paragraph = before.endswith("\n") and after.startswith("\n\n")
+        if ends_paragraph and len(after) <= _SIGN_OFF and "\n" not in after.strip():
             return before.rstrip() + after, _probability(found)
     return reply, None
 
@@ -141,13 +144,18 @@ def _without(reply: str, statements: Sequence[re.Match[str]]) -> str:
     for found in statements:
         before = reply[start : found.start()].rstrip(" \t")
         in_json = found.groupdict().get("quote")
-        before = before.rstrip().removesuffix(",") if in_json else before.rstrip("|,;([-#\u2013\u2014 ")
+        before = before.rstrip().removesuffix(",") if in_json else _without_end(before, _LEAD_IN)
         tail = _TAIL.match(reply, found.end())
         start = max(start, tail.end() if tail else found.end())
         if in_json and before.endswith("{") and reply.startswith(",", start):
             start += 1
         pieces.append(before.removesuffix("\n") if reply.startswith(("\n", "\r"), start) else before)
     return "".join([*pieces, reply[start:]]).strip()
+
+
+def _without_end(text: str, ending: re.Pattern[str]) -> str:
+    found = ending.search(text, max(len(text) - 8, 0))
+    return text[: found.start()] if found else text
 
 
 def _probability(found: re.Match[str]) -> float | None:

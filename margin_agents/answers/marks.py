@@ -18,7 +18,7 @@ _LABEL = re.compile(
     r"""
     (?P<quote>["'])(?:final[ _]?)?(?:answer|guess)(?P=quote)[ ]{0,3}:
     | (?<!\w)(?:final[ _])?(?:answer|guess)[*_]{0,3}[ ]{0,3}[:\uff1a](?:[*_]{2,3}(?=\s))?
-    | ^[#* ]{0,8}(?:final[ ])?answer[* ]{0,4}\r?$
+    | ^[#* ]{0,8}(?:final[ ])?answer(?:[* ]{0,4}\r?$|[ ][-\u2013\u2014][ ])
     | (?P<tag><answer>)
     | ^\#{4}(?=[ ]{0,3}[-$]?[\d,.]{1,40}[ \r]{0,3}$)
     | (?P<box>\\(?:boxed|fbox)[ ]?(?=\{))
@@ -27,7 +27,10 @@ _LABEL = re.compile(
     """,
     re.I | re.M | re.X,
 )
-_CORRECTION = re.compile(r"\b(?:wait|actually|correction|sorry|mistake|on second thought)\b", re.I)
+_CORRECTION = re.compile(
+    r"\b(?:wait|hmm|actually|correction|sorry|mistake|wrong|reconsider|on second thought|no(?=,))\b", re.I
+)
+_ABOUT_ANSWER = re.compile(r"\b(?:for|of|in|behind) (?:my|the|this) $", re.I)
 _NEXT_QUESTION = re.compile(r"^(?:Question|Q|User):", re.M)
 _QUOTED = re.compile(r"""(["'])((?:\\.|[^\\\n])*?)\1(?=[ ]{0,3}(?:[,}\r\n]|$))""")
 _FENCE = re.compile(r"^[ \t]{0,8}(`{3,}+|~{3,}+)([^`\n]*+)$", re.M)
@@ -36,7 +39,7 @@ _ESCAPE = re.compile(
     r"""(\\[\\"'/]|\\u[0-9a-fA-F]{4})|\\(?=[^bfnrt]|[bf][a-z]{2}|text(?:bf)?\{"""
     r"|(?:times|theta|tfrac|tan|neq|nabla|right|rho)(?![a-z]))"
 )
-_WRAPPERS = [("**", "**"), ("*", "*"), ("`", "`"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d")]
+_WRAPPERS = [("**", "**"), ("*", "*"), ("_", "_"), ("`", "`"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d")]
 
 
 class CodeBlocks:
@@ -75,6 +78,8 @@ def marked_answers(text: str) -> list[tuple[int, str]]:
     for mark in _LABEL.finditer(text):
         if marks and marks[-1]["quote"] and not mark["quote"] and _in_json_string(text, mark.start()):
             continue
+        if labelled and _ABOUT_ANSWER.search(text, max(mark.start() - 16, 0), mark.start()):
+            continue  # "The reason for my answer: ..."
         # After a proper label, "the answer is ..." is explanation, unless the model says it erred.
         if not (mark["weak"] and labelled) or _CORRECTION.search(text, previous_end, mark.start()):
             marks.append(mark)

@@ -30,9 +30,9 @@ _NUMBER = re.compile(
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d{1,30})\}\{(\d{1,30})\}")
 _ASIDE = re.compile(r"(?<=\S) \([^()]*+\)|,? (?:because|since)\b.*")
-_NOT_ONE_VALUE = re.compile(
-    r"\d or -?\d|(?<!x10)(?<!x 10)(?<!\* 10)(?<!\u00d7 10)(?<=\d)\^(?!\{?\\circ)|sqrt|\\pi|[\u221a\u03c0]"
-)
+# A choice between values, or a sum that is still to be worked out: no one number in it is the answer.
+_NOT_ONE_VALUE = re.compile(r"\d(?: or -?|[-:^]| [-+*x] |[+*])\{?\d|sqrt|\\pi|[\u221a\u03c0]")
+_POWER_OF_TEN = re.compile(r"[x*\u00d7] ?10\^")
 _SPELLINGS = {"\u2212": "-", "\u2013": "-", "{,}": ",", r"\,": " ", r"\!": "", r"\$": "$", r"\times": "x"}
 _SPELLINGS |= {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "**": ""}
 _MAX_EXPONENT = 400
@@ -46,7 +46,7 @@ class Number(Kind):
         line = _tidy(marked or text[-MAX_ANSWER:])
         if marked or "\n" not in line:
             line = _ASIDE.sub("", line).rpartition("=")[2].strip()
-            if _NOT_ONE_VALUE.search(line):
+            if _NOT_ONE_VALUE.search(_POWER_OF_TEN.sub("e", line.rpartition(" is ")[2])):
                 return None
         numbers = list(_NUMBER.finditer(line))
         if not numbers:

@@ -18,6 +18,8 @@ _FEW_WORDS = 5
 _IGNORED = re.compile(r"^the (?=\w)|(?<=\d),(?=\d{3}\b)|(?<=[^\W\d])!$|\*\*(?=[^\W\d])|(?<=[^\W\d])\*\*")
 _ANSWER_FIELD = re.compile(r"""["']answer["']:|\A\s*+\{\s*+\n""", re.I)
 """JSON whose answer is missing, null or cut off."""
+_EXPLANATION = re.compile(r"(?<=\S)(?:\. (?:It|This|That)(?: is| was|'s)|, (?:because|since)) ")
+_BOLD_ENDING = re.compile(r"[^*]* (?:is|was|are|were) \*\*([^*]+)\*\*\.?")
 _LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*+)\}")
 
 
@@ -55,7 +57,11 @@ class Text(Kind):
 
     def read(self, text: str) -> str | None:
         answer = marked_answer(text) or unmarked_answer(text)
-        return (plain(answer) or None) if answer else None
+        if answer is None:
+            return None
+        answer = _EXPLANATION.split(answer)[0]
+        bold = _BOLD_ENDING.fullmatch(answer)
+        return plain(bold[1] if bold else answer) or None
 
     def clean(self, answer: object) -> str:
         return plain(as_text(answer))

@@ -40,6 +40,7 @@ def test_only_the_closing_statement_is_taken_out(text):
     [
         "Herons wade.\nConfidence: 0.7",
         "Herons wade. Confidence: 70%",
+        "Herons wade.\n\nConfidence: 70%. I have seen them.",
         "Herons wade. (Confidence: 70%)",
         'Herons wade.\n"Confidence: 70%"',
         "Herons wade.\n\n---\n**Confidence:** 70% (from memory)\n",

@@ -1,4 +1,4 @@
-"""A small form of the live run in docs/run.md. It needs the Ollama at $OLLAMA_HOST to have the three models."""
+"""A small form of the live run in docs/run.md. The Ollama at $OLLAMA_HOST must have the three models."""
 
 import json
 from pathlib import Path
