@@ -14,7 +14,8 @@ from margin_agents.pool.agent import Agent, is_langchain
 MAX_ERROR_LENGTH = 600
 _SECRET_NAME = re.compile(r"key|token|secret|password|credential|authorization", re.IGNORECASE)
 _SECRET_SHAPE = re.compile(
-    r"\bsk-[\w*.-]{6,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s@]{1,500}(?=@)|(?<=[?&]key=)[^&\s'\"]+"
+    r"\bsk-[\w*.-]{6,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s@]{1,500}(?=@)|"
+    r"(?:(?<=[?&]key=)|(?<=[?&]password=))[^&\s'\"]+"
 )
 
 
@@ -27,8 +28,13 @@ def scrub(message: str, agent: Agent) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= 4:  # a shorter one is a placeholder, and hiding it would riddle the message
             message = message.replace(secret, "***")
-    message = " ".join(_SECRET_SHAPE.sub("***", message).split())
+    message = " ".join(hide_shapes(message).split())
     return message if len(message) <= MAX_ERROR_LENGTH else message[: MAX_ERROR_LENGTH - 1] + "…"
+
+
+def hide_shapes(text: str) -> str:
+    """Hide what looks like a key, or like the password in an address."""
+    return _SECRET_SHAPE.sub("***", text)
 
 
 def _secrets(settings: Mapping[str, Any]) -> Iterator[str]:

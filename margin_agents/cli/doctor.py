@@ -1,0 +1,105 @@
+"""`margin-agents doctor`"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Literal, NamedTuple
+
+import click
+
+from margin_agents.answers import make_kind
+from margin_agents.cli import output
+from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.errors import MarginError
+from margin_agents.pool import Agent, Pool, Request, run_sync
+from margin_agents.pool.agent import EMBEDDED
+from margin_agents.pool.embedded_member import require_extra
+from margin_agents.pool.ollama_host import host_at
+from margin_agents.pool.scrub import hide_shapes
+from margin_agents.records import Failure
+from margin_agents.verify import find_sandbox
+
+State = Literal["ok", "note", "problem"]
+
+
+class Finding(NamedTuple):
+    check: str
+    state: State
+    detail: str
+
+
+@click.command("doctor")
+@pool_options
+@json_option
+def command(setup: Setup, as_json: bool) -> None:
+    """Check models, keys, Ollama, store and sandbox, and say how to mend them.
+
+    Each model that you name gets one short call. The exit status is 1 if a model or the store fails.
+    """
+    findings = [
+        *_models(setup),
+        _check("Ollama", _ollama, otherwise="note"),
+        _check("store", partial(_store, setup)),
+        _check("sandbox", lambda: find_sandbox().name, otherwise="note"),
+    ]
+    if as_json:
+        output.say_json([finding._asdict() for finding in findings])
+    else:
+        for check, state, detail in findings:  # not a table, which would fold the commands to copy
+            output.say(f"{state:<8} {check}: {detail}")
+    if any(finding.state == "problem" for finding in findings):
+        raise click.exceptions.Exit(output.ExitStatus.NO_ANSWER)
+
+
+def _check(name: str, describe: Callable[[], str], otherwise: State = "problem") -> Finding:
+    try:
+        return Finding(name, "ok", describe())
+    except (MarginError, OSError) as error:
+        return Finding(name, otherwise, hide_shapes(str(error)))
+
+
+def _models(setup: Setup) -> Iterator[Finding]:
+    agents = Pool(setup.agents()).agents
+    to_call = []
+    for agent in agents:
+        if agent.model.startswith(EMBEDDED):
+            yield _check(agent.name, _embedded)
+        elif setup.models or setup.config.agents:
+            to_call.append(agent)
+        else:
+            yield Finding(agent.name, "ok", "installed, and fits in memory")
+    yield from _call(to_call)
+
+
+def _call(agents: list[Agent]) -> Iterator[Finding]:
+    pool = Pool([agent.model_copy(update={"confidence": "verbalized", "retries": 0}) for agent in agents])
+    request = Request([{"role": "user", "content": "Say hello."}], make_kind("open"), {"max_tokens": 64})
+    for result in run_sync(pool.ask(request)):
+        if isinstance(result, Failure) and result.output_tokens is None and result.cut_off is None:
+            yield Finding(result.agent, "problem", result.error)
+        else:  # what it said doesn't matter
+            yield Finding(result.agent, "ok", f"replied in {output.seconds(result.seconds)}")
+
+
+def _embedded() -> str:
+    require_extra()
+    return "PyTorch and transformers are installed; the model is downloaded on first use"
+
+
+def _ollama() -> str:
+    host = host_at()
+    host.refresh(force=True)
+    models = [
+        f"{name} ({model.memory / 1e9:.1f} GB"
+        f"{', loaded' if model.loaded else ''}{', too large' if model.memory > host.memory else ''})"
+        for name, model in (host.models or {}).items()
+    ]
+    return f"{hide_shapes(host.address)} has {', '.join(models) or 'no models. Run: ollama pull smollm2'}"
+
+
+def _store(setup: Setup) -> str:
+    with closing(setup.store_router()) as router:
+        decisions = sum(scope.decisions for scope in router.status().scopes)
+    return f"{hide_shapes(setup.address)} holds {decisions} decisions"

@@ -1,0 +1,36 @@
+import pytest
+
+from margin_agents.answers import make_kind
+from margin_agents.pool import Pool, Request, ollama_host, run_sync
+from tests.loopback import Loopback
+
+
+@pytest.fixture(scope="package")
+def running_server():
+    with Loopback() as server:
+        yield server
+
+
+@pytest.fixture
+def server(running_server, monkeypatch):
+    running_server.reset()
+    monkeypatch.setattr(ollama_host, "_hosts", {})
+    monkeypatch.setenv("OLLAMA_HOST", running_server.url)
+    monkeypatch.delenv("OLLAMA_NUM_PARALLEL", raising=False)
+    monkeypatch.delenv("OLLAMA_MAX_LOADED_MODELS", raising=False)
+    return running_server
+
+
+@pytest.fixture
+def question():
+    def make(kind="number", messages=None, **fields):
+        kind = make_kind(kind) if isinstance(kind, str) else kind
+        return Request(messages or [{"role": "user", "content": "What is 6 * 7?"}], kind, **fields)
+
+    return make
+
+
+@pytest.fixture
+def ask(question):
+    """Put a question to one agent."""
+    return lambda agent, *args, **fields: run_sync(Pool([agent]).ask(question(*args, **fields)))[0]

@@ -1,0 +1,108 @@
+import asyncio
+import socket
+
+import pytest
+
+from margin_agents.pool import Agent, Pool, default_models, ollama_host, run_sync
+from tests.loopback import Reply
+
+SLOW = Reply("Answer: 42", delay=0.1)
+GB = 10**9
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_the_request_forbids_truncation_and_keeps_all_options(server, ask):
+    server.install("m")
+    agent = Agent("ollama/m", num_ctx=512, frequency_penalty=0, extra={"num_gpu": 0, "keep_alive": "1h"})
+    assert ask(agent, params={"max_tokens": 9}).answer == "42"
+    body = server.requests[0].body
+    assert (body["truncate"], body["keep_alive"]) == (False, "1h")
+    assert body["options"] == {"num_ctx": 512, "frequency_penalty": 0, "num_gpu": 0, "num_predict": 9}
+    assert "/api/show" not in server.paths
+
+
+def test_a_missing_model_gives_the_pull_line_and_works_once_pulled(server, ask):
+    server.install("other")
+    assert "ollama pull m:1b" in ask(Agent("ollama/m:1b")).error
+    server.install("m:1b")
+    assert ask(Agent("ollama/m:1b")).answer == "42"
+
+
+def test_a_server_that_is_down_says_how_to_start_it(server, ask, closed_port):
+    assert "ollama serve" in ask(Agent("ollama/m", api_base=closed_port)).error
+
+
+@pytest.mark.parametrize(
+    ("refusal", "advice"),
+    [
+        ("the input length exceeds the context length", "num_ctx"),
+        ("m does not support tools", "can't use tools"),
+    ],
+)
+def test_refusals_are_explained_and_not_retried(server, ask, refusal, advice):
+    server.script("m", Reply(refusal, status=400))
+    assert advice in ask(Agent("ollama/m")).error
+    assert len(server.requests) == 1
+
+
+def test_the_digest_is_the_version(server, ask, monkeypatch):
+    monkeypatch.setattr(ollama_host, "FRESH_SECONDS", 0)
+    versions = []
+    for digest in "aab":
+        server.install("m", digest=digest)
+        versions.append(ask(Agent("ollama/m")).version)
+    assert versions[0] == versions[1] != versions[2]
+
+
+def test_models_that_do_not_fit_take_turns_loaded_first_with_samples_together(server, question, monkeypatch):
+    monkeypatch.setenv("MARGIN_AGENTS_OLLAMA_GB", "10")
+    for name in "abc":
+        server.install(name, size=6 * GB, loaded=name == "c")
+        server.script(name, SLOW)
+    pool = Pool([Agent(f"ollama/{name}", confidence="consistency", samples=2) for name in "abc"])
+    assert [response.confidence for response in run_sync(pool.ask(question()))] == [1, 1, 1]
+    assert "".join(seen.model for seen in server.requests) in ("ccaabb", "ccbbaa")
+    assert server.peak == 1
+
+
+async def test_models_that_fit_run_together_but_each_takes_one_call_at_a_time(server, question):
+    for name in "ab":
+        server.install(name)
+        server.script(name, Reply("Answer: 42", delay=0.3))
+    pool = Pool(["ollama/a", "ollama/b"])
+    await asyncio.gather(*(pool.ask(question()) for _ in range(3)))
+    assert server.peak == 2
+
+
+async def test_a_loaded_model_can_not_starve_another(server, question, monkeypatch):
+    monkeypatch.setenv("MARGIN_AGENTS_OLLAMA_GB", "10")
+    server.install("hot", size=6 * GB, loaded=True)
+    server.install("cold", size=6 * GB)
+    server.script("hot", Reply("Answer: 42", delay=0.02))
+    pool = Pool(["ollama/hot", "ollama/cold"])
+
+    async def keep_asking():
+        while not server.seen("cold") and len(server.requests) < 60:
+            await pool.ask(question(), pool.agents[:1])
+
+    await asyncio.gather(keep_asking(), keep_asking(), keep_asking(), pool.ask(question()))
+    assert [seen.model for seen in server.requests].index("cold") < 40
+
+
+def test_the_default_pool_is_the_chat_models_that_fit(server):
+    server.install("chat")
+    server.install("huge:1t", size=10**6 * GB)
+    server.install("embedder", capabilities=["embedding"])
+    server.install("paid:cloud")
+    assert default_models() == ["ollama_chat/chat"]
+
+
+def test_without_ollama_the_default_pool_is_embedded(server, monkeypatch, closed_port):
+    monkeypatch.setenv("OLLAMA_HOST", closed_port)
+    assert [name.split("/")[0] for name in default_models()] == ["embedded", "embedded"]
