@@ -105,7 +105,7 @@ class Election:
             winner, probability = _after_verification(responses, winner, probability)
             abstained = max_error is not None and 1 - probability > max_error
         decision = Decision(
-            id=f"{time.time_ns() // 1_000_000:011x}{secrets.token_hex(7)[1:]}",  # ordered ids keep the index cheap
+            id=_new_id(),
             answer=winner.answer,
             text=winner.answer if winner.text is None else winner.text,
             agent=winner.agent,
@@ -159,6 +159,11 @@ class Election:
             return None
 
 
+def _new_id() -> str:
+    """Ids that begin with the time keep the store's index cheap to extend."""
+    return f"{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"
+
+
 def _passed(response: Response) -> bool:
     return response.grade is not None and response.grade >= PASS_MARK
 
@@ -180,7 +185,7 @@ def _after_verification(
 
 
 def _usage(results: Sequence[Response | Failure]) -> dict[str, Any]:
-    """A sum is unknown if a response's share of it is. A failed call that reports none is taken to be free."""
+    """A sum is unknown if a response's share is. A failed call that reports none is taken to be free."""
     totals = {}
     for name in ("cost", "input_tokens", "output_tokens"):
         shares = [getattr(one, name) for one in results if isinstance(one, Response) or getattr(one, name)]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from margin_agents.calibration import Averages, Trust
 from margin_agents.errors import InputError
 from margin_agents.learning import ANY_VERSION, Learner
 
@@ -21,8 +22,8 @@ class BandStatus(BaseModel):
     low: float
     high: float
     outcomes: int
-    stated: float
-    accuracy: float
+    stated: float | None
+    accuracy: float | None
     factor: float
     """What a stated confidence in this band is multiplied by (Eq. 6)."""
 
@@ -32,8 +33,8 @@ class AgentStatus(BaseModel):
     version: str | None
     source: str
     outcomes: int
-    stated: float
-    accuracy: float
+    stated: float | None
+    accuracy: float | None
     weight: float
     """What its usual vote adds to an answer's log-odds, given the other agents."""
     bands: list[BandStatus]
@@ -41,7 +42,7 @@ class AgentStatus(BaseModel):
 
 class ScopeStatus(BaseModel):
     scope: str
-    settings: dict[str, float]
+    settings: dict[str, int | float]
     decisions: int
     """On record now. Pruned ones don't count."""
     outcomes: int
@@ -77,27 +78,34 @@ def _scope_status(store: Store, scope: str) -> ScopeStatus:
 
 def _agent_status(learner: Learner, seat: int) -> AgentStatus:
     voter, count = learner.voters[seat], learner.settings.bands
-    overall = voter.trust.overall
+    overall, start, alpha = voter.trust.overall, Trust.new(learner.settings), learner.settings.alpha
     return AgentStatus(
         agent=voter.agent,
         version=None if voter.version in ("", ANY_VERSION) else voter.version,
         source=voter.source,
-        outcomes=overall.outcomes,
-        stated=overall.confidence,
-        accuracy=overall.accuracy,
+        **_observed(overall, start.overall, alpha),
         weight=learner.vote.strength(seat, overall.accuracy)[0],
         bands=[
             BandStatus(
                 low=index / count,
                 high=(index + 1) / count,
-                outcomes=band.outcomes,
-                stated=band.confidence,
-                accuracy=band.accuracy,
+                **_observed(band, start.bands[index], alpha),
                 factor=voter.trust.factor((index + 0.5) / count, learner.settings),
             )
             for index, band in enumerate(voter.trust.bands)
         ],
     )
+
+
+def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:
+    """The averages without the share that their starting value still has, which at first is nearly all."""
+    if not now.outcomes:
+        return {"outcomes": 0, "stated": None, "accuracy": None}
+    left = (1 - alpha) ** now.outcomes
+    stated, accuracy = (
+        (mean - left * start.accuracy) / (1 - left) for mean in (now.confidence, now.accuracy)
+    )
+    return {"outcomes": now.outcomes, "stated": abs(round(stated, 9)), "accuracy": abs(round(accuracy, 9))}
 
 
 def _warnings(learner: Learner, made: int, graded: int) -> list[str]:
@@ -108,7 +116,7 @@ def _warnings(learner: Learner, made: int, graded: int) -> list[str]:
     if not (reports.right < 0.5 or (reports.right > 0.99 and reports.outcomes >= 5 * _ENOUGH_TO_JUDGE)):
         return []
     return [
-        f"Feedback looks one-sided: {graded} of {made} decisions have an outcome, and {1 - reports.right:.0%} of "
-        "the latest say that the winner was wrong. Unless they were picked at random, every probability is off. "
-        "Set audit=0.02, and grade each decision that it marks."
+        f"Feedback looks one-sided: {graded} of {made} decisions have an outcome, and "
+        f"{1 - reports.right:.0%} of the latest say that the winner was wrong. Unless they were picked at "
+        "random, every probability is off. Set audit=0.02, and grade each decision that it marks."
     ]

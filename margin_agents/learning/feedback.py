@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from margin_agents.answers import KINDS, Kind, make_kind
+from margin_agents.answers import Kind, make_kind
 from margin_agents.calibration import check_share
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.learning.ballot import Ballot, Grades
@@ -61,6 +61,9 @@ class Feedback:
     def given(self) -> dict[str, Any]:
         return {form: value for form, value in vars(self).items() if value is not None}
 
+    def fits(self, case: Case, own_kinds: Mapping[str, Kind]) -> bool:
+        return self.truth is None or _kind_for_truth(case, own_kinds) is not None
+
     def added_to(self, earlier: Grades | None, case: Case, own_kinds: Mapping[str, Kind]) -> Grades:
         """Merge with what was established before. Only a contradiction is refused."""
         earlier = earlier or Grades()
@@ -70,7 +73,10 @@ class Feedback:
         elif self.correct is not None:
             known = dict.fromkeys(_agreeing_with_winner(case), float(self.correct))
         else:
-            kind = _kind_for_truth(case, own_kinds)
+            if (kind := _kind_for_truth(case, own_kinds)) is None:
+                raise InputError(
+                    f"A truth can't be compared here with answers of the kind {case.decision.kind!r}. {_INSTEAD}"
+                )
             stated = kind.clean(self.truth)
             if truth is not None and not kind.same(truth, stated):
                 raise _conflict(case, f"its truth is on record as {truth!r}")
@@ -109,17 +115,10 @@ def _agreeing_with_winner(case: Case) -> list[str]:
     return [agent for agent, group in groups.items() if group == groups[case.decision.agent]]
 
 
-def _kind_for_truth(case: Case, own_kinds: Mapping[str, Kind]) -> Kind:
+def _kind_for_truth(case: Case, own_kinds: Mapping[str, Kind]) -> Kind | None:
     name = case.decision.kind
-    if case.kind_options is not None and name in KINDS:
-        kind = make_kind(name, **case.kind_options)
-    elif name in own_kinds:
-        kind = own_kinds[name]
-    else:
-        raise InputError(f"This process can't compare a truth with answers of the kind {name!r}. {_INSTEAD}")
-    if not (kind.short and kind.exclusive):
-        raise InputError(f"Answers of the kind {name!r} can't be graded against one truth. {_INSTEAD}")
-    return kind
+    kind = own_kinds.get(name) if case.kind_options is None else make_kind(name, **case.kind_options)
+    return kind if kind and kind.short and kind.exclusive else None
 
 
 def _compared(truth: str, case: Case, kind: Kind) -> dict[str, float]:

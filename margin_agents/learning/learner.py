@@ -173,6 +173,7 @@ class Learner:
                 seat,
                 vote.group,
                 voter.calibrate(vote.confidence, self.settings, self.voters.values()),
+                vote.confidence,
                 voter.boldness(vote.confidence),
             )
             for vote, (seat, voter) in zip(votes, seated, strict=True)

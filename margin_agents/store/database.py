@@ -153,7 +153,8 @@ def _postgresql(address: str) -> tuple[str, sa.Engine]:
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise InputError(
-            "A store's URL must look like postgresql://user:password@host/database. For SQLite, give a plain path."
+            "A store's URL must look like postgresql://user:password@host/database. "
+            "For SQLite, give a plain path."
         )
     name = url.set(query={}).render_as_string(hide_password=True)
     # Without these, a server that has vanished holds a worker until the kernel gives up.

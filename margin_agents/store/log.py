@@ -59,7 +59,7 @@ class Log:
         if self._stale_from is not None:
             self.learner = self.state_after(self.last_event, trusted=self._stale_from - 1)
         revision = secrets.randbits(62)
-        state = rows.dumps(self.learner.to_data())
+        state = rows.learner_row(self.learner)
         self.connection.execute(
             _SAVE, {"scope": self.scope, "last_event": self.last_event, "revision": revision, "state": state}
         )
@@ -88,7 +88,7 @@ class Log:
         return learner
 
     def checkpoint(self, number: int, learner: Learner) -> None:
-        row = {"scope": self.scope, "number": number, "state": rows.dumps(learner.to_data())}
+        row = {"scope": self.scope, "number": number, "state": rows.learner_row(learner)}
         self.connection.execute(checkpoints.insert(), row)
 
     def _append(
@@ -116,7 +116,7 @@ def start_log(connection: sa.Connection, scope: str, settings: Settings) -> None
         "name": scope,
         "last_event": 0,
         "revision": secrets.randbits(62),
-        "state": rows.dumps(learner.to_data()),
+        "state": rows.learner_row(learner),
     }
     made = connection.execute(
         sa.text(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from margin_agents.errors import StoreError
 from margin_agents.learning import Ballot, Case, Grades, Learner
@@ -82,6 +82,10 @@ def read_grades(text: str) -> Grades:
 def read_plain(text: str) -> dict[str, Any]:
     with _reading("a row"):
         return dict(json.loads(text))
+
+
+def learner_row(learner: Learner) -> str:
+    return to_json(learner.to_data()).decode()  # written at each outcome, and faster on floats than `json`
 
 
 def read_learner(text: str) -> Learner:

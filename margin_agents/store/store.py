@@ -102,11 +102,15 @@ class Store:
             found = [row for row in connection.execute(_CASES[by], {"label": label}) if row.scope in logs]
             if not found:
                 raise UnknownDecisionError(
-                    f"The store {self.database.name} has no decision with the {by} {label!r}. Check the {by}, "
-                    "and that this is the store which the decision was made with. Pruned decisions are gone."
+                    f"The store {self.database.name} has no decision with the {by} {label!r}. "
+                    f"Check the {by}, and that this is the store which the decision was made with. "
+                    "Pruned decisions are gone."
                 )
+            cases = {row.id: rows.read_case(row.ballot, row.record) for row in found}
+            # A truth is for a run's final answer, not for the tool calls under the same key.
+            found = [row for row in found if feedback.fits(cases[row.id], kinds)] or found
             for first, latest in _to_be_graded(found, replace):
-                case = rows.read_case(first.ballot, first.record)
+                case = cases[first.id]
                 earlier = rows.read_grades(latest.grades) if latest.grades else None
                 grades = feedback.added_to(None if replace else earlier, case, kinds)
                 if earlier is None:

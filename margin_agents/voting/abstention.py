@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass, field
 
 WINDOW = 200
-PATIENCE = 6.0
+PATIENCE = 10.0
 """A debt of this many errors cuts the error that is aimed at to 1/e of `max_error`."""
-MOST_SLACK = 1.5
-MOST_CREDIT = 15.0
+MOST_SLACK = 2.0
+MOST_CREDIT = 30.0
 """So that a long easy spell can't pay for a long run of errors."""
 FORGIVENESS = 0.002
 """Per graded abstention. Without it, a debt that stops all answers could never be paid."""

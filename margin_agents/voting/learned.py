@@ -24,7 +24,7 @@ OWN = (
 )
 DRIFT = 0.0003
 MOST_VOTERS = 64
-"""The update is quadratic in voters, so beyond this many the longest silent falls back to the shared weights."""
+"""The update is quadratic in voters, so beyond this many the longest silent lose their own weights."""
 
 
 @cache

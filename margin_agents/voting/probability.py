@@ -1,6 +1,6 @@
 """The last step: a logistic model of whether the chosen answer is right.
 
-The vote's own chances are made for ranking. They assume one right answer and a full pool, so this corrects them.
+The vote's own chances assume one right answer and a full pool. This corrects them.
 """
 
 from __future__ import annotations
@@ -15,15 +15,15 @@ from margin_agents.voting.voice import Voice, log_odds
 
 PRIOR = Belief.new(
     (
-        (0.0, 0.5),  # a constant
-        (0.5, 0.1),  # the answer's chance in the learned vote
-        (0.4, 0.05),  # the calibrated confidence of its most trusted voice
-        (0.0, 0.1),  # the boldness of its voices
-        (-1.0, 1.0),  # the share of voices against it
-        (0.0, 1.0),  # the share of the pool that wasn't heard
+        (0.0, 0.25),  # a constant
+        (0.5, 0.03),  # the answer's chance in the learned vote
+        (0.2, 0.02),  # the calibrated confidence of its most trusted voice
+        (0.2, 0.02),  # the confidence that its voices stated
+        (-1.0, 0.3),  # the share of voices against it
+        (0.0, 0.5),  # the share of the pool that wasn't heard
     )
 )
-DRIFT = np.array([0.01, 0.001, 0.001, 0.001, 0.001, 0.001])
+DRIFT = np.array([0.003] + [0.0003] * 5)
 """Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
 
 
@@ -34,7 +34,7 @@ def signs(voices: Sequence[Voice], group: int, chance: float, unheard: int) -> A
         1,
         log_odds(chance, 0.001),
         log_odds(max(voice.calibrated for voice in behind), 0.05),
-        fmean([voice.boldness for voice in behind]),
+        log_odds(fmean([voice.stated for voice in behind]), 0.01),
         1 - len(behind) / len(voices),
         unheard / (unheard + len(voices)),
     ]

@@ -13,6 +13,7 @@ class Voice(NamedTuple):
     """Stands for one agent, version and source of confidence."""
     group: int
     calibrated: float
+    stated: float = 0.5
     boldness: float = 0.0
     """How far the stated confidence lies above the voter's usual one, in log-odds."""
 
