@@ -1,0 +1,105 @@
+"""`margin-agents serve`"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import socket
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from margin_agents.cli.options import Setup, pool_options
+from margin_agents.cli.output import note
+from margin_agents.errors import InputError, MissingExtraError
+from margin_agents.store import MEMORY
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+# Model calls at once in a worker, unless the config says otherwise. With a socket for each of these and
+# for each client, it stays under the usual limit of 1,024 open files.
+CONCURRENCY = 384
+_PLAN = "MARGIN_AGENTS_WORKER_PLAN"
+
+
+@click.command("serve", context_settings={"show_default": True})
+@click.option("--host", default="127.0.0.1", help="Any but loopback needs $MARGIN_AGENTS_API_KEY.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+@click.option("--workers", type=click.IntRange(1), default=1, help="Processes, which share the store.")
+@click.option("--offer", "scopes", multiple=True, metavar="SCOPE", help="Also serve margin/SCOPE. Repeat it.")
+@click.option("--max-requests", type=click.IntRange(1), default=128, help="In flight, in each worker.")
+@click.option("--max-body", type=click.IntRange(1), default=8_000_000, help="Of a request, in bytes.")
+@pool_options
+def command(setup: Setup, host: str, port: int, workers: int, **options: Any) -> None:
+    """Serve the pool through the OpenAI protocol, as the model `margin`.
+
+    If MARGIN_AGENTS_API_KEY is set, clients must send it as their key.
+    """
+    try:
+        import uvicorn
+    except ModuleNotFoundError:
+        raise MissingExtraError.naming("The server", "server") from None
+    from margin_agents.server.access import KEY_VARIABLE, is_loopback
+
+    if KEY_VARIABLE not in os.environ and not is_loopback(host):
+        raise InputError(
+            f"On --host {host!r} other machines could spend your models' money, so it needs a key. "
+            f"Run: export {KEY_VARIABLE}=$(openssl rand -hex 24)"
+        )
+    if workers > 1 and setup.address == MEMORY:
+        raise InputError("Workers can't share a store in memory. Give --store a file or a postgresql:// URL.")
+    if not (setup.models or setup.config.agents):  # chosen here, so that all workers have the same pool
+        setup = replace(setup, models=tuple(agent.model for agent in setup.agents()))
+    app = _app(setup, options)  # also with workers, so that bad options are reported once, and plainly
+    host, port = _free_address(host.strip("[]"), port)
+    note(f"Serving the model 'margin' at http://{f'[{host}]' if ':' in host else host}:{port}/v1")
+    settings: dict[str, Any] = {
+        "host": host,
+        "port": port,
+        "workers": workers,
+        "log_level": "warning",
+        "access_log": False,
+        "proxy_headers": False,
+        "ws": "none",
+        "timeout_keep_alive": 75,  # longer than clients and proxies keep an idle connection
+    }
+    if workers == 1:
+        uvicorn.run(app, **settings)
+        return
+    with tempfile.TemporaryDirectory(prefix="margin-metrics-") as metrics:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        os.environ[_PLAN] = json.dumps([asdict(setup), options], default=str)
+        uvicorn.run(f"{__name__}:_worker_app", factory=True, **settings)
+
+
+def _app(setup: Setup, options: dict[str, Any]) -> FastAPI:
+    from margin_agents.server import create_app
+    from margin_agents.server.access import KEY_VARIABLE
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger("margin_agents").handlers = [handler]
+    key = os.environ.get(KEY_VARIABLE)
+    router = setup.router(concurrency=setup.config.router.get("concurrency", CONCURRENCY))
+    return create_app(router, api_key=key and key.strip(), **options)
+
+
+def _worker_app() -> FastAPI:
+    """Runs in each worker, which uvicorn starts as a new interpreter."""
+    shared, options = json.loads(os.environ[_PLAN])
+    config_file = shared.pop("config_file")
+    return _app(Setup(**shared, config_file=config_file and Path(config_file)), options)
+
+
+def _free_address(host: str, port: int) -> tuple[str, int]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as trial:
+            return trial.getsockname()[:2]  # type: ignore[no-any-return]
+    except OSError as error:
+        raise InputError(f"Can't listen there: {error.strerror}. Choose another --host or --port.") from None

@@ -1,0 +1,167 @@
+"""The routes."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+
+from margin_agents.answers import make_kind
+from margin_agents.chat import Completion, complete, completion_of
+from margin_agents.errors import InputError, NoAnswerError, StoreError
+from margin_agents.inputs import check_label
+from margin_agents.pool import call_function
+from margin_agents.records import Failure
+from margin_agents.router import Router
+from margin_agents.server import bodies, replies
+from margin_agents.server.access import Access
+from margin_agents.server.door import HEALTH, Door
+from margin_agents.server.errors import HTTPError, json_response
+from margin_agents.server.intake import Capacity, read_body, while_connected
+from margin_agents.server.metrics import Metrics
+
+MODEL = "margin"
+HEALTH_SECONDS = 5
+
+_log = logging.getLogger("margin_agents")
+
+
+def create_app(
+    router: Router,
+    *,
+    api_key: str | None = None,
+    scopes: Sequence[str] = (),
+    max_requests: int = 128,
+    max_body: int = 8_000_000,
+) -> FastAPI:
+    """An ASGI app that serves `router` as the model "margin". docs/server.md describes it.
+
+    Args:
+        api_key: What clients must send. Without one, only programs on this machine are served.
+        scopes: Each is served as the model "margin/<scope>", and learned separately.
+        max_requests: How many chat requests may be in flight. As many again may bring feedback.
+        max_body: The largest request body, in bytes.
+    """
+    if not router.agents:
+        raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
+    if isinstance(scopes, str):
+        raise InputError(f"Give the scopes as a list, as in [{scopes!r}].")
+    for scope in scopes:
+        check_label(scope, "A scope")
+    for name, limit in (("max_requests", max_requests), ("max_body", max_body)):
+        if not isinstance(limit, int) or limit < 1:
+            raise InputError(f"{name} must be a whole number from 1 up, not {limit!r}.")
+    routes = _Routes(router, scopes, max_requests, max_body)
+    app = FastAPI(
+        openapi_url=None, redirect_slashes=False, exception_handlers={404: _no_route, 405: _no_route}
+    )
+    app.add_middleware(Door, Access(api_key), routes.metrics)
+    app.add_api_route("/v1/chat/completions", routes.chat, methods=["POST"])
+    app.add_api_route("/v1/feedback", routes.feedback, methods=["POST"])
+    app.add_api_route("/v1/models", routes.models)
+    app.add_api_route("/v1/models/{name:path}", routes.model)
+    app.add_api_route(HEALTH, routes.health, methods=["GET", "HEAD"])
+    app.add_api_route("/metrics", routes.metrics.report)
+    return app
+
+
+class _Routes:
+    def __init__(self, router: Router, scopes: Sequence[str], max_requests: int, max_body: int) -> None:
+        self.metrics = Metrics()
+        self._router, self._max_body = router, max_body
+        self._scopes: dict[str, str | None] = {MODEL: None, **{f"{MODEL}/{scope}": scope for scope in scopes}}
+        # Apart, so that a server full of slow chats still takes feedback.
+        self._chats, self._feedback = Capacity(max_requests), Capacity(max_requests)
+        self._started = int(time.time())
+        self._probe: asyncio.Task[bool] | None = None
+
+    async def chat(self, request: Request) -> Response:
+        with self._chats.place(), self.metrics.in_flight.track_inprogress():
+            chat, params = bodies.read_chat(await read_body(request, self._max_body))
+            completion = await while_connected(request, self._complete(chat, params))
+        if not chat.get("stream"):
+            return replies.whole(completion, chat["model"])
+        include_usage = chat.get("stream_options", {}).get("include_usage", False)
+        return replies.streamed(completion, chat["model"], include_usage=include_usage)
+
+    async def feedback(self, request: Request) -> Response:
+        with self._feedback.place():
+            given: dict[str, Any] = dict(bodies.read_feedback(await read_body(request, self._max_body)))
+            decision_id = given.pop("id")
+            news = await self._router.afeedback(decision_id, **given)
+        self.metrics.feedback(news)
+        return json_response({"id": decision_id, "object": "feedback", "recorded": bool(news)})
+
+    async def models(self) -> Response:
+        return json_response({"object": "list", "data": [self._described(name) for name in self._scopes]})
+
+    async def model(self, name: str) -> Response:
+        self._scope_of(name)
+        return json_response(self._described(name))
+
+    async def health(self) -> Response:
+        """Anyone may call it, so callers share one probe, and learn nothing of the cause."""
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._store_answers())
+        probe = self._probe
+        await asyncio.wait([probe], timeout=HEALTH_SECONDS)
+        if not (probe.done() and probe.result()):
+            raise HTTPError(503, "store_unavailable", "The store does not answer. See the server's log.")
+        return json_response({"status": "ok"})
+
+    async def _store_answers(self) -> bool:
+        try:
+            await call_function(self._router.decisions, secrets.token_hex())
+        except StoreError as error:
+            _log.warning("%s", error)
+            return False
+        return True
+
+    async def _complete(self, chat: bodies.Chat, params: dict[str, Any]) -> Completion:
+        scope, options = self._scope_of(chat["model"]), chat.get("margin", {})
+        kind: Any = options.get("kind")
+        if "choices" in options:
+            kind = make_kind(kind or "choice", choices=options["choices"])
+        messages = [dict(message) for message in chat["messages"]]
+        try:
+            completion = await complete(
+                self._router, messages, params, kind=kind, scope=scope, key=options.get("key")
+            )
+        except NoAnswerError as error:
+            self.metrics.failures(error.failures)
+            raise
+        except StoreError as error:
+            if error.decision is None:
+                raise
+            _log.warning("An answer was not recorded. %s", error)
+            self.metrics.decision(error.decision)
+            raise replies.unrecorded(error, completion_of(error.decision)) from None
+        if completion.decision:
+            self.metrics.decision(completion.decision)
+        else:
+            self.metrics.failures([Failure(**failure) for failure in completion.margin["failures"]])
+        return completion
+
+    def _scope_of(self, model: str) -> str | None:
+        if model not in self._scopes:
+            message = f"There is no model {model[:100]!r} here. Ask for {' or '.join(self._scopes)}."
+            raise HTTPError(404, "model_not_found", message, param="model")
+        return self._scopes[model]
+
+    def _described(self, model: str) -> dict[str, Any]:
+        return {"id": model, "object": "model", "created": self._started, "owned_by": "margin-agents"}
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    message = (
+        f"There is no route {request.method} {request.scope['path'][:100]!r}. The base URL ends in /v1, "
+        "and under it are POST chat/completions, POST feedback and GET models."
+    )
+    response = HTTPError(error.status_code, "unknown_route", message).response()
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,246 @@
+"""What a request may hold. Only the fields that are named here go on to the models.
+
+LiteLLM takes addresses and keys as arguments, downloads the URLs of images and files, and connects to tools
+of the type "mcp". Providers run the code of other tool types, and some fetch a schema's references.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
+from pydantic_core import from_json
+from typing_extensions import TypedDict
+
+from margin_agents.pool import PARAMS
+from margin_agents.server.errors import HTTPError
+
+MAX_SCHEMA_DEPTH = 50
+
+# Not "code", which is run, nor "math", whose answers go through SymPy's parser.
+KindName = Literal["open", "text", "number", "choice", "json"]
+
+# These steer a provider's bookkeeping or its price, which is not for a client to choose.
+_IGNORED = frozenset(
+    {"store", "metadata", "prediction", "prompt_cache_key", "prompt_cache_retention", "safety_identifier"}
+    | {"service_tier"}
+)
+_CLOSED = ConfigDict(extra="forbid")
+_BASE64 = r"[A-Za-z0-9+/=\r\n]+$"
+_ADVICE = {
+    "extra_forbidden": "The server takes no such field. Leave it out",
+    "string_pattern_mismatch": "The server fetches nothing. Send the content itself in base64: "
+    "an image (PNG, JPEG, GIF, WebP) or a PDF as a data: URL",
+}
+
+T = TypeVar("T")
+
+
+def _self_contained(node: Any, depth: int = 0) -> Any:
+    if depth > MAX_SCHEMA_DEPTH:
+        raise ValueError(f"the schema is over {MAX_SCHEMA_DEPTH} levels deep. Move parts of it to $defs")
+    if isinstance(node, dict):
+        for name in ("$ref", "$dynamicRef", "$recursiveRef"):
+            if isinstance(target := node.get(name), str) and not target.startswith("#"):
+                raise ValueError(f"a {name} may point only into its own schema. Put its target in $defs")
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _self_contained(child, depth + 1)
+    return node
+
+
+def _without_nulls(fields: Any) -> Any:
+    """Many clients write null for what they don't set."""
+    return {k: v for k, v in fields.items() if v is not None} if isinstance(fields, dict) else fields
+
+
+_Lenient = Annotated[T, BeforeValidator(_without_nulls)]
+_Schema = Annotated[dict[str, Any], AfterValidator(_self_contained)]
+
+
+class _Text(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+class _Refusal(TypedDict):
+    type: Literal["refusal"]
+    refusal: str
+
+
+class _ImageData(TypedDict):
+    url: Annotated[str, Field(pattern=rf"^data:image/(png|jpe?g|gif|webp);base64,{_BASE64}")]
+    detail: NotRequired[str]
+
+
+class _Image(TypedDict):
+    type: Literal["image_url"]
+    image_url: _Lenient[_ImageData]
+
+
+class _AudioData(TypedDict):
+    data: Annotated[str, Field(pattern=f"^{_BASE64}")]
+    format: Literal["wav", "mp3"]
+
+
+class _Audio(TypedDict):
+    type: Literal["input_audio"]
+    input_audio: _AudioData
+
+
+class _FileData(TypedDict):
+    file_data: Annotated[str, Field(pattern=f"^data:application/pdf;base64,{_BASE64}")]
+    filename: NotRequired[str]
+
+
+class _File(TypedDict):
+    type: Literal["file"]
+    file: _Lenient[_FileData]
+
+
+_Part = Annotated[_Text | _Refusal | _Image | _Audio | _File, Discriminator("type")]
+_Content = Annotated[
+    Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")],
+    Discriminator(lambda content: "parts" if isinstance(content, list) else ""),
+]
+
+
+class _Arguments(TypedDict):
+    name: str
+    arguments: str
+
+
+class _ToolCall(TypedDict):
+    id: str
+    type: Annotated[Literal["function"], Field(default="function")]
+    function: _Arguments
+
+
+@with_config(ConfigDict(extra="ignore"))  # clients send earlier replies back with fields of their own
+class _Message(TypedDict, total=False):
+    role: Required[Literal["system", "developer", "user", "assistant", "tool"]]
+    content: Annotated[_Content | None, Field(default=None)]
+    name: str
+    refusal: str
+    tool_calls: list[_ToolCall]
+    tool_call_id: str
+
+
+class _Function(TypedDict, total=False):
+    name: Required[str]
+    description: str
+    parameters: _Schema
+    strict: bool
+
+
+class _Tool(TypedDict):
+    type: Literal["function"]
+    function: _Lenient[_Function]
+
+
+class _Named(TypedDict):
+    name: str
+
+
+class _ForcedTool(TypedDict):
+    type: Literal["function"]
+    function: _Named
+
+
+class _NamedSchema(TypedDict, total=False):
+    name: str
+    description: str
+    schema: _Schema
+    strict: bool
+
+
+class _Format(TypedDict):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NotRequired[_Lenient[_NamedSchema]]
+
+
+class _StreamOptions(TypedDict, total=False):
+    include_usage: bool
+
+
+@with_config(_CLOSED)
+class _Options(TypedDict, total=False):
+    kind: KindName
+    choices: list[str]
+    key: str
+
+
+class Chat(TypedDict, total=False):
+    """The parts of a chat request that the server looks into. The pool checks the other parameters."""
+
+    model: Required[str]
+    messages: Required[list[_Lenient[_Message]]]
+    tools: list[_Tool]
+    tool_choice: Literal["none", "auto", "required"] | _ForcedTool
+    response_format: _Lenient[_Format]
+    stream: bool
+    stream_options: _Lenient[_StreamOptions]
+    margin: _Lenient[_Options]
+    n: Literal[1]
+    logprobs: Literal[False]
+    modalities: list[Literal["text"]]
+
+
+@with_config(_CLOSED)
+class Feedback(TypedDict, total=False):
+    id: Required[str]
+    truth: Any
+    correct: StrictBool
+    outcomes: dict[str, Any]
+    replace: StrictBool
+
+
+_chat, _feedback = TypeAdapter(Chat), TypeAdapter(Feedback)
+_KNOWN = PARAMS | _IGNORED | Chat.__annotations__.keys()
+
+
+def read_chat(body: bytearray) -> tuple[Chat, dict[str, Any]]:
+    """The request, and its parameters for the models."""
+    fields = _fields_in(body)
+    for name in fields:
+        if name not in _KNOWN:
+            raise _bad_field(name, _ADVICE["extra_forbidden"])
+    chat = _checked(_chat, fields)
+    return chat, {name: chat.get(name, fields[name]) for name in fields.keys() & PARAMS - _IGNORED}
+
+
+def read_feedback(body: bytearray) -> Feedback:
+    return _checked(_feedback, _fields_in(body))
+
+
+def _fields_in(body: bytearray) -> dict[str, Any]:
+    try:
+        fields = from_json(body, allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        raise HTTPError(400, "invalid_json", f"The body is not JSON in UTF-8: {error}.") from None
+    if not isinstance(fields, dict):
+        raise HTTPError(400, "invalid_json", "The body must be a JSON object.")
+    return dict(_without_nulls(fields))
+
+
+def _checked(adapter: TypeAdapter[T], fields: dict[str, Any]) -> T:
+    try:
+        return adapter.validate_python(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = ".".join(str(step) for step in first["loc"] if step not in ("", "parts"))
+        raise _bad_field(path, _ADVICE.get(first["type"], first["msg"])) from None
+
+
+def _bad_field(path: str, problem: str) -> HTTPError:
+    return HTTPError(400, "invalid_request", f"{path[:200]}: {problem[:300]}.", param=path[:200])
