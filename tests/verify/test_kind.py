@@ -1,0 +1,152 @@
+import threading
+
+import pytest
+
+from margin_agents import Agent, Response, Router
+from margin_agents.answers import read_reply
+from margin_agents.verify import CodeKind, Sandbox
+from margin_agents.verify.workspace import once_each
+
+CODE = "def f(x):\n    return x"
+
+
+def fenced(code, language="python"):
+    return f"```{language}\n{code}\n```"
+
+
+def groups(task, *replies, **options):
+    kind = CodeKind(**options)
+    responses = [Response(agent=str(n), answer=kind.read(text), text=text) for n, text in enumerate(replies)]
+    return kind.group(responses, task)
+
+
+@pytest.mark.parametrize(
+    "reply, code",
+    [
+        (CODE, CODE),
+        (f"Here you are:\n{fenced(CODE)}\nUse it so:\n{fenced('print(f(1))')}", CODE),
+        (f"{fenced('pip install x', 'bash')}\n{fenced(CODE, '')}\n{fenced('def test_f(): f(1)')}", CODE),
+        (f"{fenced('def f(x): pass')}\nOr rather:\n{fenced(CODE)}", CODE),
+        (
+            f"{fenced('import re')}\n{fenced(CODE)}\n{fenced('def g(): 1')}",
+            f"import re\n\n\n{CODE}\n\n\ndef g(): 1",
+        ),
+        (f"Sure! This does it.\n\n{CODE}\n\nIt returns what it's given.", CODE),
+        (f"```python\n{CODE}", CODE),
+        (f"Code: ```python\n{CODE}```", CODE),
+        (fenced(CODE).replace("\n", "\r\n"), CODE),
+        ("1. Write:\n   ```py\n   def f(x):\n       return x\n   ```", CODE),
+        (fenced("def f(:"), "def f(:"),
+        (fenced("    return x"), "    return x"),
+        (
+            fenced('def f():\n    """\n    ```\n    f()\n    ```\n    """'),
+            'def f():\n    """\n    ```\n    f()\n    ```\n    """',
+        ),
+        ("I can't do that.", None),
+        ("Sorry", None),
+    ],
+)
+def test_the_program_is_found_in_a_reply(reply, code):
+    assert CodeKind().read(reply) == code
+
+
+def test_code_about_confidence_comes_back_unchanged():
+    code = "class A:\n    confidence: float = 0.5\n    note = 'Confidence: 10%'"
+    reading = read_reply(f"{fenced(code)}\nConfidence: 80%", CodeKind())
+    assert (reading.answer, reading.confidence) == (code, 0.8)
+
+
+def test_programs_agree_by_behaviour_on_the_task_s_examples():
+    plus, times, square = (f"def double(x): return {body}" for body in ("x + x", "2.0 * x", "x * x"))
+    assert groups("Write double(x), so that double(3) is 6.", plus, times, square) == [0, 0, 1]
+
+
+def test_an_input_that_one_model_proposes_splits_all():
+    plus, square = "def double(x): return x + x", "def double(x): return x * x"
+    assert groups("double(2) == 4", plus, square) == [0, 0]
+    assert groups("double(2) == 4", fenced(plus) + "\n" + fenced("double(5)"), square) == [0, 1]
+
+
+def test_names_and_helpers_that_the_task_leaves_open_do_not_matter():
+    first = (
+        fenced("def twice(x): return add(x, x)\ndef add(a, b): return a + b")
+        + "\nTry `twice(4)` or `add(1, 2)`."
+    )
+    assert groups("Double a number.", first, "def dbl(n): return n * 2", "def dbl(n): return n") == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(x): raise ValueError",
+        "def f(x): pass",
+        "def f(x): (",
+        "import absent\ndef f(x): 1",
+        "def f(x):\n  for _ in range(10**10): pass",
+    ],
+)
+def test_programs_that_only_fail_alike_do_not_agree(code):
+    assert groups("f(1)", fenced(code), fenced(code + "\ny = 1"), fenced(code)) == [0, 1, 2]
+
+
+def test_raising_alike_on_one_input_is_part_of_behaviour():
+    programs = ["def f(x): return 1 / x", "def f(x): return x ** -1", "def f(x): return x and 1 / x"]
+    assert groups("f(2), f(0)", *programs) == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "first, second, other",
+    [
+        ("x.sort()", "x[:] = sorted(x)", "x.reverse()"),
+        ("print(len(x))", "print(3)", "print(x)"),
+        ("return dict(a=1, b=2)", "return dict(b=2, a=1)", "return dict(a=2, b=1)"),
+        ("return 0.1 + 0.2", "return 0.3", "return 0.31"),
+        ("yield from x", "return iter(x)", "yield x"),
+    ],
+)
+def test_effects_are_compared_as_values(first, second, other):
+    assert groups("f([2, 3, 1])", *(f"def f(x): {body}" for body in (first, second, other))) == [0, 0, 1]
+
+
+def test_scripts_are_compared_by_what_they_print():
+    assert groups("Print six.", "print(6)", "print(2 * 3)", "print(5)") == [0, 0, 1]
+
+
+def test_without_inputs_only_the_same_program_agrees():
+    assert groups("Write f.", CODE, CODE + "  # same", "def f(x): return +x") == [0, 0, 1]
+
+
+def test_probes_can_run_inside_the_project(project):
+    project({"app/__init__.py": "", "app/base.py": "TWO = 2"})
+    programs = ["from .base import TWO\ndef f(x): return TWO * x", "def f(x): return x + x"]
+    assert groups("f(3)", *programs, out="app/text.py") == [0, 0]
+
+
+def test_without_probing_no_sandbox_is_touched():
+    documented = 'def f(x):\n    """Doc."""\n    return (x)'
+    assert groups("f(1)", CODE, documented, "def f(x): return +x", probe=False, sandbox=Sandbox()) == [
+        0,
+        0,
+        1,
+    ]
+
+
+def test_the_vote_and_consistency_use_behaviour_and_teach_nothing():
+    bodies = iter(["x + x", "2 * x", "x * x", "x << 1"])
+    sampler = Agent(
+        lambda _: f"def f(x): return {next(bodies)}", name="s", confidence="consistency", samples=4
+    )
+    other = Agent(lambda _: "def f(x): return x * 2\nConfidence: 60%", name="o")
+    loud = Agent(lambda _: "def f(x): return x\nassert f(3) == 3\nConfidence: 99%", name="loud")
+    router = Router([sampler, other, loud])
+    decision = router.ask("Write f(x). f(3) is 6.", kind="code")
+    assert decision.responses[0].confidence == 0.75
+    assert decision.agent != "loud"
+    assert not decision.verified
+    assert router.decide([Response(agent="o", answer=CODE)], kind="code").evidence == 0
+
+
+def test_programs_run_in_parallel_and_identical_ones_once():
+    both, ran = threading.Barrier(2), []
+    once_each(lambda code: (both.wait(10), ran.append(code)), ["a", "b", "a", "b"])
+    assert sorted(ran) == ["a", "b"]
