@@ -1,4 +1,4 @@
-"""An ask of five agents that take 200 ms each, with a SQLite store, against a bare gather of the same calls."""
+"""An ask of five 200 ms agents, with a SQLite store, against a bare gather of the same calls."""
 
 import asyncio
 import statistics

@@ -100,9 +100,14 @@ class Loopback:
     def install(self, name, *, size=1000, loaded=False, digest=None, capabilities=("completion", "tools")):
         name = name if ":" in name else f"{name}:latest"
         digest = digest or hashlib.sha256(name.encode()).hexdigest()
-        self.installed[name] = dict(
-            name=name, model=name, size=size, digest=digest, loaded=loaded, capabilities=list(capabilities)
-        )
+        self.installed[name] = {
+            "name": name,
+            "model": name,
+            "size": size,
+            "digest": digest,
+            "loaded": loaded,
+            "capabilities": list(capabilities),
+        }
 
     def seen(self, model):
         return [request for request in self.requests if request.model == model]

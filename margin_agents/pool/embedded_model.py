@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.utils import cached_file, extract_commit_hash
 
 from margin_agents.pool.member import NO_TOOLS, CallError, Reply, cut_at
 from margin_agents.records import Message
@@ -33,7 +35,12 @@ class EmbeddedModel:
             dtype="auto" if on_gpu else torch.float32,  # most CPUs are far slower at half precision
             trust_remote_code=False,
         ).to("cuda" if on_gpu else "cpu")
-        self.revision: str | None = getattr(self._model.config, "_commit_hash", None)
+        self.revision: str | None = extract_commit_hash(
+            cached_file(source, "config.json", local_files_only=True), None
+        )
+        # transformers renamed this argument within version 5.
+        takes = inspect.signature(self._model.forward).parameters
+        self._cache_argument = "cache" if "cache" in takes else "past_key_values"
         self._context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 10**9)
         ends = self._model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id} - {None}
@@ -85,11 +92,11 @@ class EmbeddedModel:
             self._model.generate(
                 batch,
                 attention_mask=torch.ones_like(batch),
-                past_key_values=cache,
                 max_new_tokens=limit,
                 eos_token_id=sorted(self._ends),
                 pad_token_id=min(self._ends),
                 stopping_criteria=transformers.StoppingCriteriaList([watch]),
+                **{self._cache_argument: cache},
                 **_sampling(params),
             )
 
@@ -109,7 +116,9 @@ class EmbeddedModel:
         while shared < len(tokens) and not stopped.is_set():
             piece = tokens[shared : shared + _PREFILL_TOKENS]
             self._model.base_model(
-                torch.tensor([piece], device=self._model.device), past_key_values=cache, use_cache=True
+                torch.tensor([piece], device=self._model.device),
+                use_cache=True,
+                **{self._cache_argument: cache},
             )
             shared += len(piece)
         self._cache, self._cached = cache, tokens[:shared]

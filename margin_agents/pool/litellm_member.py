@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import os
+import sys
 import threading
 import time
 from typing import Any
@@ -38,6 +39,16 @@ def load_litellm() -> Any:
                 del os.environ["LITELLM_MODE"]
     litellm.suppress_debug_info = True  # or errors print a banner to stdout
     return litellm
+
+
+def _host_uses_litellm_here() -> bool:
+    """Whether the program makes its own LiteLLM calls on the running loop.
+
+    If so, ours stay there: each change of loop destroys LiteLLM's logging task, with a warning.
+    """
+    module = sys.modules.get("litellm.litellm_core_utils.logging_worker")
+    worker = getattr(module, "GLOBAL_LOGGING_WORKER", None)
+    return getattr(worker, "_bound_loop", None) is asyncio.get_running_loop()
 
 
 class LiteLLMMember(Member):
@@ -78,7 +89,8 @@ class LiteLLMMember(Member):
     async def reply(self, call: Call) -> Reply:
         if "tools" in call.params and not self._takes_tools:
             raise CallError(NO_TOOLS)
-        return await in_background(self._with_retries(call))
+        calling = self._with_retries(call)
+        return await (calling if _host_uses_litellm_here() else in_background(calling))
 
     async def _with_retries(self, call: Call) -> Reply:
         def wait(state: tenacity.RetryCallState) -> float:
@@ -140,7 +152,7 @@ class LiteLLMMember(Member):
             "num_retries": 0,
             "caching": False,
             "cache": {"no-cache": True, "no-store": True},
-            # Our deadline ends the call. This is the same for every call, since LiteLLM keeps a client for each.
+            # Our deadline ends the call. This never varies, since LiteLLM keeps a client for each value.
             "timeout": self.agent.timeout + 1,
         }
         messages = [dict(message) for message in with_portable_ids(call.messages, self.agent.model)]

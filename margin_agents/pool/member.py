@@ -84,7 +84,8 @@ class Member:
                     deliver(number, error)
 
         if (workers := min(width, len(seeds))) == 1:
-            return await work()
+            await work()
+            return
         async with asyncio.TaskGroup() as group:
             for _ in range(workers):
                 group.create_task(work())

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class _Threads:
-    """Daemon threads, made on demand. Unlike an executor's, one that hangs holds up no other job, nor exit."""
+    """Daemon threads, made on demand. Unlike an executor's, one that hangs holds up neither jobs nor exit."""
 
     def __init__(self) -> None:
         self.reset()

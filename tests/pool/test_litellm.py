@@ -223,6 +223,19 @@ def test_a_thousand_sync_asks_and_short_lived_loops_leak_no_sockets(server, ques
     assert psutil.Process().num_fds() <= before + 4
 
 
+async def test_a_program_that_calls_litellm_itself_keeps_its_logging_task(server, question):
+    litellm = load_litellm()
+    from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER as worker
+
+    await litellm.acompletion("openai/m", question().messages, **server.options("openai"))
+    await asyncio.sleep(0.05)
+    task = worker._worker_task
+    await Pool([server.agent("openai/m")]).ask(question())
+    await asyncio.sleep(0.05)
+    assert task is not None
+    assert worker._worker_task is task
+
+
 def test_litellm_is_imported_late_outside_the_deadline_and_without_dotenv(server, tmp_path):
     (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
     program = f"""
