@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from margin_agents.answers import Kind, make_kind
+from margin_agents.answers import Kind
+from margin_agents.answers.confidence import read_confidence
 from margin_agents.answers.structured import Json
 from margin_agents.answers.text import Open
 from margin_agents.errors import InputError
 from margin_agents.records import Response
 
 
-def kind_of_format(wanted: object, compare: Sequence[str] | None = None) -> Kind | None:
+def kind_of_format(wanted: object, messages: object) -> Kind | None:
     """The kind that an OpenAI `response_format` asks for. Its schema may also be a pydantic class."""
     match wanted:
         case None | {"type": "text"}:
             return None
         case {"type": "json_object"}:
-            return JsonObject(compare=compare)
+            return JsonObject(own_confidence="confidence" in str(messages).lower())
         case {"type": "json_schema", "json_schema": {"schema": dict() | type() as schema}}:
-            return make_kind("json", schema=schema, compare=compare)
+            return Json(schema)
     raise InputError(
         'response_format must be {"type": "text"}, {"type": "json_object"} or '
         '{"type": "json_schema", "json_schema": {"name": ..., "schema": {...}}}.'
@@ -32,7 +33,13 @@ def offers_tools(params: Mapping[str, Any]) -> bool:
 
 
 class JsonObject(Json):
-    """JSON mode: any object, and nothing but an object."""
+    """JSON mode: nothing but an object. With `own_confidence`, the caller may want that field."""
+
+    def __init__(
+        self, schema: object = None, compare: Sequence[str] | None = None, *, own_confidence: bool = True
+    ) -> None:
+        super().__init__(schema, compare)
+        self._own_confidence = own_confidence
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any]:
         return {"type": "json_object"}
@@ -42,17 +49,20 @@ class JsonObject(Json):
 
     def _unwrapped(self, value: Any, *, stated: bool) -> tuple[Any, float | None]:
         inner, confidence = super()._unwrapped(value, stated=stated)
-        if isinstance(value, dict) and not isinstance(inner, dict):
-            # The caller's own "answer" field, to which the model added the confidence that we asked for.
-            return {name: item for name, item in value.items() if name.lower() != "confidence"}, confidence
-        return inner, confidence
+        if not isinstance(value, dict) or (isinstance(inner, dict) and inner is not value):
+            return inner, confidence
+        # Not wrapped as we asked: an "answer" is the caller's field, and a "confidence" may be ours.
+        if self._own_confidence or "confidence" not in value:
+            return value, None
+        rest = {name: item for name, item in value.items() if name != "confidence"}
+        return rest, read_confidence(value["confidence"])
 
 
 class AnswerOrCalls(Kind):
     """One turn in which a member may give a final answer or call tools.
 
-    Once any member calls a tool, the turn counts as `open`, so that no arguments are stored and no truth about
-    the final answer is held against a step on the way to it.
+    Once any member calls a tool, the turn counts as `open`, so that no arguments are stored and no truth
+    about the final answer is held against a step on the way to it.
     """
 
     def __init__(self, final: Kind) -> None:

@@ -42,11 +42,10 @@ async def complete(
     kind: str | Kind | None = None,
     scope: str | None = None,
     key: str | None = None,
-    compare: Sequence[str] | None = None,
 ) -> Completion:
     """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
     params = dict(params)
-    kind = kind_of_format(params.pop("response_format", None), compare) or kind or "open"
+    kind = kind_of_format(params.pop("response_format", None), messages) or kind or "open"
     made = inputs.kind_for(kind, verified=router._verifier is not None)
     if offers_tools(params) and type(made).read_calls is Kind.read_calls:
         made = AnswerOrCalls(made)

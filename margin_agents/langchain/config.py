@@ -1,0 +1,48 @@
+"""What a run's config says to the pool, and what the pool keeps from the run."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
+
+from margin_agents.errors import InputError
+from margin_agents.inputs import unknown_option
+
+ENTRIES = ("margin_key", "margin_kind", "margin_scope")
+"""Prefixed, since a config reaches every step of a program, which may have its own `key` or `scope`."""
+
+
+def configured(config: RunnableConfig | None) -> dict[str, Any]:
+    """Our entries in the config, or else in that of the surrounding run."""
+    entries = ensure_config(config)["configurable"]
+    for name in entries.keys() - ENTRIES:
+        if get_close_matches(str(name), ENTRIES, cutoff=0.85):  # margin_left, say, is not ours
+            raise InputError(unknown_option(name, ENTRIES))
+    return {name: entries[name] for name in ENTRIES if entries.get(name) is not None}
+
+
+def take_entries(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Move our entries out of a call's arguments, under the names that the router knows."""
+    return {name.removeprefix("margin_"): arguments.pop(name) for name in ENTRIES if name in arguments}
+
+
+def keyword_options(function: Callable[..., Any]) -> list[str]:
+    return [
+        one.name for one in inspect.signature(function).parameters.values() if one.kind is one.KEYWORD_ONLY
+    ]
+
+
+@contextmanager
+def outside_the_run() -> Iterator[None]:
+    """Members and verifiers may call chat models, which LangGraph would stream to the user as child runs."""
+    token = var_child_runnable_config.set(None)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)

@@ -1,0 +1,251 @@
+"""ChatMargin: a pool behind LangChain's chat model interface."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from langchain_core.caches import BaseCache
+from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import ConfigDict, Field, ValidationError
+
+from margin_agents.answers import Kind
+from margin_agents.chat import Completion, complete
+from margin_agents.errors import AbstainedError, InputError, NoAnswerError
+from margin_agents.inputs import check_options, kind_for
+from margin_agents.langchain import structured
+from margin_agents.langchain.config import ENTRIES, configured, outside_the_run, take_entries
+from margin_agents.langchain.messages import MODEL_NAME, chunks_of, message_of, task_of
+from margin_agents.langchain.options import fields_from, params_from, profile_of
+from margin_agents.pool import PARAMS, Agent, run_sync
+from margin_agents.pool.agent import Model
+from margin_agents.pool.params import check_params
+from margin_agents.records import explain
+from margin_agents.router import Router
+
+_TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
+
+
+class ChatMargin(BaseChatModel):
+    """Asks a pool of models, and returns the message of the member that wins the vote.
+
+    >>> llm = ChatMargin([Agent(lambda messages: "Hello!\\nConfidence: 90%", name="greeter")])
+    >>> message = llm.invoke("Hi")
+    >>> message.content
+    'Hello!'
+    >>> llm.feedback(message.response_metadata["margin"]["id"], correct=True)
+    1
+
+    Beside the fields below it takes the options of `Router`, model parameters such as `top_p`, and for its
+    members `timeout`, `max_retries`, `api_key` and `base_url`.
+    """
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    router: Router = Field(exclude=True, repr=False)
+    """Holds the pool, its concurrency limit and the store. Every copy of the model shares it."""
+    kind: str | Kind = "open"
+    scope: str | None = None
+    on_abstain: Literal["raise", "return"] = "raise"
+    temperature: float | None = None
+    max_tokens: int | None = None
+    stop: list[str] | str | None = None
+    model_kwargs: dict[str, Any] = Field(default_factory=dict)
+    streaming: bool | None = None
+    cache: BaseCache | bool | None = Field(default=False, exclude=True)
+    """Off, whatever the global setting: a hit would repeat a decision's id."""
+
+    def __init__(self, agents: Sequence[Agent | Model] = (), **options: Any) -> None:
+        try:
+            super().__init__(**fields_from(agents, options, type(self).model_fields))
+        except ValidationError as error:
+            raise InputError(f"Bad option for ChatMargin ({explain(error)}).") from None
+        check_params(self._params({}))
+        check_options(scope=self.scope, verifier=None)
+        kind_for(self.kind, verified=False)
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        return self.router.agents
+
+    @property
+    def model_name(self) -> str:
+        return MODEL_NAME
+
+    def feedback(self, decision_id: str | None = None, **feedback: Any) -> int:
+        """`Router.feedback`: by the id in `response_metadata["margin"]`, or by a run's `margin_key`."""
+        return self.router.feedback(decision_id, **feedback)
+
+    async def afeedback(self, decision_id: str | None = None, **feedback: Any) -> int:
+        return await self.router.afeedback(decision_id, **feedback)
+
+    def bind_tools(
+        self,
+        tools: Sequence[dict[str, Any] | type | Callable[..., Any] | BaseTool],
+        *,
+        tool_choice: dict[str, Any] | str | bool | None = None,
+        strict: bool | None = None,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        """Members vote on the tools' names and arguments, and one member's whole message is returned."""
+        converted = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
+        return self.bind(**params_from({"tools": converted, "tool_choice": tool_choice}), **kwargs)
+
+    def with_structured_output(
+        self,
+        schema: dict[str, Any] | type | None = None,
+        *,
+        method: structured.Method = "json_schema",
+        include_raw: bool = False,
+        strict: bool | None = None,
+        compare: Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, Any]:
+        """Members vote on the validated value, or on the fields in `compare`."""
+        model = self.bind(
+            **{**kwargs, **structured.arguments_for(schema, method, strict, compare)},
+            ls_structured_output_format={"kwargs": {"method": method, "strict": strict}, "schema": schema},
+        )
+        return model | structured.parser_for(schema, method, include_raw=include_raw)
+
+    # LangChain hands the config to no method that a model implements, so each way in passes our part on.
+
+    def invoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        return super().invoke(input, config, **configured(config) | kwargs)
+
+    async def ainvoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        return await super().ainvoke(input, config, **configured(config) | kwargs)
+
+    def stream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[AIMessageChunk]:
+        return super().stream(input, config, **configured(config) | kwargs)
+
+    def astream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[AIMessageChunk]:
+        return super().astream(input, config, **configured(config) | kwargs)
+
+    def stream_events(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Any:
+        return super().stream_events(input, config, **configured(config) | kwargs)
+
+    def astream_events(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Any:
+        return super().astream_events(input, config, **configured(config) | kwargs)
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        return run_sync(self._agenerate(messages, stop, **kwargs))
+
+    async def _agenerate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        completion = await self._complete(messages, {"stop": stop, **kwargs})
+        info = {"finish_reason": completion.finish_reason}
+        return ChatResult(generations=[ChatGeneration(message=message_of(completion), generation_info=info)])
+
+    def _stream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
+    ) -> Iterator[ChatGenerationChunk]:
+        yield from chunks_of(run_sync(self._complete(messages, {"stop": stop, **kwargs})))
+
+    async def _astream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        for chunk in chunks_of(await self._complete(messages, {"stop": stop, **kwargs})):
+            yield chunk
+
+    async def _complete(self, messages: list[BaseMessage], arguments: dict[str, Any]) -> Completion:
+        options: dict[str, Any] = {"kind": self.kind, "scope": self.scope, **take_entries(arguments)}
+        task, params = task_of(messages), self._params(arguments)
+        with outside_the_run():
+            try:
+                completion = await complete(self.router, task, params, **options)
+            except NoAnswerError as error:
+                if not (
+                    isinstance(options["kind"], structured.CallArguments) and structured.lacks_tools(error)
+                ):
+                    raise
+                params = {name: value for name, value in params.items() if name not in _TOOL_PARAMS}
+                options["kind"] = options["kind"].without_tools
+                completion = await complete(self.router, task, params, **options)
+        if completion.decision and completion.decision.abstained and self.on_abstain == "raise":
+            raise AbstainedError(completion.decision)
+        return completion
+
+    def _params(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        fields = {"temperature": self.temperature, "max_tokens": self.max_tokens, "stop": self.stop}
+        return params_from(self.model_kwargs) | params_from(fields) | params_from(arguments)
+
+    def get_num_tokens(self, text: str) -> int:
+        """An estimate, since each member has its own tokenizer. LangChain would download GPT-2's."""
+        return super().get_num_tokens(text) if self.custom_get_token_ids else math.ceil(len(text) / 4)
+
+    def get_num_tokens_from_messages(
+        self, messages: list[BaseMessage], tools: Sequence[Any] | None = None
+    ) -> int:
+        if self.custom_get_token_ids:
+            return super().get_num_tokens_from_messages(messages, tools)
+        return count_tokens_approximately(messages, tools=list(tools or ()))
+
+    @property
+    def _llm_type(self) -> str:
+        return MODEL_NAME
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        kind = self.kind if isinstance(self.kind, str) else self.kind.name
+        names = [agent.name for agent in self.agents]
+        return {"agents": names, "kind": kind, "scope": self.scope, **self._params({})}
+
+    def _get_invocation_params(self, stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
+        """Callbacks see these before an unknown argument, which may be a key, is refused."""
+        known = {name: value for name, value in kwargs.items() if name in PARAMS or name in ENTRIES}
+        return super()._get_invocation_params(stop, **known)
+
+    def _resolve_model_profile(self) -> ModelProfile:
+        return profile_of(self.agents)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        for name in (update or {}).keys() - type(self).model_fields.keys():
+            raise InputError(f"A copy shares its pool and can't change {name}. Make a new ChatMargin.")
+        return super().model_copy(update=update, deep=deep)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        memo = {} if memo is None else memo
+        memo[id(self.router)] = self.router
+        return super().__deepcopy__(memo)
+
+    def __repr_args__(self) -> Any:
+        return [(name, value) for name, value in self._identifying_params.items() if value is not None]

@@ -1,0 +1,44 @@
+"""A router as a step of a chain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+
+from margin_agents.errors import InputError
+from margin_agents.inputs import unknown_option
+from margin_agents.langchain.config import configured, keyword_options, outside_the_run, take_entries
+from margin_agents.langchain.messages import task_of
+from margin_agents.pool import run_sync
+from margin_agents.records import Decision
+from margin_agents.router import Router
+
+
+class RouterRunnable(Runnable[Any, Decision]):
+    """From a string, messages or a filled prompt to a `Decision`. Made by `Router.as_runnable`."""
+
+    def __init__(self, router: Router, options: Mapping[str, Any]) -> None:
+        known = keyword_options(router.aask)
+        for name in options.keys() - known:
+            raise InputError(unknown_option(name, known))
+        self._router, self._options = router, dict(options)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Decision:
+        options = take_entries(configured(config)) | kwargs
+        return self._call_with_config(lambda task: run_sync(self._ask(task, **options)), input, config)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Decision:
+        options = take_entries(configured(config)) | kwargs
+        return await self._acall_with_config(self._ask, input, config, **options)
+
+    async def _ask(self, task: Any, **options: Any) -> Decision:
+        with outside_the_run():
+            return await self._router.aask(task_of(task), **{**self._options, **options})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> RouterRunnable:
+        return RouterRunnable(self._router, self._options)
+
+    def __repr__(self) -> str:
+        return f"RouterRunnable(agents={list(self._router.agents)})"
