@@ -19,7 +19,7 @@ INSIDE = Path(__file__).resolve().parent / "inside"
 _PARTS_OF_PREFIX = ("bin", "lib", "lib64", "pyvenv.cfg", "Python")
 _SYSTEM = """
     /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share /usr/local/lib /nix/store
-    /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/mime.types
+    /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/hosts
     /usr/local/Cellar /opt/homebrew/Cellar /home/linuxbrew/.linuxbrew/Cellar /home/linuxbrew/.linuxbrew/lib
     /home/linuxbrew/.linuxbrew/opt
 """

@@ -20,16 +20,13 @@ class Project:
     """The files under `root` that git doesn't ignore, and those `named`, as they are now."""
 
     def __init__(self, root: Path, named: Sequence[Path] = ()) -> None:
-        if Path.home().resolve().is_relative_to(root):
-            raise InputError(
-                f"The project is copied for the models' code to read, and {root} is more than a project. "
-                "Put the code and its tests in a folder of their own."
-            )
         self.root = root
         self._files: dict[Path, tuple[bytes, int]] = {}
         self._links: dict[Path, Path] = {}
         size = 0
-        for path in dict.fromkeys([*_unignored(root), *named]):
+        # A home folder is no project, and the models' code must not read it.
+        listed = [] if Path.home().resolve().is_relative_to(root) else _unignored(root)
+        for path in dict.fromkeys([*listed, *named]):
             try:
                 if path.is_symlink():
                     target = path.resolve()

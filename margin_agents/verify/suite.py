@@ -115,11 +115,12 @@ def _own_doctests(source: str, name: str, workspace: Workspace) -> dict[str, Any
 
 
 def _has_uncalled_tests(tree: ast.Module) -> bool:
+    """Run as a script, such a file would pass without having checked anything."""
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for node in ast.walk(tree):
-        if isinstance(node, DEFINITIONS) and node.name.startswith("test") and node.name not in used:
-            return True
-    return False
+    uncalled = [node for node in ast.walk(tree) if isinstance(node, DEFINITIONS) and node.name not in used]
+    asserts = {node for node in ast.walk(tree) if isinstance(node, ast.Assert)}
+    unreached = {node for definition in uncalled if definition in tree.body for node in ast.walk(definition)}
+    return any(node.name.startswith("test") for node in uncalled) or bool(asserts and asserts <= unreached)
 
 
 def _docstrings(tree: ast.Module, name: str) -> list[tuple[str, int, str]]:

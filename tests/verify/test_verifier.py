@@ -94,10 +94,11 @@ def test_only_the_script_itself_may_exit():
         ("from other import double\nassert double(3) == 6", "", "never load solution.py"),
         (IMPORT + "import not_installed", "", "No module named 'not_installed'"),
         (IMPORT + "def test_it(no_such):\n    pass", "", "fixture 'no_such' not found"),
+        (IMPORT + "def check_it():\n    assert double(3) == 6", "", "No test ran"),
         (PYTEST, "::test_misspelt", "No test ran"),
         (PYTEST + "import pytest\npytestmark = pytest.mark.skip", "", "No test ran"),
     ],
-    ids=["syntax", "nothing", "another module", "dependency", "fixture", "node id", "skipped"],
+    ids=["syntax", "nothing", "another module", "dependency", "fixture", "uncalled", "node id", "skipped"],
 )
 def test_tests_that_can_judge_nothing_are_refused(project, text, node, message):
     project({"test_it.py": text, "other.py": RIGHT})
@@ -177,7 +178,7 @@ def test_one_candidate_cannot_spoil_the_next(project):
 
 
 def test_bad_input_says_how_to_mend_it(project, environment, monkeypatch):
-    root = project({"test_it.py": PYTEST})
+    project({"test_it.py": PYTEST})
     Path("latin.py").write_bytes(b"assert f('\xe9')")
     cases = [
         ({"tests": "absent.py"}, "no tests at absent.py"),
@@ -195,6 +196,10 @@ def test_bad_input_says_how_to_mend_it(project, environment, monkeypatch):
     monkeypatch.setattr(projects, "MAX_MB", 0)
     with pytest.raises(InputError, match="gitignore"):
         CodeVerifier("test_it.py", python=sys.executable)
-    monkeypatch.setenv("HOME", str(root))
-    with pytest.raises(InputError, match="folder of their own"):
-        CodeVerifier("test_it.py")
+
+
+def test_of_a_home_folder_only_the_tests_are_copied(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project({"check.py": "assert double(3) == 6", "diary.txt": "private"})))
+    verifier = CodeVerifier("check.py")
+    assert grades(verifier) == [True, False]
+    assert "FileNotFoundError" in verifier.check("open('diary.txt')").output

@@ -1,0 +1,199 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from margin_agents import Agent, Router, pool
+from margin_agents.cli import code as code_command
+from margin_agents.cli import main
+from margin_agents.cli.options import Setup
+from margin_agents.coding.target import Target
+from margin_agents.errors import InputError
+from margin_agents.verify import SandboxError
+
+RIGHT = "def double(x):\n    return 2 * x"
+ALSO_RIGHT = "def double(x):\n    return x + x"
+WRONG = "def double(x):\n    return x * x"
+TESTED = ("--tests", "check.py", "--out", "twice.py")
+
+
+class Model:
+    """Gives its programs in turn, and then the last one again."""
+
+    def __init__(self, name, confidence, *programs, cost=None):
+        self.asked = []
+
+        def reply(messages):
+            self.asked.append(messages[-1]["content"])
+            program = programs[min(len(self.asked), len(programs)) - 1]
+            return f"```python\n{program}\n```\nConfidence: {confidence}%" if program else "No idea."
+
+        self.agent = Agent(reply, name=name, cost=cost)
+
+
+@pytest.fixture
+def code(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setenv("MARGIN_AGENTS_STORE", str(tmp_path / "store.db"))
+    Path("check.py").write_text(
+        "from twice import double\nassert double(3) == 6, 'three gave something else'"
+    )
+
+    def run(models, *options, task="Write double(x).", input=None):
+        monkeypatch.setattr(Setup, "agents", lambda _: [model.agent for model in models])
+        return CliRunner().invoke(main, ["code", task, *options], input=input, catch_exceptions=False)
+
+    return run
+
+
+def learned(scope="code"):
+    """How many graded decisions stand behind the next one in a scope."""
+    return Router([Model("new", 50, RIGHT).agent]).ask("x", kind="code", scope=scope).evidence
+
+
+def test_a_pass_outranks_the_vote_and_every_result_is_learned(code):
+    models = [Model("a", 99, WRONG), Model("b", 99, WRONG), Model("c", 20, RIGHT), Model("d", 40, ALSO_RIGHT)]
+    result = code(models, *TESTED)
+    assert (result.exit_code, result.stdout) == (0, ALSO_RIGHT + "\n")
+    assert Path("twice.py").read_text() == result.stdout
+    assert "Sandbox: bubblewrap" in result.stderr
+    assert "a 99% 99% failed" in " ".join(result.stderr.split())
+    again = json.loads(code(models, *TESTED, "--json").stdout)["responses"]
+    assert [one["calibrated"] > one["confidence"] for one in again] == [False, False, True, True]
+
+
+def test_if_none_passes_nothing_is_written(code):
+    result = code([Model("a", 90, WRONG)], *TESTED)
+    assert (result.exit_code, result.stdout) == (1, WRONG + "\n")
+    assert "three gave something else" in result.stderr
+    assert "--repairs" in result.stderr
+    assert not Path("twice.py").exists()
+
+
+def test_a_repair_sees_the_failure_and_is_learned_apart(code):
+    model = Model("a", 90, WRONG, WRONG, RIGHT)
+    result = code([model], *TESTED, "--repairs", "5", "--json", "--scope", "mine")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["verified"], report["written"]) == (0, True, "twice.py")
+    assert [one["scope"] for one in report["rounds"]] == ["mine", "mine/repair", "mine/repair"]
+    assert all(part in model.asked[2] for part in ("Write double(x).", WRONG, "three gave something else"))
+    assert (learned("mine"), learned("mine/repair")) == (1, 2)
+
+
+def test_repairs_end_at_their_number_or_when_nobody_answers(code):
+    stubborn = Model("a", 90, WRONG)
+    assert code([stubborn], *TESTED, "--repairs", "2").exit_code == 1
+    assert len(stubborn.asked) == 3
+    result = code([Model("a", 90, WRONG, None)], *TESTED, "--repairs", "2")
+    assert (result.exit_code, result.stdout) == (1, WRONG + "\n")
+
+
+def test_the_cascade_stops_at_the_first_pass(code):
+    models = [Model("a", 50, WRONG, cost=1), Model("b", 50, RIGHT, cost=2), Model("c", 50, RIGHT, cost=300)]
+    runs = [code(models, *TESTED, "--strategy", "cascade", "--seed", str(n), "-y") for n in range(12)]
+    assert {run.stdout for run in runs} == {RIGHT + "\n"}
+    assert len(models[2].asked) < len(models[1].asked) == 12
+
+
+def test_without_tests_behaviour_votes_and_nothing_is_learned(code):
+    models = [Model("a", 80, WRONG), Model("b", 60, RIGHT), Model("c", 70, ALSO_RIGHT)]
+    result = code(models, task="Write double(x), as in double(3).")
+    assert (result.exit_code, result.stdout) == (0, ALSO_RIGHT + "\n")
+    assert "unverified" in result.stderr
+    assert learned() == 0
+    assert [path.name for path in Path().iterdir()] == ["check.py"]
+
+
+def test_unverified_code_that_does_not_compile_is_not_written(code):
+    assert code([Model("a", 80, "def double(:")], "--out", "twice.py").exit_code == 1
+    assert not Path("twice.py").exists()
+
+
+def test_an_abstention_prints_and_writes_no_code(code):
+    result = code([Model("a", 10, RIGHT)], "--out", "twice.py", "--max-error", "0.01")
+    assert (result.exit_code, result.stdout) == (3, "")
+    assert not Path("twice.py").exists()
+
+
+@pytest.mark.parametrize(
+    "options, typed, status, replaced",
+    [((), "y\n", 0, True), ((), "n\n", 0, False), ((), "", 2, False), (("--yes",), "", 0, True)],
+)
+def test_an_existing_file_is_replaced_only_with_consent(code, options, typed, status, replaced):
+    Path("twice.py").write_text(WRONG + "\n")
+    Path("notes.md").write_text("Doubling is $task ``` adding.")
+    model = Model("a", 80, RIGHT)
+    result = code(
+        [model], "--tests", "check.py", "--file", "twice.py", "--context", "notes.md", *options, input=typed
+    )
+    assert result.exit_code == status
+    assert "-    return x * x\n+    return 2 * x" in result.stderr
+    assert Path("twice.py").read_text() == (RIGHT if replaced else WRONG) + "\n"
+    assert WRONG in model.asked[0]
+    assert "````\nDoubling is $task ``` adding.\n````" in model.asked[0]
+
+
+def test_a_replaced_file_keeps_its_mode_link_and_line_endings(tmp_path):
+    real, link = tmp_path / "real.py", tmp_path / "link.py"
+    real.write_bytes(b"a = 1\r\n")
+    real.chmod(0o750)
+    link.symlink_to(real)
+    Target(link).write("a = 2\nb = 3")
+    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (b"a = 2\r\nb = 3\r\n", 0o750)
+    assert link.is_symlink()
+
+
+def test_a_file_survives_a_failed_write_and_an_edit_meanwhile(tmp_path, monkeypatch):
+    file = tmp_path / "a.py"
+    file.write_text("old")
+    target = Target(file)
+    monkeypatch.setattr("os.fsync", lambda _: Path(tmp_path, "absent").stat())
+    with pytest.raises(FileNotFoundError):
+        target.write("new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    file.write_text("edited")
+    with pytest.raises(InputError, match="changed while"):
+        target.write("new")
+    assert file.read_text() == "edited"
+
+
+@pytest.mark.parametrize(
+    "text, message", [("assert (", "don't compile"), ("assert True", "never load twice.py")]
+)
+def test_useless_tests_are_found_before_any_model_is_asked(code, text, message):
+    Path("check.py").write_text(text)
+    model = Model("a", 80, RIGHT)
+    result = code([model], *TESTED)
+    assert (result.exit_code, model.asked, learned()) == (2, [], 0)
+    assert message in result.stderr
+
+
+def test_only_the_flag_runs_code_without_a_sandbox(code, monkeypatch):
+    def none_here():
+        raise SandboxError("No sandbox works here.")
+
+    monkeypatch.setattr(code_command, "find_sandbox", none_here)
+    model = Model("a", 80, RIGHT)
+    Path("margin.toml").write_text("no_sandbox = true\nsandbox = 'none'")
+    for options in ((), ("--config", "margin.toml")):
+        assert (code([model], *TESTED, *options).exit_code, model.asked) == (2, [])
+    result = code([model], *TESTED, "--no-sandbox")
+    assert result.exit_code == 0
+    assert "Sandbox: none" in result.stderr
+
+
+def test_what_a_candidate_prints_cannot_steer_the_terminal(code):
+    result = code([Model("a", 80, "print(chr(27) + ']0;title' + chr(7))\n" + WRONG)], *TESTED)
+    assert r"\x1b]0;title\x07" in result.stderr
+
+
+def test_the_example_repairs_and_passes(monkeypatch, capsys):
+    right = "def initials(name): return ''.join(word[0] for word in name.upper().split())"
+    monkeypatch.setattr(pool, "default_models", lambda: [Model("a", 80, WRONG, right).agent])
+    monkeypatch.setattr(sys, "argv", ["example"])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/coding_assistant.py"))
+    assert capsys.readouterr().out.endswith(f"This code passed:\n{right}\n")
