@@ -25,7 +25,7 @@ def import_command(setup: Setup, path: Path, shuffle: bool, add: bool) -> None:
     scope = setup.router_options.get("scope")
     if scope is None:
         raise InputError(
-            "Name the scope to teach, with --scope. A router without a scope uses its kind's name, such as text."
+            "Name the scope to teach, with --scope. A router's default is its kind's name, such as text."
         )
     trace = read_trace(path)
     if shuffle:

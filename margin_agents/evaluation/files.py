@@ -128,7 +128,7 @@ class _Scale:
 
     def read(self, row: Row, agent: str) -> float | None:
         value, signed = _number(row, "confidence", "a number from 0 to 1, or a percentage")
-        self.has_column |= value is not None or "source" in row.values
+        self.has_column |= value is not None
         if value is None:
             return None
         if value > 100:

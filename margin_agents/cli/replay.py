@@ -1,0 +1,146 @@
+"""`margin-agents replay`"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.progress import Progress
+
+from margin_agents import evaluation
+from margin_agents.cli import output
+from margin_agents.cli.options import Setup, json_option, store_options
+from margin_agents.errors import InputError
+from margin_agents.evaluation import charts, experiments, wording
+from margin_agents.evaluation.results import Kept, Replay, Shift
+
+_SHARE = click.FloatRange(0, 1, min_open=True)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_ROUTER_OPTIONS = {
+    "replay": ("vote", "strategy", "max_error", "audit", "seed"),
+    "--keep": ("vote", "audit", "seed"),
+    "--shift": ("audit", "seed"),
+}
+
+
+@click.command("replay")
+@click.argument("path", metavar="[TRACE]", required=False, type=_FILE)
+@click.option(
+    "--shift", nargs=2, metavar="GROUP GROUP", help="Learn on one group of tasks, then meet another."
+)
+@click.option("--keep", type=click.IntRange(1), metavar="N", help="Say which N agents are worth paying for.")
+@click.option("--agent", "agents", multiple=True, help="Use only this agent. Repeat it for each.")
+@click.option(
+    "--shuffles",
+    type=click.IntRange(0),
+    help=f"How many random orders; 0 keeps the trace's own. Default: {experiments.SHUFFLES}, "
+    f"for a shift {experiments.SHIFT_SHUFFLES}, for a store 0.",
+)
+@click.option("--delay", type=click.IntRange(0), default=0, help="Feedback comes this many tasks late.")
+@click.option("--vote", type=click.Choice(["learned", "margin"]), help="Ours (default), or the paper's.")
+@click.option("--strategy", type=click.Choice(["all", "cascade"]), help="Ask everyone, or only until sure.")
+@click.option("--max-error", type=_SHARE, help="Abstain so that this share of the answers is wrong at most.")
+@click.option("--audit", type=_SHARE, help="Only this share of the tasks gets feedback.")
+@click.option("--seed", type=click.IntRange(0), help="For the shuffles and draws. Default: 0.")
+@click.option("--report", type=_FILE, metavar="FILE.html", help="Also write a page with charts.")
+@store_options
+@json_option
+def command(
+    setup: Setup,
+    path: Path | None,
+    shift: tuple[str, str] | None,
+    keep: int | None,
+    report: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Evaluate recorded answers, with no model calls: a trace, or without one the store's history."""
+    if shift and keep:
+        raise InputError("--shift and --keep are separate evaluations. Run one, then the other.")
+    if path and (setup.store or setup.scope):
+        raise InputError(
+            "Replay a trace or a store's history, not both. Leave out TRACE, or --store and --scope."
+        )
+    if report:
+        _check_report(report)
+    options |= _router_options(setup, "--shift" if shift else "--keep" if keep else "replay")
+    result: Replay | Shift | Kept
+    with _progress_bar() as options["progress"]:
+        if path:
+            trace = evaluation.read_trace(path)
+        else:
+            trace = evaluation.read_history(setup.address, setup.router_options.get("scope"))
+        if shift:
+            result = evaluation.shift(trace, *shift, **options)
+        else:
+            result = evaluation.keep(trace, keep, **options) if keep else evaluation.replay(trace, **options)
+    if as_json:
+        output.say_json(result.model_dump())
+    else:
+        _show(result)
+    for note in result.notes:
+        output.note(f"Note: {note}")
+    if report:
+        evaluation.write_report(result, report)
+        output.note(f"Wrote {report}.")
+
+
+def _router_options(setup: Setup, mode: str) -> dict[str, Any]:
+    """A flag that would do nothing is refused. A config file is written for all commands, so it isn't."""
+    for name in _ROUTER_OPTIONS["replay"]:
+        if name not in _ROUTER_OPTIONS[mode] and getattr(setup, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} has no effect on {mode}. Leave it out.")
+    return {name: value for name, value in setup.router_options.items() if name in _ROUTER_OPTIONS[mode]}
+
+
+def _check_report(report: Path) -> None:
+    """Before the work rather than after it. The ending also keeps a slip from overwriting the trace."""
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page, so end its name in .html, unlike {report}.")
+    if not report.parent.is_dir():
+        raise InputError(f"There is no folder {report.parent} for the report. Make it, or name another.")
+    charts.need_matplotlib()
+
+
+@contextmanager
+def _progress_bar() -> Iterator[experiments.Progress]:
+    console = output.console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        job = bar.add_task("Reading", total=None)
+        yield lambda share: bar.update(job, description="Replaying", total=1, completed=share)
+
+
+def _show(result: Replay | Shift | Kept) -> None:
+    for part in (*wording.verdict_parts(result), "", wording.setting(result)):
+        _paragraph(part)
+    if not isinstance(result, Shift):
+        _table(wording.choice_table(result))
+    if isinstance(result, Replay):
+        if result.convergence:
+            _table(wording.convergence_table(result))
+        _table(wording.calibration_table(result))
+        output.say()
+        sure = result.probability_ece
+        on_pool = "" if sure is None else f"The probability of the pool's answer has an ECE of {sure:.1f}."
+        for text in filter(None, (wording.on_calibration(result), on_pool, wording.on_abstention(result))):
+            _paragraph(text)
+    if isinstance(result, Shift):
+        _table(wording.calibration_table(result))
+    if not isinstance(result, Kept) and (text := wording.on_order(result)):
+        _paragraph(text)
+
+
+def _table(table: wording.Table) -> None:
+    output.say()
+    output.table(table.headers, table.rows)
+    if table.caption:
+        _paragraph(table.caption, "dim")
+
+
+def _paragraph(text: str, style: str | None = None) -> None:
+    """On one line, so that a name with a line break can't pose as a line of ours."""
+    console = output.console()
+    console.print(output.printable(" ".join(text.split())), style=style, soft_wrap=not console.is_terminal)

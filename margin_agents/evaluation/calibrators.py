@@ -1,0 +1,163 @@
+"""MARGIN's rivals. Each gets one agent's lessons, and may use only those that came before a prediction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+
+from margin_agents.calibration import Settings, Trust
+from margin_agents.evaluation.metrics import BINS, bin_of
+from margin_agents.evaluation.orders import Order
+from margin_agents.evaluation.trace import Floats, Ints, Trace
+
+STEP = 0.05
+"""Online Platt's learning rate."""
+WINDOW = 100
+"""The sliding histogram's memory, in outcomes of one agent."""
+_MARGIN = 0.01
+"""How far a confidence is kept from 0 and 1, which have no log-odds."""
+
+
+class Stream(NamedTuple):
+    """What one agent stated and what came of it, in the order in which a run learns of it."""
+
+    stated: Floats
+    outcomes: Floats
+    held_out: int
+    """How many of these lessons a static method is fitted on."""
+    asked: Floats
+    """The confidences to calibrate."""
+    known: Ints
+    """For each of them, how many lessons had come."""
+
+
+Calibrator = Callable[[Stream], Floats]
+
+
+def raw(stream: Stream) -> Floats:
+    return stream.asked
+
+
+def temperature(stream: Stream) -> Floats:
+    return _fitted(stream, lambda odds: odds[:, None])
+
+
+def platt(stream: Stream) -> Floats:
+    return _fitted(stream, lambda odds: np.column_stack([odds, np.ones_like(odds)]))
+
+
+def histogram(stream: Stream) -> Floats:
+    """A bin without lessons leaves a confidence as it is."""
+    bins, asked = bin_of(stream.stated[: stream.held_out]), bin_of(stream.asked)
+    counts = np.bincount(bins, minlength=BINS)[asked]
+    right = np.bincount(bins, stream.outcomes[: stream.held_out], BINS)[asked]
+    return np.where(counts, right / np.maximum(counts, 1), stream.asked)
+
+
+def online_platt(stream: Stream) -> Floats:
+    """One gradient step on the log loss per outcome, starting from the stated confidence."""
+    slope, offset = 1.0, 0.0
+    states = [(slope, offset)]
+    for odds, outcome in zip(_log_odds(stream.stated).tolist(), stream.outcomes.tolist(), strict=True):
+        step = STEP * (outcome - (1 + math.tanh((slope * odds + offset) / 2)) / 2)
+        slope, offset = slope + step * odds, offset + step
+        states.append((slope, offset))
+    slopes, offsets = np.array(states)[stream.known].T
+    return _sigmoid(slopes * _log_odds(stream.asked) + offsets)
+
+
+def window_histogram(stream: Stream) -> Floats:
+    """The stated confidence counts as one more outcome, which gives an empty bin its value."""
+    in_bin = bin_of(stream.stated)[:, None] == np.arange(BINS)
+    asked, oldest = bin_of(stream.asked), np.maximum(stream.known - WINDOW, 0)
+
+    def in_window(values: Floats) -> Floats:
+        totals = np.vstack([np.zeros(BINS), values.cumsum(axis=0)])
+        recent: Floats = totals[stream.known, asked] - totals[oldest, asked]
+        return recent
+
+    return (in_window(in_bin * stream.outcomes[:, None]) + stream.asked) / (in_window(in_bin * 1.0) + 1)
+
+
+def margin(settings: Settings) -> Calibrator:
+    def calibrate(stream: Stream) -> Floats:
+        states = [Trust.new(settings)]
+        for stated, outcome in zip(stream.stated.tolist(), stream.outcomes.tolist(), strict=True):
+            states.append(states[-1].after(stated, outcome, settings))
+        pairs = zip(stream.known.tolist(), stream.asked.tolist(), strict=True)
+        return np.array([states[known].calibrate(asked, settings) for known, asked in pairs])
+
+    return calibrate
+
+
+def rivals() -> dict[str, Calibrator]:
+    """Temperature and Platt scaling are left out without SciPy."""
+    fitted = {"temperature": temperature, "platt": platt} if find_spec("scipy") else {}
+    online = {"online_platt": online_platt, "window_histogram": window_histogram}
+    return {"raw": raw, **fitted, "histogram": histogram, **online}
+
+
+def streams(trace: Trace, order: Order, fit_until: int, start: int) -> Iterator[tuple[Ints, Stream]]:
+    """Each voter's stream, with the rows that it asks about: those from the place `start` on.
+
+    Static methods get the tasks before the place `fit_until`, as far as their outcomes came before `start`.
+    """
+    places = np.full(len(trace.tasks), -1)
+    places[order.tasks] = np.arange(len(order.tasks))
+    place = places[trace.task]
+    rows = np.lexsort((place, trace.voter))
+    rows = rows[place[rows] >= 0]
+    for own in np.split(rows, np.flatnonzero(np.diff(trace.voter[rows])) + 1):
+        lessons = own[order.taught[place[own]] & ~np.isnan(trace.correct[own])]
+        asked = own[place[own] >= start]
+        held_out = int(np.searchsorted(place[lessons], min(fit_until, start - order.delay)))
+        known = np.searchsorted(place[lessons], place[asked] - order.delay)
+        stated, outcomes = trace.confidence[lessons], trace.correct[lessons]
+        yield asked, Stream(stated, outcomes, held_out, trace.confidence[asked], known)
+
+
+def calibrated(trace: Trace, split: list[tuple[Ints, Stream]], calibrator: Calibrator) -> Floats:
+    """One value per row of the trace; NaN for rows that weren't asked about."""
+    values = np.full(len(trace.rows), np.nan)
+    for rows, stream in split:
+        if len(rows):
+            values[rows] = calibrator(stream)
+    return values
+
+
+def _fitted(stream: Stream, features: Callable[[Floats], Floats]) -> Floats:
+    """Logistic regression on features of the log-odds. The first weight is 1 / temperature."""
+    from scipy.optimize import minimize
+
+    if not stream.held_out:
+        return stream.asked
+    inputs, outcomes = (
+        features(_log_odds(stream.stated[: stream.held_out])),
+        stream.outcomes[: stream.held_out],
+    )
+    unchanged = np.eye(inputs.shape[1])[0]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        # A slight pull toward no change keeps the fit finite where an agent was always right.
+        scores, pull = inputs @ weights, 0.1 * (weights - unchanged)
+        value = (np.logaddexp(0, scores) - outcomes * scores).sum() + pull @ (weights - unchanged) / 2
+        return value, inputs.T @ (_sigmoid(scores) - outcomes) + pull
+
+    bounds = [(0, None)] if len(unchanged) == 1 else None  # a temperature is positive
+    weights = minimize(loss, unchanged, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return _sigmoid(features(_log_odds(stream.asked)) @ weights)
+
+
+def _log_odds(confidence: Floats) -> Floats:
+    kept = confidence.clip(_MARGIN, 1 - _MARGIN)
+    odds: Floats = np.log(kept / (1 - kept))
+    return odds
+
+
+def _sigmoid(scores: Floats) -> Floats:
+    chances: Floats = (1 + np.tanh(scores / 2)) / 2
+    return chances

@@ -1,0 +1,211 @@
+"""The paper's evaluation: selection and convergence (section 7), and shift (section 6)."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from margin_agents.errors import InputError
+from margin_agents.evaluation import calibrators, choices, wording
+from margin_agents.evaluation.files import FilePath, read_trace
+from margin_agents.evaluation.metrics import Bootstrap, ece
+from margin_agents.evaluation.orders import Order, Schedule
+from margin_agents.evaluation.playing import Run, play
+from margin_agents.evaluation.results import Coverage, Kept, Replay, Shift, Spending
+from margin_agents.evaluation.scoring import Scoreboard, binned, comparison, reliability
+from margin_agents.evaluation.trace import Flags, Floats, Trace
+from margin_agents.inputs import Policy, Strategy
+from margin_agents.learning import VoteRule
+
+Progress = Callable[[float], object]
+"""Is told the share of the work that is done."""
+AnyResult = TypeVar("AnyResult", Replay, Shift, Kept)
+
+SHUFFLES = 2
+SHIFT_SHUFFLES = 10
+CHECKPOINTS = (10, 30, 50, 100)
+COLD_STARTS = 20
+
+
+def replay(
+    trace: Trace | FilePath,
+    *,
+    agents: Collection[str] = (),
+    shuffles: int | None = None,
+    delay: int = 0,
+    vote: VoteRule = "learned",
+    strategy: Strategy = "all",
+    max_error: float | None = None,
+    audit: float | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Replay:
+    """Is the pool better than its best agent, and does calibration help? docs/replay.md has the options."""
+    policy = Policy(vote, strategy, max_error, audit)
+    trace, schedule = prepared(trace, agents, shuffles, SHUFFLES, delay, audit, seed)
+    count, everyone = len(trace.tasks), replace(policy, strategy="all")
+    orders = schedule.orders(range(count))
+    restarts = replace(schedule, shuffles=schedule.shuffles and max(schedule.shuffles, COLD_STARTS))
+    openings = [order.first(CHECKPOINTS[-1]) for order in restarts.orders(range(count))]
+    passes = len(orders) * (2 if strategy == "cascade" else 1)
+    tick = ticker(progress, passes * count + sum(len(order.tasks) for order in openings))
+    bootstrap, chosen = Bootstrap(count, seed), choices.baselines(trace)
+    convergence = _convergence(
+        trace, openings, [play(trace, one, everyone, tick) for one in openings], chosen
+    )
+    board, runs = Scoreboard(trace, bootstrap, count // 2, count // 2), []
+    for order in orders:
+        runs.append(play(trace, order, everyone, tick))
+        board.add(order, runs[-1].calibrated)
+    chosen |= {rule: choices.of_runs(trace, (run.chosen[rule] for run in runs)) for rule in runs[0].chosen}
+    pool: str = vote
+    best = choices.best_agent(trace)
+    spent = {"best_agent": Spending(calls=1, cost=trace.prices[best]), pool: spending(trace, runs)}
+    if strategy == "cascade":
+        pool, runs = "cascade", [play(trace, order, policy, tick) for order in orders]
+        chosen[pool] = choices.of_runs(trace, (run.chosen[vote] for run in runs))
+        spent[pool] = spending(trace, runs)
+    chosen["oracle"] = chosen.pop("oracle")
+    fields = board.fields(
+        accuracy={name: choices.accuracy(trace, bootstrap, one) for name, one in chosen.items()}
+    )
+    right = np.array([trace.correct[run.chosen[vote]] for run in runs])
+    sure, known = np.array([run.probability for run in runs]), ~np.isnan(right)
+    answered, by_run = ~np.array([run.abstained for run in runs]), 100 * np.nan_to_num(right).mean(axis=1)
+    fields["reliability"]["pool"] = reliability(binned(sure[known], right[known]))
+    result = Replay(
+        **described(trace, schedule),
+        **fields,
+        pool=pool,
+        against_best=comparison(best, *choices.lead(trace, bootstrap, chosen[pool], chosen["best_agent"])),
+        spending=spent,
+        probability_ece=_mean_ece(sure, right),
+        order_effect=(by_run.min(), by_run.max()),
+        convergence=convergence,
+        coverage=_coverage_curve(sure.ravel(), right.ravel()),
+        max_error=max_error,
+        abstention=None if max_error is None else _coverage(right, answered),
+    )
+    return with_verdict(result)
+
+
+def shift(
+    trace: Trace | FilePath,
+    before: str,
+    after: str,
+    *,
+    agents: Collection[str] = (),
+    shuffles: int | None = None,
+    delay: int = 0,
+    audit: float | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Shift:
+    """Learn on one group of tasks, then meet another. Every method is scored on the second."""
+    trace, schedule = prepared(trace, agents, shuffles, SHIFT_SHUFFLES, delay, audit, seed)
+    if before == after:
+        raise InputError("A shift needs two different groups: the one before, and the one after.")
+    trace, start = in_phases(trace, before, after)
+    orders = schedule.orders(range(start), range(start, len(trace.tasks)))
+    board = Scoreboard(trace, Bootstrap(len(trace.tasks), seed), start // 2, start)
+    tick = ticker(progress, len(orders))
+    for order in orders:
+        split = list(calibrators.streams(trace, order, 0, 0))
+        board.add(order, calibrators.calibrated(trace, split, calibrators.margin(trace.settings)))
+        tick()
+    by_run = board.runs("ece", "margin")
+    result = Shift(
+        **described(trace, schedule),
+        **board.fields(),
+        groups=(before, after),
+        shift_at=start,
+        order_effect=(min(by_run), max(by_run)),
+    )
+    return with_verdict(result)
+
+
+def in_phases(trace: Trace, before: str, after: str) -> tuple[Trace, int]:
+    """The tasks of two groups, and where the second begins."""
+    first, second = trace.in_group(before), trace.in_group(after)
+    return replace(trace, tasks=first + second), len(first)
+
+
+def prepared(
+    trace: Trace | FilePath,
+    agents: Collection[str],
+    shuffles: int | None,
+    usual_shuffles: int,
+    delay: int,
+    audit: float | None,
+    seed: int,
+) -> tuple[Trace, Schedule]:
+    if shuffles is None:
+        shuffles = 0 if isinstance(trace, Trace) and trace.chronological else usual_shuffles
+    schedule = Schedule(shuffles, delay, audit, seed)
+    trace = trace if isinstance(trace, Trace) else read_trace(trace)
+    return trace.of_agents([agents] if isinstance(agents, str) else agents) if agents else trace, schedule
+
+
+def described(trace: Trace, schedule: Schedule) -> dict[str, Any]:
+    return {
+        "trace": trace.name,
+        "tasks": len(trace.tasks),
+        "shuffles": schedule.shuffles,
+        "delay": schedule.delay,
+        "audit": schedule.audit,
+    }
+
+
+def with_verdict(result: AnyResult) -> AnyResult:
+    return result.model_copy(update={"verdict": wording.verdict(result)})
+
+
+def ticker(progress: Progress | None, steps: int) -> Callable[[], None]:
+    done = itertools.count(1)
+
+    def tick() -> None:
+        if progress:
+            progress(next(done) / steps)
+
+    return tick
+
+
+def spending(trace: Trace, runs: Sequence[Run]) -> Spending:
+    """Each call counts at its agent's mean cost. One agent without a cost leaves the sum unknown."""
+    asked = np.mean([~np.isnan(run.calibrated) for run in runs], axis=0)
+    cost = asked @ np.array(list(trace.prices.values()), dtype=float)[trace.agent] / len(trace.tasks)
+    return Spending(calls=asked.sum() / len(trace.tasks), cost=None if np.isnan(cost) else cost)
+
+
+def _convergence(
+    trace: Trace, orders: Sequence[Order], runs: Sequence[Run], chosen: dict[str, choices.Choice]
+) -> dict[int, dict[str, float]]:
+    correct, tasks = np.nan_to_num(trace.correct), np.array([order.tasks for order in orders])
+    right = {name: trace.per_task(chosen[name] * correct)[tasks] for name in ("best_agent", "raw")}
+    right |= {rule: np.array([correct[run.chosen[rule]] for run in runs]) for rule in runs[0].chosen}
+    shared = trace.per_task(chosen["best_agent"])[tasks] > 0  # so that all are scored on the same tasks
+    return {
+        seen: {name: 100 * one[:, :seen][shared[:, :seen]].mean() for name, one in right.items()}
+        for seen in CHECKPOINTS
+        if seen <= len(trace.tasks) and shared[:, :seen].any()
+    }
+
+
+def _mean_ece(sure: Floats, right: Floats) -> float | None:
+    known = ~np.isnan(right)
+    errors = [ece(sure[run, rows], right[run, rows]) for run, rows in enumerate(known) if rows.any()]
+    return float(np.mean(errors)) if errors else None
+
+
+def _coverage(right: Floats, answered: Flags) -> Coverage:
+    error = 100 * (1 - np.nan_to_num(right[answered]).mean()) if answered.any() else None
+    return Coverage(answered=100 * answered.mean(), error=error)
+
+
+def _coverage_curve(sure: Floats, right: Floats) -> list[Coverage]:
+    thresholds = np.unique(np.quantile(sure, np.arange(20) / 20, method="lower"))
+    return [_coverage(right, sure >= threshold) for threshold in thresholds[::-1]]
