@@ -65,10 +65,10 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
         if name in params and field:
             update[field] = params.pop(name)
-    if agent.calls > 1:  # a model without these fields may refuse what we added for sampling
-        params.pop("seed", None)
-        if "temperature" not in agent.params:
-            params.pop("temperature", None)
+    # A model without a field for these may refuse them.
+    params.pop("seed", None)
+    if agent.calls > 1 and "temperature" not in agent.params:
+        params.pop("temperature", None)
     if "format" in fields and (wanted := params.pop("response_format", None)):  # Ollama's name for it
         schema = wanted.get("json_schema", {}).get("schema")
         update["format"] = schema or ("json" if wanted.get("type") == "json_object" else None)

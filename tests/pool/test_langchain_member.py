@@ -32,7 +32,7 @@ class ToolChat(Chat):
 
 def test_parameters_reach_the_model_and_leave_it_unchanged(ask):
     chat = Chat()
-    response = ask(chat, params={"temperature": 0.3, "stop": "END", "max_tokens": 9})
+    response = ask(chat, params={"temperature": 0.3, "stop": "END", "max_tokens": 9, "seed": 1})
     assert (response.agent, response.answer, response.confidence) == ("chat", "42", 0.8)
     assert chat.calls == [{"temperature": 0.3, "stop": ["END"], "max_tokens": 9}]
     assert chat.temperature is None

@@ -112,9 +112,9 @@ def test_the_deadline_ends_the_call_and_closes_its_socket(server, model, ask, re
     assert eventually(lambda: server.requests[0].hung_up)
 
 
-async def test_cancelling_the_caller_cancels_the_call(server, question):
+async def test_cancelling_the_caller_cancels_the_call(server, model, question):
     server.script("m", Reply(GOOD, delay=600))
-    task = asyncio.create_task(Pool([server.agent("openai/m")]).ask(question()))
+    task = asyncio.create_task(Pool([server.agent(model)]).ask(question()))
     assert await asyncio.to_thread(eventually, lambda: server.requests)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
