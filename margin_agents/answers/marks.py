@@ -141,6 +141,8 @@ def undecorated(answer: str) -> str:
     """Take off bold, quotes and the full stop, however they are nested."""
     answer = answer.strip()
     for _ in range(4):
+        if answer[-1:].isalnum():
+            break
         bare = answer.rstrip(".,;\u3002 ") if answer.count(".") < 2 or answer[-3:-2] != "." else answer
         bare = bare.removesuffix("...")
         for left, right in _WRAPPERS:

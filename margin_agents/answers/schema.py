@@ -48,6 +48,16 @@ class Schema:
                 return explain(invalid)
         return None
 
+    def normal(self, value: Any) -> Any:
+        """A value that fits, as a pydantic class's validators leave it and with its defaults."""
+        if self._model:
+            made = self._model.model_validate_json(json.dumps(value))
+            dumped = made.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            # Only if the caller gets the same object back from it, which a validator that scales would spoil.
+            if not self.fault(dumped) and self._model.model_validate_json(json.dumps(dumped)) == made:
+                value = dumped
+        return self.with_defaults(value)
+
     def with_defaults(self, value: Any, node: Any = None) -> Any:
         """A field left out and a field at its default are the same answer."""
         node = self._resolved(self.plain if node is None else node)

@@ -74,7 +74,7 @@ class Json(Kind):
         # A truth needs no more than the fields that are compared.
         if fault and not (self._compare and all(_at(value, path) for path in self._compare)):
             raise InputError(f"The answer doesn't fit the schema. Mend {fault}")
-        return written
+        return self._accepted(value) or written
 
     def same(self, first: str, second: str) -> bool:
         if first == second or not self._compare:
@@ -92,7 +92,7 @@ class Json(Kind):
             return None
         if self._schema is None:
             return written
-        return None if self._schema.fault(value) else canonical(self._schema.with_defaults(value))
+        return None if self._schema.fault(value) else canonical(self._schema.normal(value))
 
     def _unwrapped(self, value: Any, *, stated: bool) -> tuple[Any, float | None]:
         """Part our fields from the caller's, who may have an "answer" or a "confidence" of their own."""

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from margin_agents.answers.jsontext import canonical
@@ -35,6 +36,7 @@ def plain(answer: str) -> str:
     return undecorated(_LATEX_TEXT.sub(r"\1", answer))
 
 
+@lru_cache(maxsize=256)  # A vote compares each answer with several others.
 def spelling(answer: str) -> str:
     """What is left of a short answer without case, spacing and decoration."""
     # NFC, since NFKC would turn 10² into 102.

@@ -1,9 +1,10 @@
 import json
 from datetime import date
+from typing import Annotated
 
 import jsonschema
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, field_validator
 
 from margin_agents.answers import make_kind, read_reply
 from margin_agents.errors import InputError
@@ -112,6 +113,18 @@ def test_truths_as_users_give_them():
     for truth, message in [({"total": 30}, "buyer"), ("{broken", "not JSON"), (object(), "not JSON")]:
         with pytest.raises(InputError, match=message):
             ORDER.clean(truth)
+
+
+def test_answers_agree_if_they_validate_to_one_object():
+    class Stop(BaseModel):
+        town: Annotated[str, AfterValidator(str.lower)]
+
+    class Fare(BaseModel):
+        cents: Annotated[int, AfterValidator(lambda euros: 100 * euros)]
+
+    kind = make_kind(schema=Stop)
+    assert read_reply('{"town": "GENT"}', kind).answer == kind.clean(Stop(town="Gent")) == '{"town": "gent"}'
+    assert read_reply('{"cents": 2}', make_kind(schema=Fare)).answer == '{"cents": 2}'
 
 
 def test_only_the_compared_fields_count():
