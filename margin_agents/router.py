@@ -67,7 +67,7 @@ class Router:
             seed is not None,
         )
         # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
-        self._random = random.Random(seed) if self._seeded else random.SystemRandom()
+        self._random = random.Random(f"router {seed}") if self._seeded else random.SystemRandom()
         self._own_kinds: dict[str, Kind] = {}
         self._recorded = itertools.count(1)
         settings = {"alpha": alpha, "bands": bands, "shrinkage": shrinkage}

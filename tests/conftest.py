@@ -14,3 +14,13 @@ def own_user_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("MARGIN_AGENTS_") or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import Postgres, find_programs
+
+    if not find_programs() and not os.environ.get("CI"):
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server

@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Put TASK to the pool, and print the best answer. A TASK of - is read from standard input."""
     if task == "-":
-        task = click.get_text_stream("stdin", errors="replace").read(MAX_TASK + 1)
+        task = click.open_file("-", errors="replace").read(MAX_TASK + 1)
     shape = {
         "choices": _listed(choices),
         "compare": _listed(compare),

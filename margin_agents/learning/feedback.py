@@ -74,9 +74,8 @@ class Feedback:
             known = dict.fromkeys(_agreeing_with_winner(case), float(self.correct))
         else:
             if (kind := _kind_for_truth(case, own_kinds)) is None:
-                raise InputError(
-                    f"A truth can't be compared here with answers of the kind {case.decision.kind!r}. {_INSTEAD}"
-                )
+                name = case.decision.kind
+                raise InputError(f"A truth can't be compared here with {name!r} answers. {_INSTEAD}")
             stated = kind.clean(self.truth)
             if truth is not None and not kind.same(truth, stated):
                 raise _conflict(case, f"its truth is on record as {truth!r}")

@@ -1,0 +1,135 @@
+import json
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+from margin_agents.cli import COMMANDS, main
+from tests.loopback import Loopback, Reply
+
+POOL = ["-m", "openai/a", "-m", "openai/b"]
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    with Loopback() as server:
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.chdir(tmp_path)
+        server.script("a", "Answer: Oslo\nConfidence: 90%")
+        server.script("b", "Answer: Rome\nConfidence: 60%")
+        yield server
+
+
+def run(*arguments, status=0, **options):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def as_json(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help(name):
+    assert name in run("--help").stdout
+    assert "Usage:" in run(name, "--help").stdout
+
+
+def test_ask_prints_the_answer_alone_and_a_feedback_line_that_works(server):
+    result = run("ask", "Capital of Norway?", *POOL, "--store", "my store.db")
+    assert result.stdout == "Oslo\n"
+    assert all(shown in result.stderr for shown in ("openai/b", "Rome", "60%", "calibrated", "cost"))
+    line = result.stderr.split("To teach: margin-agents ")[1].split("(or")[0]
+    assert run(*shlex.split(line)).stdout == "Recorded.\n"
+    assert "Already" in run(*shlex.split(line)).stdout
+    assert "openai/a" in run("status", "--store", "my store.db").stdout
+
+
+def test_feedback_in_each_form_on_the_default_store(server):
+    decision = as_json("ask", "-", *POOL, "--choices", "Oslo, Rome", "--key", "t1", input="Which?")
+    assert "Which?" in server.seen("a")[0].prompt
+    assert as_json("feedback", "--key", "t1", "--wrong") == {"recorded": 1}
+    assert "--replace" in run("feedback", decision["id"], "--truth", "Oslo", status=2).stderr
+    run("feedback", decision["id"], "--outcome", "openai/a=0.5", "--outcome", "openai/b=1", "--replace")
+    assert [agent["accuracy"] for agent in as_json("status")["scopes"][0]["agents"]] == [0.5, 1]
+
+
+def test_an_abstention_is_no_answer_on_stdout(server):
+    result = run("ask", "?", *POOL, "--max-error", 0.05, status=3)
+    assert (result.stdout, "Abstained" in result.stderr) == ("", True)
+    assert as_json("ask", "?", *POOL, "--max-error", 0.05, status=3)["abstained"]
+
+
+def test_no_answer_exits_with_1(server):
+    server.script("a", Reply(status=401))
+    assert "openai/a" in run("ask", "?", "-m", "openai/a", status=1).stderr
+
+
+def test_a_reply_cannot_steer_the_terminal(server):
+    server.script("a", "[bold]Hi[/bold] \x1b]0;title\x07 there")
+    result = run("ask", "?", "-m", "openai/a", "--kind", "open", color=True)
+    assert "\x1b" not in result.output
+    assert "[bold]Hi[/bold]" in result.stderr
+
+
+def test_a_config_is_read_only_when_named(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "sk-mine")
+    (tmp_path / "margin.toml").write_text(
+        '\ufeffscope = "mine"\nstore = "team.db"\n'
+        '[[agents]]\nmodel = "openai/b"\nname = "second"\napi_key_env = "MY_KEY"\n'
+    )
+    assert as_json("ask", "?", "-m", "openai/a")["scope"] == "text"
+    decision = as_json("ask", "?", "--config", "margin.toml")
+    assert (decision["agent"], decision["scope"], server.seen("b")[0].key) == ("second", "mine", "sk-mine")
+    monkeypatch.delenv("MY_KEY")
+    assert "export MY_KEY" in run("ask", "?", "--config", "margin.toml", status=2).stderr
+    run("feedback", decision["id"], "--right", "--config", "margin.toml")
+    assert as_json("status", "--store", "team.db")["scopes"][0]["outcomes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("agents = [", "not TOML"),
+        ('stratgy = "all"', "Did you mean 'strategy'"),
+        ('max_error = "low"', "must be a number"),
+        ('agents = ["openai/a"]\nvote = "loud"', "'learned' or 'margin'"),
+        ('[[agents]]\nname = "a"', "model ="),
+        ('[[agents]]\nmodel = "openai/a"\nsampls = 3', "samples"),
+        ('[[agents]]\nmodel = "openai/a"\napi_key = "sk-1"', "api_key_env"),
+        ('[[agents]]\nmodel = "openai/a"\nstrategy = "all"', "Move it above"),
+    ],
+)
+def test_a_broken_config_gets_one_clear_message(server, tmp_path, text, message):
+    (tmp_path / "broken.toml").write_text(text)
+    assert message in run("ask", "?", "--config", "broken.toml", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ask", " ", *POOL], "empty"),
+        (["ask", "?", "--api-base", "http://127.0.0.1:1"], "-m"),
+        (["feedback", "nothing", "--right"], "no decision"),
+        (["feedback", "nothing", "--right", "--wrong"], "exactly one"),
+        (["feedback", "nothing", "--outcome", "a"], "AGENT=GRADE"),
+        (["status", "--store", "."], "can't be used"),
+        (["store", "rebuild", "--store", "typo.db"], "no store"),
+    ],
+)
+def test_bad_usage_exits_with_2(server, arguments, message):
+    assert message in run(*arguments, status=2).stderr
+
+
+def test_upkeep(server, postgres):
+    run("feedback", as_json("ask", "?", *POOL, "--store", "a.db")["id"], "--right", "--store", "a.db")
+    learned, url = as_json("status", "--store", "a.db")["scopes"][0]["agents"], postgres.new_database()
+    assert as_json("store", "copy", "a.db", url) == {"decisions": 1}
+    assert as_json("store", "prune", "--older-than", 1, "--store", url) == {"text": 0}
+    assert as_json("store", "prune", "--older-than", 0, "--store", url) == {"text": 1}
+    run("store", "reset", "openai/b", "--store", url)
+    run("store", "reset", "openai/b", "--store", url, status=2)
+    assert as_json("store", "rebuild", "--store", url) == {"text": 1}
+    assert as_json("status", "--store", url)["scopes"][0]["agents"] == learned[:1]
