@@ -85,6 +85,8 @@ def _source(schema: Any) -> Any:
     match schema:
         case type() if issubclass(schema, BaseModel):
             return schema
+        case {"type": "json_schema", "json_schema": dict(inner)}:
+            return _source(inner)
         case {"name": str(name), "schema": dict(inner)}:
             return {"title": name, **inner}
         case dict() if "name" not in schema and schema.get("type") != "function":
