@@ -22,6 +22,8 @@ def oblige(seen):
         return json.dumps({"answer": value, "confidence": 0.9} if '"confidence": <' in system else value)
     if "JSON" in system:
         return json.dumps({"answer": {"value": 42}, "confidence": 0.9})
+    if "Write Python code" in system:
+        return "```python\ndef solve():\n    return 42\n```\nConfidence: 90%"
     labels = _LABELS.search(system)
     return f"Answer: {json.loads(labels[0])[0] if labels else 42}\nConfidence: 90%"
 

@@ -1,0 +1,150 @@
+"""Runs every Python block of the README and docs/, and every example.
+
+The blocks of one page run in order, in one namespace and an empty folder. All providers are the loopback
+server, and port 8000 stands for `margin-agents serve`. A page that reaches for any other address fails.
+"""
+
+import ast
+import asyncio
+import inspect
+import re
+import socket
+import sys
+import textwrap
+import threading
+import types
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from margin_agents import Router
+from tests.loopback import Loopback
+from tests.obliging import oblige
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^( *)```(?:python|py)\b.*\n((?s:.*?))^\1```$", re.M)
+SERVED = re.compile(r"(?:127\.0\.0\.1|localhost):8000")
+MODELS = ["ollama_chat/first", "ollama_chat/second"]
+
+
+def blocks_in(path):
+    """Each is padded, so that a traceback gives its line in the page."""
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".py":
+        return [text]
+    return [
+        "\n" * text.count("\n", 0, one.start(2)) + textwrap.dedent(one[2]) for one in BLOCK.finditer(text)
+    ]
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if blocks_in(page)]
+
+
+@contextmanager
+def serving():
+    import uvicorn
+
+    from margin_agents.server import create_app
+
+    server = uvicorn.Server(uvicorn.Config(create_app(Router(MODELS)), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread.start()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def confine(monkeypatch, ports):
+    """Refuse every address but our own. A pool would swallow the error, so they are also listed."""
+    refused = []
+
+    def guarded(function, address_in):
+        def call(*args, **kwargs):
+            if (address := address_in(args)) not in [("127.0.0.1", port) for port in ports]:
+                refused.append(address)
+                raise OSError(f"{address} is not a server of this test")
+            return function(*args, **kwargs)
+
+        return call
+
+    monkeypatch.setattr(socket.socket, "connect", guarded(socket.socket.connect, lambda args: args[1]))
+    monkeypatch.setattr(socket, "getaddrinfo", guarded(socket.getaddrinfo, lambda args: args[:2]))
+    return refused
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(path):
+        blocks = blocks_in(path)
+        source = "".join(blocks)
+        assert "postgresql://" not in source, "No database is running. Show that address in a shell block."
+        with ExitStack() as stack:
+            server = stack.enter_context(Loopback(oblige))
+            for name in re.findall(r"ollama(?:_chat)?/([\w.:/-]+)", f"{source} {MODELS}"):
+                server.install(name)
+            for name, value in server.environment().items():
+                monkeypatch.setenv(name, value)
+            ports = [int(server.url.rpartition(":")[2])]
+            if SERVED.search(source):
+                ports.append(stack.enter_context(serving()))
+            refused = confine(monkeypatch, ports)
+            execute([SERVED.sub(f"127.0.0.1:{ports[-1]}", block) for block in blocks], path)
+        assert not refused
+
+    def execute(blocks, path):
+        script = types.ModuleType("__main__")
+        script.__file__ = str(path)
+        monkeypatch.setitem(sys.modules, "__main__", script)
+        monkeypatch.setattr(sys, "argv", [str(path), *MODELS])
+        monkeypatch.chdir(tmp_path)
+        for block in blocks:
+            code = compile(block, path, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            if inspect.iscoroutine(result := eval(code, vars(script))):
+                asyncio.run(result)
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_page(run, page):
+    run(page)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(run, example, capsys):
+    run(example)
+    assert capsys.readouterr().out
+
+
+def test_a_broken_block_fails_at_its_line_in_the_page(run, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nzero = 0\n```\n\n1. Then:\n\n   ```python\n   1 / zero\n   ```\n")
+    with pytest.raises(ZeroDivisionError) as raised:
+        run(page)
+    assert raised.traceback[-1].lineno + 1 == 8
+
+
+def test_a_page_fails_if_a_member_reaches_for_another_address(run, tmp_path):
+    page = tmp_path / "page.md"
+    with Loopback() as other:
+        page.write_text(
+            "```python\nfrom margin_agents import Agent, Router\n"
+            f"Router(['openai/a', Agent('openai/b', api_base='{other.url}', retries=0)]).ask('Why?')\n```\n"
+        )
+        with pytest.raises(AssertionError, match=other.url.rpartition(":")[2]):
+            run(page)
+        assert other.paths == []
+
+
+def test_a_page_can_call_the_server(run, tmp_path, capsys):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "```python\nfrom openai import OpenAI\n"
+        "print(OpenAI(base_url='http://localhost:8000/v1').models.list().data[0].id)\n```\n"
+    )
+    run(page)
+    assert capsys.readouterr().out == "margin\n"
