@@ -21,7 +21,7 @@ _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
 
 class LangChainMember(Member):
     async def reply(self, call: Call) -> Reply:
-        model, params = self._configured(call.params)
+        model, params = self._configured(call)
         messages = convert_to_messages(with_portable_ids(call.messages, self.agent.name))
         # Without the caller's config this is a run of its own, which no callback or stream of theirs sees.
         token = var_child_runnable_config.set(None)
@@ -34,15 +34,17 @@ class LangChainMember(Member):
             var_child_runnable_config.reset(token)
         return _read(message if isinstance(message, AIMessage) else AIMessage(message))
 
-    def _configured(self, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _configured(self, call: Call) -> tuple[Any, dict[str, Any]]:
         """A copy of the model with these parameters set and no cache, and what is left for the call."""
-        model, params = self.agent.model, {**given, **self.agent.extra.get_secret_value()}
+        model, params = self.agent.model, {**call.params, **self.agent.extra.get_secret_value()}
         if isinstance(model, RunnableBinding) and isinstance(model.bound, BaseChatModel):
             params = {**model.kwargs, **params}
             model = model.bound
         if isinstance(model, BaseChatModel):
+            if call.wished_format and "format" in type(model).model_fields:
+                params.setdefault("response_format", call.wished_format)
             model = model.model_copy(update={"cache": False, **_take_fields(model, params, self.agent)})
-        if "tools" not in given:
+        if "tools" not in call.params:
             return model, params
         choice = forced_tool(params) or params.get("tool_choice")
         params.pop("tool_choice", None)

@@ -5,6 +5,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
 from pydantic import SecretStr
 
+from margin_agents.answers import make_kind
 from margin_agents.pool import Agent, Pool
 
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
@@ -55,6 +56,18 @@ async def test_the_call_is_no_child_of_the_callers_run(question):
     events = [event["event"] async for event in RunnableLambda(step).astream_events("go")]
     assert len(chat.calls) == 1
     assert not [event for event in events if "chat_model" in event]
+
+
+def test_a_model_with_a_format_field_gets_the_schema(ask):
+    class OllamaLike(Chat):
+        format: dict | None = None
+
+        def _generate(self, *args, **options):
+            return super()._generate(*args, format=self.format, **options)
+
+    chat, kind = OllamaLike(), make_kind(schema={"type": "object", "properties": {"a": {"type": "integer"}}})
+    ask(chat, kind)
+    assert chat.calls[0]["format"] == kind.response_format(verbalized=True)["json_schema"]["schema"]
 
 
 def test_tools(ask):

@@ -227,6 +227,7 @@ async def test_a_program_that_calls_litellm_itself_keeps_its_logging_task(server
     litellm = load_litellm()
     from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER as worker
 
+    run_sync(worker.stop())  # earlier tests left it on the background loop
     await litellm.acompletion("openai/m", question().messages, **server.options("openai"))
     await asyncio.sleep(0.05)
     task = worker._worker_task
