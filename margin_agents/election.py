@@ -82,10 +82,7 @@ class Election:
         """Can a cascade stop here? With grades to go by, it stops at the first pass."""
         if grades := self.grades:
             return max(grades.values()) >= PASS_MARK
-        if not self.responses:
-            return False
-        verdict = self.verdict(learner)
-        return not (verdict.abstained or cascade.worth_asking(waiting, verdict.lead, verdict.probability))
+        return bool(self.responses) and self.verdict(learner).settles(waiting)
 
     def verdict(self, learner: Learner) -> Verdict:
         return learner.judge(

@@ -28,6 +28,10 @@ class Verdict(NamedTuple):
     lead: float
     """The winning answer's score in the learned vote, less that of its best rival."""
 
+    def settles(self, waiting: Sequence[cascade.Prospect]) -> bool:
+        """Can a cascade stop here, with these agents not yet asked?"""
+        return not (self.abstained or cascade.worth_asking(waiting, self.lead, self.probability))
+
 
 class Reports(NamedTuple):
     """The latest run of outcomes that no audit asked for, and the share of right winners among them."""

@@ -1,0 +1,46 @@
+# Each target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+CPU_TORCH := $(INSTALL) --no-deps --retries 1 '$(shell grep '^torch==' constraints.txt)+cpu' 2>/dev/null
+
+.PHONY: demo test test-embedded test-live lint constraints
+
+demo: .venv/.embedded
+	$(BIN)/margin-agents demo
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+test-embedded: .venv/.dev .venv/.embedded
+	$(BIN)/pytest -m embedded
+
+test-live: .venv/.dev
+	$(BIN)/pytest -m live
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins what is installed now. Upgrade packages in .venv first.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev,math,postgres,replay,server]'
+	@touch $@
+
+# On Linux the default PyTorch brings several GB of CUDA. So look for a CPU build, first where pip
+# already looks and then at PyTorch's own index. On macOS the default is one.
+.venv/.embedded: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing margin-agents and PyTorch (about 200 MB as a CPU build)."
+	@$(CPU_TORCH) || $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu \
+		|| echo "Taking PyTorch's default build. On Linux that is several GB."
+	$(INSTALL) --editable '.[embedded]'
+	@touch $@

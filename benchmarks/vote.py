@@ -1,0 +1,151 @@
+"""The learned vote under late, sparse and one-sided feedback, drift, clones and unequal prices.
+
+    python benchmarks/vote.py TRACE [TRACE ...]
+
+Each trace gives POOLS random pools of five agents, and each pool a shuffled stream of tasks.
+"""
+
+import random
+import sys
+from collections import Counter, deque
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from margin_agents.evaluation import read_trace
+from margin_agents.evaluation.metrics import ece
+from margin_agents.evaluation.trace import ballot_of, grades_of
+from margin_agents.learning import Ballot, Learner
+from margin_agents.voting import cascade
+
+POOLS, SIZE, LENGTH = 6, 5, 1500
+TURN, GRACE = 700, 150
+AUDIT, AUDITED_LENGTH = 0.02, 10_000
+DEAR = 20
+
+
+@dataclass
+class Played:
+    right: list
+    probability: list
+    asked: Counter
+
+
+def streams(trace):
+    tasks = [{entry.agent: entry for entry in task} for task in trace.tasks]
+    seen = Counter(agent for task in tasks for agent in task)
+    regulars = sorted(agent for agent, count in seen.items() if count >= 0.9 * len(tasks))
+    for seed in range(POOLS):
+        rng = random.Random(seed)
+        pool = rng.sample(regulars, SIZE)
+        whole = [[task[agent] for agent in pool] for task in tasks if all(agent in task for agent in pool)]
+        yield rng.sample(whole, min(LENGTH, len(whole)))
+
+
+def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit=None, costs=None):
+    """Runs the learner that Router runs. `complaints` reports every mistake besides the `graded` share."""
+    learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter())
+    for task in stream:
+        entries = task
+        if costs and rng.random() >= cascade.share_asking_everyone(learner.outcomes):
+            entries = ask_in_turn(task, learner, costs)
+        votes, unheard = ballot_of(entries), len(task) - len(entries)
+        verdict = learner.judge(votes, vote, unheard=unheard)
+        right, drawn = entries[verdict.winner].correct, rng.random() < graded
+        played.right.append(right)
+        played.probability.append(verdict.probability)
+        played.asked.update(entry.agent for entry in entries)
+        if drawn or (complaints and not right):
+            ballot = Ballot(votes, unheard=unheard, winner=verdict.winner, drawn=drawn if audit else None)
+            pending.append((ballot, grades_of(entries)))
+        if len(pending) > delay:
+            learner.learn(*pending.popleft())
+    return played
+
+
+def ask_in_turn(task, learner, costs):
+    by_agent, waiting, asked = {entry.agent: entry for entry in task}, learner.prospects(costs), []
+    while waiting:
+        asked.append(by_agent[waiting.pop(0).agent])
+        if waiting and learner.judge(ballot_of(asked), unheard=len(waiting)).settles(waiting):
+            break
+    return asked
+
+
+def accuracies(stream):
+    return [fmean(entry.correct for entry in column) for column in zip(*stream, strict=True)]
+
+
+def lead_over_paper(stream, **options):
+    return 100 * (fmean(play(stream, **options).right) - fmean(play(stream, "margin", **options).right))
+
+
+def after_the_best_turns_bad(stream):
+    """From task TURN on, the best agent gives a wrong answer of its own 7 times in 10, as sure as ever."""
+    rng, ranking = random.Random(0), np.argsort(accuracies(stream))
+    turned = [list(task) for task in stream[: TURN + 3 * GRACE]]
+    for task in turned[TURN:]:
+        if rng.random() < 0.7:
+            task[ranking[-1]] = task[ranking[-1]]._replace(answer=None, correct=0.0)
+    return 100 * (fmean(play(turned).right[TURN + GRACE :]) - accuracies(turned[TURN + GRACE :])[ranking[-2]])
+
+
+def with_clones(stream):
+    """What four more copies of the weakest agent cost."""
+    weakest = np.argmin(accuracies(stream))
+    named = [[one._replace(answer=one.answer or one.agent) for one in task] for task in stream]
+    cloned = [[*task, *(task[weakest]._replace(agent=f"clone {n}") for n in range(4))] for task in named]
+    return 100 * (fmean(play(cloned).right) - fmean(play(named).right))
+
+
+def error_with_complaints(stream, audit):
+    """Tasks are drawn with replacement for the audit, whose 2% of one stream would be 30 outcomes."""
+    tasks = random.Random(0).choices(stream, k=AUDITED_LENGTH) if audit else stream
+    played = play(tasks, graded=AUDIT, complaints=True, audit=audit)
+    return ece(np.array(played.probability), np.array(played.right))
+
+
+def against_the_dear_best(stream):
+    """The cascade's cost in percent of always asking the best agent, and its lead in points."""
+    best = stream[0][np.argmax(accuracies(stream))].agent
+    prices = {entry.agent: DEAR if entry.agent == best else 1 for entry in stream[0]}
+    played = play(stream, costs=cascade.relative_costs(prices))
+    cost = sum(prices[agent] * calls for agent, calls in played.asked.items()) / (DEAR * len(stream))
+    return 100 * cost, 100 * (fmean(played.right) - max(accuracies(stream)))
+
+
+# A name, how to measure it on one stream, and the range in which its mean over the traces must lie.
+MEASURES = [
+    ("Feedback 50 tasks late: lead over Eq. 8", lambda s: lead_over_paper(s, delay=50), (0, 100)),
+    ("Feedback on a fifth: lead over Eq. 8", lambda s: lead_over_paper(s, graded=0.2), (0, 100)),
+    (
+        "First 50 tasks: lead over Eq. 8",
+        lambda s: fmean(lead_over_paper(s[start : start + 50]) for start in range(0, 500, 50)),
+        (-1, 100),
+    ),
+    ("Best agent turns bad: lead over the new best", after_the_best_turns_bad, (-2, 100)),
+    ("Four clones of the weakest: change in accuracy", with_clones, (-1, 100)),
+    ("Mostly mistakes reported: ECE", lambda s: error_with_complaints(s, None), None),
+    ("The same with audit=0.02: ECE", lambda s: error_with_complaints(s, AUDIT), (0, 5)),
+    ("Best costs 20 times more: cascade's cost, %", lambda s: against_the_dear_best(s)[0], None),
+    ("Best costs 20 times more: cascade's lead", lambda s: against_the_dear_best(s)[1], None),
+]
+
+
+def main(paths):
+    pools = {Path(path).name.split(".")[0]: list(streams(read_trace(path))) for path in paths}
+    print(f"| Points, unless marked | {' | '.join(pools)} | Mean |\n|---|{'--:|' * (len(pools) + 1)}")
+    missed = False
+    for name, measure, target in MEASURES:
+        figures = [fmean(map(measure, own)) for own in pools.values()]
+        miss = target is not None and not target[0] <= fmean(figures) <= target[1]
+        shown = " | ".join(f"{figure:.1f}" for figure in [*figures, fmean(figures)])
+        print(f"| {name} | {shown} |{' MISSED' * miss}", flush=True)
+        missed |= miss
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]) if sys.argv[1:] else __doc__)
