@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from margin_agents.cli import output
+from margin_agents.cli.ask import _feedback_line
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
 from margin_agents.coding import Assistant, Attempt
@@ -92,7 +93,7 @@ def command(
         raise
 
     decision = attempts[-1].decision
-    status = _conclude(attempts[-1], tested=bool(tests))
+    status = _conclude(attempts[-1], setup, tested=bool(tests))
     if not as_json and status != ExitStatus.ABSTAINED:
         output.say(decision.answer)
     written = False
@@ -134,7 +135,7 @@ def _shown(attempt: Attempt) -> Attempt:
     return attempt
 
 
-def _conclude(attempt: Attempt, *, tested: bool) -> int:
+def _conclude(attempt: Attempt, setup: Setup, *, tested: bool) -> int:
     """Say how it ended, and return the exit status."""
     decision = attempt.decision
     if decision.verified:
@@ -159,9 +160,7 @@ def _conclude(attempt: Attempt, *, tested: bool) -> int:
             f"\nThe code of {decision.agent} is unverified and doesn't compile, so nothing is written:"
         )
         return ExitStatus.NO_ANSWER
-    output.note(
-        f"\nThis result is unverified. Add --tests, or teach: margin-agents feedback {decision.id} --right"
-    )
+    output.note(f"\nThis result is unverified. Add --tests, or teach: {_feedback_line(decision, setup)}")
     output.note(f"{decision.agent} wins, {sure}:")
     return 0
 

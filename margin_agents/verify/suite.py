@@ -7,7 +7,6 @@ import builtins
 import re
 import sys
 from collections.abc import Sequence
-from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,11 @@ from margin_agents.verify.workspace import Workspace
 
 
 def read_source(path: Path) -> str:
-    """A file's text, decoded as Python would."""
     try:
-        text = decode_source(path.read_bytes())
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
-    except (SyntaxError, UnicodeError):
+    except UnicodeError:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")

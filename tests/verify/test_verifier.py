@@ -37,7 +37,7 @@ def environment(tmp_path):
         ("check.py", "assert [double(n) for n in (1, 3)] == [2, 6]"),
         ("check.py", IMPORT + "import sys\nif __name__ == '__main__':\n    sys.exit(double(3) != 6)"),
         ("check.py", '"""\n>>> double(3)\n6\n"""'),
-        ("examples.md", "Like so:\n\n```pycon\n>>> from solution import double\n>>> double(3)\n6\n```\n"),
+        ("examples.md", "Like so:\n\n```pycon\n>>> from solution import double\n>>> double(3)\n6 \n```\n"),
         (
             "check.py",
             "import subprocess, sys\nsubprocess.check_call([sys.executable, '-c', '''"
@@ -47,7 +47,7 @@ def environment(tmp_path):
         (
             "test_it.py",
             IMPORT
-            + "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(double(3), 6)",
+            + "import unittest\nclass T(unittest.TestCase):\n  def test(t): t.assertEqual(double(3), 6)",
         ),
     ],
     ids=["pytest", "asserts", "no import", "own exit", "docstring", "markdown", "subprocess", "unittest"],
@@ -134,8 +134,10 @@ def test_an_editable_install_leads_to_the_copy(project, environment, tmp_path, i
         (site / "app-1.dist-info").mkdir()
         (site / "app-1.dist-info/direct_url.json").write_text('{"dir_info": {"editable": true}}')
         (site / "app_finder.py").write_text(
-            "import sys, importlib.util as util\nclass Finder:\n  def find_spec(name, *_):\n    if name == 'app':\n"
-            f"      return util.spec_from_file_location(name, '{root}/lib/__init__.py')\nsys.meta_path.append(Finder)"
+            "import sys, importlib.util as util\n"
+            "class Finder:\n  def find_spec(name, *_):\n    if name == 'app':\n"
+            f"      return util.spec_from_file_location(name, '{root}/lib/__init__.py')\n"
+            "sys.meta_path.append(Finder)"
         )
     verifier = CodeVerifier("check.py", out=f"{folder}/text.py", python=python, sandbox=find_sandbox(sandbox))
     assert grades(verifier) == [True, False]
@@ -162,10 +164,10 @@ def test_the_copy_leaves_out_secrets_and_ignored_files(project, tmp_path, git):
     (root / "far").symlink_to(tmp_path / "outside")
     (root / "near").symlink_to(root / ".env")
     (root / "fine").symlink_to(root / "data.txt")
-    code = "import pathlib\nfor p in pathlib.Path().rglob('*'):\n    p.is_file() and print(p, p.read_bytes()[:9])"
+    code = "import pathlib\nfor p in pathlib.Path().rglob('*'): p.is_file() and print(p, open(p).read(9))"
     output = CodeVerifier("check.py").check(code).output
-    assert "data.txt b'shown'" in output
-    assert "fine b'shown'" in output
+    assert "data.txt shown" in output
+    assert "fine shown" in output
     assert "hunter2" not in output
     assert ".git/" not in output
 

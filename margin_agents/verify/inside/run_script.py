@@ -38,7 +38,14 @@ def doctests_pass(doctests: "list[tuple[str, int, str]]", namespace: "dict[str, 
         return True
     import doctest
 
-    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    class Checker(doctest.OutputChecker):
+        def check_output(self, want: str, got: str, optionflags: int) -> bool:
+            # A stray space after the expected output would fail every candidate, and can't be seen.
+            trimmed = "".join(line.rstrip() + "\n" for line in want.splitlines())
+            check = super().check_output
+            return check(want, got, optionflags) or check(trimmed, got, optionflags)
+
+    runner = doctest.DocTestRunner(Checker(), verbose=False, optionflags=doctest.ELLIPSIS)
     for filename, line, text in doctests:
         runner.run(doctest.DocTestParser().get_doctest(text, namespace, filename, filename, line))
     return not runner.failures
