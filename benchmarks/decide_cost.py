@@ -73,9 +73,7 @@ def main():
     print(f"one LiteLLM call: {litellm * 1000:.2f} ms of CPU")
     print(f"after {YOUNG:,} decisions: {young / litellm:.2f} of that, target under 1")
     print(f"in a scope that has known {CROWD} agents: {crowded / litellm:.2f} of that, target under 1")
-    print(
-        f"after {OLD:,} decisions: {old / young:.2f} of the cost after {YOUNG:,}, target at most {MOST_GROWTH}"
-    )
+    print(f"after {OLD:,} decisions: {old / young:.2f} of the young cost, target at most {MOST_GROWTH}")
     return int(max(young, crowded) >= litellm or old > MOST_GROWTH * young)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import os
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from margin_agents import inputs
 from margin_agents.answers import Kind
@@ -15,6 +15,7 @@ from margin_agents.election import Election, Verifier
 from margin_agents.errors import InputError, StoreError
 from margin_agents.learning import Feedback, Learner, VoteRule
 from margin_agents.pool import Agent, Pool, Request, call_function, run_sync
+from margin_agents.pool.gate import Slots
 from margin_agents.prompting import Prompts
 from margin_agents.records import Decision, Response
 from margin_agents.status import Status, status_of
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from margin_agents.pool.agent import Model
+
+T = TypeVar("T")
+STORE_THREADS = 8
 
 
 class Router:
@@ -69,6 +73,7 @@ class Router:
         # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
         self._random = random.Random(f"router {seed}") if self._seeded else random.SystemRandom()
         self._own_kinds: dict[str, Kind] = {}
+        self._store_threads = Slots(STORE_THREADS)
         self._recorded = itertools.count(1)
         settings = {"alpha": alpha, "bands": bands, "shrinkage": shrinkage}
         self._store = Store(
@@ -106,7 +111,7 @@ class Router:
         shape = {"choices": choices, "schema": schema, "compare": compare}
         election = self._election(inputs.question_in(messages), pool, kind, shape, scope, key, verifier)
         seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
-        learner = await call_function(self._store.learner_for_deciding, election.scope)
+        learner = await self._off_loop(self._store.learner_for_deciding, election.scope)
         saving = self._policy.strategy == "cascade" and luck >= cascade.share_asking_everyone(
             learner.outcomes
         )
@@ -115,8 +120,7 @@ class Router:
             await self._ask_in_turn(request, election, learner)
         else:
             await election.hear(await self._pool.ask(request))
-        decision: Decision = await call_function(self._record, election, learner)
-        return decision
+        return await self._off_loop(self._record, election, learner)
 
     def decide(
         self,
@@ -164,8 +168,7 @@ class Router:
 
     async def afeedback(self, decision_id: str | None = None, **feedback: Any) -> int:
         """`feedback`, off the event loop."""
-        news: int = await call_function(partial(self.feedback, decision_id, **feedback))
-        return news
+        return await self._off_loop(partial(self.feedback, decision_id, **feedback))
 
     def decisions(self, key: str) -> list[Decision]:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
@@ -213,6 +216,10 @@ class Router:
             await election.hear(await self._pool.ask(request, [agents[waiting.pop(0).agent]]))
             if waiting and election.is_settled(learner, waiting):
                 break
+
+    async def _off_loop(self, store_work: Callable[..., T], *args: Any) -> T:
+        async with self._store_threads.hold(1):
+            return cast(T, await call_function(store_work, *args))
 
     def _record(self, election: Election, learner: Learner) -> Decision:
         case = election.close(learner)
