@@ -14,11 +14,11 @@ from margin_agents.evaluation.metrics import BINS, bin_of
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Floats, Ints, Trace
 
-STEP = 0.05
-"""Online Platt's learning rate."""
+OFFSET_STEP, SLOPE_STEP = 0.1, 0.01
+"""Online Platt's learning rates. Log-odds run to several units, so the slope takes smaller steps."""
 WINDOW = 100
 """The sliding histogram's memory, in outcomes of one agent."""
-_MARGIN = 0.01
+_MARGIN = 0.001
 """How far a confidence is kept from 0 and 1, which have no log-odds."""
 
 
@@ -63,8 +63,8 @@ def online_platt(stream: Stream) -> Floats:
     slope, offset = 1.0, 0.0
     states = [(slope, offset)]
     for odds, outcome in zip(_log_odds(stream.stated).tolist(), stream.outcomes.tolist(), strict=True):
-        step = STEP * (outcome - (1 + math.tanh((slope * odds + offset) / 2)) / 2)
-        slope, offset = slope + step * odds, offset + step
+        error = outcome - (1 + math.tanh((slope * odds + offset) / 2)) / 2
+        slope, offset = slope + SLOPE_STEP * error * odds, offset + OFFSET_STEP * error
         states.append((slope, offset))
     slopes, offsets = np.array(states)[stream.known].T
     return _sigmoid(slopes * _log_odds(stream.asked) + offsets)

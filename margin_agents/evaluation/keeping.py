@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from margin_agents.errors import InputError
-from margin_agents.evaluation import calibrators, choices
+from margin_agents.evaluation import calibrators
 from margin_agents.evaluation.experiments import SHUFFLES, Progress, described, prepared, ticker, with_verdict
 from margin_agents.evaluation.files import FilePath
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, points
@@ -19,6 +19,8 @@ from margin_agents.evaluation.scoring import comparison, figures, notes_on
 from margin_agents.evaluation.trace import Floats, Ints, Trace
 from margin_agents.inputs import Policy
 from margin_agents.learning import VoteRule
+
+NEWTON_STEPS = 8
 
 
 def keep(
@@ -78,26 +80,42 @@ def keep(
 
 
 def picked(trace: Trace, count: int) -> list[str]:
-    """Start from the agent that is right most often, and keep adding the one that helps most.
+    """Start from the agent that is right most often, then add the one that tells most, given the others.
 
-    A run of the learned vote per candidate would take minutes, so a vote with fixed weights stands in for it.
+    A run of the learned vote per candidate would take minutes, so one fit of a like model stands in.
+    Accuracy is a poor guide: a second voter seldom changes a winner, so a clone would do as well as any.
     """
-    weights, correct = _fixed_weights(trace), np.nan_to_num(trace.correct)
+    correct = np.nan_to_num(trace.correct)
+    _, first, answer = np.unique(trace.answer, return_index=True, return_inverse=True)
+    support = np.zeros((len(first), len(trace.agents)))
+    support[answer, trace.agent] = _fixed_weights(trace)
     kept = [int(np.argmax(np.bincount(trace.agent, correct)))]
-
-    def merit(candidate: int) -> tuple[float, float]:
-        votes = weights * np.isin(trace.agent, [*kept, candidate])
-        heard = (trace.per_task(votes) > 0)[trace.task]
-        right = choices.weighted_vote(trace, votes) @ (correct * heard)
-        return round(float(right), 6), correct[trace.agent == candidate].sum()
-
     while len(kept) < count:
-        kept.append(max((agent for agent in range(len(trace.agents)) if agent not in kept), key=merit))
+        others = (agent for agent in range(len(trace.agents)) if agent not in kept)
+        kept.append(
+            max(others, key=lambda new: _fit(support[:, [*kept, new]], trace.task[first], correct[first]))
+        )
     return [trace.agents[agent] for agent in kept]
 
 
+def _fit(support: Floats, task: Ints, right: Floats) -> float:
+    """How well weighted support tells a task's right answers from the rest, by a conditional logit."""
+    starts = np.flatnonzero(np.diff(task, prepend=-1))
+    totals = np.add.reduceat(right, starts)[task]
+    wanted, counted = right / np.maximum(totals, 1e-300), totals > 0
+    weights = np.zeros(support.shape[1])
+    for _ in range(NEWTON_STEPS):
+        odds = np.exp((support @ weights).clip(-300, 300))
+        chances = odds / np.add.reduceat(odds, starts)[task]
+        expected = support * (chances * counted)[:, None]
+        means = np.add.reduceat(expected, starts)
+        curvature = support.T @ expected - means.T @ means + np.eye(len(weights))
+        weights += np.linalg.solve(curvature, support.T @ wanted - means.sum(axis=0) - weights)
+    return float(wanted @ np.log(chances))
+
+
 def _fixed_weights(trace: Trace) -> Floats:
-    """By how seldom the agent is wrong at that confidence, so that one strong voice outweighs weak ones."""
+    """By how seldom the agent is wrong at that confidence, which puts stated confidences on one scale."""
     (order,) = Schedule(0).orders(range(len(trace.tasks)))
     split = [
         (rows, stream._replace(held_out=len(stream.stated)))

@@ -20,7 +20,7 @@ FAMILIES = {
     "static": ("temperature", "platt", "histogram"),
     "online": ("online_platt", "window_histogram"),
 }
-MOMENTS = 40
+MOMENTS = 30
 SHORTEST_MOMENT = 10
 
 

@@ -78,8 +78,8 @@ class Trace:
     @cached_property
     def answer(self) -> Ints:
         """Rows that agree share a number, which no other task uses."""
-        numbers: Ints = self.starts[self.task] + [vote.group for votes in self.votes for vote in votes]
-        return numbers
+        groups: Ints = np.array([vote.group for votes in self.votes for vote in votes])
+        return self.starts[self.task] + groups
 
     @cached_property
     def confidence(self) -> Floats:

@@ -153,7 +153,7 @@ def _on_pool(result: Replay) -> tuple[str, str]:
     headline = {
         "better": f"The {subject} beats its best agent.",
         "worse": f"The {subject} is worse than its best agent.",
-        "too close to call": f"The {subject} against its best agent is too close to call.",
+        "too close to call": f"It is too close to call between the {subject} and its best agent.",
     }[best.call]
     theirs = result.accuracy["best_agent"]
     which = "" if best.tasks == result.tasks else f" that {best.rival} answered"
@@ -174,7 +174,7 @@ def _on_shift(result: Shift) -> tuple[str, str]:
     outcome = {
         "better": "MARGIN is the best calibrated",
         "worse": f"{name} is better calibrated than MARGIN",
-        "too close to call": f"MARGIN against {name} is too close to call",
+        "too close to call": f"it is too close to call between MARGIN and {name}",
     }[rival.call]
     before, after = result.groups
     return f"After the shift from {before} to {after}, {outcome}.", on_calibration(result) + _if_few(rival)

@@ -1,0 +1,109 @@
+import base64
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+
+from margin_agents.evaluation import write_trace
+from tests.evaluation.made_up import joined, made_up
+
+NAME = '<img src=x onerror="alert(1)">[bold]$\\frac$\x1b[2J'
+GROUP = "</title><script>alert(2)</script>"
+
+
+@pytest.fixture
+def trace(tmp_path):
+    pool, costs = {NAME: 0.9, "b": 0.5}, {NAME: 0.004, "b": 0.00025}
+    parts = (made_up(pool, 30, group=group, seed=len(group), costs=costs) for group in ("easy", GROUP))
+    write_trace(joined(*parts), path := tmp_path / "trace.jsonl.gz")
+    return path
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_table_opens_with_the_verdict_and_names_stay_text(cli, trace):
+    shown = cli("replay", trace, "--max-error", 0.2).stdout
+    assert "its best agent" in shown.splitlines()[0]
+    assert "[bold]" in shown and "\x1b" not in shown
+    for expected in ("Majority vote", "Learned vote", "Oracle", "Online Platt", "$0.00425", "max_error=0.2"):
+        assert expected in shown
+
+
+def test_shift_as_json(cli, trace):
+    result = json.loads(cli("replay", trace, "--shift", "easy", GROUP, "--shuffles", 3, "--json").stdout)
+    assert result["shuffles"] == 3
+    for method in ("raw", "temperature", "platt", "histogram", "online_platt", "window_histogram", "margin"):
+        low, high = result["intervals"]["ece"][method]
+        assert 0 <= low <= result["ece"][method] <= high <= 100
+
+
+@pytest.mark.parametrize(
+    ("options", "charts"),
+    [(["--strategy", "cascade"], 7), (["--shift", "easy", GROUP], 4), (["--keep", 1], 0)],
+)
+def test_the_report_is_self_contained_and_names_stay_text(cli, trace, tmp_path, options, charts):
+    cli("replay", trace, *options, "--report", tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert NAME.partition("\x1b")[0] in page.text
+    assert not page.tags & {"script", "link", "iframe"}
+    assert len(page.links) == charts
+    for link in page.links:
+        svg = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
+        assert ElementTree.fromstring(svg).tag.endswith("svg")
+
+
+def test_a_config_supplies_the_routers_options_and_flags_outrank_it(cli, trace, tmp_path):
+    (config := tmp_path / "margin.toml").write_text('vote = "margin"\nmax_error = 0.3\n')
+    result = json.loads(
+        cli("replay", trace, "--config", config, "--max-error", 0.2, "--agent", "b", "--json").stdout
+    )
+    assert (result["pool"], result["max_error"], len(result["agents"])) == ("margin", 0.2, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--shift", "a", "b", "--keep", 1], "separate"),
+        (["--shift", "a", "b", "--vote", "margin"], "--vote has no effect"),
+        (["--keep", 1, "--max-error", 0.1], "--max-error has no effect"),
+        (["--store", "some.db"], "not both"),
+        (["--report", "trace.csv"], ".html"),
+        (["--report", "no/such/folder.html"], "no folder"),
+    ],
+)
+def test_bad_usage(cli, trace, options, message):
+    assert message in cli("replay", trace, *options, status=2).stderr
+
+
+def test_without_the_extra_the_rest_still_runs(trace, tmp_path):
+    def run(*options):
+        code = "import sys; sys.modules.update(scipy=None, matplotlib=None)\n"
+        code += "from margin_agents.cli import main; main()"
+        command = [sys.executable, "-c", code, "replay", trace, "--shuffles", "0", *options]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    plain, report = run("--json"), run("--report", tmp_path / "report.html")
+    assert set(json.loads(plain.stdout)["ece"]) == {
+        "raw",
+        "histogram",
+        "online_platt",
+        "window_histogram",
+        "margin",
+    }
+    assert (plain.returncode, report.returncode, report.stdout) == (0, 2, "")
+    assert "pip install '.[replay]'" in plain.stderr and "pip install '.[replay]'" in report.stderr
