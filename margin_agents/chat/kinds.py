@@ -35,10 +35,8 @@ def offers_tools(params: Mapping[str, Any]) -> bool:
 class JsonObject(Json):
     """JSON mode: nothing but an object. With `own_confidence`, the caller may want that field."""
 
-    def __init__(
-        self, schema: object = None, compare: Sequence[str] | None = None, *, own_confidence: bool = True
-    ) -> None:
-        super().__init__(schema, compare)
+    def __init__(self, *, own_confidence: bool) -> None:
+        super().__init__()
         self._own_confidence = own_confidence
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from pydantic import BaseModel
 
 from margin_agents.answers.confidence import split_prose
 from margin_agents.answers.structured import Json
-from margin_agents.chat.kinds import JsonObject
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.pool.member import NO_TOOLS
 
@@ -62,8 +61,8 @@ def arguments_for(
             raise InputError("Give a schema. Only method='json_mode', without compare=, can do without one.")
         return {"response_format": {"type": "json_object"}}
     source = _source(schema)
-    if method != "function_calling":
-        return {"margin_kind": (JsonObject if method == "json_mode" else Json)(source, compare)}
+    if method != "function_calling":  # in JSON mode alone, small models stray from the schema
+        return {"margin_kind": Json(source, compare)}
     kind = CallArguments(source, compare)
     if isinstance(source, dict):
         source = {"name": source.get("title", "answer"), "parameters": source} | (

@@ -21,7 +21,6 @@ def llm():
 
 def test_chat(llm):
     message = llm.invoke([("system", "Answer in one sentence."), ("user", "What is the capital of France?")])
-    print(repr(message.text), message.usage_metadata, message.response_metadata)
     assert "Paris" in message.text
     assert "confidence" not in message.text.lower()
     assert message.usage_metadata["output_tokens"] > 0
@@ -39,6 +38,13 @@ def test_structured_output(llm, method):
     result = llm.with_structured_output(Capital, method=method, include_raw=True).invoke(
         "Which city is the capital of France?", {"configurable": {"margin_key": "france"}}
     )
-    print(result)
     assert isinstance(result["parsed"], Capital)
     assert llm.feedback(key="france", truth=Capital(city="Paris")) == 1
+
+
+def test_json_mode_without_a_schema(llm):
+    result = llm.with_structured_output(method="json_mode").invoke(
+        'Give the capital of France as {"city": ...}.'
+    )
+    assert "Paris" in result.values()
+    assert "confidence" not in result

@@ -74,19 +74,15 @@ def test_a_field_of_the_callers_named_confidence_or_answer_is_kept():
             assert structured.invoke("Where?") == Guess(**own)
 
 
-def test_json_mode_with_a_schema_drops_a_confidence_that_is_not_in_it():
-    llm = ChatMargin([saying("a", '{"name": "Ada", "confidence": 0.9}')])
-    assert llm.with_structured_output(PLAIN, method="json_mode").invoke("Who?") == {"name": "Ada"}
-
-
 def test_each_method_asks_in_its_own_way(server):
     server.default = giving({"city": "Oslo"})
     for method in METHODS:
         ChatMargin(["ollama_chat/a"]).with_structured_output(Place, method=method).invoke("Where?")
-    by_schema, by_call, by_mode = server.requests
+    ChatMargin(["ollama_chat/a"]).with_structured_output(method="json_mode").invoke("Where?")
+    by_schema, by_call, by_mode, without_schema = server.requests
     assert "city" in by_schema.body["format"]["properties"]["answer"]["properties"]
     assert (by_call.tool_names, by_call.body.get("format")) == (["Place"], None)
-    assert by_mode.body["format"] == "json"
+    assert (by_mode.body["format"], without_schema.body["format"]) == (by_schema.body["format"], "json")
 
 
 @pytest.mark.parametrize("refusal", [Reply("a does not support tools", status=400), "I would say Oslo."])
