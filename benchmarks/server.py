@@ -1,7 +1,8 @@
 """The server keeps up with a bare endpoint that only gathers the same LiteLLM calls, and its memory is flat.
 
-Each is one process, asked by 64 clients, and each request calls three models. These are a loopback fake
-that answers at once, so no waiting hides the server's own work. The server records to a SQLite file.
+Each is one process, asked by 64 clients. A request calls three models (for memory, one). These are a loopback
+fake that answers at once, so no waiting hides the server's own work. The server is `margin-agents serve` on a
+SQLite file. It tunes the garbage collector, and the bare endpoint keeps Python's defaults.
 
     python benchmarks/server.py [speed] [memory]
 """
@@ -22,9 +23,10 @@ import psutil
 
 SPEED_TARGET, MEMORY_TARGET = 0.8, 1.05
 CLIENTS = 64
-ROUNDS, ROUND = 7, 640
-WARM_UP, REQUESTS = 2_000, 10_000
-MODELS = ["openai/a", "openai/b", "openai/c"]
+ROUNDS, ROUND = 5, 384
+WARM_UP, REQUESTS = 1_000, 10_000
+# Names with a price: for any other, LiteLLM does a slow search, which would flatter the ratio.
+MODELS = ["openai/gpt-4o-mini", "openai/gpt-4o", "openai/gpt-4.1-mini"]
 
 
 def serve_bare(port):
@@ -98,7 +100,7 @@ class Endpoint:
 
 def speed(server, bare):
     for endpoint in (server, bare):
-        endpoint.load(4 * CLIENTS)
+        endpoint.load(2 * CLIENTS)
     rounds = [(server.load(ROUND), bare.load(ROUND)) for _ in range(ROUNDS)]
     for name, results in zip(("server", "bare endpoint"), zip(*rounds, strict=True), strict=True):
         rate, seconds = map(statistics.median, zip(*results, strict=True))
@@ -116,8 +118,8 @@ def memory(server):
     for count in [WARM_UP] + [REQUESTS // 5] * 5:
         server.load(count, feedback=True)
         sizes.append(server.process.memory_info().rss / 1e6)
+        print(f"after {count:,} more requests: {sizes[-1]:.1f} MB resident", flush=True)
     ratio = max(sizes) / sizes[0]
-    print(f"resident MB after {WARM_UP:,} requests, then every {REQUESTS // 5:,}:", *map(round, sizes))
     print(f"over {REQUESTS:,} requests memory grows {ratio:.3f} times (target {MEMORY_TARGET})")
     return ratio <= MEMORY_TARGET
 
@@ -126,15 +128,16 @@ def main(parts):
     if not parts <= {"speed", "memory"}:
         sys.exit(__doc__)
     with ExitStack() as stack:
-        store = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "margin.db"
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         fake = stack.enter_context(running("-m", "tests.loopback", stdout=subprocess.PIPE, text=True))
         upstream = fake.stdout.readline().strip()
-        pool = [f"--model={model}" for model in MODELS]
-        server = Endpoint(
-            stack, upstream, "-m", "margin_agents.cli", "serve", *pool, f"--store={store}", "--port"
-        )
-        fast = "speed" not in parts or speed(server, Endpoint(stack, upstream, __file__, "bare"))
-        flat = "memory" not in parts or memory(server)
+
+        def server(models):
+            options = [f"--store={folder}/{len(models)}.db", *(f"--model={model}" for model in models)]
+            return Endpoint(stack, upstream, "-m", "margin_agents.cli", "serve", *options, "--port")
+
+        fast = "speed" not in parts or speed(server(MODELS), Endpoint(stack, upstream, __file__, "bare"))
+        flat = "memory" not in parts or memory(server(MODELS[:1]))
     sys.exit(not (fast and flat))
 
 

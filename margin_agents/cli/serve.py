@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import logging
 import os
@@ -16,6 +17,8 @@ import click
 from margin_agents.cli.options import Setup, pool_options
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
+from margin_agents.pool.agent import EMBEDDED
+from margin_agents.pool.litellm_member import load_litellm
 from margin_agents.store import MEMORY
 
 if TYPE_CHECKING:
@@ -57,6 +60,8 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         setup = replace(setup, models=tuple(agent.model for agent in setup.agents()))
     app = _app(setup, options)  # also with workers, so that bad options are reported once, and plainly
     host, port = _free_address(host.strip("[]"), port)
+    if workers == 1:
+        _warm_up(setup)
     note(f"Serving the model 'margin' at http://{f'[{host}]' if ':' in host else host}:{port}/v1")
     settings: dict[str, Any] = {
         "host": host,
@@ -67,6 +72,7 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         "proxy_headers": False,
         "ws": "none",
         "timeout_keep_alive": 75,  # longer than clients and proxies keep an idle connection
+        "timeout_worker_healthcheck": 60,  # a worker that is loading a model is slow to answer
     }
     if workers == 1:
         uvicorn.run(app, **settings)
@@ -93,7 +99,17 @@ def _worker_app() -> FastAPI:
     """Runs in each worker, which uvicorn starts as a new interpreter."""
     shared, options = json.loads(os.environ[_PLAN])
     config_file = shared.pop("config_file")
-    return _app(Setup(**shared, config_file=config_file and Path(config_file)), options)
+    setup = Setup(**shared, config_file=config_file and Path(config_file))
+    _warm_up(setup)
+    return _app(setup, options)
+
+
+def _warm_up(setup: Setup) -> None:
+    """Spare the first client LiteLLM's import, and spare the garbage collector its many lasting objects."""
+    if any(not agent.model.startswith(EMBEDDED) for agent in setup.agents()):
+        load_litellm()
+    gc.freeze()
+    gc.set_threshold(10_000, 3, 3)
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:

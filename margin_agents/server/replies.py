@@ -11,7 +11,7 @@ from typing import Any
 from fastapi import Response
 
 from margin_agents.chat import Completion
-from margin_agents.errors import AbstainedError, StoreError
+from margin_agents.errors import StoreError
 from margin_agents.records import Message
 from margin_agents.server.errors import HTTPError, json_response
 
@@ -52,7 +52,8 @@ def unrecorded(error: StoreError, completion: Completion) -> HTTPError:
 def _outcome(completion: Completion) -> tuple[Message, str]:
     """The message and its finish reason. An abstention has no content, so it can't pass for an answer."""
     if (decision := completion.decision) and decision.abstained:
-        return {"role": "assistant", "content": None, "refusal": str(AbstainedError(decision))}, "stop"
+        refusal = f"The pool abstained: its best answer is right with probability {decision.probability:.2f}."
+        return {"role": "assistant", "content": None, "refusal": refusal}, "stop"
     return {"content": None, "refusal": None, **completion.message}, completion.finish_reason
 
 
