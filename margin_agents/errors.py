@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,12 @@ class MarginError(Exception):
 
 class InputError(MarginError, ValueError):
     """An argument, option or file is not usable as given."""
+
+
+def unknown_option(name: object, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(str(name), known, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
+    return f"Unknown option {name!r}. {hint}"
 
 
 class MissingExtraError(MarginError, ImportError):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import sys
 from collections import Counter
@@ -11,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from margin_agents.answers import Kind, make_kind
-from margin_agents.errors import InputError
+from margin_agents.errors import InputError, unknown_option
 from margin_agents.learning import VoteRule
-from margin_agents.records import Message, Response
+from margin_agents.records import Message, Response, text_of
 
 MAX_TASK = 4_000_000
 MAX_LABEL = 500
@@ -52,15 +51,13 @@ def _is_number(value: object) -> bool:
 def refuse_unknown(given: Iterable[str], function: Callable[..., Any]) -> None:
     """Python's own error for a misspelt keyword is a TypeError that suggests nothing."""
     for name in given:
-        parameters = inspect.signature(function).parameters.values()
-        known = [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
-        raise InputError(unknown_option(name, known))
+        if name not in (known := keyword_options(function)):
+            raise InputError(unknown_option(name, known))
 
 
-def unknown_option(name: str, known: Sequence[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
-    return f"There is no option {name!r}. {hint}"
+def keyword_options(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
 
 
 def check_label(label: object, what: str) -> None:
@@ -122,18 +119,6 @@ def messages_of(task: Task) -> list[Message]:
     contents = [message.get("content") for message in messages]
     if not any(content.strip() if isinstance(content, str) else content for content in contents):
         raise InputError("The task is empty. Give the question or instruction to put to the models.")
-    if (size := sum(len(_text(message)) for message in messages)) > MAX_TASK:
+    if (size := sum(len(text_of(message)) for message in messages)) > MAX_TASK:
         raise InputError(f"The task has {size:,} characters, and the limit is {MAX_TASK:,}. Split it up.")
     return messages
-
-
-def question_in(messages: Sequence[Message]) -> str:
-    """What a verifier is told of the task: the text of the last user message."""
-    return next((_text(one) for one in reversed(messages) if one["role"] == "user"), "")
-
-
-def _text(message: Message) -> str:
-    content = message.get("content")
-    if isinstance(content, list):
-        return "\n".join(str(part.get("text", "") if isinstance(part, Mapping) else part) for part in content)
-    return str(content or "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,6 +14,18 @@ Message = dict[str, Any]
 
 Source = Literal["verbalized", "consistency", "unstated"]
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+
+
+def text_of(message: Message) -> str:
+    content = message.get("content")
+    if isinstance(content, list):
+        return "\n".join(str(part.get("text", "") if isinstance(part, Mapping) else part) for part in content)
+    return str(content or "")
+
+
+def question_in(messages: Sequence[Message]) -> str:
+    """What a verifier or a kind is told of the task: the text of the last user message."""
+    return next((text_of(one) for one in reversed(messages) if one["role"] == "user"), "")
 
 
 def explain(error: ValidationError) -> str:

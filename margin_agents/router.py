@@ -17,7 +17,7 @@ from margin_agents.learning import Feedback, Learner, VoteRule
 from margin_agents.pool import Agent, Pool, Request, call_function, run_sync
 from margin_agents.pool.gate import Slots
 from margin_agents.prompting import Prompts
-from margin_agents.records import Decision, Response
+from margin_agents.records import Decision, Response, question_in
 from margin_agents.status import Status, status_of
 from margin_agents.store import MEMORY, Store, upkeep
 from margin_agents.voting import cascade
@@ -109,7 +109,7 @@ class Router:
             raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
         messages, pool = inputs.messages_of(task), [agent.name for agent in self.agents]
         shape = {"choices": choices, "schema": schema, "compare": compare}
-        election = self._election(inputs.question_in(messages), pool, kind, shape, scope, key, verifier)
+        election = self._election(question_in(messages), pool, kind, shape, scope, key, verifier)
         seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
         learner = await self._off_loop(self._store.learner_for_deciding, election.scope)
         saving = self._policy.strategy == "cascade" and luck >= cascade.share_asking_everyone(

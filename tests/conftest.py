@@ -24,3 +24,21 @@ def postgres():
         pytest.skip("PostgreSQL is not installed")
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def running_server():
+    from tests.loopback import Loopback
+
+    with Loopback() as server:
+        yield server
+
+
+@pytest.fixture
+def server(running_server, monkeypatch):
+    """The loopback models, with every provider's address pointing at them."""
+    running_server.reset()
+    monkeypatch.setattr("margin_agents.pool.ollama_host._hosts", {})
+    for name, value in running_server.environment().items():
+        monkeypatch.setenv(name, value)
+    return running_server

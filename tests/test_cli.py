@@ -5,20 +5,17 @@ import pytest
 from click.testing import CliRunner
 
 from margin_agents.cli import COMMANDS, main
-from tests.loopback import Loopback, Reply
+from tests.loopback import Reply
 
 POOL = ["-m", "openai/a", "-m", "openai/b"]
 
 
 @pytest.fixture
-def server(monkeypatch, tmp_path):
-    with Loopback() as server:
-        for name, value in server.environment().items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.chdir(tmp_path)
-        server.script("a", "Answer: Oslo\nConfidence: 90%")
-        server.script("b", "Answer: Rome\nConfidence: 60%")
-        yield server
+def server(server, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    server.script("a", "Answer: Oslo\nConfidence: 90%")
+    server.script("b", "Answer: Rome\nConfidence: 60%")
+    return server
 
 
 def run(*arguments, status=0, **options):

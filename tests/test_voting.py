@@ -46,6 +46,12 @@ def test_a_strong_agent_is_not_outvoted_by_weak_ones():
     assert fmean(decision.probability for decision in ours) == pytest.approx(accuracy(ours), abs=0.04)
 
 
+def test_one_unanimous_mistake_does_not_turn_a_large_pool_upside_down():
+    router, crowd = Router(), [f"agent{number}" for number in range(30)]
+    router.feedback(router.decide(responses(**dict.fromkeys(crowd, "wrong"))).id, truth="right")
+    assert router.decide(responses(**dict.fromkeys(crowd, "many"), loner="one")).answer == "many"
+
+
 def test_clones_share_the_weight_of_one():
     weights = []
     for clones in (1, 4):

@@ -94,7 +94,8 @@ def _accuracies(router: Router, scope: str) -> dict[str, float]:
         agents = router.status(scope).scopes[0].agents
     except InputError:  # the scope is new
         return {}
-    return {one.agent: one.accuracy for one in sorted(agents, key=lambda one: one.outcomes)}
+    by_evidence = sorted(agents, key=lambda one: one.outcomes)
+    return {one.agent: one.accuracy for one in by_evidence if one.accuracy is not None}
 
 
 def _tokens(results: Sequence[Response | Failure]) -> tuple[int | None, int | None]:

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from margin_agents.errors import InputError
-from margin_agents.inputs import unknown_option
+from margin_agents.errors import InputError, unknown_option
 
 _NUMBER = (int, float)
 _OPTIONS: dict[str, type | tuple[type, ...]] = {

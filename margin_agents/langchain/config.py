@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
@@ -11,8 +10,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 
-from margin_agents.errors import InputError
-from margin_agents.inputs import unknown_option
+from margin_agents.errors import InputError, unknown_option
 
 ENTRIES = ("margin_key", "margin_kind", "margin_scope")
 """Prefixed, since a config reaches every step of a program, which may have its own `key` or `scope`."""
@@ -30,12 +28,6 @@ def configured(config: RunnableConfig | None) -> dict[str, Any]:
 def take_entries(arguments: dict[str, Any]) -> dict[str, Any]:
     """Move our entries out of a call's arguments, under the names that the router knows."""
     return {name.removeprefix("margin_"): arguments.pop(name) for name in ENTRIES if name in arguments}
-
-
-def keyword_options(function: Callable[..., Any]) -> list[str]:
-    return [
-        one.name for one in inspect.signature(function).parameters.values() if one.kind is one.KEYWORD_ONLY
-    ]
 
 
 @contextmanager

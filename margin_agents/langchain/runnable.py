@@ -7,9 +7,8 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from margin_agents.errors import InputError
-from margin_agents.inputs import unknown_option
-from margin_agents.langchain.config import configured, keyword_options, outside_the_run, take_entries
+from margin_agents.inputs import refuse_unknown
+from margin_agents.langchain.config import configured, outside_the_run, take_entries
 from margin_agents.langchain.messages import task_of
 from margin_agents.pool import run_sync
 from margin_agents.records import Decision
@@ -20,9 +19,7 @@ class RouterRunnable(Runnable[Any, Decision]):
     """From a string, messages or a filled prompt to a `Decision`. Made by `Router.as_runnable`."""
 
     def __init__(self, router: Router, options: Mapping[str, Any]) -> None:
-        known = keyword_options(router.aask)
-        for name in options.keys() - known:
-            raise InputError(unknown_option(name, known))
+        refuse_unknown(options, router.aask)
         self._router, self._options = router, dict(options)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Decision:

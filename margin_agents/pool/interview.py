@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from margin_agents.answers import read_reply
+from margin_agents.answers import MAX_REPLY, read_reply
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
 from margin_agents.pool.gate import Slots
@@ -18,9 +18,8 @@ from margin_agents.pool.request import Request
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.threads import call_function
 from margin_agents.pool.tools import breach_of_choice
-from margin_agents.records import Failure, Message, Response
+from margin_agents.records import Failure, Message, Response, question_in
 
-MAX_REPLY_LENGTH = 4_000_000
 SAMPLING_TEMPERATURE = 0.7
 
 
@@ -118,8 +117,8 @@ class Interview:
                 self.samples.append(Sample(error=_describe(result)))
 
     def _read(self, reply: Reply) -> Sample:
-        if len(reply.text) > MAX_REPLY_LENGTH:
-            return Sample(error=f"the reply is longer than {MAX_REPLY_LENGTH:,} characters. Set max_tokens")
+        if len(reply.text) > MAX_REPLY:
+            return Sample(error=f"the reply is longer than {MAX_REPLY:,} characters. Set max_tokens")
         if reply.refusal:
             return Sample(error=f"the model refused: {reply.refusal}")
         reading = read_reply(reply.text, self.request.kind, reply.tool_calls)
@@ -145,7 +144,7 @@ class Interview:
         ]
         if not responses:
             return [None] * len(self.samples)
-        task = _task_text(self.request.messages)
+        task = question_in(self.request.messages)
         numbers = iter(
             await call_function(kind.group, responses, task) if kind.slow else kind.group(responses, task)
         )
@@ -185,8 +184,3 @@ def _total(amounts: Iterable[Any]) -> Any:
 
 def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")
-
-
-def _task_text(messages: list[Message]) -> str:
-    content = next((m.get("content") for m in reversed(messages) if m.get("role") == "user"), None) or ""
-    return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)

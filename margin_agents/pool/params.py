@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from margin_agents.errors import InputError
+from margin_agents.errors import InputError, unknown_option
 from margin_agents.records import explain
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -49,10 +48,7 @@ def check_params(params: Mapping[str, Any], other_names: Iterable[str] = ()) -> 
         return {}
     for name in params:
         if name not in PARAMS:
-            known = sorted({*PARAMS, *other_names})
-            close = difflib.get_close_matches(str(name), known, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
-            raise InputError(f"Unknown option {name!r}. {advice}")
+            raise InputError(unknown_option(name, sorted({*PARAMS, *other_names})))
     try:
         checked = dict(_adapter.validate_python({k: v for k, v in params.items() if v is not None}))
     except ValidationError as error:

@@ -14,6 +14,9 @@ Array = NDArray[np.float64]
 Prior = Sequence[tuple[float, float]]
 """A mean and a variance for each weight."""
 
+LONGEST_STEP = 3.0
+"""The most that one outcome moves the gap between two scores, in log-odds."""
+
 
 def softmax(scores: Array) -> Array:
     odds: Array = np.exp(scores - scores.max())
@@ -38,7 +41,10 @@ class Belief:
         reach = self.covariance @ options.T
         gain = reach @ np.linalg.inv(np.eye(len(chances)) + curvature @ options @ reach)
         shrink = gain @ curvature @ reach.T
-        return Belief(self.mean + gain @ (observed - chances), self.covariance - (shrink + shrink.T) / 2)
+        step = gain @ (observed - chances)
+        # Near certainty there is no curvature to brake the step, and one surprise could flip every weight.
+        step *= LONGEST_STEP / max(np.ptp(options @ step), LONGEST_STEP)
+        return Belief(self.mean + step, self.covariance - (shrink + shrink.T) / 2)
 
     def drifted(self, prior: Belief, rates: Array | float) -> Belief:
         """Forget a share of the evidence on each weight, so that the model stays able to change."""

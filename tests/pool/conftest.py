@@ -2,17 +2,11 @@ import pytest
 
 from margin_agents.answers import make_kind
 from margin_agents.pool import Pool, Request, ollama_host, run_sync
-from tests.loopback import Loopback
-
-
-@pytest.fixture(scope="package")
-def running_server():
-    with Loopback() as server:
-        yield server
 
 
 @pytest.fixture
 def server(running_server, monkeypatch):
+    """Without keys in the environment, since these tests are about them too."""
     running_server.reset()
     monkeypatch.setattr(ollama_host, "_hosts", {})
     monkeypatch.setenv("OLLAMA_HOST", running_server.url)
