@@ -105,17 +105,14 @@ def kind_for(kind: str | Kind, *, verified: bool, **options: Any) -> Kind:
 
 
 def messages_of(task: Task) -> list[Message]:
-    if isinstance(task, str):
-        task = [{"role": "user", "content": task}]
-    elif isinstance(task, Sequence) and "langchain_core.messages" in sys.modules:
+    given: Any = [{"role": "user", "content": task}] if isinstance(task, str) else task
+    if isinstance(given, Sequence) and "langchain_core.messages" in sys.modules:
         from langchain_core.messages import BaseMessage, convert_to_openai_messages
 
-        task = [convert_to_openai_messages([one])[0] if isinstance(one, BaseMessage) else one for one in task]
-    if not (isinstance(task, Sequence) and all(isinstance(one, Mapping) and "role" in one for one in task)):
-        raise InputError(
-            "A task is a string, or a list of messages such as {'role': 'user', 'content': '...'}."
-        )
-    messages = [dict(one) for one in task]
+        given = [convert_to_openai_messages([m])[0] if isinstance(m, BaseMessage) else m for m in given]
+    if not (isinstance(given, Sequence) and all(isinstance(one, Mapping) and "role" in one for one in given)):
+        raise InputError("A task is a string, or a list of messages like {'role': 'user', 'content': '...'}.")
+    messages = [dict(one) for one in given]
     contents = [message.get("content") for message in messages]
     if not any(content.strip() if isinstance(content, str) else content for content in contents):
         raise InputError("The task is empty. Give the question or instruction to put to the models.")

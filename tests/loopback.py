@@ -78,11 +78,12 @@ class Seen:
 
 class Loopback:
     def __init__(self, default="Answer: 42\nConfidence: 90%", *, record=True):
-        self.default = default
+        self._first_default = default
         self.record = record
         self.reset()
 
     def reset(self):
+        self.default = self._first_default
         self.requests = []
         self.paths = []
         """Of every request, chat or not."""
