@@ -25,7 +25,7 @@ def _verdict(cases):
 
 def _span(values, digits=1, signed=""):
     values = list(values)
-    return f"{min(values):{signed}.{digits}f} to {max(values):{signed}.{digits}f}" if values else "n/a"
+    return f"{min(values):{signed}z.{digits}f} to {max(values):{signed}z.{digits}f}" if values else "n/a"
 
 
 def _shift(study):

@@ -2,6 +2,7 @@
 
 from benchmarks.paper import pools, variants
 from benchmarks.paper.claims import claims
+from benchmarks.paper.study import SHUFFLES
 from margin_agents.evaluation import experiments
 from margin_agents.evaluation.wording import CALIBRATORS, CHOICES
 
@@ -55,10 +56,9 @@ clipped to 0.1% and 99.9% for them, and another clip moves those two columns by 
 
 ## Selection
 
-Accuracy with each trace's whole pool, from a cold start; the mean of {experiments.SHUFFLES} shuffles.
-The best agent is known only in hindsight, and is scored on the tasks that it answered. The last two rows
-compare the learned vote with it on those tasks.
-The learned vote is this project's default and is not in the paper.
+Accuracy with each trace's whole pool, from a cold start; the mean of {SHUFFLES} shuffles.
+The best agent is known only in hindsight, and every row is of the tasks that it answered. The last two rows
+compare the learned vote with it. That vote is this project's default, and is not in the paper.
 
 {_selection(study)}
 
@@ -179,7 +179,7 @@ def _ablations(study):
 
 def _data(study):
     rows = [
-        [name, CREDITS.get(name, "Not on record"), len(one.agents), f"{one.tasks:,}"]
-        for name, one in study.replays.items()
+        [name, CREDITS.get(name, "Not on record"), agents, f"{tasks:,}"]
+        for name, (agents, tasks) in study.sizes.items()
     ]
     return _table(["Trace", "Tasks, authors, source and licence", "Agents", "Tasks"], rows, text=2)

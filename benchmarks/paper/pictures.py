@@ -16,6 +16,7 @@ SERIES = {
 def overview(study):
     """Calibration after each shift, and each vote against the best agent."""
     with charts.drawing(10.5, 3.9, svg := io.StringIO()) as figure:
+        figure.get_layout_engine().set(w_pad=0.15, h_pad=0.15)
         left, right = figure.subplots(1, 2, width_ratios=(1.1, 1))
         shifts, replays = study.shifts.values(), study.replays.values()
         errors = {

@@ -1,13 +1,14 @@
 """Runs every experiment on a folder of traces."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from benchmarks.paper import pools, variants
 from margin_agents import evaluation
 from margin_agents.calibration import Averages
+from margin_agents.evaluation.choices import best_agent
 from margin_agents.evaluation.experiments import in_phases
 
 SHIFTS = {
@@ -16,6 +17,7 @@ SHIFTS = {
     "cruxeval_consistency": [("cruxeval_output", "cruxeval_input")],
 }
 """Any other trace shifts from its easiest group to its hardest."""
+SHUFFLES = 2
 DRIFT = 0.002
 
 
@@ -23,7 +25,9 @@ DRIFT = 0.002
 class Study:
     """Each field goes by the name of a trace or of a shift."""
 
+    sizes: dict = field(default_factory=dict)
     replays: dict = field(default_factory=dict)
+    """On the tasks that the best agent answered, so that all rows are of the same tasks."""
     shifts: dict = field(default_factory=dict)
     drops: dict = field(default_factory=dict)
     """How many points of accuracy a shift takes away."""
@@ -39,7 +43,10 @@ def run(paths):
     for path in paths:
         name, trace = path.name.split(".")[0], evaluation.read_trace(path)
         print(f"{name} ...", file=sys.stderr)
-        study.replays[name] = evaluation.replay(trace)
+        study.sizes[name] = len(trace.agents), len(trace.tasks)
+        best = best_agent(trace)
+        shared = [task for task in trace.tasks if any(entry.agent == best for entry in task)]
+        study.replays[name] = evaluation.replay(replace(trace, tasks=shared), shuffles=SHUFFLES)
         ease = _ease(trace)
         extremes = [(max(ease, key=ease.get), min(ease, key=ease.get))] if len(set(ease.values())) > 1 else []
         for before, after in SHIFTS.get(name, extremes):

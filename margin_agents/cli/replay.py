@@ -37,7 +37,7 @@ _ROUTER_OPTIONS = {
     "--shuffles",
     type=click.IntRange(0),
     help=f"How many random orders; 0 keeps the trace's own. Default: {experiments.SHUFFLES}, "
-    f"for a shift {experiments.SHIFT_SHUFFLES}, for a store 0.",
+    f"for a large trace 1, for a shift {experiments.SHIFT_SHUFFLES}, for a store 0.",
 )
 @click.option("--delay", type=click.IntRange(0), default=0, help="Feedback comes this many tasks late.")
 @click.option("--vote", type=click.Choice(["learned", "margin"]), help="Ours (default), or the paper's.")

@@ -25,8 +25,9 @@ Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
 AnyResult = TypeVar("AnyResult", Replay, Shift, Kept)
 
-SHUFFLES = 2
-SHIFT_SHUFFLES = 10
+SHUFFLES, SHIFT_SHUFFLES = 3, 10
+MANY_ROWS = 20_000
+"""From here on, order matters little and a run of the learner takes long, so the default is one shuffle."""
 CHECKPOINTS = (10, 30, 50, 100)
 COLD_STARTS = 20
 
@@ -46,7 +47,7 @@ def replay(
 ) -> Replay:
     """Is the pool better than its best agent, and does calibration help? docs/replay.md has the options."""
     policy = Policy(vote, strategy, max_error, audit)
-    trace, schedule = prepared(trace, agents, shuffles, SHUFFLES, delay, audit, seed)
+    trace, schedule = prepared(trace, agents, shuffles, delay, audit, seed)
     count, everyone = len(trace.tasks), replace(policy, strategy="all")
     orders = schedule.orders(range(count))
     restarts = replace(schedule, shuffles=schedule.shuffles and max(schedule.shuffles, COLD_STARTS))
@@ -106,7 +107,7 @@ def shift(
     progress: Progress | None = None,
 ) -> Shift:
     """Learn on one group of tasks, then meet another. Every method is scored on the second."""
-    trace, schedule = prepared(trace, agents, shuffles, SHIFT_SHUFFLES, delay, audit, seed)
+    trace, schedule = prepared(trace, agents, shuffles, delay, audit, seed, SHIFT_SHUFFLES)
     if before == after:
         raise InputError("A shift needs two different groups: the one before, and the one after.")
     trace, start = in_phases(trace, before, after)
@@ -138,16 +139,18 @@ def prepared(
     trace: Trace | FilePath,
     agents: Collection[str],
     shuffles: int | None,
-    usual_shuffles: int,
     delay: int,
     audit: float | None,
     seed: int,
+    usual_shuffles: int | None = None,
 ) -> tuple[Trace, Schedule]:
-    if shuffles is None:
-        shuffles = 0 if isinstance(trace, Trace) and trace.chronological else usual_shuffles
-    schedule = Schedule(shuffles, delay, audit, seed)
     trace = trace if isinstance(trace, Trace) else read_trace(trace)
-    return trace.of_agents([agents] if isinstance(agents, str) else agents) if agents else trace, schedule
+    if agents:
+        trace = trace.of_agents([agents] if isinstance(agents, str) else agents)
+    if shuffles is None:
+        usual_shuffles = usual_shuffles or (SHUFFLES if len(trace.rows) < MANY_ROWS else 1)
+        shuffles = 0 if trace.chronological else usual_shuffles
+    return trace, Schedule(shuffles, delay, audit, seed)
 
 
 def described(trace: Trace, schedule: Schedule) -> dict[str, Any]:

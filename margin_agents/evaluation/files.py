@@ -64,9 +64,7 @@ def read_trace(path: FilePath) -> Trace:
         task[entry.agent] = entry
     if not tasks:
         raise InputError(f"{path} has no rows. A trace has one per task and agent: {', '.join(REQUIRED)}.")
-    for group, name in tasks:
-        if group and ("", name) in tasks:
-            raise InputError(f"{path}: only some rows of the task {name!r} have a group. Fill in the others.")
+    _check_names(path, tasks)
     if not scale.has_column:
         raise InputError(f"{path} states no confidence. Add the column `confidence`, from 0 to 1 or as 85%.")
     percent = scale.is_percent()
@@ -94,6 +92,21 @@ def write_file(path: FilePath, content: bytes) -> None:
 def json_lines(trace: Trace) -> Iterator[str]:
     for entry in trace.rows:
         yield json.dumps({name: value for name, value in _cells(entry).items() if value != ""}) + "\n"
+
+
+def _check_names(path: FilePath, tasks: dict[tuple[str, str], dict[str, Entry]]) -> None:
+    """A slip here would silently split a task or an agent in two."""
+    for group, task in tasks:
+        if group and ("", task) in tasks:
+            raise InputError(f"{path}: only some rows of the task {task!r} have a group. Fill in the others.")
+    for what, names in (("group", {group for group, _ in tasks}), ("agent", set().union(*tasks.values()))):
+        spelt: dict[str, str] = {}
+        for name in sorted(names):
+            if (first := spelt.setdefault(name.casefold(), name)) != name:
+                raise InputError(
+                    f"{path} has the {what} {first!r} and the {what} {name!r}. "
+                    "Spell them alike, or further apart if they are two."
+                )
 
 
 def _as_csv(trace: Trace) -> str:

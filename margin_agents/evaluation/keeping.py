@@ -9,7 +9,7 @@ import numpy as np
 
 from margin_agents.errors import InputError
 from margin_agents.evaluation import calibrators
-from margin_agents.evaluation.experiments import SHUFFLES, Progress, described, prepared, ticker, with_verdict
+from margin_agents.evaluation.experiments import Progress, described, prepared, ticker, with_verdict
 from margin_agents.evaluation.files import FilePath
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, points
 from margin_agents.evaluation.orders import Schedule
@@ -37,7 +37,7 @@ def keep(
 ) -> Kept:
     """Pick the `count` agents that do best together, and see what that gives up against the whole pool."""
     policy = Policy(vote, "all", None, audit)
-    trace, schedule = prepared(trace, agents, shuffles, SHUFFLES, delay, audit, seed)
+    trace, schedule = prepared(trace, agents, shuffles, delay, audit, seed)
     trace = replace(
         trace, tasks=[trace.tasks[task] for task in schedule.orders(range(len(trace.tasks)))[0].tasks]
     )

@@ -11,7 +11,7 @@ import numpy as np
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, ballot_of, grades_of
 from margin_agents.inputs import Policy
-from margin_agents.learning import Ballot, Grades, Learner, Verdict
+from margin_agents.learning import Ballot, Grades, Learner
 from margin_agents.voting import cascade
 from margin_agents.voting.voice import Voice, summed_confidence, winner
 
@@ -80,12 +80,7 @@ def _ask_in_turn(
     while waiting:
         asked.append(places[waiting.pop(0).agent])
         votes = ballot_of([entries[index] for index in asked])
-        if waiting and _is_settled(
-            learner.judge(votes, policy.vote, unheard=len(waiting), max_error=policy.max_error), waiting
-        ):
+        verdict = learner.judge(votes, policy.vote, unheard=len(waiting), max_error=policy.max_error)
+        if waiting and verdict.settles(waiting):
             break
     return asked
-
-
-def _is_settled(verdict: Verdict, waiting: Sequence[cascade.Prospect]) -> bool:
-    return not (verdict.abstained or cascade.worth_asking(waiting, verdict.lead, verdict.probability))

@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margin_agents.calibration import Settings
+from margin_agents.election import PASS_MARK
 from margin_agents.errors import InputError
 from margin_agents.learning import Grades, Vote
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-
-PASS_MARK = 0.5
 
 
 class Entry(NamedTuple):

@@ -57,6 +57,7 @@ def test_confidences(read, cells, expected):
         (HEADER + "1,a,0.5,\n", "line 2: nothing says whether"),
         (HEADER + "1,,0.5,1\n", "line 2: no agent"),
         (HEADER + "1,a,0.5,1\n1,a,0.6,0\n", "line 3: a second answer"),
+        (HEADER + "1,GPT,0.5,1\n2,gpt,0.6,0\n", "'GPT' and the agent 'gpt'"),
         (HEADER, "no rows"),
         ("task,agent,correct\n1,a,1\n", "confidence"),
         ("task,agent,confidence,correct,group\n1,a,1,1,law\n1,b,1,1,\n", "only some rows"),
