@@ -56,8 +56,9 @@ def code_task(row: Mapping[str, Any]) -> CodeTask | None:
     """The task in one row of HumanEval or MBPP (full or sanitized), or `None` for any other row."""
     if "entry_point" in row and "test" in row:
         opening, entry_point, test = (_text(row, field) for field in ("prompt", "entry_point", "test"))
+        # With the instruction in front, small models copy the docstring and stop.
         prompt = (
-            f"Complete this Python function. Leave out its docstring.\n\n```python\n{opening.strip()}\n```"
+            f"```python\n{opening.strip()}\n```\n\nImplement this function. Write only code, no comments."
         )
         return CodeTask(
             str(row.get("task_id", entry_point)), prompt, f"{test}\ncheck({entry_point})\n", opening
