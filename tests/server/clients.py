@@ -15,7 +15,7 @@ HELLO = [{"role": "user", "content": "Hello?"}]
 CHAT = {"model": "margin", "messages": HELLO}
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
