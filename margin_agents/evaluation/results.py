@@ -93,7 +93,7 @@ class Calibration(Result):
 class Shift(Calibration):
     groups: tuple[str, str]
     shift_at: int
-    """How many tasks phase 1 has. All figures are of phase 2."""
+    """How many tasks phase 1 has. All figures but those of `agents` are of phase 2."""
 
 
 class Replay(Calibration):
