@@ -2,12 +2,13 @@
 
 Each is one process, asked by 64 clients. A request calls three models (for memory, one). These are a loopback
 fake that answers at once, so no waiting hides the server's own work. The server is `margin-agents serve` on a
-SQLite file. It tunes the garbage collector, and the bare endpoint keeps Python's defaults.
+SQLite file. The bare endpoint gets the same settings of the garbage collector.
 
     python benchmarks/server.py [speed] [memory]
 """
 
 import asyncio
+import gc
 import os
 import socket
 import statistics
@@ -42,6 +43,8 @@ def serve_bare(port):
         replies = await asyncio.gather(*(litellm.acompletion(model, messages) for model in MODELS))
         return Response(replies[0].model_dump_json(), media_type="application/json")
 
+    gc.freeze()
+    gc.set_threshold(10_000, 3, 3)
     uvicorn.run(app, port=port, log_level="warning", access_log=False, timeout_keep_alive=75)
 
 

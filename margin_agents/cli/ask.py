@@ -12,7 +12,7 @@ import click
 
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
-from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.cli.options import Setup, json_option, listed, pool_options
 from margin_agents.errors import InputError, StoreError
 from margin_agents.inputs import MAX_TASK
 from margin_agents.records import Decision
@@ -45,8 +45,8 @@ def command(
     if task == "-":
         task = click.open_file("-", errors="replace").read(MAX_TASK + 1)
     shape = {
-        "choices": _listed(choices),
-        "compare": _listed(compare),
+        "choices": listed(choices),
+        "compare": listed(compare),
         "schema": schema and _read_schema(schema),
     }
     try:
@@ -60,10 +60,6 @@ def command(
         output.note(f"To teach: {_feedback_line(decision, setup)}")
     if decision.abstained:
         sys.exit(output.ExitStatus.ABSTAINED)
-
-
-def _listed(values: tuple[str, ...]) -> list[str] | None:
-    return [value.strip() for value in (values[0].split(",") if len(values) == 1 else values)] or None
 
 
 def _read_schema(path: Path) -> Any:

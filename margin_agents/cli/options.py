@@ -119,6 +119,11 @@ class Setup:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
+def listed(values: tuple[str, ...]) -> list[str] | None:
+    """One flag holds a list with commas, and repeated flags hold an item each."""
+    return [value.strip() for value in (values[0].split(",") if len(values) == 1 else values)] or None
+
+
 def _with_setup(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:
     @functools.wraps(command)
     def gathered(**given: Any) -> Any:

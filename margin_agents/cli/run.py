@@ -10,8 +10,7 @@ import click
 
 from margin_agents.answers import KINDS
 from margin_agents.cli import output, scoreboard
-from margin_agents.cli.ask import _listed
-from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.cli.options import Setup, json_option, listed, pool_options
 from margin_agents.errors import NoAnswerError
 from margin_agents.tasks.files import read_tasks
 from margin_agents.tasks.loop import run_tasks
@@ -48,7 +47,7 @@ def command(
     TASKS is JSON Lines, a JSON array or CSV with a question and an answer column, or GSM8K, HumanEval or
     MBPP as published. To resume after an interruption, give the same command again.
     """
-    file = read_tasks(tasks, kind, _listed(choices))
+    file = read_tasks(tasks, kind, listed(choices))
     file = replace(file, tasks=file.tasks[:limit])
     if trace:
         check_trace_path(trace)

@@ -8,6 +8,8 @@ import logging
 import os
 import socket
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +21,7 @@ from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.pool.agent import EMBEDDED
 from margin_agents.pool.litellm_member import load_litellm
+from margin_agents.pool.threads import adopt_running_loop
 from margin_agents.store import MEMORY
 
 if TYPE_CHECKING:
@@ -92,7 +95,15 @@ def _app(setup: Setup, options: dict[str, Any]) -> FastAPI:
     logging.getLogger("margin_agents").handlers = [handler]
     key = os.environ.get(KEY_VARIABLE)
     router = setup.router(concurrency=setup.config.router.get("concurrency", CONCURRENCY))
-    return create_app(router, api_key=key and key.strip(), **options)
+    app = create_app(router, api_key=key and key.strip(), **options)
+    app.router.lifespan_context = _as_the_pools_loop
+    return app
+
+
+@asynccontextmanager
+async def _as_the_pools_loop(app: FastAPI) -> AsyncIterator[None]:
+    adopt_running_loop()
+    yield
 
 
 def _worker_app() -> FastAPI:

@@ -37,6 +37,10 @@ class _Threads:
                 threading.Thread(target=_serve, args=[self._loop], name="margin-loop", daemon=True).start()
             return self._loop
 
+    def adopt(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            self._loop = self._loop or loop
+
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         with self._lock:
@@ -82,6 +86,11 @@ def after_fork(reset: Callable[[], object]) -> None:
 
 
 after_fork(_threads.reset)
+
+
+def adopt_running_loop() -> None:
+    """Spare each call a change of threads. Only for a loop that lasts as long as the process."""
+    _threads.adopt(asyncio.get_running_loop())
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
