@@ -170,15 +170,19 @@ def _after_verification(
 ) -> tuple[Response, float]:
     """A pass outranks the vote, and an answer without a grade outranks one that failed."""
     if passed := [response for response in responses if _passed(response)]:
-        best = min(passed, key=lambda one: (-(one.grade or 0), -(one.calibrated or 0), one.agent))
+        best = min(passed, key=_best_first)
         return best, best.grade or 0
     if voted.grade is None:
         return voted, probability
-    best = min(
-        responses,
-        key=lambda one: (one.grade is not None, -(one.grade or 0), one is not voted, -(one.calibrated or 0)),
-    )
-    return best, (best.calibrated or 0) if best.grade is None else best.grade
+    if ungraded := [response for response in responses if response.grade is None]:
+        best = min(ungraded, key=_best_first)
+        return best, best.calibrated or 0
+    best = min(responses, key=_best_first)
+    return (voted if best.grade == voted.grade else best), best.grade or 0
+
+
+def _best_first(response: Response) -> tuple[float, float, str]:
+    return -(response.grade or 0), -(response.calibrated or 0), response.agent
 
 
 def _usage(results: Sequence[Response | Failure]) -> dict[str, Any]:

@@ -98,8 +98,10 @@ def checked_responses(responses: Iterable[Response]) -> list[Response]:
 
 def kind_for(kind: str | Kind, *, verified: bool, **options: Any) -> Kind:
     if kind == "code":
-        from margin_agents.verify import CodeKind
+        from margin_agents.verify import CodeKind, find_sandbox
 
+        if not verified:
+            find_sandbox()  # without one, stop before any model is paid
         kind = CodeKind(probe=not verified)
     return make_kind(kind, **options)
 

@@ -112,9 +112,8 @@ class Router:
         election = self._election(question_in(messages), pool, kind, shape, scope, key, verifier)
         seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
         learner = await self._off_loop(self._store.learner_for_deciding, election.scope)
-        saving = self._policy.strategy == "cascade" and luck >= cascade.share_asking_everyone(
-            learner.outcomes
-        )
+        exploring = luck < cascade.share_asking_everyone(learner.outcomes)
+        saving = self._policy.strategy == "cascade" and not exploring
         request = Request(messages, election.kind, params or {}, seed, stop_early=saving)
         if saving:
             await self._ask_in_turn(request, election, learner)
