@@ -89,6 +89,12 @@ def test_programs_that_only_fail_alike_do_not_agree(code):
     assert groups("f(1)", fenced(code), fenced(code + "\ny = 1"), fenced(code)) == [0, 1, 2]
 
 
+def test_a_call_that_swallows_its_interruption_is_still_stopped():
+    spin = "for _ in range(10**10): pass"
+    stubborn = f"def f(x):\n  if x: return x\n  try:\n    {spin}\n  except BaseException:\n    {spin}"
+    assert groups("f(1), f(0)", stubborn, f"def f(x):\n  if x: return x\n  {spin}") == [0, 0]
+
+
 def test_raising_alike_on_one_input_is_part_of_behaviour():
     programs = ["def f(x): return 1 / x", "def f(x): return x ** -1", "def f(x): return x and 1 / x"]
     assert groups("f(2), f(0)", *programs) == [0, 0, 1]

@@ -40,8 +40,9 @@ def observe(action: Callable[[], object], seconds: float) -> tuple[bool, str]:
     """Whether the action did anything but crash, and a digest of what it did."""
     printed = io.StringIO()
     try:
-        # Processor time, so that a busy machine doesn't change the vote.
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        # Processor time, so that a busy machine doesn't change the vote. It repeats, since the candidate
+        # or a function like int() may swallow the interruption.
+        signal.setitimer(signal.ITIMER_PROF, seconds, 0.05)
         with contextlib.redirect_stdout(printed):
             value = action()
             effect = printed.getvalue() if value is None else describe(value)
