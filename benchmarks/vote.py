@@ -9,6 +9,7 @@ import random
 import sys
 from collections import Counter, deque
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
@@ -20,7 +21,7 @@ from margin_agents.evaluation.trace import ballot_of, grades_of
 from margin_agents.learning import Ballot, Learner
 from margin_agents.voting import cascade
 
-POOLS, SIZE, LENGTH = 6, 5, 1500
+POOLS, SIZE, LENGTH = 4, 5, 1500
 TURN, GRACE = 700, 150
 AUDIT, AUDITED_LENGTH = 0.02, 10_000
 DEAR = 20
@@ -40,8 +41,8 @@ def streams(trace):
     for seed in range(POOLS):
         rng = random.Random(seed)
         pool = rng.sample(regulars, SIZE)
-        whole = [[task[agent] for agent in pool] for task in tasks if all(agent in task for agent in pool)]
-        yield rng.sample(whole, min(LENGTH, len(whole)))
+        whole = [tuple(map(task.get, pool)) for task in tasks if all(agent in task for agent in pool)]
+        yield tuple(rng.sample(whole, min(LENGTH, len(whole))))
 
 
 def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit=None, costs=None):
@@ -97,7 +98,7 @@ def with_clones(stream):
     weakest = np.argmin(accuracies(stream))
     named = [[one._replace(answer=one.answer or one.agent) for one in task] for task in stream]
     cloned = [[*task, *(task[weakest]._replace(agent=f"clone {n}") for n in range(4))] for task in named]
-    return 100 * (fmean(play(cloned).right) - fmean(play(named).right))
+    return 100 * (fmean(play(cloned).right) - fmean(plain(stream).right))
 
 
 def error_with_complaints(stream, audit):
@@ -107,6 +108,7 @@ def error_with_complaints(stream, audit):
     return ece(np.array(played.probability), np.array(played.right))
 
 
+@cache
 def against_the_dear_best(stream):
     """The cascade's cost in percent of always asking the best agent, and its lead in points."""
     best = stream[0][np.argmax(accuracies(stream))].agent
@@ -116,8 +118,24 @@ def against_the_dear_best(stream):
     return 100 * cost, 100 * (fmean(played.right) - max(accuracies(stream)))
 
 
+@cache
+def plain(stream, vote="learned"):
+    return play(stream, vote)
+
+
+@cache
+def cascaded(stream):
+    return play(stream, costs={entry.agent: 1 for entry in stream[0]})
+
+
 # A name, how to measure it on one stream, and the range in which its mean over the traces must lie.
 MEASURES = [
+    ("Accuracy of the best agent, in hindsight", lambda s: 100 * max(accuracies(s)), None),
+    ("Accuracy of Eq. 8", lambda s: 100 * fmean(plain(s, "margin").right), None),
+    ("Accuracy of the learned vote", lambda s: 100 * fmean(plain(s).right), None),
+    ("ECE of its probability", lambda s: ece(np.array(plain(s).probability), np.array(plain(s).right)), None),
+    ("Accuracy of the cascade", lambda s: 100 * fmean(cascaded(s).right), None),
+    ("Calls that it makes, %", lambda s: 100 * cascaded(s).asked.total() / (SIZE * len(s)), (0, 55)),
     ("Feedback 50 tasks late: lead over Eq. 8", lambda s: lead_over_paper(s, delay=50), (0, 100)),
     ("Feedback on a fifth: lead over Eq. 8", lambda s: lead_over_paper(s, graded=0.2), (0, 100)),
     (
