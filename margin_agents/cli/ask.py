@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -57,7 +56,7 @@ def command(
         raise
     _show(decision, as_json)
     if not as_json:
-        output.note(f"To teach: {_feedback_line(decision, setup)}")
+        output.note(f"To teach: {setup.feedback_line(decision)}")
     if decision.abstained:
         sys.exit(output.ExitStatus.ABSTAINED)
 
@@ -98,13 +97,3 @@ def _show(decision: Decision, as_json: bool) -> None:
         output.say(decision.answer)
     if decision.audit:
         output.note("This decision was drawn for the audit. Please check it.")
-
-
-def _feedback_line(decision: Decision, setup: Setup) -> str:
-    words = ["margin-agents", "feedback", decision.id]
-    if setup.store:
-        words += ["--store", "URL" if "://" in setup.store else setup.store]  # a URL can hold a password
-    elif setup.config_file:
-        words += ["--config", str(setup.config_file)]
-    truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
-    return f"{shlex.join(words)} --right   (or --wrong{truth})"

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from margin_agents.cli import output
-from margin_agents.cli.ask import _feedback_line
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
 from margin_agents.coding import Assistant, Attempt
@@ -160,7 +159,7 @@ def _conclude(attempt: Attempt, setup: Setup, *, tested: bool) -> int:
             f"\nThe code of {decision.agent} is unverified and doesn't compile, so nothing is written:"
         )
         return ExitStatus.NO_ANSWER
-    output.note(f"\nThis result is unverified. Add --tests, or teach: {_feedback_line(decision, setup)}")
+    output.note(f"\nThis result is unverified. Add --tests, or teach: {setup.feedback_line(decision)}")
     output.note(f"{decision.agent} wins, {sure}:")
     return 0
 

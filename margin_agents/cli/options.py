@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -20,6 +21,7 @@ from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError
 from margin_agents.pool import Agent, default_models
+from margin_agents.records import Decision
 from margin_agents.router import Router
 
 Command = Callable[..., Any]
@@ -114,6 +116,15 @@ class Setup:
     def store_router(self) -> Router:
         """One without agents, for commands that need no model and no key."""
         return Router(store=self.address)
+
+    def feedback_line(self, decision: Decision) -> str:
+        words = ["margin-agents", "feedback", decision.id]
+        if self.store:
+            words += ["--store", "URL" if "://" in self.store else self.store]  # a URL can hold a password
+        elif self.config_file:
+            words += ["--config", str(self.config_file)]
+        truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
+        return f"{shlex.join(words)} --right   (or --wrong{truth})"
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
