@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-WORTH_A_CALL = 0.015
+WORTH_A_CALL = 0.025
 """A call of average cost is made if there is this much chance that asking on puts a wrong answer right."""
 EXPLORATION = 0.05
 CHEAPEST = 0.05
@@ -50,4 +50,6 @@ def worth_asking(waiting: Sequence[Prospect], lead: float, probability: float) -
     # If the leader is wrong, each further vote is about as likely to go for it as against it.
     swing = math.hypot(*(max(one.strength, 0) + one.doubt for one in waiting))
     overturned = 1 - NormalDist(0, swing).cdf(lead)
-    return (1 - probability) * overturned > WORTH_A_CALL * waiting[0].cost
+    # Doubt hints at a task that is hard for all, but may be the leader's alone, hence the floor.
+    solvable = max(probability, 0.5)
+    return (1 - probability) * solvable * overturned > WORTH_A_CALL * waiting[0].cost
