@@ -23,7 +23,7 @@ _SCOPE = "demo"
 @click.option(
     "--per-level",
     type=click.IntRange(1, MAX_PER_LEVEL),
-    default=15,
+    default=8,
     show_default=True,
     help="How many easy, medium and hard tasks to ask.",
 )
