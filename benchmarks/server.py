@@ -24,7 +24,7 @@ import psutil
 
 SPEED_TARGET, MEMORY_TARGET = 0.8, 1.05
 CLIENTS = 64
-ROUNDS, ROUND = 5, 384
+ROUNDS, ROUND = 9, 384
 WARM_UP, REQUESTS = 1_000, 10_000
 # Names with a price: for any other, LiteLLM does a slow search, which would flatter the ratio.
 MODELS = ["openai/gpt-4o-mini", "openai/gpt-4o", "openai/gpt-4.1-mini"]

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
 from margin_agents import inputs
 from margin_agents.answers import Kind
+from margin_agents.clerk import Clerk
 from margin_agents.election import Election, Verifier
-from margin_agents.errors import InputError, StoreError
+from margin_agents.errors import InputError
 from margin_agents.learning import Feedback, Learner, VoteRule
-from margin_agents.pool import Agent, Pool, Request, call_function, run_sync
-from margin_agents.pool.gate import Slots
+from margin_agents.pool import Agent, Pool, Request, run_sync
 from margin_agents.prompting import Prompts
 from margin_agents.records import Decision, Response, question_in
 from margin_agents.status import Status, status_of
-from margin_agents.store import MEMORY, Store, upkeep
+from margin_agents.store import MEMORY, Store
 from margin_agents.voting import cascade
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from margin_agents.pool.agent import Model
-
-T = TypeVar("T")
-STORE_THREADS = 8
 
 
 class Router:
@@ -64,22 +60,16 @@ class Router:
         inputs.check_options(scope=scope, verifier=verifier, seed=seed)
         self._policy = inputs.Policy(vote, strategy, max_error, audit)
         self._pool = Pool(agents, concurrency=concurrency, prompts=Prompts(prompts))
-        self._scope, self._verifier, self._store_text, self._seeded = (
-            scope,
-            verifier,
-            store_text,
-            seed is not None,
-        )
+        self._scope, self._verifier, self._seeded = scope, verifier, seed is not None
         # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
         self._random = random.Random(f"router {seed}") if self._seeded else random.SystemRandom()
         self._own_kinds: dict[str, Kind] = {}
-        self._store_threads = Slots(STORE_THREADS)
-        self._recorded = itertools.count(1)
         settings = {"alpha": alpha, "bands": bands, "shrinkage": shrinkage}
         self._store = Store(
             os.environ.get("MARGIN_AGENTS_STORE") or MEMORY if store is None else store,
             {name: value for name, value in settings.items() if value is not None},
         )
+        self._clerk = Clerk(self._store, store_text=store_text)
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -111,7 +101,7 @@ class Router:
         shape = {"choices": choices, "schema": schema, "compare": compare}
         election = self._election(question_in(messages), pool, kind, shape, scope, key, verifier)
         seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
-        learner = await self._off_loop(self._store.learner_for_deciding, election.scope)
+        learner = await self._clerk.learner(election.scope)
         exploring = luck < cascade.share_asking_everyone(learner.outcomes)
         saving = self._policy.strategy == "cascade" and not exploring
         request = Request(messages, election.kind, params or {}, seed, stop_early=saving)
@@ -119,7 +109,7 @@ class Router:
             await self._ask_in_turn(request, election, learner)
         else:
             await election.hear(await self._pool.ask(request))
-        return await self._off_loop(self._record, election, learner)
+        return await self._clerk.arecord(election.close(learner), answers=election.kind.short)
 
     def decide(
         self,
@@ -143,7 +133,8 @@ class Router:
         election.admit(responses)
         if election.verifier is not None:
             run_sync(election.verify())
-        return self._record(election, self._store.learner_for_deciding(election.scope))
+        case = election.close(self._store.learner_for_deciding(election.scope))
+        return self._clerk.record(case, answers=election.kind.short)
 
     def feedback(
         self,
@@ -167,7 +158,7 @@ class Router:
 
     async def afeedback(self, decision_id: str | None = None, **feedback: Any) -> int:
         """`feedback`, off the event loop."""
-        return await self._off_loop(partial(self.feedback, decision_id, **feedback))
+        return await self._clerk.off_loop(partial(self.feedback, decision_id, **feedback))
 
     def decisions(self, key: str) -> list[Decision]:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
@@ -215,19 +206,3 @@ class Router:
             await election.hear(await self._pool.ask(request, [agents[waiting.pop(0).agent]]))
             if waiting and election.is_settled(learner, waiting):
                 break
-
-    async def _off_loop(self, store_work: Callable[..., T], *args: Any) -> T:
-        async with self._store_threads.hold(1):
-            return cast(T, await call_function(store_work, *args))
-
-    def _record(self, election: Election, learner: Learner) -> Decision:
-        case = election.close(learner)
-        try:
-            self._store.record(
-                case, answers=election.kind.short, text=self._store_text, verified=election.grades
-            )
-        except StoreError as error:
-            raise StoreError(str(error), case.decision.model_copy(update={"id": ""})) from None
-        if self._store.database.in_memory and next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:
-            upkeep.keep_latest(self._store, upkeep.MEMORY_BOUND)
-        return case.decision

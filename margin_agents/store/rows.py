@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json, to_jsonable_python
 
@@ -33,7 +33,12 @@ def _reading(what: str, mend: str = "Restore the store from a backup") -> Iterat
         ) from None
 
 
-def case_row(case: Case, *, answers: bool, text: bool) -> dict[str, Any]:
+class Entry(NamedTuple):
+    case: Case
+    row: dict[str, Any]
+
+
+def entry_of(case: Case, *, answers: bool, text: bool) -> Entry:
     """Keep `answers` only if they are short, and all other `text` only on request."""
     decision = case.decision.model_dump(exclude_defaults=True)
     if not text:
@@ -53,13 +58,14 @@ def case_row(case: Case, *, answers: bool, text: bool) -> dict[str, Any]:
         "pool": case.pool,
         "task": case.task if text else None,
     }
-    return {
+    row = {
         "id": case.decision.id,
         "scope": case.decision.scope,
         "key": case.decision.key,
         "ballot": dumps(vars(case.ballot)),
         "record": dumps(record),
     }
+    return Entry(case, row)
 
 
 def read_case(ballot: str, record: str) -> Case:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -77,18 +77,19 @@ class Store:
                 )
         return learner
 
-    def record(self, case: Case, *, answers: bool, text: bool, verified: Mapping[str, float]) -> None:
-        """Keep a decision, together with any grades that a verifier gave."""
-        scope = case.decision.scope
-        row = rows.case_row(case, answers=answers, text=text)
+    def record(self, entries: Sequence[rows.Entry]) -> None:
+        """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
+        scope = entries[0].case.decision.scope
         with self.database.connection(writing=True) as connection:
             if scope not in self._cache:
                 start_log(connection, scope, self._settings)
-            connection.execute(_RECORD, {**row, "time": time.time()})
-            if verified:
-                with self._logs(connection, _LOCK_SCOPE, scope=scope) as logs:
-                    given = {"outcomes": verified, "by": "verifier"}
-                    logs[scope].outcome(case.decision.id, case.ballot, given, Grades(dict(verified)))
+            connection.execute(_RECORD, [{**row, "time": time.time()} for _, row in entries])
+            for case, _ in entries:
+                responses = case.decision.responses
+                if verified := {one.agent: one.grade for one in responses if one.grade is not None}:
+                    with self._logs(connection, _LOCK_SCOPE, scope=scope) as logs:
+                        given = {"outcomes": verified, "by": "verifier"}
+                        logs[scope].outcome(case.decision.id, case.ballot, given, Grades(verified))
 
     def feedback(
         self, by: str, label: str, feedback: Feedback, *, replace: bool, kinds: Mapping[str, Kind]

@@ -1,0 +1,74 @@
+"""Concurrent asks share their trips to the store."""
+
+import asyncio
+
+import pytest
+import sqlalchemy as sa
+
+from margin_agents import Agent, Router, StoreError
+from margin_agents.pool.batches import Batches
+from tests.simulation import counts
+
+
+async def oslo(messages):
+    return "Answer: Oslo\nConfidence: 80%"
+
+
+def asking(address, **options):
+    return Router([Agent(oslo, name="a")], store=address, concurrency=64, **options)
+
+
+async def test_concurrent_asks_share_commits_and_each_takes_feedback(address):
+    router, commits = asking(address), []
+    sa.event.listen(router._store.database._engine, "commit", commits.append)
+    decisions = await asyncio.gather(*(router.aask("?", scope="ab"[n % 2]) for n in range(40)))
+    assert len(commits) <= 4
+    assert [router.feedback(one.id, truth="Oslo") for one in decisions] == [1] * 40
+    assert [(one.scope, one.outcomes) for one in router.status().scopes] == [("a", 20), ("b", 20)]
+    assert (await router.aask("?", scope="a")).evidence == 20
+
+
+async def test_a_verifier_s_grades_in_one_batch_all_teach(address):
+    router = asking(address, verifier=lambda task, answer: task == "yes")
+    await asyncio.gather(*(router.aask(task, key=task) for task in ["yes", "no"] * 10))
+    assert counts(router) == {"a": 20}
+    assert [one.winner.grade for one in router.decisions("no")] == [0] * 10
+
+
+async def test_when_a_batch_fails_each_ask_gets_its_own_answer(postgres):
+    router = asking(postgres.new_database())
+    postgres.crash()
+    try:
+        errors = await asyncio.gather(*(router.aask("?", key=key) for key in "xyz"), return_exceptions=True)
+    finally:
+        postgres.start()
+    assert [(type(one), one.decision.key, one.decision.id) for one in errors] == [
+        (StoreError, key, "") for key in "xyz"
+    ]
+    assert router.feedback((await router.aask("?")).id, correct=True) == 1
+
+
+async def test_a_latecomer_waits_for_the_next_run_and_a_cancelled_one_harms_nobody():
+    runs, may_end = [], asyncio.Event()
+
+    async def work(name, items):
+        runs.append(items)
+        await may_end.wait()
+        if "bad" in items:
+            raise ValueError(name)
+        return len(items)
+
+    batches = Batches(work)
+    early = [asyncio.create_task(batches.join("x", item)) for item in "ab"]
+    while not runs:
+        await asyncio.sleep(0)
+    late = [asyncio.create_task(batches.join("x", item)) for item in "cd"]
+    await asyncio.sleep(0)
+    early[0].cancel()
+    late[0].cancel()
+    may_end.set()
+    assert await asyncio.gather(early[1], late[1]) == [2, 1]
+    assert runs == [["a", "b"], ["d"]]
+    with pytest.raises(ValueError, match="x"):
+        await batches.join("x", "bad")
+    assert await batches.join("x", "e") == 1
