@@ -56,7 +56,11 @@ class Prompts:
                 ours.append(
                     {"role": role, "content": content if verbalized else _CONFIDENCE_LINE.sub("", content)}
                 )
-        return [*ours, *map(dict, messages)]
+        theirs = [dict(message) for message in messages]
+        # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
+        if system and theirs[0].get("role") in ("system", "developer"):
+            return [{**theirs[0], "content": _after(system, theirs[0].get("content"))}, *theirs[1:]]
+        return [*ours, *theirs]
 
     def _find(self, name: str) -> str | None:
         if name not in self._texts:
@@ -66,3 +70,9 @@ class Prompts:
             except (OSError, UnicodeError) as error:
                 raise InputError(f"Can't read the prompt {path} ({error}). Save it as UTF-8 text.") from None
         return self._texts[name]
+
+
+def _after(instruction: str, content: object) -> object:
+    if isinstance(content, list):
+        return [{"type": "text", "text": instruction}, *content]
+    return f"{instruction}\n\n{content}" if content else instruction

@@ -21,7 +21,15 @@ def test_our_part_is_a_stable_prefix_and_the_callers_is_intact(name):
         return Prompts().prepare(copy.deepcopy(messages), make_kind(name), verbalized=True)
 
     assert prepare(QUESTION) == prepare([{"role": "user", "content": "Other"}])[:-1] + QUESTION
-    assert prepare(CONVERSATION) == prepare(QUESTION)[:1] + CONVERSATION
+    ours = prepare(QUESTION)[0]
+    assert prepare(CONVERSATION[1:]) == [ours, *CONVERSATION[1:]]
+    joined = {"role": "system", "content": f"{ours['content']}\n\nYou are a ship's cook."}
+    assert prepare(CONVERSATION) == [joined, *CONVERSATION[1:]]
+    block = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
+    assert prepare([{"role": "developer", "content": [block]}, *QUESTION]) == [
+        {"role": "developer", "content": [{"type": "text", "text": ours["content"]}, block]},
+        *QUESTION,
+    ]
 
 
 @pytest.mark.parametrize("name", KINDS)
