@@ -11,7 +11,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from margin_agents.verify import CodeKind, code_task, find_sandbox
+from margin_agents.verify import CodeKind, find_sandbox
+from margin_agents.verify.tasks import code_task
 
 
 def rows_of(path):

@@ -8,7 +8,6 @@ SQLite file. The bare endpoint gets the same settings of the garbage collector.
 """
 
 import asyncio
-import gc
 import os
 import socket
 import statistics
@@ -35,6 +34,8 @@ def serve_bare(port):
     import uvicorn
     from fastapi import FastAPI, Request, Response
 
+    from margin_agents.cli.serve import calm_the_collector
+
     app = FastAPI()
 
     @app.post("/v1/chat/completions")
@@ -43,8 +44,7 @@ def serve_bare(port):
         replies = await asyncio.gather(*(litellm.acompletion(model, messages) for model in MODELS))
         return Response(replies[0].model_dump_json(), media_type="application/json")
 
-    gc.freeze()
-    gc.set_threshold(10_000, 3, 3)
+    calm_the_collector()
     uvicorn.run(app, port=port, log_level="warning", access_log=False, timeout_keep_alive=75)
 
 

@@ -17,7 +17,9 @@ import numpy as np
 
 from margin_agents.evaluation import read_trace
 from margin_agents.evaluation.metrics import ece
+from margin_agents.evaluation.playing import ask_in_turn
 from margin_agents.evaluation.trace import ballot_of, grades_of
+from margin_agents.inputs import Policy
 from margin_agents.learning import Ballot, Learner
 from margin_agents.voting import cascade
 
@@ -25,6 +27,7 @@ POOLS, SIZE, LENGTH = 4, 5, 1500
 TURN, GRACE = 700, 150
 AUDIT, AUDITED_LENGTH = 0.02, 10_000
 DEAR = 20
+CASCADE = Policy("learned", "cascade", None, None)
 
 
 @dataclass
@@ -51,7 +54,7 @@ def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit
     for task in stream:
         entries = task
         if costs and rng.random() >= cascade.share_asking_everyone(learner.outcomes):
-            entries = ask_in_turn(task, learner, costs)
+            entries = [task[index] for index in ask_in_turn(task, learner, CASCADE, costs)]
         votes, unheard = ballot_of(entries), len(task) - len(entries)
         verdict = learner.judge(votes, vote, unheard=unheard)
         right, drawn = entries[verdict.winner].correct, rng.random() < graded
@@ -64,15 +67,6 @@ def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit
         if len(pending) > delay:
             learner.learn(*pending.popleft())
     return played
-
-
-def ask_in_turn(task, learner, costs):
-    by_agent, waiting, asked = {entry.agent: entry for entry in task}, learner.prospects(costs), []
-    while waiting:
-        asked.append(by_agent[waiting.pop(0).agent])
-        if waiting and learner.judge(ballot_of(asked), unheard=len(waiting)).settles(waiting):
-            break
-    return asked
 
 
 def accuracies(stream):

@@ -5,9 +5,8 @@ python examples/coding_assistant.py [MODEL ...]    # without names, the local mo
 
 import sys
 
-from margin_agents import Router
+from margin_agents import Router, default_models
 from margin_agents.coding import Assistant
-from margin_agents.pool import default_models
 from margin_agents.verify import CodeVerifier
 
 TASK = "Write a function initials(name) that gives the upper-case first letter of each word, as one string."

@@ -17,7 +17,7 @@ from margin_agents.errors import (
 if TYPE_CHECKING:
     from margin_agents.answers import Kind
     from margin_agents.calibration import MarginCalibrator
-    from margin_agents.pool import Agent
+    from margin_agents.pool import Agent, default_models
     from margin_agents.records import Decision, Failure, Response
     from margin_agents.router import Router
     from margin_agents.status import Status
@@ -39,6 +39,7 @@ __all__ = [
     "Status",
     "StoreError",
     "UnknownDecisionError",
+    "default_models",
 ]
 
 # Imported on first use, so that the command line and the calibrator alone start quickly.
@@ -51,6 +52,7 @@ _HOMES = {
     "Response": "records",
     "Router": "router",
     "Status": "status",
+    "default_models": "pool",
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

@@ -6,22 +6,18 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from margin_agents.answers import KINDS, Kind
 from margin_agents.calibration import check_share
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.inputs import Policy
+from margin_agents.inputs import Policy, Verifier
 from margin_agents.learning import ANY_VERSION, Ballot, Case, Learner, Verdict, Vote, votes_of
 from margin_agents.pool import call_function
 from margin_agents.records import Decision, Failure, Response
 from margin_agents.voting import cascade
-
-Grade = bool | float | None
-Verifier = Callable[[str, str], Grade | Awaitable[Grade]]
-"""From a task and an answer to a grade, or to `None` if it can't tell."""
 
 PASS_MARK = 0.5
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError, unknown_option
@@ -19,6 +19,33 @@ MAX_LABEL = 500
 
 Strategy = Literal["all", "cascade"]
 Task = str | Sequence[Any]
+Grade = bool | float | None
+Verifier = Callable[[str, str], Grade | Awaitable[Grade]]
+"""From a task and an answer to a grade, or to `None` if it can't tell."""
+
+
+class DecideOptions(TypedDict, total=False):
+    """What both `ask` and `decide` take. docs/api.md describes them."""
+
+    kind: str | Kind
+    choices: Sequence[object] | None
+    schema: dict[str, Any] | type | None
+    compare: Sequence[str] | None
+    scope: str | None
+    key: str | None
+    verifier: Verifier | None
+
+
+class AskOptions(DecideOptions, total=False):
+    params: Mapping[str, Any] | None
+
+
+class FeedbackOptions(TypedDict, total=False):
+    key: str | None
+    truth: Any
+    correct: bool | None
+    outcomes: Mapping[str, bool | float] | None
+    replace: bool
 
 
 @dataclass(frozen=True)
@@ -40,19 +67,28 @@ class Policy:
             raise InputError(
                 f"max_error must lie between 0 and 1 (0.1 is one in ten), not {self.max_error!r}."
             )
-        if self.audit is not None and not (_is_number(self.audit) and 0 < self.audit <= 1):
-            raise InputError(f"audit must be a share above 0 and up to 1, such as 0.02, not {self.audit!r}.")
+        check_audit(self.audit)
+
+
+def check_audit(audit: float | None) -> None:
+    if audit is not None and not (_is_number(audit) and 0 < audit <= 1):
+        raise InputError(f"audit must be a share above 0 and up to 1, such as 0.02, not {audit!r}.")
+
+
+def check_pool(agents: Sequence[object]) -> None:
+    if not agents:
+        raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def refuse_unknown(given: Iterable[str], function: Callable[..., Any]) -> None:
+def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
     """Python's own error for a misspelt keyword is a TypeError that suggests nothing."""
     for name in given:
-        if name not in (known := keyword_options(function)):
-            raise InputError(unknown_option(name, known))
+        if name not in known:
+            raise InputError(unknown_option(name, list(known)))
 
 
 def keyword_options(function: Callable[..., Any]) -> list[str]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from margin_agents import inputs
-from margin_agents.answers import Kind
+from margin_agents.answers import Kind, unwrapped
 from margin_agents.clerk import Clerk
-from margin_agents.election import Election, Verifier
-from margin_agents.errors import InputError
+from margin_agents.election import Election
+from margin_agents.inputs import AskOptions, DecideOptions, FeedbackOptions, Verifier
 from margin_agents.learning import Feedback, Learner, VoteRule
 from margin_agents.pool import Agent, Pool, Request, run_sync
 from margin_agents.prompting import Prompts
@@ -56,7 +56,7 @@ class Router:
         shrinkage: float | None = None,
         **misspelt: Any,
     ) -> None:
-        inputs.refuse_unknown(misspelt, Router)
+        inputs.refuse_unknown(misspelt, inputs.keyword_options(Router))
         inputs.check_options(scope=scope, verifier=verifier, seed=seed)
         self._policy = inputs.Policy(vote, strategy, max_error, audit)
         self._pool = Pool(agents, concurrency=concurrency, prompts=Prompts(prompts))
@@ -75,36 +75,21 @@ class Router:
     def agents(self) -> tuple[Agent, ...]:
         return self._pool.agents
 
-    def ask(self, task: inputs.Task, **options: Any) -> Decision:
-        """Put a task to the pool and wait for the decision. The options are those of `aask`."""
+    def ask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
+        """Put a task, as a string or a list of messages, to the pool, and wait for the decision."""
         return run_sync(self.aask(task, **options))
 
-    async def aask(
-        self,
-        task: inputs.Task,
-        *,
-        kind: str | Kind = "text",
-        scope: str | None = None,
-        key: str | None = None,
-        choices: Sequence[object] | None = None,
-        schema: dict[str, Any] | type | None = None,
-        compare: Sequence[str] | None = None,
-        verifier: Verifier | None = None,
-        params: Mapping[str, Any] | None = None,
-        **misspelt: Any,
-    ) -> Decision:
-        """Put a task, as a string or a list of messages, to the pool."""
-        inputs.refuse_unknown(misspelt, self.aask)
-        if not self.agents:
-            raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
-        messages, pool = inputs.messages_of(task), [agent.name for agent in self.agents]
-        shape = {"choices": choices, "schema": schema, "compare": compare}
-        election = self._election(question_in(messages), pool, kind, shape, scope, key, verifier)
+    async def aask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
+        """`ask`, for async code."""
+        inputs.refuse_unknown(options, AskOptions.__annotations__)
+        inputs.check_pool(self.agents)
+        messages = inputs.messages_of(task)
+        election = self._election(question_in(messages), [agent.name for agent in self.agents], options)
         seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
         learner = await self._clerk.learner(election.scope)
         exploring = luck < cascade.share_asking_everyone(learner.outcomes)
         saving = self._policy.strategy == "cascade" and not exploring
-        request = Request(messages, election.kind, params or {}, seed, stop_early=saving)
+        request = Request(messages, election.kind, options.get("params") or {}, seed, stop_early=saving)
         if saving:
             await self._ask_in_turn(request, election, learner)
         else:
@@ -112,53 +97,32 @@ class Router:
         return await self._clerk.arecord(election.close(learner), answers=election.kind.short)
 
     def decide(
-        self,
-        responses: Iterable[Response],
-        *,
-        kind: str | Kind = "text",
-        scope: str | None = None,
-        key: str | None = None,
-        choices: Sequence[object] | None = None,
-        schema: dict[str, Any] | type | None = None,
-        compare: Sequence[str] | None = None,
-        verifier: Verifier | None = None,
-        task: str = "",
-        **misspelt: Any,
+        self, responses: Iterable[Response], *, task: str = "", **options: Unpack[DecideOptions]
     ) -> Decision:
         """Vote on responses that were gathered elsewhere. `task` is for a verifier."""
-        inputs.refuse_unknown(misspelt, self.decide)
+        inputs.refuse_unknown(options, ["task", *DecideOptions.__annotations__])
         responses = inputs.checked_responses(responses)
-        shape = {"choices": choices, "schema": schema, "compare": compare}
-        election = self._election(task, [one.agent for one in responses], kind, shape, scope, key, verifier)
+        election = self._election(task, [one.agent for one in responses], options)
         election.admit(responses)
         if election.verifier is not None:
             run_sync(election.verify())
         case = election.close(self._store.learner_for_deciding(election.scope))
         return self._clerk.record(case, answers=election.kind.short)
 
-    def feedback(
-        self,
-        decision_id: str | None = None,
-        *,
-        key: str | None = None,
-        truth: Any = None,
-        correct: bool | None = None,
-        outcomes: Mapping[str, bool | float] | None = None,
-        replace: bool = False,
-        **misspelt: Any,
-    ) -> int:
+    def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
 
         Returns the number of decisions for which this was news, so 0 for a repeat.
         """
-        inputs.refuse_unknown(misspelt, self.feedback)
-        by, label = inputs.id_or_key(decision_id, key)
-        feedback = Feedback(truth, correct, outcomes)
+        inputs.refuse_unknown(given, FeedbackOptions.__annotations__)
+        by, label = inputs.id_or_key(decision_id, given.get("key"))
+        feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
+        replace = given.get("replace", False)
         return self._store.feedback(by, label, feedback, replace=replace, kinds=self._own_kinds)
 
-    async def afeedback(self, decision_id: str | None = None, **feedback: Any) -> int:
+    async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""
-        return await self._clerk.off_loop(partial(self.feedback, decision_id, **feedback))
+        return await self._clerk.off_loop(partial(self.feedback, decision_id, **given))
 
     def decisions(self, key: str) -> list[Decision]:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
@@ -169,8 +133,8 @@ class Router:
         """What has been learned, in every scope or in one."""
         return status_of(self._store, scope)
 
-    def as_runnable(self, **options: Any) -> Runnable[Any, Decision]:
-        """A LangChain runnable from a task to a `Decision`. The options are defaults for `aask`."""
+    def as_runnable(self, **options: Unpack[AskOptions]) -> Runnable[Any, Decision]:
+        """A LangChain runnable from a task to a `Decision`. The options are defaults for `ask`."""
         from margin_agents.langchain.runnable import RouterRunnable
 
         return RouterRunnable(self, options)
@@ -179,21 +143,14 @@ class Router:
         """Close the store's connections now, rather than when the router is collected."""
         self._store.database.close()
 
-    def _election(
-        self,
-        task: str,
-        pool: Sequence[str],
-        kind: str | Kind,
-        shape: Mapping[str, Any],
-        scope: str | None,
-        key: str | None,
-        verifier: Verifier | None,
-    ) -> Election:
-        inputs.check_options(scope=scope, key=key, verifier=verifier)
-        verifier = verifier or self._verifier
+    def _election(self, task: str, pool: Sequence[str], options: DecideOptions) -> Election:
+        kind, scope, key = options.get("kind", "text"), options.get("scope"), options.get("key")
+        inputs.check_options(scope=scope, key=key, verifier=options.get("verifier"))
+        verifier = options.get("verifier") or self._verifier
+        shape = {name: options.get(name) for name in ("choices", "schema", "compare")}
         made = inputs.kind_for(kind, verified=verifier is not None, **shape)
         if made is kind:
-            self._own_kinds[made.name] = made
+            self._own_kinds[made.name] = unwrapped(made)
         audit = self._policy.audit is not None and self._random.random() < self._policy.audit
         return Election(
             task, made, scope or self._scope or made.name, key, verifier, self._policy, tuple(pool), audit

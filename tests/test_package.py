@@ -32,11 +32,27 @@ def test_the_public_names_are_kept():
         "UnknownDecision",
     ]
     others = ["Agent", "Decision", "Failure", "Kind", "MarginCalibrator", "Response", "Router", "Status"]
+    others.append("default_models")
     assert set(margin_agents.__all__) == {f"{name}Error" for name in errors} | set(others)
     assert all(
         issubclass(getattr(margin_agents, f"{name}Error"), margin_agents.MarginError) for name in errors
     )
     assert [getattr(margin_agents, name).__name__ for name in others] == others
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("coding", "Assistant Attempt"),
+        ("evaluation", "keep read_history read_trace replay shift warm_start write_report write_trace"),
+        ("langchain", "ChatMargin"),
+        ("server", "create_app"),
+        ("verify", "Check CodeKind CodeVerifier Limits NoSandbox Sandbox SandboxError find_sandbox"),
+    ],
+)
+def test_the_other_public_modules_keep_their_names(module, names):
+    imported = importlib.import_module(f"margin_agents.{module}")
+    assert [getattr(imported, name).__name__ for name in imported.__all__] == names.split()
 
 
 def test_nothing_heavy_is_imported_until_a_model_is_asked():

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from margin_agents.answers.choice import Choice
-from margin_agents.answers.kind import Kind
+from margin_agents.answers.kind import Kind, unwrapped
 from margin_agents.answers.number import Number
-from margin_agents.answers.reply import MAX_REPLY, Reading, read_reply
+from margin_agents.answers.reply import MAX_REPLY, read_reply
 from margin_agents.answers.structured import Json
 from margin_agents.answers.symbolic import Math
 from margin_agents.answers.text import Open, Text
 from margin_agents.errors import InputError
 
-__all__ = ["KINDS", "MAX_REPLY", "Kind", "Reading", "make_kind", "read_reply"]
+__all__ = ["KINDS", "MAX_REPLY", "Kind", "make_kind", "read_reply", "unwrapped"]
 
 _MAKERS: dict[str, Callable[..., Kind]] = {
     maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)

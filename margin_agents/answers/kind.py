@@ -67,3 +67,8 @@ class Kind:
     def options(self) -> dict[str, Any]:
         """The plain data (`choices`, `schema`, `compare`) that another process needs to grade a truth."""
         return {}
+
+
+def unwrapped(kind: Kind) -> Kind:
+    """The kind that a truth is compared by, where a chat turn has wrapped it to allow tool calls."""
+    return getattr(kind, "__wrapped__", kind)

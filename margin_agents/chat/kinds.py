@@ -64,7 +64,7 @@ class AnswerOrCalls(Kind):
     """
 
     def __init__(self, final: Kind) -> None:
-        self._final = final
+        self._final = self.__wrapped__ = final
         self.name, self.short, self.exclusive = final.name, final.short, final.exclusive
         self.slow, self.instructions = final.slow, final.instructions
 

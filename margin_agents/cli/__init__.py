@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from margin_agents.cli.output import ExitStatus, printable
-from margin_agents.errors import AbstainedError, MarginError, NoAnswerError
+from margin_agents.errors import MarginError, NoAnswerError
 
 COMMANDS = {
     "demo": "Watch trust being learned, on live models.",
@@ -42,13 +42,7 @@ class _Commands(click.Group):
             raise
         except (MarginError, OSError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
-            ctx.exit(_status_for(error))
-
-
-def _status_for(error: Exception) -> ExitStatus:
-    if isinstance(error, AbstainedError):
-        return ExitStatus.ABSTAINED
-    return ExitStatus.NO_ANSWER if isinstance(error, NoAnswerError) else ExitStatus.BAD_INPUT
+            ctx.exit(ExitStatus.NO_ANSWER if isinstance(error, NoAnswerError) else ExitStatus.BAD_INPUT)
 
 
 @click.group(

@@ -11,9 +11,10 @@ import click
 
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
+from margin_agents.cli.decision import how_sure, read_task, show_responses
 from margin_agents.cli.options import Setup, json_option, listed, pool_options
 from margin_agents.errors import InputError, StoreError
-from margin_agents.inputs import MAX_TASK
+from margin_agents.inputs import DecideOptions
 from margin_agents.records import Decision
 
 
@@ -41,15 +42,16 @@ def command(
     as_json: bool,
 ) -> None:
     """Put TASK to the pool, and print the best answer. A TASK of - is read from standard input."""
-    if task == "-":
-        task = click.open_file("-", errors="replace").read(MAX_TASK + 1)
-    shape = {
+    task = read_task(task)
+    options: DecideOptions = {
+        "kind": kind,
         "choices": listed(choices),
         "compare": listed(compare),
-        "schema": schema and _read_schema(schema),
+        "schema": _read_schema(schema) if schema else None,
+        "key": key,
     }
     try:
-        decision = setup.router().ask(task, kind=kind, key=key, **shape)
+        decision = setup.router().ask(task, **options)
     except StoreError as error:
         if error.decision:
             _show(error.decision, as_json)
@@ -72,24 +74,8 @@ def _show(decision: Decision, as_json: bool) -> None:
     if as_json:
         output.say_json(decision.model_dump())
         return
-    output.table(
-        ["agent", "answer", "stated", "calibrated", "time", "cost"],
-        [
-            (
-                response.agent,
-                output.one_line(response.answer, 40),
-                output.percent(response.confidence),
-                output.percent(response.calibrated),
-                output.seconds(response.seconds),
-                output.dollars(response.cost),
-            )
-            for response in decision.responses
-        ],
-        stderr=True,
-    )
-    for failure in decision.failures:
-        output.note(f"{failure.agent} failed: {failure.error}")
-    sure = f"right with probability {decision.probability:.0%} (outcomes learned from: {decision.evidence})"
+    show_responses(decision, "answer", lambda response: output.one_line(response.answer, 40))
+    sure = how_sure(decision)
     if decision.abstained:  # nothing on stdout, where a script would take it for an answer
         output.note(f"\nAbstained. The best answer, {output.one_line(decision.answer)!r}, is {sure}.")
     else:

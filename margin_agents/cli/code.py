@@ -10,17 +10,18 @@ from typing import Any
 import click
 
 from margin_agents.cli import output
+from margin_agents.cli.decision import how_sure, read_task, show_responses
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
 from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.target import Target
 from margin_agents.errors import InputError, NoAnswerError, StoreError
-from margin_agents.inputs import MAX_TASK
 from margin_agents.verify import CodeKind, CodeVerifier, Limits, NoSandbox, find_sandbox
 from margin_agents.verify.extraction import parse
 from margin_agents.verify.workspace import DEFAULT_OUT
 
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
+_TESTED: dict[float | None, str] = {None: "-", 0: "failed", 1: "passed"}
 
 
 @click.command("code")
@@ -57,8 +58,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Have the pool write Python for TASK, and print the best code. A TASK of - is read from stdin."""
-    if task == "-":
-        task = click.open_file("-", errors="replace").read(MAX_TASK + 1)
+    task = read_task(task)
     if repairs and not tests:
         raise InputError("A repair needs a failure to go by. Add --tests, or leave out --repairs.")
     out = out or file
@@ -114,23 +114,7 @@ def _goes_on(rounds: int, repairs: int | None) -> bool:
 
 
 def _shown(attempt: Attempt) -> Attempt:
-    output.table(
-        ["model", "stated", "calibrated", "tests", "time", "cost"],
-        [
-            (
-                response.agent,
-                output.percent(response.confidence),
-                output.percent(response.calibrated),
-                "-" if response.grade is None else "passed" if response.grade else "failed",
-                output.seconds(response.seconds),
-                output.dollars(response.cost),
-            )
-            for response in attempt.decision.responses
-        ],
-        stderr=True,
-    )
-    for failure in attempt.decision.failures:
-        output.note(f"{failure.agent} gave no code: {failure.error}")
+    show_responses(attempt.decision, "tests", lambda one: _TESTED[one.grade])
     return attempt
 
 
@@ -150,7 +134,7 @@ def _conclude(attempt: Attempt, setup: Setup, *, tested: bool) -> int:
         output.note("\n".join(["", *decision.warnings]))
         output.note(f"The code of {decision.agent} could not be tested, so nothing is written:")
         return ExitStatus.NO_ANSWER
-    sure = f"right with probability {decision.probability:.0%} (outcomes learned from: {decision.evidence})"
+    sure = how_sure(decision)
     if decision.abstained:
         output.note(f"\nAbstained. The best code, by {decision.agent}, is unverified and {sure}.")
         return ExitStatus.ABSTAINED

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import platformdirs
@@ -20,15 +20,26 @@ import platformdirs
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError
+from margin_agents.inputs import Strategy
+from margin_agents.learning import VoteRule
 from margin_agents.pool import Agent, default_models
 from margin_agents.records import Decision
 from margin_agents.router import Router
 
 Command = Callable[..., Any]
-_SHARE = click.FloatRange(0, 1, min_open=True)
+SHARE = click.FloatRange(0, 1, min_open=True)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
+_POLICY = (
+    click.option("--vote", type=click.Choice(get_args(VoteRule)), help="Ours (default), or the paper's."),
+    click.option(
+        "--strategy", type=click.Choice(get_args(Strategy)), help="Ask everyone, or only until sure."
+    ),
+    click.option(
+        "--max-error", type=SHARE, help="Abstain so that this share of the answers is wrong at most."
+    ),
+)
 _STORE = (
     click.option("--store", help="A file or a postgresql:// URL. Default: a file in your data folder."),
     click.option("--scope", help="A name for work that is learned separately."),
@@ -51,14 +62,8 @@ _POOL = (
     click.option(
         "--timeout", type=click.FloatRange(0, min_open=True), help="Each agent's deadline, in seconds."
     ),
-    click.option("--vote", type=click.Choice(["learned", "margin"]), help="Ours (default), or the paper's."),
-    click.option(
-        "--strategy", type=click.Choice(["all", "cascade"]), help="Ask everyone, or only until sure."
-    ),
-    click.option(
-        "--max-error", type=_SHARE, help="Abstain so that this share of the answers is wrong at most."
-    ),
-    click.option("--audit", type=_SHARE, help="Mark this share for checking, and learn from those alone."),
+    *_POLICY,
+    click.option("--audit", type=SHARE, help="Mark this share for checking, and learn from those alone."),
     click.option("--seed", type=int, help="Makes samples and draws repeatable."),
 )
 
@@ -149,6 +154,10 @@ def _with_setup(options: tuple[Callable[[Command], Command], ...], command: Comm
 
 def store_options(command: Command) -> Command:
     return _with_setup(_STORE, command)
+
+
+def replay_options(command: Command) -> Command:
+    return _with_setup(_POLICY + _STORE, command)
 
 
 def pool_options(command: Command) -> Command:

@@ -77,18 +77,3 @@ def percent(share: float | None) -> str:
 
 def seconds(time: float | None) -> str:
     return "-" if time is None else f"{time:.1f} s"
-
-
-def dollars(cost: float | None) -> str:
-    """An unknown cost is not shown as zero."""
-    if cost is None:
-        return "?"
-    return (
-        "$0"
-        if cost == 0
-        else f"${cost:.2f}"
-        if cost >= 1
-        else f"${cost:.5f}"
-        if cost >= 1e-5
-        else "<$0.00001"
-    )

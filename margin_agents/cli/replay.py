@@ -12,12 +12,11 @@ from rich.progress import Progress
 
 from margin_agents import evaluation
 from margin_agents.cli import output
-from margin_agents.cli.options import Setup, json_option, store_options
+from margin_agents.cli.options import SHARE, Setup, json_option, replay_options
 from margin_agents.errors import InputError
 from margin_agents.evaluation import charts, experiments, wording
 from margin_agents.evaluation.results import Kept, Replay, Shift
 
-_SHARE = click.FloatRange(0, 1, min_open=True)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _ROUTER_OPTIONS = {
     "replay": ("vote", "strategy", "max_error", "audit", "seed"),
@@ -40,13 +39,10 @@ _ROUTER_OPTIONS = {
     f"for a large trace 1, for a shift {experiments.SHIFT_SHUFFLES}, for a store 0.",
 )
 @click.option("--delay", type=click.IntRange(0), default=0, help="Feedback comes this many tasks late.")
-@click.option("--vote", type=click.Choice(["learned", "margin"]), help="Ours (default), or the paper's.")
-@click.option("--strategy", type=click.Choice(["all", "cascade"]), help="Ask everyone, or only until sure.")
-@click.option("--max-error", type=_SHARE, help="Abstain so that this share of the answers is wrong at most.")
-@click.option("--audit", type=_SHARE, help="Only this share of the tasks gets feedback.")
+@click.option("--audit", type=SHARE, help="Only this share of the tasks gets feedback.")
 @click.option("--seed", type=click.IntRange(0), help="For the shuffles and draws. Default: 0.")
 @click.option("--report", type=_FILE, metavar="FILE.html", help="Also write a page with charts.")
-@store_options
+@replay_options
 @json_option
 def command(
     setup: Setup,

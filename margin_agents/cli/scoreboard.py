@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from margin_agents.cli import output
+from margin_agents.money import dollars
 from margin_agents.tasks.summary import Score, Scores, Summary
 from margin_agents.tasks.task import Result
 
@@ -61,9 +62,7 @@ def show_accuracy(summary: Summary) -> None:
         "were abstained on": summary.abstained,
         "could not be tested, and count as not right": summary.ungraded,
     }
-    output.say(
-        f"\nThe pool got {summary.correct} of {summary.tasks} right. Cost: {output.dollars(summary.cost)}."
-    )
+    output.say(f"\nThe pool got {summary.correct} of {summary.tasks} right. Cost: {dollars(summary.cost)}.")
     for what, count in counts.items():
         if count:
             output.say(f"{count} of them {what}.")

@@ -116,9 +116,14 @@ def _worker_app() -> FastAPI:
 
 
 def _warm_up(setup: Setup) -> None:
-    """Spare the first client LiteLLM's import, and spare the garbage collector its many lasting objects."""
+    """Spare the first client LiteLLM's import."""
     if any(not agent.model.startswith(EMBEDDED) for agent in setup.agents()):
         load_litellm()
+    calm_the_collector()
+
+
+def calm_the_collector() -> None:
+    """LiteLLM has many lasting objects and makes many brief ones, which would be scanned again and again."""
     gc.freeze()
     gc.set_threshold(10_000, 3, 3)
 

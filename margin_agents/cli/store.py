@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 
 import click
 
@@ -12,7 +11,7 @@ from margin_agents.cli.options import Setup, json_option, store_options
 from margin_agents.cli.traces import export_command, import_command
 from margin_agents.errors import InputError
 from margin_agents.store import Store, upkeep
-from margin_agents.store.database import Database
+from margin_agents.store.database import Database, existing
 
 _DAY = 24 * 60 * 60
 
@@ -63,21 +62,15 @@ def reset(setup: Setup, agent: str, as_json: bool) -> None:
 @json_option
 def copy(source: str, target: str, as_json: bool) -> None:
     """Copy the store SOURCE into the empty store TARGET, such as a file into PostgreSQL."""
-    count = upkeep.copy(Database(_existing(source)), Database(target))
+    count = upkeep.copy(Database(existing(source)), Database(target))
     if as_json:
         output.say_json({"decisions": count})
     else:
         output.say(f"Copied. Decisions: {count}")
 
 
-def _existing(address: str) -> str:
-    if "://" not in address and not Path(address).expanduser().exists():
-        raise InputError(f"There is no store at {address}. Check the path.")
-    return address
-
-
 def _chosen(setup: Setup) -> tuple[Store, list[str]]:
-    store = Store(_existing(setup.address))
+    store = Store(existing(setup.address))
     return store, [setup.scope] if setup.scope else store.scopes()
 
 

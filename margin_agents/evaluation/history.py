@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from margin_agents.errors import InputError
 from margin_agents.evaluation.files import FilePath
@@ -13,13 +11,12 @@ from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.inputs import check_label
 from margin_agents.learning import ANY_VERSION, Ballot, Case, Grades
 from margin_agents.store import Store
+from margin_agents.store.database import existing
 
 
 def read_history(store: FilePath, scope: str | None = None) -> Trace:
     """The tasks that a scope has learned from, in that order. A store's only scope needs no naming."""
-    if "://" not in os.fspath(store) and not Path(store).expanduser().exists():
-        raise InputError(f"There is no store at {store}. Name a trace, or the store with --store.")
-    with _opened(store) as opened:
+    with _opened(existing(store)) as opened:
         scopes = [name for name in opened.scopes() if opened.learner(name).outcomes]
         if not scopes:
             raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Flags, Floats, Ints
+from margin_agents.inputs import check_audit
 
 
 class Order(NamedTuple):
@@ -39,8 +40,7 @@ class Schedule:
         for name in ("shuffles", "delay", "seed"):
             if not (type(value := getattr(self, name)) is int and value >= 0):
                 raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}.")
-        if not (self.audit is None or (isinstance(self.audit, int | float) and 0 < self.audit <= 1)):
-            raise InputError(f"audit must be a share above 0 and up to 1, such as 0.02, not {self.audit!r}.")
+        check_audit(self.audit)
 
     def orders(self, *phases: Sequence[int] | Ints) -> list[Order]:
         """Each phase is a list of tasks, which is shuffled within itself."""

@@ -34,7 +34,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
         entries, votes = trace.tasks[task], trace.votes[task]
         asked: Sequence[int] = range(len(entries))
         if policy.strategy == "cascade" and luck >= cascade.share_asking_everyone(learner.outcomes):
-            asked = _ask_in_turn(entries, learner, policy, costs)
+            asked = ask_in_turn(entries, learner, policy, costs)
             votes = ballot_of([entries[index] for index in asked])
         unheard, rows = len(entries) - len(votes), [trace.starts[task] + index for index in asked]
         verdict = learner.judge(votes, policy.vote, unheard=unheard, max_error=policy.max_error)
@@ -70,7 +70,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
     )
 
 
-def _ask_in_turn(
+def ask_in_turn(
     entries: Sequence[Entry], learner: Learner, policy: Policy, costs: Mapping[str, float]
 ) -> list[int]:
     """The pool of a task is the agents whose answer to it is on record."""

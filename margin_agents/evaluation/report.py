@@ -10,6 +10,7 @@ from importlib.resources import files
 from margin_agents.evaluation import charts, wording
 from margin_agents.evaluation.files import FilePath, write_file
 from margin_agents.evaluation.results import Kept, Replay, Result, Shift
+from margin_agents.money import dollars
 
 MOST_AGENT_CHARTS = 48
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -70,11 +71,7 @@ def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:
     if isinstance(result, Replay):
         yield f"{result.ece['raw']:.1f} → {result.ece['margin']:.1f}", "error of confidence (ECE)"
     spent = result.spending[pool]
-    yield (
-        (f"{spent.calls:.1f}", "calls a task")
-        if spent.cost is None
-        else (wording.dollars(spent.cost), "a task")
-    )
+    yield ((f"{spent.calls:.1f}", "calls a task") if spent.cost is None else (dollars(spent.cost), "a task"))
 
 
 def _sections(result: Replay | Shift | Kept) -> Iterator[str]:
@@ -134,7 +131,7 @@ def _trust(result: Replay | Shift) -> str:
         (
             f"{number}. {agent.name}",
             f"states {agent.stated:.0f}%, is right {agent.accuracy:.0f}%"
-            + ("" if agent.cost is None else f", {wording.dollars(agent.cost)} a call"),
+            + ("" if agent.cost is None else f", {dollars(agent.cost)} a call"),
             charts.trust(agent.trust, result.tasks, shift_at),
         )
         for number, agent in enumerate(shown, 1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from margin_agents.evaluation.metrics import FEWEST_TASKS
 from margin_agents.evaluation.results import Calibration, Comparison, Kept, Replay, Result, Shift, Spending
+from margin_agents.money import dollars
 
 CALIBRATORS = {
     "raw": "As stated",
@@ -137,12 +138,6 @@ def convergence_table(result: Replay) -> Table:
     names = next(iter(result.convergence.values()), {})
     rows = [[CHOICES[name], *(f"{by[name]:.1f}" for by in result.convergence.values())] for name in names]
     return Table(["Right % from a cold start", *(f"first {seen}" for seen in result.convergence)], rows)
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "?"
-    return f"${cost:,.2f}" if cost >= 1 else f"${float(f'{cost:.3g}'):.9f}".rstrip("0").rstrip(".")
 
 
 def _on_pool(result: Replay) -> tuple[str, str]:

@@ -1,14 +1,11 @@
-"""What a run's config says to the pool, and what the pool keeps from the run."""
+"""What a run's config says to the pool."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.runnables.config import var_child_runnable_config
 
 from margin_agents.errors import InputError, unknown_option
 
@@ -28,13 +25,3 @@ def configured(config: RunnableConfig | None) -> dict[str, Any]:
 def take_entries(arguments: dict[str, Any]) -> dict[str, Any]:
     """Move our entries out of a call's arguments, under the names that the router knows."""
     return {name.removeprefix("margin_"): arguments.pop(name) for name in ENTRIES if name in arguments}
-
-
-@contextmanager
-def outside_the_run() -> Iterator[None]:
-    """Members and verifiers may call chat models, which LangGraph would stream to the user as child runs."""
-    token = var_child_runnable_config.set(None)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)

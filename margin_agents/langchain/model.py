@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
 from langchain_core.caches import BaseCache
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
@@ -19,13 +19,14 @@ from pydantic import ConfigDict, Field, ValidationError
 from margin_agents.answers import Kind
 from margin_agents.chat import Completion, complete
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError
-from margin_agents.inputs import check_options, kind_for
+from margin_agents.inputs import FeedbackOptions, check_options, kind_for
 from margin_agents.langchain import structured
-from margin_agents.langchain.config import ENTRIES, configured, outside_the_run, take_entries
+from margin_agents.langchain.config import ENTRIES, configured, take_entries
 from margin_agents.langchain.messages import MODEL_NAME, chunks_of, message_of, task_of
 from margin_agents.langchain.options import fields_from, params_from, profile_of
 from margin_agents.pool import PARAMS, Agent, run_sync
 from margin_agents.pool.agent import Model
+from margin_agents.pool.langchain_member import outside_the_run
 from margin_agents.pool.params import check_params
 from margin_agents.records import explain
 from margin_agents.router import Router
@@ -79,12 +80,12 @@ class ChatMargin(BaseChatModel):
     def model_name(self) -> str:
         return MODEL_NAME
 
-    def feedback(self, decision_id: str | None = None, **feedback: Any) -> int:
+    def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`Router.feedback`: by the id in `response_metadata["margin"]`, or by a run's `margin_key`."""
-        return self.router.feedback(decision_id, **feedback)
+        return self.router.feedback(decision_id, **given)
 
-    async def afeedback(self, decision_id: str | None = None, **feedback: Any) -> int:
-        return await self.router.afeedback(decision_id, **feedback)
+    async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
+        return await self.router.afeedback(decision_id, **given)
 
     def bind_tools(
         self,

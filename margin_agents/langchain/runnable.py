@@ -7,10 +7,11 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from margin_agents.inputs import refuse_unknown
-from margin_agents.langchain.config import configured, outside_the_run, take_entries
+from margin_agents.inputs import AskOptions, refuse_unknown
+from margin_agents.langchain.config import configured, take_entries
 from margin_agents.langchain.messages import task_of
 from margin_agents.pool import run_sync
+from margin_agents.pool.langchain_member import outside_the_run
 from margin_agents.records import Decision
 from margin_agents.router import Router
 
@@ -19,7 +20,7 @@ class RouterRunnable(Runnable[Any, Decision]):
     """From a string, messages or a filled prompt to a `Decision`. Made by `Router.as_runnable`."""
 
     def __init__(self, router: Router, options: Mapping[str, Any]) -> None:
-        refuse_unknown(options, router.aask)
+        refuse_unknown(options, AskOptions.__annotations__)
         self._router, self._options = router, dict(options)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Decision:

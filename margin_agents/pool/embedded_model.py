@@ -14,7 +14,7 @@ import transformers
 from transformers.utils import cached_file, extract_commit_hash
 
 from margin_agents.pool.member import NO_TOOLS, CallError, Reply, cut_at
-from margin_agents.records import Message
+from margin_agents.records import Message, text_of
 
 DEFAULT_MAX_TOKENS = 256
 _PREFILL_TOKENS = 256
@@ -101,7 +101,7 @@ class EmbeddedModel:
             )
 
     def _encode(self, messages: list[Message]) -> list[int]:
-        plain = [{"role": message["role"], "content": _text_of(message)} for message in messages]
+        plain = [{"role": message["role"], "content": _only_text(message)} for message in messages]
         text = self._tokenizer.apply_chat_template(plain, add_generation_prompt=True, tokenize=False)
         return list(self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
@@ -134,10 +134,8 @@ def _sampling(params: Mapping[str, Any]) -> dict[str, Any]:
     return {"do_sample": True, **{name: params[name] for name in names if name in params}}
 
 
-def _text_of(message: Message) -> str:
-    content = message.get("content") or ""
-    if isinstance(content, str):
-        return content
-    if any(block.get("type") != "text" for block in content):
+def _only_text(message: Message) -> str:
+    content = message.get("content")
+    if isinstance(content, list) and any(block.get("type") != "text" for block in content):
         raise CallError("an embedded model reads only text")
-    return "\n".join(block["text"] for block in content)
+    return text_of(message)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -19,19 +21,25 @@ _SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequ
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
 
 
+@contextmanager
+def outside_the_run() -> Iterator[None]:
+    """Members and verifiers may call chat models, which LangGraph would stream to the user as child runs."""
+    token = var_child_runnable_config.set(None)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
 class LangChainMember(Member):
     async def reply(self, call: Call) -> Reply:
         model, params = self._configured(call)
         messages = convert_to_messages(with_portable_ids(call.messages, self.agent.name))
-        # Without the caller's config this is a run of its own, which no callback or stream of theirs sees.
-        token = var_child_runnable_config.set(None)
-        try:
+        with outside_the_run():
             if _only_blocks(self.agent.model):
                 message = await call_function(lambda: model.invoke(messages, **params))
             else:
                 message = await model.ainvoke(messages, **params)
-        finally:
-            var_child_runnable_config.reset(token)
         return _read(message if isinstance(message, AIMessage) else AIMessage(message))
 
     def _configured(self, call: Call) -> tuple[Any, dict[str, Any]]:

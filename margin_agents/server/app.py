@@ -14,7 +14,7 @@ from fastapi import FastAPI, Request, Response
 from margin_agents.answers import make_kind
 from margin_agents.chat import Completion, complete, completion_of
 from margin_agents.errors import InputError, NoAnswerError, StoreError
-from margin_agents.inputs import check_label
+from margin_agents.inputs import check_label, check_pool
 from margin_agents.pool import call_function
 from margin_agents.records import Failure
 from margin_agents.router import Router
@@ -47,8 +47,7 @@ def create_app(
         max_requests: How many chat requests may be in flight. As many again may bring feedback.
         max_body: The largest request body, in bytes.
     """
-    if not router.agents:
-        raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
+    check_pool(router.agents)
     if isinstance(scopes, str):
         raise InputError(f"Give the scopes as a list, as in [{scopes!r}].")
     for scope in scopes:

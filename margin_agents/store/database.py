@@ -130,6 +130,13 @@ class Database:
         )
 
 
+def existing(address: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """For commands that only read or mend a store, where a slip in the path shouldn't make a new one."""
+    if "://" not in os.fspath(address) and not Path(address).expanduser().exists():
+        raise InputError(f"There is no store at {address}. Name one with --store, or check the path.")
+    return address
+
+
 def _sqlite(address: str) -> tuple[str, sa.Engine]:
     arguments = {"timeout": LOCK_WAIT_SECONDS, "check_same_thread": False, "isolation_level": None}
     if address == MEMORY:

@@ -163,7 +163,7 @@ class Store:
                 start_log(connection, scope, self._settings)
             with self._logs(connection, _LOCK_SCOPE, scope=scope) as logs:
                 if scope not in logs:
-                    raise InputError(f"The store has no scope {scope!r}. `margin-agents status` lists them.")
+                    raise unknown_scope(scope)
                 yield logs[scope]
 
     @contextmanager
@@ -196,6 +196,10 @@ class Store:
         if scope not in self._cache and len(self._cache) >= CACHED_SCOPES:
             self._cache.clear()
         self._cache[scope] = revision, learner
+
+
+def unknown_scope(scope: str) -> InputError:
+    return InputError(f"The store has no scope {scope!r}. `margin-agents status` lists them.")
 
 
 def _to_be_graded(found: list[Any], replace: bool) -> list[tuple[Any, Any]]:

@@ -9,7 +9,7 @@ from margin_agents.learning import Learner
 from margin_agents.store.database import Database
 from margin_agents.store.log import Log
 from margin_agents.store.schema import checkpoints, decisions, events, formats, metadata, scopes
-from margin_agents.store.store import Store
+from margin_agents.store.store import Store, unknown_scope
 
 MEMORY_BOUND = 10_000
 """The memory store keeps at least this many of the latest decisions, and at most a tenth more."""
@@ -25,7 +25,7 @@ def rebuild(store: Store, scope: str) -> int:
             sa.select(scopes.c.last_event).where(scopes.c.name == scope).with_for_update()
         )
         if last is None:
-            raise InputError(f"The store has no scope {scope!r}. `margin-agents status` lists them.")
+            raise unknown_scope(scope)
         start = _log_start(connection, scope)
         log = Log(connection, scope, last, Learner())
         log.relearn_from(start + 1)

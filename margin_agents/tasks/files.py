@@ -12,7 +12,8 @@ from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError
 from margin_agents.tables import Row, read_rows
 from margin_agents.tasks.task import Question
-from margin_agents.verify import CodeKind, CodeTask, code_task
+from margin_agents.verify import CodeKind
+from margin_agents.verify.tasks import CodeTask, code_task
 
 _COLUMNS = {
     "question": ("prompt", "problem", "input", "query", "text", "task"),

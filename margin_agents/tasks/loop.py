@@ -17,7 +17,7 @@ from margin_agents.errors import FeedbackConflictError, NoAnswerError
 from margin_agents.records import Decision
 from margin_agents.tasks.files import TaskFile
 from margin_agents.tasks.task import Question, Result
-from margin_agents.verify import CodeTask
+from margin_agents.verify.tasks import CodeTask
 
 if TYPE_CHECKING:
     from margin_agents.router import Router

@@ -4,18 +4,15 @@ from margin_agents.verify.isolation import find_sandbox
 from margin_agents.verify.kind import CodeKind
 from margin_agents.verify.sandbox import NoSandbox, Sandbox, SandboxError
 from margin_agents.verify.supervisor import Limits
-from margin_agents.verify.tasks import CodeTask, code_task
 from margin_agents.verify.verifier import Check, CodeVerifier
 
 __all__ = [
     "Check",
     "CodeKind",
-    "CodeTask",
     "CodeVerifier",
     "Limits",
     "NoSandbox",
     "Sandbox",
     "SandboxError",
-    "code_task",
     "find_sandbox",
 ]

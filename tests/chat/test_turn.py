@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from margin_agents import Agent, Decision, InputError, NoAnswerError, Response, Router
+from margin_agents import Agent, Decision, InputError, Kind, NoAnswerError, Response, Router
 from margin_agents.chat import complete
 
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
@@ -90,6 +90,17 @@ async def test_a_short_kind_still_votes_on_tool_calls():
     )
     assert completion.finish_reason == "tool_calls"
     assert completion.decision.scope == "number"
+
+
+async def test_a_users_kind_takes_a_truth_after_a_turn_that_called_a_tool():
+    class Colour(Kind):
+        name = "colour"
+
+    replies = iter(["red", calling(n=1)])
+    router = Router([Agent(lambda _, **params: next(replies), name="a")])
+    answer, step = [await complete(router, "Which?", {"tools": TOOLS}, kind=Colour()) for _ in range(2)]
+    assert step.finish_reason == "tool_calls"
+    assert router.feedback(answer.decision.id, truth="red") == 1
 
 
 async def test_when_all_are_cut_off_the_most_trusted_comes_back_and_nothing_is_recorded():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from margin_agents import Agent, Router, pool
+from margin_agents import Agent, Router
 from margin_agents.cli import code as code_command
 from margin_agents.cli import main
 from margin_agents.cli.options import Setup
@@ -193,7 +193,7 @@ def test_what_a_candidate_prints_cannot_steer_the_terminal(code):
 
 def test_the_example_repairs_and_passes(monkeypatch, capsys):
     right = "def initials(name): return ''.join(word[0] for word in name.upper().split())"
-    monkeypatch.setattr(pool, "default_models", lambda: [Model("a", 80, WRONG, right).agent])
+    monkeypatch.setattr("margin_agents.default_models", lambda: [Model("a", 80, WRONG, right).agent])
     monkeypatch.setattr(sys, "argv", ["example"])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/coding_assistant.py"))
     assert capsys.readouterr().out.endswith(f"This code passed:\n{right}\n")

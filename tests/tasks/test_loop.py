@@ -12,7 +12,8 @@ from margin_agents.tasks.loop import OUTAGE, run_tasks
 from margin_agents.tasks.summary import summarize, wilson
 from margin_agents.tasks.task import Question
 from margin_agents.tasks.trace import check_trace_path, traced
-from margin_agents.verify import CodeKind, code_task
+from margin_agents.verify import CodeKind
+from margin_agents.verify.tasks import code_task
 
 DOUBLES = TaskFile(
     "doubles",

@@ -1,0 +1,41 @@
+"""What `ask` and `code` share: reading the task, and showing the decision."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import click
+
+from margin_agents.cli import output
+from margin_agents.inputs import MAX_TASK
+from margin_agents.money import dollars
+from margin_agents.records import Decision, Response
+
+
+def read_task(argument: str) -> str:
+    return click.open_file("-", errors="replace").read(MAX_TASK + 1) if argument == "-" else argument
+
+
+def show_responses(decision: Decision, header: str, cell: Callable[[Response], str]) -> None:
+    """A row for each agent, with one column that is the command's own."""
+    output.table(
+        ["model", "stated", "calibrated", header, "time", "cost"],
+        [
+            (
+                response.agent,
+                output.percent(response.confidence),
+                output.percent(response.calibrated),
+                cell(response),
+                output.seconds(response.seconds),
+                dollars(response.cost),
+            )
+            for response in decision.responses
+        ],
+        stderr=True,
+    )
+    for failure in decision.failures:
+        output.note(f"{failure.agent} failed: {failure.error}")
+
+
+def how_sure(decision: Decision) -> str:
+    return f"right with probability {decision.probability:.0%} (outcomes learned from: {decision.evidence})"
