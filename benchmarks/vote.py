@@ -97,7 +97,8 @@ def with_clones(stream):
 
 def error_with_complaints(stream, audit):
     """Tasks are drawn with replacement for the audit, whose 2% of one stream would be 30 outcomes."""
-    tasks = random.Random(0).choices(stream, k=AUDITED_LENGTH) if audit else stream
+    # Not the seed of `play`, whose draws would then audit the same few tasks again and again.
+    tasks = random.Random(1).choices(stream, k=AUDITED_LENGTH) if audit else stream
     played = play(tasks, graded=AUDIT, complaints=True, audit=audit)
     return ece(np.array(played.probability), np.array(played.right))
 
