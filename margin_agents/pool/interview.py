@@ -109,9 +109,7 @@ class Interview:
                 self.replies.append(result)
                 self.samples.append(self._read(result))
             elif result is None:
-                late = (
-                    f"timed out: no reply within {self.agent.timeout:g} s. Agent(timeout=...) gives it longer"
-                )
+                late = f"timed out: no reply within {self.agent.timeout:g} s. Raise the agent's timeout"
                 self.samples.append(Sample(error=late))
             else:
                 self.samples.append(Sample(error=_describe(result)))

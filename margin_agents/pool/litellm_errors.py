@@ -36,7 +36,7 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     if status == 401 or (status == 500 and _ABOUT_KEY.search(detail)):
         if not agent.api_key and (missing := litellm.validate_environment(agent.model)["missing_keys"]):
             return ProviderError(
-                f"no API key. Set {' and '.join(missing)}, or pass Agent(api_key=...); "
+                f"no API key. Set {' and '.join(missing)}, or give the agent an api_key; "
                 "a server that needs none takes any text"
             )
         if status == 401:
@@ -46,7 +46,7 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     if _NO_TOOLS.search(detail):
         return ProviderError(f"{NO_TOOLS}: {detail}")
     if status in (400, 413) and _TOO_LONG.search(detail):
-        advice = "Shorten it, or raise Agent(num_ctx=...)" if "ollama" in agent.model else "Shorten it"
+        advice = "Shorten it, or raise the agent's num_ctx" if "ollama" in agent.model else "Shorten it"
         return ProviderError(f"the prompt is too long for the model. {advice}. {detail}")
     if status is None:
         return ProviderError(f"{type(error).__name__}: {detail}")

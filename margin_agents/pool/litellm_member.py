@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import difflib
 import functools
 import os
 import sys
@@ -28,7 +29,8 @@ _importing = threading.Lock()
 def load_litellm() -> Any:
     """Takes seconds, so call it off the event loop."""
     with _importing:
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        for name in ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"):
+            os.environ.setdefault(name, "True")  # or LiteLLM fetches these lists from GitHub
         # In its default mode LiteLLM loads any .env that it finds, which could send keys to a new address.
         mode_was_set = "LITELLM_MODE" in os.environ
         os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
@@ -51,6 +53,13 @@ def _host_uses_litellm_here() -> bool:
     return getattr(worker, "_bound_loop", None) is asyncio.get_running_loop()
 
 
+def _provider_advice(model: str, providers: list[str]) -> str:
+    prefix, _, rest = model.partition("/")
+    if rest and (close := difflib.get_close_matches(prefix, providers, n=1, cutoff=0.8)):
+        return f"Did you mean '{close[0]}/{rest}'?"
+    return f"Put one in front, as in 'ollama_chat/{model}' or 'openai/{model}'"
+
+
 class LiteLLMMember(Member):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -67,10 +76,10 @@ class LiteLLMMember(Member):
         try:
             model, provider, _, _ = litellm.get_llm_provider(agent.model, api_base=agent.api_base)
         except litellm.BadRequestError:
-            raise CallError(
-                f"LiteLLM knows no provider for {agent.model!r}. Put one in front, as in "
-                f"'ollama_chat/{agent.model}' or 'openai/{agent.model}'"
-            ) from None
+            advice = _provider_advice(
+                agent.model, [str(getattr(p, "value", p)) for p in litellm.provider_list]
+            )
+            raise CallError(f"LiteLLM knows no provider for {agent.model!r}. {advice}") from None
         self._provider: str = provider
         self._takes_tools = "tools" in (litellm.get_supported_openai_params(model, provider) or ["tools"])
         self._takes_schema = litellm.supports_response_schema(model, provider)

@@ -252,3 +252,7 @@ assert "FROM_DOTENV" not in os.environ and os.environ["LITELLM_LOCAL_MODEL_COST_
 """
     environment = {k: v for k, v in os.environ.items() if k != "LITELLM_LOCAL_MODEL_COST_MAP"}
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+
+
+def test_a_misspelt_provider_gets_a_guess(ask):
+    assert "Did you mean 'openai/gpt-4o'?" in ask(Agent("opnai/gpt-4o")).error
