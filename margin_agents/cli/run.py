@@ -56,7 +56,7 @@ def command(
         router = setup.router(store_text=True)  # A resumed run may still have to test the programs.
     else:
         router = setup.router()
-    output.note(f"{len(file.tasks)} tasks of the kind {file.kind.name}. {file.warning}".strip())
+    output.note(f"Tasks: {len(file.tasks)}, of the kind {file.kind.name}. {file.warning}".strip())
     results = run_tasks(router, file, scope=setup.router_options.get("scope"))
     if trace:
         results = traced(results, trace, file.kind)

@@ -50,22 +50,26 @@ def _verdict(result: Result) -> str:
 def show_accuracy(summary: Summary) -> None:
     scores = [*summary.agents.items(), ("pool", summary.pool), ("oracle (any agent)", summary.oracle)]
     output.table(
-        ["", "answered", "right", "accuracy", "95% interval"],
-        [
-            (name, score.answered, score.correct, f"{score.accuracy:.1%}", _interval(score))
-            for name, score in scores
-        ],
+        ["", "asked", "answered", "right", "accuracy", "95% interval"],
+        [(name, score.asked, score.answered, score.correct, *_accuracy(score)) for name, score in scores],
     )
     counts = {
-        "came from the store, and were not asked again": summary.resumed,
-        "got no answer, and are asked again if this is rerun": summary.unanswered,
-        "were abstained on": summary.abstained,
-        "could not be tested, and count as not right": summary.ungraded,
+        "Tasks from the store, and not asked again (to ask anew, name another --scope)": summary.resumed,
+        "Tasks without an answer, and asked again if this is rerun": summary.unanswered,
+        "Tasks that the pool abstained on": summary.abstained,
+        "Tasks that could not be tested, and count as not right": summary.ungraded,
+        **{
+            f"Tasks on which {agent} failed, and that count against it": n
+            for agent, n in summary.failed.items()
+        },
     }
-    output.say(f"\nThe pool got {summary.correct} of {summary.tasks} right. Cost: {dollars(summary.cost)}.")
+    cost = "unknown" if summary.cost is None else dollars(summary.cost)
+    output.say(f"\nThe pool got {summary.correct} of {summary.tasks} right. Cost: {cost}.")
     for what, count in counts.items():
         if count:
-            output.say(f"{count} of them {what}.")
+            output.say(f"{what}: {count}")
+    if any(score.asked < summary.tasks for score in summary.agents.values()):
+        output.say("The cascade asks its later agents mostly the hard tasks, which lowers their accuracy.")
 
 
 def show_trust(groups: dict[str, Scores]) -> None:
@@ -83,5 +87,7 @@ def show_trust(groups: dict[str, Scores]) -> None:
     output.table(["", "tasks", "stated", "calibrated", "actual"], rows)
 
 
-def _interval(score: Score) -> str:
-    return "{:.1%} to {:.1%}".format(*score.interval)
+def _accuracy(score: Score) -> tuple[str, str]:
+    if score.interval is None:
+        return "-", "-"
+    return f"{score.accuracy:.1%}", "{:.1%} to {:.1%}".format(*score.interval)

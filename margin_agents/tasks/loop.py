@@ -10,6 +10,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers import Kind
@@ -31,7 +32,11 @@ def run_tasks(
 ) -> Iterator[Result]:
     """Yield each task's result as it is learned from. Raises `NoAnswerError` in an outage."""
     kind = file.kind
-    pool = sorted((agent.name, agent.confidence, agent.calls) for agent in router.agents)
+    # All that changes a decision, so that a run with other options is not answered from an earlier one.
+    agents = {
+        one.name: (one.confidence, one.calls, one.agreement, one.version, one.params) for one in router.agents
+    }
+    pool = agents, asdict(router._policy), params or {}
     repeats: Counter[str] = Counter()
     silent = 0
     for task in file.tasks:
@@ -58,7 +63,7 @@ def run_tasks(
 
 def _key(*parts: object) -> str:
     """Free of the file's name and the task's position, so that an edited file still resumes."""
-    return "run/" + hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    return "run/" + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _ask(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
@@ -14,12 +15,14 @@ _Z = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True)
 class Score:
-    """Shares run from 0 to 1. Accuracy is over all tasks; the last three are over the answers given."""
+    """Shares run from 0 to 1. Accuracy is over `asked`; the last three are over the answers given."""
 
+    asked: int
+    """All tasks, but for those on which a cascade spared the agent."""
     answered: int
     correct: int
-    accuracy: float
-    interval: tuple[float, float]
+    accuracy: float | None
+    interval: tuple[float, float] | None
     """Wilson's, at 95%."""
     stated: float | None = None
     calibrated: float | None = None
@@ -42,6 +45,8 @@ class Summary(Scores):
     unanswered: int
     abstained: int
     ungraded: int
+    failed: dict[str, int]
+    """By agent, on how many tasks it gave no answer."""
     cost: float | None
     groups: dict[str, Scores]
 
@@ -60,6 +65,7 @@ def summarize(results: Sequence[Result], agents: Sequence[str]) -> Summary:
         unanswered=len(results) - len(decided),
         abstained=sum(decision.abstained for _, decision in decided),
         ungraded=sum(decision.agent not in result.grades for result, decision in decided),
+        failed=dict(Counter(failure.agent for result in results for failure in result.failures)),
         cost=sum(costs) if costs and len(costs) == len(decided) else None,
         groups={group: _scores(members, agents) for group, members in groups.items()},
     )
@@ -71,21 +77,24 @@ def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
     for result in results:
         if (decision := result.decision) is None:
             continue
-        for response in decision.responses:
+        for response in result.responses:
             if (right := result.grades.get(response.agent)) is not None:
                 answers[response.agent].append((response.confidence, response.calibrated, right))
         if decision.agent in result.grades and not decision.abstained:
             chosen.append((None, decision.probability, result.correct))
     possible = [(None, None, any(result.grades.values())) for result in results if result.grades]
     tasks = len(results)
-    by_agent = {agent: _score(given, tasks) for agent, given in answers.items()}
+    asked = Counter(one.agent for result in results for one in (*result.responses, *result.failures))
+    by_agent = {agent: _score(given, asked[agent]) for agent, given in answers.items()}
     return Scores(tasks, by_agent, _score(chosen, tasks), _score(possible, tasks))
 
 
 def _score(answers: Sequence[tuple[float | None, float | None, bool]], tasks: int) -> Score:
     correct = sum(right for _, _, right in answers)
     means = (_mean([answer[column] for answer in answers]) for column in range(3))
-    return Score(len(answers), correct, correct / tasks, wilson(correct, tasks), *means)
+    if not tasks:
+        return Score(0, 0, 0, None, None)
+    return Score(tasks, len(answers), correct, correct / tasks, wilson(correct, tasks), *means)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from margin_agents.records import Decision, Failure
+from margin_agents.records import Decision, Failure, Response
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Result:
     """By agent. One whose answer could not be tested is left out."""
     resumed: bool = False
     """The decision came from the store, and no model was asked."""
+
+    @property
+    def responses(self) -> list[Response]:
+        return self.decision.responses if self.decision else []
 
     @property
     def correct(self) -> bool:

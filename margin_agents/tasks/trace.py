@@ -56,7 +56,7 @@ def _open(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
 
 
 def _rows(result: Result, kind: Kind) -> Iterator[dict[str, Any]]:
-    responses = [r for r in result.decision.responses if r.agent in result.grades] if result.decision else []
+    responses = [response for response in result.responses if response.agent in result.grades]
     # A trace tells agreement by spelling alone, so answers that agree are all spelt like the first.
     groups = kind.group(responses, "") if kind.short else range(len(responses))
     spelt: dict[int, str] = {}

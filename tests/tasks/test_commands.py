@@ -38,8 +38,8 @@ def invoke(*arguments):
 def test_run_reports_each_agent_the_pool_and_the_oracle(server):
     result = invoke("run", "sums.jsonl", *POOL, "--limit", "4")
     assert result.exit_code == 0
-    assert re.search(r"openai/boaster +4 +1 +25.0% +4.6% to 69.9%", result.stdout)
-    assert re.search(r"oracle \(any agent\) +4 +4 +100.0%", result.stdout)
+    assert re.search(r"openai/boaster +4 +4 +1 +25.0% +4.6% to 69.9%", result.stdout)
+    assert re.search(r"oracle \(any agent\) +4 +4 +4 +100.0%", result.stdout)
     assert "4/4 sums/4: 4 (probability" in result.stderr
     assert not any("One more" in str(request.messages) for request in server.requests)
 
@@ -97,3 +97,29 @@ def test_the_demo_shows_trust_falling_and_leaves_the_users_store_alone(server, t
     assert hard["actual"] == 0 < hard["calibrated"] < easy["calibrated"] < hard["stated"]
     assert "Its best member, openai/adder, got 2." in invoke("demo", *POOL, "--per-level", "1").stdout
     assert [path.name for path in tmp_path.iterdir()] == ["sums.jsonl"]
+
+
+@pytest.mark.parametrize("option", ["--vote=margin", "--max-error=0.1", "--max-tokens=900"])
+def test_a_run_with_other_options_is_not_answered_from_an_earlier_one(server, option):
+    def resumed(*options):
+        return json.loads(invoke("run", "sums.jsonl", *POOL, "--limit=2", "--json", *options).stdout)[
+            "resumed"
+        ]
+
+    assert [resumed(), resumed("--vote=learned", "--timeout=9"), resumed(option)] == [0, 2, 0]
+
+
+def test_a_cascade_counts_no_task_against_an_agent_that_it_spared(server):
+    server.script("boaster", add)
+    result = invoke("run", "sums.jsonl", *POOL, "--strategy=cascade", "--seed=1", "--json")
+    agents = json.loads(result.stdout)["agents"].values()
+    assert sum(one["asked"] for one in agents) == len(server.requests) < 12
+    assert {one["accuracy"] for one in agents if one["asked"]} == {1}
+
+
+def test_a_resumed_run_still_names_an_agent_that_failed(server):
+    server.script("boaster", Reply("Bad key", status=401))
+    invoke("run", "sums.jsonl", *POOL)
+    shown = invoke("run", "sums.jsonl", *POOL).stdout
+    assert "openai/boaster failed, and that count against it: 6" in shown
+    assert "another --scope" in shown
