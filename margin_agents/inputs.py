@@ -42,6 +42,7 @@ class AskOptions(DecideOptions, total=False):
 
 class FeedbackOptions(TypedDict, total=False):
     key: str | None
+    scope: str | None
     truth: Any
     correct: bool | None
     outcomes: Mapping[str, bool | float] | None
@@ -119,7 +120,12 @@ def id_or_key(decision_id: str | None, key: str | None) -> tuple[str, str]:
     if key is None and decision_id is not None:
         check_label(decision_id, "A decision's id")
         return "id", decision_id
-    raise InputError("Say which decision the feedback is about: by its id or by key=, and not by both.")
+    if key is None:
+        raise InputError(
+            "Say which decision the feedback is about, by its id or its key. "
+            "A reply that was cut off has no id, and takes no feedback."
+        )
+    raise InputError("Name the decision by its id or by its key, and not by both.")
 
 
 def checked_responses(responses: Iterable[Response]) -> list[Response]:

@@ -11,6 +11,7 @@ from string import Template
 
 from margin_agents.answers import Kind
 from margin_agents.errors import InputError
+from margin_agents.paths import StrPath, expanded
 from margin_agents.records import Message
 
 _PACKAGE = Path(__file__).parent
@@ -26,9 +27,9 @@ class Prompts:
     A file holds an instruction, and then any worked examples, each turn under `--- user` or `--- assistant`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: StrPath | None = None) -> None:
         folder = folder or os.environ.get("MARGIN_AGENTS_PROMPTS")
-        self._folders = [Path(folder).expanduser().absolute(), _SHIPPED] if folder else [_SHIPPED]
+        self._folders = [expanded(folder).absolute(), _SHIPPED] if folder else [_SHIPPED]
         if folder and not self._folders[0].is_dir():
             raise InputError(f"The prompts folder {folder} doesn't exist. Create it, or drop the setting.")
         self._texts: dict[str, str | None] = {}

@@ -14,6 +14,7 @@ from margin_agents.clerk import Clerk
 from margin_agents.election import Election
 from margin_agents.inputs import AskOptions, DecideOptions, FeedbackOptions, Verifier
 from margin_agents.learning import Feedback, Learner, VoteRule
+from margin_agents.paths import StrPath
 from margin_agents.pool import Agent, Pool, Request, run_sync
 from margin_agents.prompting import Prompts
 from margin_agents.records import Decision, Response, question_in
@@ -40,7 +41,7 @@ class Router:
         self,
         agents: Sequence[Agent | Model] = (),
         *,
-        store: str | os.PathLike[str] | None = None,
+        store: StrPath | None = None,
         scope: str | None = None,
         vote: VoteRule = "learned",
         strategy: inputs.Strategy = "all",
@@ -49,7 +50,7 @@ class Router:
         verifier: Verifier | None = None,
         seed: int | None = None,
         concurrency: int = 16,
-        prompts: str | os.PathLike[str] | None = None,
+        prompts: StrPath | None = None,
         store_text: bool = False,
         alpha: float | None = None,
         bands: int | None = None,
@@ -117,8 +118,8 @@ class Router:
         inputs.refuse_unknown(given, FeedbackOptions.__annotations__)
         by, label = inputs.id_or_key(decision_id, given.get("key"))
         feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
-        replace = given.get("replace", False)
-        return self._store.feedback(by, label, feedback, replace=replace, kinds=self._own_kinds)
+        scope, replace = given.get("scope"), given.get("replace", False)
+        return self._store.feedback(by, label, feedback, scope=scope, replace=replace, kinds=self._own_kinds)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from margin_agents.errors import InputError
+from margin_agents.paths import StrPath
 
 MAX_ROW = 16_000_000
 """Characters in one row."""
@@ -46,7 +47,7 @@ class Row(NamedTuple):
         return self.values[column]
 
 
-def read_rows(path: str | os.PathLike[str], columns: Columns, required: Collection[str]) -> Iterator[Row]:
+def read_rows(path: StrPath, columns: Columns, required: Collection[str]) -> Iterator[Row]:
     """Stream a file's rows. The format is told from the content.
 
     The header of a CSV file is the first line that names every `required` column. CSV cells are stripped

@@ -96,6 +96,8 @@ def test_a_config_is_read_only_when_named(server, tmp_path, monkeypatch):
         ('[[agents]]\nname = "a"', "model ="),
         ('[[agents]]\nmodel = "openai/a"\nsampls = 3', "samples"),
         ('[[agents]]\nmodel = "openai/a"\napi_key = "sk-1"', "api_key_env"),
+        ('[[agents]]\nmodel = "openai/a"\napi_key_env = "sk-1"', "missing. api_key_env must name a"),
+        ('store = "~no-such-user/x.db"', "start with ~/"),
         ('[[agents]]\nmodel = "openai/a"\nstrategy = "all"', "Move it above"),
     ],
 )
@@ -130,3 +132,34 @@ def test_upkeep(server, postgres):
     run("store", "reset", "openai/b", "--store", url, status=2)
     assert as_json("store", "rebuild", "--store", url) == {"text": 1}
     assert as_json("status", "--store", url)["scopes"][0]["agents"] == learned[:1]
+
+
+def test_feedback_keeps_to_a_scope_that_is_named(server):
+    for scope in ("one", "two"):
+        run("ask", "?", *POOL, "--key", "k", "--scope", scope)
+    assert as_json("feedback", "--key", "k", "--scope", "one", "--wrong") == {"recorded": 1}
+    assert [scope["outcomes"] for scope in as_json("status")["scopes"]] == [1, 0]
+    assert "in the scope 'six'" in run("feedback", "--key", "k", "--scope", "six", "--wrong", status=2).stderr
+
+
+def test_a_slip_in_the_stores_path_makes_no_file(server, tmp_path):
+    assert "no store at typo.db" in run("status", "--store", "typo.db").stderr
+    assert "no store at typo.db" in run("feedback", "x", "--right", "--store", "typo.db", status=2).stderr
+    assert not (tmp_path / "typo.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--store", ":memory:"], "takes no feedback"), (["--audit", 1e-12], "teaches nothing")],
+)
+def test_ask_offers_no_feedback_that_would_teach_nothing(server, options, message):
+    shown = run("ask", "?", *POOL, *options).stderr
+    assert (message in shown, "To teach" in shown) == (True, False)
+
+
+def test_with_no_model_at_all_every_way_to_get_one_is_named(server, monkeypatch):
+    monkeypatch.setattr("margin_agents.cli.options.is_installed", lambda: False)
+    message = run("ask", "?", status=2).stderr
+    assert all(way in message for way in ("-m", "start Ollama", "'embedded' extra"))
+    findings = {finding["check"]: finding["state"] for finding in as_json("doctor", status=1)}
+    assert (findings["pool"], findings["store"]) == ("problem", "ok")

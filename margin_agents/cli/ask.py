@@ -58,7 +58,7 @@ def command(
         raise
     _show(decision, as_json)
     if not as_json:
-        output.note(f"To teach: {setup.feedback_line(decision)}")
+        output.note(setup.how_to_teach(decision))
     if decision.abstained:
         sys.exit(output.ExitStatus.ABSTAINED)
 

@@ -92,7 +92,7 @@ def command(
         raise
 
     decision = attempts[-1].decision
-    status = _conclude(attempts[-1], setup, tested=bool(tests))
+    status = _conclude(attempts[-1], setup, tested=bool(tests), repaired=len(attempts) > 1)
     if not as_json and status != ExitStatus.ABSTAINED:
         output.say(decision.answer)
     written = False
@@ -118,16 +118,15 @@ def _shown(attempt: Attempt) -> Attempt:
     return attempt
 
 
-def _conclude(attempt: Attempt, setup: Setup, *, tested: bool) -> int:
+def _conclude(attempt: Attempt, setup: Setup, *, tested: bool, repaired: bool) -> int:
     """Say how it ended, and return the exit status."""
     decision = attempt.decision
     if decision.verified:
         output.note(f"\nThe code of {decision.agent} passed the tests:")
         return 0
     if attempt.failure is not None:
-        output.note(
-            f"\n{attempt.failure}\n\nNone passed, so nothing is written. --repairs N sends the failure back."
-        )
+        advice = "" if repaired else " --repairs N sends the failure back."
+        output.note(f"\n{attempt.failure}\n\nNone passed, so nothing is written.{advice}")
         output.note(f"The best attempt, by {decision.agent}:")
         return ExitStatus.NO_ANSWER
     if tested:
@@ -143,7 +142,7 @@ def _conclude(attempt: Attempt, setup: Setup, *, tested: bool) -> int:
             f"\nThe code of {decision.agent} is unverified and doesn't compile, so nothing is written:"
         )
         return ExitStatus.NO_ANSWER
-    output.note(f"\nThis result is unverified. Add --tests, or teach: {setup.feedback_line(decision)}")
+    output.note(f"\nThis result is unverified. Add --tests to check it. {setup.how_to_teach(decision)}")
     output.note(f"{decision.agent} wins, {sure}:")
     return 0
 

@@ -7,12 +7,14 @@ otherwise send their keys to an address of its choosing.
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from margin_agents.errors import InputError, unknown_option
+from margin_agents.paths import expanded
 
 _NUMBER = (int, float)
 _OPTIONS: dict[str, type | tuple[type, ...]] = {
@@ -58,7 +60,7 @@ def read_config(path: Path) -> Config:
             raise InputError(f"{path}: {name} must be {_IN_WORDS.get(wanted, 'a number')}.")  # type: ignore[arg-type]
     for name in ("store", "prompts"):
         if (place := options.get(name)) and place != ":memory:" and "://" not in place:
-            options[name] = str(path.parent / Path(place).expanduser())
+            options[name] = str(path.parent / expanded(place))
     agents = [_agent(entry, path) for entry in options.pop("agents", [])]
     return Config(agents, options)
 
@@ -67,7 +69,14 @@ def with_key(agent: dict[str, Any]) -> dict[str, Any]:
     agent = dict(agent)
     if (variable := agent.pop("api_key_env", None)) is not None:
         if not (key := os.environ.get(str(variable))):
-            raise InputError(f"The key of {agent['model']} is missing. Set it with: export {variable}=...")
+            # What doesn't look like a variable's name may be the key itself, and is not shown.
+            named = re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(variable))
+            advice = (
+                f"Set it with: export {variable}=..."
+                if named
+                else "api_key_env must name a variable that is set."
+            )
+            raise InputError(f"The key of {agent['model']} is missing. {advice}")
         agent["api_key"] = key
     return agent
 

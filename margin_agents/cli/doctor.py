@@ -19,6 +19,7 @@ from margin_agents.pool.embedded_member import require_extra
 from margin_agents.pool.ollama_host import host_at
 from margin_agents.pool.scrub import hide_shapes
 from margin_agents.records import Failure
+from margin_agents.router import Router
 from margin_agents.verify import find_sandbox
 
 State = Literal["ok", "note", "problem"]
@@ -61,7 +62,11 @@ def _check(name: str, describe: Callable[[], str], otherwise: State = "problem")
 
 
 def _models(setup: Setup) -> Iterator[Finding]:
-    agents = Pool(setup.agents()).agents
+    try:
+        agents = Pool(setup.agents()).agents
+    except MarginError as error:
+        yield Finding("pool", "problem", str(error))
+        return
     to_call = []
     for agent in agents:
         if agent.model.startswith(EMBEDDED):
@@ -100,6 +105,6 @@ def _ollama() -> str:
 
 
 def _store(setup: Setup) -> str:
-    with closing(setup.store_router()) as router:
+    with closing(Router(store=setup.address)) as router:  # which shows that a new one can be made
         decisions = sum(scope.decisions for scope in router.status().scopes)
     return f"{hide_shapes(setup.address)} holds {decisions} decisions"

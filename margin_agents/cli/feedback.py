@@ -35,9 +35,14 @@ def command(
         raise InputError("Give exactly one of --truth ANSWER, --right, --wrong and --outcome AGENT=GRADE.")
     if (decision_id is None) == (key is None):
         raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
+    if not setup.has_store:
+        raise InputError(
+            f"There is no store at {setup.address}, so no decision. Give the --store that `ask` had."
+        )
     news = setup.store_router().feedback(
         decision_id,
         key=key,
+        scope=setup.scope,
         truth=truth,
         correct=right if right or wrong else None,
         outcomes=dict(map(_outcome, outcomes)) or None,

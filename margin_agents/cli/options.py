@@ -19,12 +19,15 @@ import platformdirs
 
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
-from margin_agents.errors import InputError
+from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.inputs import Strategy
 from margin_agents.learning import VoteRule
 from margin_agents.pool import Agent, default_models
+from margin_agents.pool.agent import EMBEDDED
+from margin_agents.pool.embedded_member import is_installed
 from margin_agents.records import Decision
 from margin_agents.router import Router
+from margin_agents.store.database import MEMORY, may_exist
 
 Command = Callable[..., Any]
 SHARE = click.FloatRange(0, 1, min_open=True)
@@ -36,9 +39,7 @@ _POLICY = (
     click.option(
         "--strategy", type=click.Choice(get_args(Strategy)), help="Ask everyone, or only until sure."
     ),
-    click.option(
-        "--max-error", type=SHARE, help="Abstain so that this share of the answers is wrong at most."
-    ),
+    click.option("--max-error", type=SHARE, help="Abstain so that this share of the answers is wrong."),
 )
 _STORE = (
     click.option("--store", help="A file or a postgresql:// URL. Default: a file in your data folder."),
@@ -98,6 +99,10 @@ class Setup:
         return named or str(platformdirs.user_data_path("margin-agents") / "margin.db")
 
     @property
+    def has_store(self) -> bool:
+        return may_exist(self.address)
+
+    @property
     def router_options(self) -> dict[str, Any]:
         flags = self._given("scope", "vote", "strategy", "max_error", "audit", "seed")
         return {**self.config.router, **flags, "store": self.address}
@@ -110,29 +115,46 @@ class Setup:
             )
         entries = [{"model": model} for model in self.models] or self.config.agents
         if not entries:
-            entries = [{"model": model} for model in default_models()]
+            entries = [{"model": model} for model in _local_models()]
             note(f"No models were named, so the pool is {', '.join(entry['model'] for entry in entries)}.")
         flags = self._given("confidence", "samples", "api_base", "max_tokens", "timeout")
-        return [Agent(**with_key(entry) | flags) for entry in entries]
+        agents = [Agent(**with_key(entry) | flags) for entry in entries]
+        if self.samples and all(agent.confidence != "consistency" for agent in agents):
+            note("--samples has no effect without --confidence consistency.")
+        return agents
 
     def router(self, **options: Any) -> Router:
         return Router(self.agents(), **self.router_options | options)
 
     def store_router(self) -> Router:
-        """One without agents, for commands that need no model and no key."""
-        return Router(store=self.address)
+        """One without agents, for commands that need no model and no key. It makes no new file."""
+        return Router(store=self.address if self.has_store else MEMORY)
 
-    def feedback_line(self, decision: Decision) -> str:
+    def how_to_teach(self, decision: Decision) -> str:
+        if self.address == MEMORY:
+            return "A store in memory ends with this command, so it takes no feedback."
+        if self.router_options.get("audit") and not decision.audit:
+            return "This decision was not drawn for the audit, so feedback on it teaches nothing."
         words = ["margin-agents", "feedback", decision.id]
         if self.store:
             words += ["--store", "URL" if "://" in self.store else self.store]  # a URL can hold a password
         elif self.config_file:
             words += ["--config", str(self.config_file)]
         truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
-        return f"{shlex.join(words)} --right   (or --wrong{truth})"
+        return f"To teach: {shlex.join(words)} --right   (or --wrong{truth})"
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+def _local_models() -> list[str]:
+    models = default_models()
+    if models[0].startswith(EMBEDDED) and not is_installed():
+        raise MissingExtraError(
+            "No models were named, and no running Ollama has a chat model that fits. Name some with -m, "
+            "start Ollama, or install the 'embedded' extra for two small built-in ones: see docs/models.md."
+        )
+    return models
 
 
 def listed(values: tuple[str, ...]) -> list[str] | None:

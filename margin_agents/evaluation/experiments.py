@@ -11,7 +11,7 @@ import numpy as np
 
 from margin_agents.errors import InputError
 from margin_agents.evaluation import calibrators, choices, wording
-from margin_agents.evaluation.files import FilePath, read_trace
+from margin_agents.evaluation.files import read_trace
 from margin_agents.evaluation.metrics import Bootstrap, ece
 from margin_agents.evaluation.orders import Order, Schedule
 from margin_agents.evaluation.playing import Run, play
@@ -20,6 +20,7 @@ from margin_agents.evaluation.scoring import Scoreboard, binned, comparison, rel
 from margin_agents.evaluation.trace import Flags, Floats, Trace
 from margin_agents.inputs import Policy, Strategy
 from margin_agents.learning import VoteRule
+from margin_agents.paths import StrPath
 
 Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
@@ -33,7 +34,7 @@ COLD_STARTS = 20
 
 
 def replay(
-    trace: Trace | FilePath,
+    trace: Trace | StrPath,
     *,
     agents: Collection[str] = (),
     shuffles: int | None = None,
@@ -95,7 +96,7 @@ def replay(
 
 
 def shift(
-    trace: Trace | FilePath,
+    trace: Trace | StrPath,
     before: str,
     after: str,
     *,
@@ -136,7 +137,7 @@ def in_phases(trace: Trace, before: str, after: str) -> tuple[Trace, int]:
 
 
 def prepared(
-    trace: Trace | FilePath,
+    trace: Trace | StrPath,
     agents: Collection[str],
     shuffles: int | None,
     delay: int,

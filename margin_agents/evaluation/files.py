@@ -7,7 +7,6 @@ import gzip
 import io
 import json
 import math
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -18,10 +17,9 @@ from typing import Any, get_args
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace
 from margin_agents.learning.ballot import UNSTATED_CONFIDENCE
+from margin_agents.paths import StrPath
 from margin_agents.records import Source
 from margin_agents.tables import Row, read_rows
-
-FilePath = str | os.PathLike[str]
 
 COLUMNS = {
     "task": ("task_id", "question_id", "question"),
@@ -49,7 +47,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _HIGHEST_RATING = 10
 
 
-def read_trace(path: FilePath) -> Trace:
+def read_trace(path: StrPath) -> Trace:
     """Read a trace. Rows may come in any order; a task's place is that of its first row."""
     tasks: dict[tuple[str, str], dict[str, Entry]] = {}
     scale = _Scale()
@@ -74,7 +72,7 @@ def read_trace(path: FilePath) -> Trace:
     return Trace(Path(path).name, entries)
 
 
-def write_trace(trace: Trace, path: FilePath) -> None:
+def write_trace(trace: Trace, path: StrPath) -> None:
     """Write CSV if the name ends in .csv or .csv.gz, else JSON Lines. A name in .gz is compressed."""
     name = Path(path).name.lower()
     text = _as_csv(trace) if name.removesuffix(".gz").endswith(".csv") else "".join(json_lines(trace))
@@ -82,7 +80,7 @@ def write_trace(trace: Trace, path: FilePath) -> None:
     write_file(path, gzip.compress(content) if name.endswith(".gz") else content)
 
 
-def write_file(path: FilePath, content: bytes) -> None:
+def write_file(path: StrPath, content: bytes) -> None:
     try:
         Path(path).write_bytes(content)
     except OSError as error:
@@ -94,7 +92,7 @@ def json_lines(trace: Trace) -> Iterator[str]:
         yield json.dumps({name: value for name, value in _cells(entry).items() if value != ""}) + "\n"
 
 
-def _check_names(path: FilePath, tasks: dict[tuple[str, str], dict[str, Entry]]) -> None:
+def _check_names(path: StrPath, tasks: dict[tuple[str, str], dict[str, Entry]]) -> None:
     """A slip here would silently split a task or an agent in two."""
     for group, task in tasks:
         if group and ("", task) in tasks:

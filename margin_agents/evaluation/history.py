@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from margin_agents.errors import InputError
-from margin_agents.evaluation.files import FilePath
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.inputs import check_label
 from margin_agents.learning import ANY_VERSION, Ballot, Case, Grades
+from margin_agents.paths import StrPath
 from margin_agents.store import Store
 from margin_agents.store.database import existing
 
 
-def read_history(store: FilePath, scope: str | None = None) -> Trace:
+def read_history(store: StrPath, scope: str | None = None) -> Trace:
     """The tasks that a scope has learned from, in that order. A store's only scope needs no naming."""
     with _opened(existing(store)) as opened:
         scopes = [name for name in opened.scopes() if opened.learner(name).outcomes]
@@ -36,7 +36,7 @@ def read_history(store: FilePath, scope: str | None = None) -> Trace:
         return Trace(f"scope {scope}", tasks, chronological=True, settings=opened.learner(scope).settings)
 
 
-def warm_start(trace: Trace, store: FilePath, scope: str, *, add: bool = False) -> None:
+def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -> None:
     """Teach a scope a trace, in the trace's order. A scope that has outcomes takes more only with `add`."""
     check_label(scope, "A scope")
     with _opened(store) as opened:
@@ -53,7 +53,7 @@ def warm_start(trace: Trace, store: FilePath, scope: str, *, add: bool = False) 
 
 
 @contextmanager
-def _opened(address: FilePath) -> Iterator[Store]:
+def _opened(address: StrPath) -> Iterator[Store]:
     store = Store(address)
     with closing(store.database):
         yield store

@@ -10,7 +10,6 @@ import numpy as np
 from margin_agents.errors import InputError
 from margin_agents.evaluation import calibrators
 from margin_agents.evaluation.experiments import Progress, described, prepared, ticker, with_verdict
-from margin_agents.evaluation.files import FilePath
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, points
 from margin_agents.evaluation.orders import Schedule
 from margin_agents.evaluation.playing import play
@@ -19,12 +18,13 @@ from margin_agents.evaluation.scoring import comparison, figures, notes_on
 from margin_agents.evaluation.trace import Floats, Ints, Trace
 from margin_agents.inputs import Policy
 from margin_agents.learning import VoteRule
+from margin_agents.paths import StrPath
 
 NEWTON_STEPS = 8
 
 
 def keep(
-    trace: Trace | FilePath,
+    trace: Trace | StrPath,
     count: int,
     *,
     agents: Collection[str] = (),

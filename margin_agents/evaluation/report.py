@@ -8,9 +8,10 @@ from html import escape
 from importlib.resources import files
 
 from margin_agents.evaluation import charts, wording
-from margin_agents.evaluation.files import FilePath, write_file
+from margin_agents.evaluation.files import write_file
 from margin_agents.evaluation.results import Kept, Replay, Result, Shift
 from margin_agents.money import dollars
+from margin_agents.paths import StrPath
 
 MOST_AGENT_CHARTS = 48
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -20,7 +21,7 @@ _METHOD = (
 )
 
 
-def write_report(result: Replay | Shift | Kept, path: FilePath) -> None:
+def write_report(result: Replay | Shift | Kept, path: StrPath) -> None:
     """Write the result of `replay`, `shift` or `keep` as an HTML page."""
     write_file(path, _page(result).encode(errors="backslashreplace"))
 

@@ -50,8 +50,12 @@ _engine = _Engine()
 after_fork(_engine.reset)
 
 
+def is_installed() -> bool:
+    return bool(find_spec("torch") and find_spec("transformers"))
+
+
 def require_extra() -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
+    if not is_installed():
         raise MissingExtraError.naming("An embedded model", "embedded")
 
 

@@ -7,13 +7,13 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from margin_agents.errors import InputError, MarginError, MissingExtraError, StoreError
+from margin_agents.paths import StrPath, expanded
 from margin_agents.store import schema
 
 MEMORY = ":memory:"
@@ -26,7 +26,7 @@ class Unreachable(StoreError):
 
 
 class Database:
-    def __init__(self, address: str | os.PathLike[str]) -> None:
+    def __init__(self, address: StrPath) -> None:
         if not isinstance(address, str | os.PathLike) or not os.fspath(address).strip():
             raise InputError(f"store must be a file path, a postgresql:// URL or {MEMORY!r}.")
         address = os.fspath(address)
@@ -123,17 +123,23 @@ class Database:
         if getattr(original, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return self.damaged(cause)
         check = (
-            "the server is up and has room" if self.shared else "the file is writable and its disk has room"
+            "the server is up, has room and has this database and user"
+            if self.shared
+            else "the file is writable and its disk has room"
         )
         return Unreachable(
             f"The store {self.name} can't be used: {cause}. Check that {check}, then try again."
         )
 
 
-def existing(address: str | os.PathLike[str]) -> str | os.PathLike[str]:
+def may_exist(address: StrPath) -> bool:
+    return "://" in os.fspath(address) or expanded(address).exists()
+
+
+def existing(address: StrPath) -> StrPath:
     """For commands that only read or mend a store, where a slip in the path shouldn't make a new one."""
-    if "://" not in os.fspath(address) and not Path(address).expanduser().exists():
-        raise InputError(f"There is no store at {address}. Name one with --store, or check the path.")
+    if not may_exist(address):
+        raise InputError(f"There is no store at {address}. Check the path.")
     return address
 
 
@@ -141,7 +147,7 @@ def _sqlite(address: str) -> tuple[str, sa.Engine]:
     arguments = {"timeout": LOCK_WAIT_SECONDS, "check_same_thread": False, "isolation_level": None}
     if address == MEMORY:
         return address, sa.create_engine("sqlite://", poolclass=sa.StaticPool, connect_args=arguments)
-    path = Path(address).expanduser().absolute()
+    path = expanded(address).absolute()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Opening a file that exists would drop the locks which this process holds on it.

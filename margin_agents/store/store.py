@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from margin_agents.answers import Kind
 from margin_agents.calibration import Settings
 from margin_agents.errors import InputError, UnknownDecisionError
 from margin_agents.learning import Ballot, Case, Feedback, Grades, Learner
+from margin_agents.paths import StrPath
 from margin_agents.store import rows
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.log import Log, lessons, start_log
@@ -47,7 +47,7 @@ _CASES = {
 class Store:
     """Safe to share between threads and processes. A learner that it hands out must not be changed."""
 
-    def __init__(self, address: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, address: StrPath, settings: Mapping[str, Any] | None = None) -> None:
         """`settings` are the ones that the user insists on. A scope supplies the rest."""
         self._wanted = dict(settings or {})
         self._settings = Settings(**self._wanted)
@@ -92,7 +92,14 @@ class Store:
                         logs[scope].outcome(case.decision.id, case.ballot, given, Grades(verified))
 
     def feedback(
-        self, by: str, label: str, feedback: Feedback, *, replace: bool, kinds: Mapping[str, Kind]
+        self,
+        by: str,
+        label: str,
+        feedback: Feedback,
+        *,
+        scope: str | None,
+        replace: bool,
+        kinds: Mapping[str, Kind],
     ) -> int:
         """Grade the decisions whose `by` ("id" or "key") is `label`. Return for how many it was news."""
         news = 0
@@ -100,10 +107,12 @@ class Store:
             self.database.connection(writing=True) as connection,
             self._logs(connection, _LOCK_CHOSEN[by], label=label) as logs,
         ):
-            found = [row for row in connection.execute(_CASES[by], {"label": label}) if row.scope in logs]
+            named = connection.execute(_CASES[by], {"label": label})
+            found = [row for row in named if row.scope in logs and scope in (None, row.scope)]
             if not found:
                 raise UnknownDecisionError(
-                    f"The store {self.database.name} has no decision with the {by} {label!r}. "
+                    f"The store {self.database.name} has no decision with the {by} {label!r}"
+                    f"{'' if scope is None else f' in the scope {scope!r}'}. "
                     f"Check the {by}, and that this is the store which the decision was made with. "
                     "Pruned decisions are gone."
                 )

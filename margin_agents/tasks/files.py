@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError
+from margin_agents.paths import StrPath
 from margin_agents.tables import Row, read_rows
 from margin_agents.tasks.task import Question
 from margin_agents.verify import CodeKind
@@ -35,9 +35,7 @@ class TaskFile:
     warning: str = ""
 
 
-def read_tasks(
-    path: str | os.PathLike[str], kind: str | None = None, choices: Sequence[str] | None = None
-) -> TaskFile:
+def read_tasks(path: StrPath, kind: str | None = None, choices: Sequence[str] | None = None) -> TaskFile:
     """Without `kind`, the answers tell it: code, number, choice, math or text."""
     name = Path(path).name.split(".")[0] or "tasks"
     rows = list(read_rows(path, _COLUMNS, required=("question", "answer")))

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from margin_agents.errors import InputError
+from margin_agents.paths import StrPath, expanded
 
 INSIDE = Path(__file__).resolve().parent / "inside"
 
@@ -40,9 +41,9 @@ class Interpreter:
     readable: tuple[Path, ...]
 
 
-def find_interpreter(python: str | os.PathLike[str] | None = None) -> Interpreter:
+def find_interpreter(python: StrPath | None = None) -> Interpreter:
     """Look into an interpreter, given as a path, a command or the folder of a virtual environment."""
-    given = Path(python or sys.executable).expanduser()
+    given = expanded(python or sys.executable)
     executable = shutil.which(given / "bin" / "python" if given.is_dir() else given)
     if executable is None:
         raise InputError(f"There is no Python interpreter at {given}. Give one like .venv/bin/python.")

@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from margin_agents.answers.kind import Kind
+from margin_agents.paths import StrPath
 from margin_agents.records import Response
 from margin_agents.verify.extraction import DEFINITIONS, find_program, parse
 from margin_agents.verify.probes import choose_probes, defined_names, main_function, shown_imports
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.sandbox import Sandbox
 from margin_agents.verify.supervisor import Limits
-from margin_agents.verify.workspace import DEFAULT_OUT, StrPath, Workspace, once_each
+from margin_agents.verify.workspace import DEFAULT_OUT, Workspace, once_each
 
 _SECONDS_PER_CALL = 0.5
 

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from margin_agents.errors import InputError
+from margin_agents.paths import StrPath
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.sandbox import Run, Sandbox
 from margin_agents.verify.suite import plan_files, plan_script, split_node_id
 from margin_agents.verify.supervisor import Limits
-from margin_agents.verify.workspace import DEFAULT_OUT, StrPath, Workspace
+from margin_agents.verify.workspace import DEFAULT_OUT, Workspace
 
 # It leaves a mark when loaded, in whatever process, and has every name that the tests may ask for.
 _STAND_IN = """

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,13 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from margin_agents.errors import InputError
+from margin_agents.paths import StrPath
 from margin_agents.verify.interpreter import find_interpreter
 from margin_agents.verify.isolation import find_sandbox
 from margin_agents.verify.project import Project
 from margin_agents.verify.sandbox import CORES, Run, Sandbox, scratch_folder
 from margin_agents.verify.supervisor import Limits
 
-StrPath = str | os.PathLike[str]
 T = TypeVar("T")
 DEFAULT_OUT = "solution.py"
 
