@@ -35,6 +35,9 @@ _NOT_ONE_VALUE = re.compile(r"\d(?: or -?|[-:^]| [-+*x] |[+*])\{?\d|sqrt|\\pi|[\
 _POWER_OF_TEN = re.compile(r"[x*\u00d7] ?10\^")
 _SPELLINGS = {"\u2212": "-", "\u2013": "-", "{,}": ",", r"\,": " ", r"\!": "", r"\$": "$", r"\times": "x"}
 _SPELLINGS |= {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "**": ""}
+# Without a currency, K, M and B are as likely to be units.
+_SUFFIX = re.compile(r"(\d)(k)\b|([$€£¥][\d.,]{1,30}+)(K|M|B|bn)\b")
+_SUFFIXES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _MAX_EXPONENT = 400
 
 
@@ -82,6 +85,9 @@ class Number(Kind):
 def _tidy(text: str) -> str:
     for spelt, meant in _SPELLINGS.items():
         text = text.replace(spelt, meant)
+    text = _SUFFIX.sub(
+        lambda found: f"{found[1] or found[3]} {_SUFFIXES[(found[2] or found[4]).lower()]}", text
+    )
     text = re.sub(r"(?<=\d)(?=\\[dt]?frac)", " ", text)
     return _LATEX_FRACTION.sub(r"\1/\2", text).strip()
 

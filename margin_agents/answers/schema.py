@@ -10,6 +10,8 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from margin_agents.errors import InputError
 from margin_agents.records import explain
 
+_ANNOTATIONS = {"$schema", "$id", "$comment", "$defs", "title", "description", "default", "examples"}
+
 
 class Schema:
     def __init__(self, source: object) -> None:
@@ -19,7 +21,7 @@ class Schema:
         self._model = source if isinstance(source, type) and issubclass(source, BaseModel) else None
         try:
             plain = TypeAdapter(source).json_schema() if isinstance(source, type) else source
-            self.plain: dict[str, Any] = json.loads(json.dumps(plain))
+            self.plain: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
         except (TypeError, ValueError, PydanticUserError):
             plain = None
         if not isinstance(plain, dict):
@@ -29,6 +31,11 @@ class Schema:
             checker.check_schema(self.plain)
         except SchemaError as error:
             raise InputError(f"schema= is no JSON Schema. Mend {error.json_path}: {error.message}") from None
+        if self.plain.keys() - _ANNOTATIONS and not self.plain.keys() & checker.VALIDATORS.keys():
+            raise InputError(
+                "schema= constrains nothing, so it may be an example and no JSON Schema. "
+                'Write it like {"type": "object", "properties": {"total": {"type": "number"}}}.'
+            )
         self._moved(self.plain, "#")  # Visits every $ref, so that a bad one is refused now.
         self._validator = checker(self.plain, registry=Registry())  # An empty registry fetches nothing.
 

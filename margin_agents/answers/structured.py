@@ -91,7 +91,7 @@ class Json(Kind):
         except ValueError:
             return None
         if self._schema is None:
-            return written
+            return None if self._compare and not isinstance(value, dict) else written
         return None if self._schema.fault(value) else canonical(self._schema.normal(value))
 
     def _unwrapped(self, value: Any, *, stated: bool) -> tuple[Any, float | None]:

@@ -153,3 +153,13 @@ def test_the_response_format_makes_room_for_the_confidence(schema, good, bad):
     wrapped = jsonschema.Draft202012Validator(kind.response_format(verbalized=True)["json_schema"]["schema"])
     assert wrapped.is_valid({"answer": good, "confidence": 0.5})
     assert not wrapped.is_valid({"answer": bad, "confidence": 0.5})
+
+
+@pytest.mark.parametrize("schema", [{"total": "number"}, {"type": "number", "minimum": float("nan")}])
+def test_what_only_looks_like_a_schema_is_refused(schema):
+    with pytest.raises(InputError, match="JSON Schema"):
+        make_kind(schema=schema)
+
+
+def test_fields_are_compared_only_in_an_object():
+    assert make_kind(compare=["total"]).read("391") is None

@@ -228,3 +228,18 @@ def test_any_reply_is_read_and_its_answer_is_a_truth_in_another_process(kind, re
     if reading.answer is not None:
         rebuilt = make_kind(kind.name, **json.loads(json.dumps(kind.options())))
         assert rebuilt.same(rebuilt.clean(reading.answer), reading.answer)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("$5k", "5000"),
+        ("2.5k", "2500"),
+        ("$1.2M", "1200000"),
+        ("£3bn", "3000000000"),
+        ("300K", "300"),
+        ("5km", "5"),
+    ],
+)
+def test_a_scale_can_be_a_suffix(written, value):
+    assert make_kind("number").read(f"Answer: {written}") == value
