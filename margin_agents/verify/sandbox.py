@@ -49,6 +49,8 @@ class Run:
     output: str
     problem: str | None
     """Why there is no result."""
+    exceeded: bool = False
+    """The problem is one of the limits."""
 
 
 class Sandbox:
@@ -98,7 +100,7 @@ class Sandbox:
             )
             raise SandboxError(f"The sandbox ({self.name}) didn't start: {cause}")
         if excess:
-            return Run(None, output, f"Stopped after {excess}.")
+            return Run(None, output, f"Stopped after {excess}.", exceeded=True)
         if "finished" not in events:
             return Run(None, output, f"The process ended early, with status {process.returncode}.")
         return Run(events["finished"], output, None)

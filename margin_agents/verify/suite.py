@@ -82,6 +82,10 @@ def plan_script(source: str, name: str, workspace: Workspace) -> dict[str, Any] 
         if _has_uncalled_tests(tree):
             return None
         doctests = _docstrings(tree, name)
+        if not doctests and _only_shows_results(tree):
+            raise InputError(
+                f"The tests in {name} check nothing, so any code would pass. Write each as: assert f(1) == 2"
+            )
     imports = "".join(
         f"{missing} = __import__({workspace.module!r}, fromlist=['*']).{missing}\n"
         for missing in _undefined_names([tree, *_examples(doctests)])
@@ -119,6 +123,20 @@ def _has_uncalled_tests(tree: ast.Module) -> bool:
     asserts = {node for node in ast.walk(tree) if isinstance(node, ast.Assert)}
     unreached = {node for definition in uncalled if definition in tree.body for node in ast.walk(definition)}
     return any(node.name.startswith("test") for node in uncalled) or bool(asserts and asserts <= unreached)
+
+
+def _only_shows_results(tree: ast.Module) -> bool:
+    """As `print(f(1) == 2)` or a bare `f(1) == 2` does, in a script that has no way to fail."""
+    nodes = list(ast.walk(tree))
+    calls = [(ast.unparse(node.func), node.args) for node in nodes if isinstance(node, ast.Call)]
+    if any(isinstance(node, ast.Assert | ast.Raise) for node in nodes) or any(
+        re.search("(?i)assert|check|exit|expect|main|test|verif", called) for called, _ in calls
+    ):
+        return False
+    printed = [value for called, arguments in calls if called == "print" for value in arguments]
+    return any(not isinstance(value, ast.Constant) for value in printed) or any(
+        isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in nodes
+    )
 
 
 def _docstrings(tree: ast.Module, name: str) -> list[tuple[str, int, str]]:

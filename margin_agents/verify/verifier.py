@@ -104,6 +104,11 @@ class CodeVerifier:
             for job in self._jobs:
                 run, marked = self._run(job, _STAND_IN)
                 loaded |= marked
+                if run.exceeded and not marked:
+                    raise InputError(
+                        f"The tests reach a limit before they load {self._workspace.out}. Raise --time-limit or "
+                        f"--memory-limit (in Python, limits=).\n{_ending(run)}"
+                    )
                 if run.result == "empty":
                     raise InputError(f"No test ran: none was found, or all were skipped.\n{_ending(run)}")
                 if run.result != "passed" and _BROKEN.search(run.output):
@@ -114,7 +119,8 @@ class CodeVerifier:
             if not loaded:
                 raise InputError(
                     f"The tests never load {self._workspace.out}, so they say nothing about the code. "
-                    f"Give the file that they import as --out (in Python, out=).\n{_ending(run)}".rstrip()
+                    f"Have them import from {self._workspace.module}, or give the file that they import as --out "
+                    f"(in Python, out=).\n{_ending(run)}".rstrip()
                 )
             self._rehearsed = True
 

@@ -36,6 +36,10 @@ class Workspace:
         out = Path(out).resolve()
         if out.suffix != ".py" or out.is_dir():
             raise InputError(f"The code is laid at {out}, which must be a file whose name ends in .py.")
+        if not isinstance(sandbox, Sandbox | None):
+            raise InputError(f"sandbox= takes what find_sandbox gives, as in find_sandbox({sandbox!r}).")
+        if not isinstance(limits, Limits | None):
+            raise InputError("limits= takes a Limits, as in Limits(seconds=10).")
         self.sandbox = sandbox or find_sandbox()
         self.interpreter = find_interpreter(python)
         self.limits = limits or Limits()

@@ -7,7 +7,7 @@ import pytest
 
 from margin_agents import Response, Router
 from margin_agents.errors import InputError
-from margin_agents.verify import CodeVerifier, find_sandbox
+from margin_agents.verify import CodeVerifier, Limits, find_sandbox
 from margin_agents.verify import project as projects
 
 RIGHT, WRONG = "def double(x):\n    return 2 * x", "def double(x):\n    return x"
@@ -205,3 +205,28 @@ def test_of_a_home_folder_only_the_tests_are_copied(project, monkeypatch):
     verifier = CodeVerifier("check.py")
     assert grades(verifier) == [True, False]
     assert "FileNotFoundError" in verifier.check("open('diary.txt')").output
+
+
+@pytest.mark.parametrize("source", ["print(double(3) == 6)", "six = double(3)\nprint(six)", "double(3) == 6"])
+def test_tests_that_only_show_results_are_refused(source):
+    with pytest.raises(InputError, match="check nothing"):
+        CodeVerifier(source=source)
+
+
+def test_a_script_may_print_beside_its_checks():
+    source = "from unittest import TestCase\nprint(double(3))\nTestCase().assertEqual(double(3), 6)"
+    assert grades(CodeVerifier(source=source)) == [True, False]
+
+
+def test_tests_that_are_too_slow_to_start_are_told_of_the_limit(project):
+    project({"check.py": f"import time\ntime.sleep(60)\n{IMPORT}assert double(3) == 6"})
+    with pytest.raises(InputError, match="Raise --time-limit"):
+        CodeVerifier("check.py", limits=Limits(seconds=2)).rehearse()
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"), [({"sandbox": "landlock"}, "find_sandbox"), ({"limits": 5}, "Limits")]
+)
+def test_a_name_or_number_in_place_of_an_object_is_explained(option, advice):
+    with pytest.raises(InputError, match=advice):
+        CodeVerifier(source="assert double(3) == 6", **option)
