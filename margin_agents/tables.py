@@ -56,6 +56,8 @@ def read_rows(path: StrPath, columns: Columns, required: Collection[str]) -> Ite
     name = os.fspath(path)
     try:
         with Path(path).open("rb") as raw:
+            if raw.peek(16).startswith(b"SQLite format 3\0"):
+                raise InputError(f"{name} is a SQLite database. If it is a store, name it with --store.")
             stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
                 head = text.read(_CHUNK)

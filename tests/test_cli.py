@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -115,6 +116,7 @@ def test_a_broken_config_gets_one_clear_message(server, tmp_path, text, message)
         (["feedback", "nothing", "--right", "--wrong"], "exactly one"),
         (["feedback", "nothing", "--outcome", "a"], "AGENT=GRADE"),
         (["status", "--store", "."], "can't be used"),
+        (["replay", Path(__file__).parent / "data/format1.db"], "name it with --store"),
         (["store", "rebuild", "--store", "typo.db"], "no store"),
     ],
 )

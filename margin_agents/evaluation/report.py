@@ -67,7 +67,10 @@ def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:
         return
     pool = "kept" if isinstance(result, Kept) else result.pool
     lead = result.kept_against["all"].lead if isinstance(result, Kept) else result.against_best.lead
-    yield f"{result.accuracy[pool]:.1f}%", "right, over all tasks"
+    yield (
+        f"{result.accuracy[pool]:.1f}%",
+        f"right, over {'the tasks that judged the pick' if pool == 'kept' else 'all tasks'}",
+    )
     yield f"{lead:+z.1f}", f"points against {'the whole pool' if pool == 'kept' else 'the best agent'}"
     if isinstance(result, Replay):
         yield f"{result.ece['raw']:.1f} → {result.ece['margin']:.1f}", "error of confidence (ECE)"

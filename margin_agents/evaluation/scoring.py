@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from margin_agents.answers.text import spelling
 from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.evaluation import calibrators
 from margin_agents.evaluation.metrics import BINS, Bootstrap, Draws, Estimate, bin_of, measures
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.results import AgentResult, Bin, Comparison, Moment
-from margin_agents.evaluation.trace import Floats, Trace
+from margin_agents.evaluation.trace import Entry, Floats, Trace
 
 FAMILIES = {
     "raw": ("raw",),
@@ -137,6 +138,11 @@ def notes_on(trace: Trace) -> list[str]:
             "The trace has no answers, so agreement can't be seen and each vote picks one agent. "
             "Add the column `answer` to see what voting gives."
         )
+    if split := sum(map(_is_split_by_spelling, trace.tasks)):
+        notes.append(
+            f"In {split:,} of {len(trace.tasks):,} tasks, right answers differ only in case or punctuation, "
+            "which splits their votes. Write answers that agree as exactly the same text."
+        )
     if unknown := int(np.isnan(trace.correct).sum()):
         notes.append(
             f"{unknown:,} of {len(trace.rows):,} answers have no known outcome. Accuracy counts them as "
@@ -145,6 +151,11 @@ def notes_on(trace: Trace) -> list[str]:
     if unstated := sum(entry.source == "unstated" for entry in trace.rows):
         notes.append(f"{unstated:,} of {len(trace.rows):,} answers state no confidence, and count as 50%.")
     return notes
+
+
+def _is_split_by_spelling(task: Sequence[Entry]) -> bool:
+    right = {entry.answer for entry in task if entry.answer and entry.correct == 1}
+    return len(right) > 1 and len(set(map(spelling, right))) < len(right)
 
 
 def _trust(trace: Trace, order: Order, calibrated: Floats) -> list[list[Moment]]:

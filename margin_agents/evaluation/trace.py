@@ -121,7 +121,9 @@ class Trace:
     def in_group(self, group: str) -> list[Sequence[Entry]]:
         groups = sorted({task[0].group for task in self.tasks} - {""})
         if not groups:
-            raise InputError(f"{self.name} has no groups. Add a column `group` that names each task's group.")
+            raise InputError(
+                f"{self.name} has no groups. A shift needs a trace with the column `group`; a store keeps none."
+            )
         _check_among(group, groups, f"{self.name} has no group")
         return [task for task in self.tasks if task[0].group == group]
 

@@ -107,3 +107,13 @@ def test_without_the_extra_the_rest_still_runs(trace, tmp_path):
     }
     assert (plain.returncode, report.returncode, report.stdout) == (0, 2, "")
     assert "pip install '.[replay]'" in plain.stderr and "pip install '.[replay]'" in report.stderr
+
+
+def test_right_answers_that_differ_in_spelling_are_noted(cli, tmp_path):
+    rows = [
+        f"q{n},{agent},{answer},0.9,yes"
+        for n in range(4)
+        for agent, answer in [("a", "Oslo"), ("b", "oslo.")]
+    ]
+    (path := tmp_path / "trace.csv").write_text("\n".join(["task,agent,answer,confidence,correct", *rows]))
+    assert "In 4 of 4 tasks, right answers differ only in case" in cli("replay", path).stderr
