@@ -13,15 +13,17 @@ from margin_agents.errors import InputError
 from margin_agents.records import Response
 
 
-def kind_of_format(wanted: object, messages: object) -> Kind | None:
+def kind_of_format(wanted: object, messages: object, compare: Sequence[str] | None) -> Kind | None:
     """The kind that an OpenAI `response_format` asks for. Its schema may also be a pydantic class."""
     match wanted:
+        case None | {"type": "text"} if compare:
+            raise InputError("compare names fields of a JSON reply. Add a response_format, or leave it out.")
         case None | {"type": "text"}:
             return None
         case {"type": "json_object"}:
-            return JsonObject(own_confidence="confidence" in str(messages).lower())
+            return JsonObject(compare, own_confidence="confidence" in str(messages).lower())
         case {"type": "json_schema", "json_schema": {"schema": dict() | type() as schema}}:
-            return Json(schema)
+            return Json(schema, compare)
     raise InputError(
         'response_format must be {"type": "text"}, {"type": "json_object"} or '
         '{"type": "json_schema", "json_schema": {"name": ..., "schema": {...}}}.'
@@ -35,8 +37,8 @@ def offers_tools(params: Mapping[str, Any]) -> bool:
 class JsonObject(Json):
     """JSON mode: nothing but an object. With `own_confidence`, the caller may want that field."""
 
-    def __init__(self, *, own_confidence: bool) -> None:
-        super().__init__()
+    def __init__(self, compare: Sequence[str] | None, *, own_confidence: bool) -> None:
+        super().__init__(compare=compare)
         self._own_confidence = own_confidence
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any]:

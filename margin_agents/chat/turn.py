@@ -31,7 +31,7 @@ class Completion:
     output_tokens: int | None
     """Summed over the members that report them."""
     margin: dict[str, Any]
-    """The decision as plain data. Without one: `id` (None), `agent` and `failures`."""
+    """The decision as plain data. Without one, it has `agent` and `failures`, and the rest is empty."""
 
 
 async def complete(
@@ -42,10 +42,11 @@ async def complete(
     kind: str | Kind | None = None,
     scope: str | None = None,
     key: str | None = None,
+    compare: Sequence[str] | None = None,
 ) -> Completion:
     """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
     params = dict(params)
-    kind = kind_of_format(params.pop("response_format", None), messages) or kind or "open"
+    kind = kind_of_format(params.pop("response_format", None), messages, compare) or kind or "open"
     made = inputs.kind_for(kind, verified=router._verifier is not None)
     if offers_tools(params) and type(made).read_calls is Kind.read_calls:
         made = AnswerOrCalls(made)
@@ -83,7 +84,12 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
         text = _WRAPPER.sub("", text)
     elif started := _STARTED_CONFIDENCE.search(text):
         text = text[: started.start()].rstrip()
-    margin = {"id": None, "agent": best.agent, "failures": [one.model_dump(mode="json") for one in failures]}
+    known = {
+        "agent": best.agent,
+        "responses": [],
+        "failures": [one.model_dump(mode="json") for one in failures],
+    }
+    margin = dict.fromkeys(Decision.model_fields) | known
     return Completion(
         {"role": "assistant", "content": text}, "length", None, *_tokens(failures), margin=margin
     )

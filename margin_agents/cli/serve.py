@@ -75,7 +75,8 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         "proxy_headers": False,
         "ws": "none",
         "timeout_keep_alive": 75,  # longer than clients and proxies keep an idle connection
-        "timeout_worker_healthcheck": 60,  # a worker that is loading a model is slow to answer
+        # A worker that is loading a model is slow to answer, but a dead one can go unnoticed for as long.
+        "timeout_worker_healthcheck": 20,
     }
     if workers == 1:
         uvicorn.run(app, **settings)
@@ -112,6 +113,7 @@ def _worker_app() -> FastAPI:
     config_file = shared.pop("config_file")
     setup = Setup(**shared, config_file=config_file and Path(config_file))
     _warm_up(setup)
+    note(f"Worker {os.getpid()} has started.")  # which also shows when one has died
     return _app(setup, options)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, Unpack
 
 from langchain_core.caches import BaseCache
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import LC_ID_PREFIX, AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -18,7 +18,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from margin_agents.answers import Kind
 from margin_agents.chat import Completion, complete
-from margin_agents.errors import AbstainedError, InputError, NoAnswerError
+from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
 from margin_agents.inputs import FeedbackOptions, check_options, kind_for
 from margin_agents.langchain import structured
 from margin_agents.langchain.config import ENTRIES, configured, take_entries
@@ -82,10 +82,10 @@ class ChatMargin(BaseChatModel):
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`Router.feedback`: by the id in `response_metadata["margin"]`, or by a run's `margin_key`."""
-        return self.router.feedback(decision_id, **given)
+        return self.router.feedback(_checked_id(decision_id), **given)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
-        return await self.router.afeedback(decision_id, **given)
+        return await self.router.afeedback(_checked_id(decision_id), **given)
 
     def bind_tools(
         self,
@@ -250,3 +250,11 @@ class ChatMargin(BaseChatModel):
 
     def __repr_args__(self) -> Any:
         return [(name, value) for name, value in self._identifying_params.items() if value is not None]
+
+
+def _checked_id(decision_id: str | None) -> str | None:
+    if str(decision_id).startswith(LC_ID_PREFIX):
+        raise UnknownDecisionError(
+            "That is the message's id. Give message.response_metadata['margin']['id']."
+        )
+    return decision_id

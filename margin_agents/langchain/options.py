@@ -22,7 +22,12 @@ _AGENT_OPTIONS = {
     "api_key": "api_key",
     "base_url": "api_base",
 }
-_SYNONYMS = {"stop_sequences": "stop", "max_completion_tokens": "max_tokens", "request_timeout": "timeout"}
+_SYNONYMS = {
+    "api_base": "base_url",
+    "stop_sequences": "stop",
+    "max_completion_tokens": "max_tokens",
+    "request_timeout": "timeout",
+}
 _WITHOUT_EFFECT = ("stream", "stream_usage", "stream_options")
 
 
@@ -51,6 +56,10 @@ def fields_from(
 def params_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """One call's arguments as OpenAI's parameters."""
     params = _in_our_terms(arguments)
+    for name in params.keys() & {"key", "kind", "scope"}:
+        raise InputError(
+            f"For one call, {name} goes in the config: {{'configurable': {{'margin_{name}': ...}}}}."
+        )
     if params.get("tools"):
         params["tools"] = [convert_to_openai_tool(tool) for tool in params["tools"]]
         params["tool_choice"] = _tool_choice(params.get("tool_choice"), params["tools"])
@@ -84,6 +93,10 @@ def _in_our_terms(options: Mapping[str, Any]) -> dict[str, Any]:
         )
     if options.get("n") not in (None, 1):
         raise InputError("A pool gives one reply, so n must be 1. For several, use batch.")
+    for name in options.keys() & {"choices", "schema", "compare"}:
+        raise InputError(
+            f"{name}= is no option here. Use with_structured_output, or router.as_runnable({name}=...)."
+        )
     dropped = ("n", *_WITHOUT_EFFECT)
     return {_SYNONYMS.get(name, name): value for name, value in options.items() if name not in dropped}
 

@@ -13,7 +13,7 @@ from fastapi import FastAPI, Request, Response
 
 from margin_agents.answers import make_kind
 from margin_agents.chat import Completion, complete, completion_of
-from margin_agents.errors import InputError, NoAnswerError, StoreError
+from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
 from margin_agents.inputs import check_label, check_pool
 from margin_agents.pool import call_function
 from margin_agents.records import Failure
@@ -91,10 +91,15 @@ class _Routes:
     async def feedback(self, request: Request) -> Response:
         with self._feedback.place():
             given: dict[str, Any] = dict(bodies.read_feedback(await read_body(request, self._max_body)))
-            decision_id = given.pop("id")
+            decision_id = given.pop("id", None)
+            if decision_id and decision_id.startswith(replies.UNDECIDED):
+                raise UnknownDecisionError(
+                    "Every reply was cut off, so nothing was decided or takes feedback."
+                )
             news = await self._router.afeedback(decision_id, **given)
         self.metrics.feedback(news)
-        return json_response({"id": decision_id, "object": "feedback", "recorded": bool(news)})
+        named = {"id": decision_id} if decision_id else {"key": given["key"]}
+        return json_response({**named, "object": "feedback", "recorded": bool(news)})
 
     async def models(self) -> Response:
         return json_response({"object": "list", "data": [self._described(name) for name in self._scopes]})
@@ -129,7 +134,13 @@ class _Routes:
         messages = [dict(message) for message in chat["messages"]]
         try:
             completion = await complete(
-                self._router, messages, params, kind=kind, scope=scope, key=options.get("key")
+                self._router,
+                messages,
+                params,
+                kind=kind,
+                scope=scope,
+                key=options.get("key"),
+                compare=options.get("compare"),
             )
         except NoAnswerError as error:
             self.metrics.failures(error.failures)

@@ -177,6 +177,7 @@ class _StreamOptions(TypedDict, total=False):
 class _Options(TypedDict, total=False):
     kind: KindName
     choices: list[str]
+    compare: list[str]
     key: str
 
 
@@ -198,7 +199,8 @@ class Chat(TypedDict, total=False):
 
 @with_config(_CLOSED)
 class Feedback(TypedDict, total=False):
-    id: Required[str]
+    id: str
+    key: str
     truth: Any
     correct: StrictBool
     outcomes: dict[str, Any]

@@ -28,7 +28,7 @@ class Door:
 
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = getattr(scope.get("route"), "path", "other")
+                route = getattr(scope.get("route"), "path_format", "other")
                 self._metrics.request(route, message["status"], time.monotonic() - started)
             await send(message)
 

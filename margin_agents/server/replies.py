@@ -17,6 +17,7 @@ from margin_agents.server.errors import HTTPError, json_response
 
 # Some clients read a stream's lines into a buffer of 64 kB, so no event holds a whole reply.
 PIECE = 2000
+UNDECIDED = "undecided-"
 _WHOLE_REPLIES = ("answer", "text", "responses")
 
 
@@ -59,7 +60,7 @@ def _outcome(completion: Completion) -> tuple[Message, str]:
 
 def _head(completion: Completion, model: str, object_: str) -> dict[str, Any]:
     # The protocol wants an id even where every reply was cut off, and so nothing was decided.
-    id_ = completion.decision.id if completion.decision else f"undecided-{secrets.token_hex(8)}"
+    id_ = completion.decision.id if completion.decision else UNDECIDED + secrets.token_hex(8)
     return {"id": id_, "object": object_, "created": int(time.time()), "model": model}
 
 

@@ -269,6 +269,7 @@ def test_a_history_can_be_trimmed_by_the_models_count_and_profile():
         ({"temprature": 0}, "Did you mean 'temperature'"),
         ({"max_eror": 0.1}, "Did you mean 'max_error'"),
         ({"temperature": -1}, "temperature"),
+        ({"choices": ["a", "b"]}, "as_runnable"),
         ({"n": 2}, "use batch"),
         ({"kind": "poem"}, "Unknown kind"),
         ({"on_abstain": "hide"}, "'raise' or 'return'"),
@@ -280,3 +281,11 @@ def test_a_history_can_be_trimmed_by_the_models_count_and_profile():
 def test_bad_options_are_refused_at_once(options, advice):
     with pytest.raises(InputError, match=advice):
         ChatMargin(**options)
+
+
+def test_slips_in_a_call_and_in_its_feedback_are_explained(server):
+    llm = ChatMargin(["openai/a"], api_base=f"{server.url}/v1")
+    with pytest.raises(InputError, match="margin_key"):
+        llm.invoke("Hi", key="ticket")
+    with pytest.raises(LookupError, match="response_metadata"):
+        llm.feedback(llm.invoke("Hi").id, correct=True)

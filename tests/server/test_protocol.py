@@ -219,3 +219,27 @@ def test_metrics_count_and_take_no_label_from_a_request(serve, upstream):
     assert served.metric("margin_agent_tokens_total", direction="input") == 20
     assert served.metric("margin_feedback_total", result="recorded") == 1
     assert "made-up" not in served.http.get("/metrics").text
+
+
+def test_chosen_fields_are_compared_and_a_key_takes_feedback(serve, upstream):
+    for name, city in zip("abc", ["Rome", "Oslo", "Oslo"], strict=True):
+        upstream.script(name, json.dumps({"name": name, "address": {"city": city}}))
+    served = serve()
+    wanted = {"type": "json_schema", "json_schema": {"name": "p", "schema": Person.model_json_schema()}}
+    margin = {"compare": ["address.city"], "key": "t1"}
+    completion = served.create(response_format=wanted, extra_body={"margin": margin})
+    assert json.loads(completion.choices[0].message.content)["address"] == {"city": "Oslo"}
+    reply = served.feedback(key="t1", truth={"address": {"city": "Oslo"}})
+    assert reply.json() == {"key": "t1", "object": "feedback", "recorded": True}
+    assert grades(served, "t1") == {"a": 0, "b": 1, "c": 1}
+    assert [served.chat(margin=margin).status_code, served.feedback(correct=True).status_code] == [400, 400]
+
+
+def test_a_reply_that_was_cut_off_has_the_usual_fields_and_takes_no_feedback(serve, upstream):
+    served = serve()
+    whole = served.create()
+    upstream.default = Reply("Once upon", cut_off=True)
+    cut_off = served.create()
+    assert (cut_off.margin.keys(), cut_off.margin["probability"]) == (whole.margin.keys(), None)
+    refusal = served.feedback(id=cut_off.id, correct=True)
+    assert (refusal.status_code, "cut off" in refusal.text) == (404, True)
