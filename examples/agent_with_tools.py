@@ -1,5 +1,7 @@
 """An agent with tools, whose outcome arrives later and from another process. Needs `pip install langchain`.
 
+Name models that can call tools. The store is support.db in this folder, so each run adds its steps.
+
 python examples/agent_with_tools.py ollama_chat/qwen3:8b openai/gpt-4o-mini
 """
 

@@ -112,7 +112,7 @@ def _pools(study):
     yield (
         "9",
         "The blend toward the pool cuts a newcomer's ECE by 41 to 44%",
-        f"A cut of {_span(cuts, 0)}% over its first 50 tasks",
+        f"It changes ECE by {_span((-cut for cut in cuts), 0, '+')}% over the first 50 tasks",
         [cut >= 41 for cut in cuts],
     )
     spreads = [max(errors[1:]) - min(errors[1:]) for errors in study.rollings.values()]
@@ -155,7 +155,7 @@ def _ablations(study):
     yield (
         "10.4",
         "Shrinkage helps under shift, by up to 40%",
-        f"It cuts ECE by {_span(cuts, 0)}%",
+        f"It changes ECE by {_span((-cut for cut in cuts), 0, '+')}%",
         [cut > 0 for cut in cuts],
     )
 

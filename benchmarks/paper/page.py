@@ -28,8 +28,10 @@ def page(study):
 The claims of MARGIN (Joss Armstrong, arXiv 2605.22949, v1), tested on recorded answers of real models.
 These are not the paper's models or benchmarks, so a claim that fails here may still hold on the paper's data.
 [Replay](replay.md) defines the methods and measures. All figures are in points, and none depends on hardware.
+In a shift, phase 1 is the group of tasks before it, and phase 2 the group after.
 
-This page and its picture are generated. In a clone with the `replay` extra, on a folder of traces:
+This page and its picture are generated. In a clone with the `replay` extra, on a folder of traces named as in
+[Data](#data), such as `atlas_mmlu.jsonl.gz`:
 
 ```sh
 python -m benchmarks.paper FOLDER
@@ -38,6 +40,8 @@ python -m benchmarks.paper FOLDER
 ![Error of confidence after each shift, and wrong answers on each trace](images/results.svg)
 
 ## Claims
+
+A verdict counts the shifts or traces on which the claim holds; for 6.3, the steps from one shift to the next.
 
 {_table(["Section", "The paper", "Here", "Verdict"], claims(study), text=4)}
 
@@ -95,7 +99,8 @@ Phase-2 ECE with one setting changed; the mean of {variants.SHUFFLES} shuffles. 
 ## Data
 
 The answers were recorded and graded by the authors below, whose repositories are on GitHub. Each set was
-reduced to the columns of a trace, without the replies that couldn't be parsed. They aren't shipped here.
+reduced to the columns of a trace, without the replies that couldn't be parsed. Neither they nor the
+steps that reduced them are shipped here, so to repeat these figures you must convert the sources yourself.
 
 {_data(study)}
 """

@@ -50,7 +50,7 @@ def run(paths):
         ease = _ease(trace)
         extremes = [(max(ease, key=ease.get), min(ease, key=ease.get))] if len(set(ease.values())) > 1 else []
         for before, after in SHIFTS.get(name, extremes):
-            label = f"{name}: {before} → {after}".replace(f" {name.split('_')[0]}_", " ")
+            label = f"{name}: {before} → {after}"
             study.shifts[label] = evaluation.shift(trace, before, after)
             study.drops[label] = ease[before] - ease[after]
             phases = in_phases(trace, before, after)

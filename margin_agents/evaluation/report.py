@@ -69,7 +69,7 @@ def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:
     lead = result.kept_against["all"].lead if isinstance(result, Kept) else result.against_best.lead
     yield (
         f"{result.accuracy[pool]:.1f}%",
-        f"right, over {'the tasks that judged the pick' if pool == 'kept' else 'all tasks'}",
+        f"right, over {'the held-out half' if pool == 'kept' else 'all tasks'}",
     )
     yield f"{lead:+z.1f}", f"points against {'the whole pool' if pool == 'kept' else 'the best agent'}"
     if isinstance(result, Replay):

@@ -122,7 +122,7 @@ class Trace:
         groups = sorted({task[0].group for task in self.tasks} - {""})
         if not groups:
             raise InputError(
-                f"{self.name} has no groups. A shift needs a trace with the column `group`; a store keeps none."
+                f"{self.name} has no groups. Give a trace with the column `group`; a store keeps none."
             )
         _check_among(group, groups, f"{self.name} has no group")
         return [task for task in self.tasks if task[0].group == group]

@@ -65,7 +65,7 @@ def summarize(results: Sequence[Result], agents: Sequence[str]) -> Summary:
         unanswered=len(results) - len(decided),
         abstained=sum(decision.abstained for _, decision in decided),
         ungraded=sum(decision.agent not in result.grades for result, decision in decided),
-        failed=dict(Counter(failure.agent for result in results for failure in result.failures)),
+        failed=dict(_failed(results)),
         cost=sum(costs) if costs and len(costs) == len(decided) else None,
         groups={group: _scores(members, agents) for group, members in groups.items()},
     )
@@ -84,9 +84,13 @@ def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
             chosen.append((None, decision.probability, result.correct))
     possible = [(None, None, any(result.grades.values())) for result in results if result.grades]
     tasks = len(results)
-    asked = Counter(one.agent for result in results for one in (*result.responses, *result.failures))
+    asked = Counter(response.agent for result in results for response in result.responses) + _failed(results)
     by_agent = {agent: _score(given, asked[agent]) for agent, given in answers.items()}
     return Scores(tasks, by_agent, _score(chosen, tasks), _score(possible, tasks))
+
+
+def _failed(results: Sequence[Result]) -> Counter[str]:
+    return Counter(failure.agent for result in results for failure in result.failures)
 
 
 def _score(answers: Sequence[tuple[float | None, float | None, bool]], tasks: int) -> Score:

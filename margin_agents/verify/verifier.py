@@ -106,8 +106,8 @@ class CodeVerifier:
                 loaded |= marked
                 if run.exceeded and not marked:
                     raise InputError(
-                        f"The tests reach a limit before they load {self._workspace.out}. Raise --time-limit or "
-                        f"--memory-limit (in Python, limits=).\n{_ending(run)}"
+                        f"The tests reach a limit before they load {self._workspace.out}. "
+                        f"Raise --time-limit or --memory-limit (in Python, limits=).\n{_ending(run)}"
                     )
                 if run.result == "empty":
                     raise InputError(f"No test ran: none was found, or all were skipped.\n{_ending(run)}")
@@ -119,8 +119,8 @@ class CodeVerifier:
             if not loaded:
                 raise InputError(
                     f"The tests never load {self._workspace.out}, so they say nothing about the code. "
-                    f"Have them import from {self._workspace.module}, or give the file that they import as --out "
-                    f"(in Python, out=).\n{_ending(run)}".rstrip()
+                    f"Have them import from {self._workspace.module}, or give the file that they import "
+                    f"as --out (in Python, out=).\n{_ending(run)}".rstrip()
                 )
             self._rehearsed = True
 
