@@ -122,7 +122,7 @@ def id_or_key(decision_id: str | None, key: str | None) -> tuple[str, str]:
         return "id", decision_id
     if key is None:
         raise InputError(
-            "Say which decision the feedback is about, by its id or its key. "
+            "Say which decision the feedback is about, by its id or by key=. "
             "A reply that was cut off has no id, and takes no feedback."
         )
     raise InputError("Name the decision by its id or by its key, and not by both.")

@@ -35,6 +35,7 @@ def command(
         raise InputError("Give exactly one of --truth ANSWER, --right, --wrong and --outcome AGENT=GRADE.")
     if (decision_id is None) == (key is None):
         raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
+    grades = dict(map(_outcome, outcomes)) or None
     if not setup.has_store:
         raise InputError(
             f"There is no store at {setup.address}, so no decision. Give the --store that `ask` had."
@@ -45,7 +46,7 @@ def command(
         scope=setup.scope,
         truth=truth,
         correct=right if right or wrong else None,
-        outcomes=dict(map(_outcome, outcomes)) or None,
+        outcomes=grades,
         replace=replace,
     )
     if as_json:

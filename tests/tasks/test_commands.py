@@ -110,7 +110,8 @@ def test_a_run_with_other_options_is_not_answered_from_an_earlier_one(server, op
 
 
 def test_a_cascade_counts_no_task_against_an_agent_that_it_spared(server):
-    server.script("boaster", add)
+    for model in ("adder", "boaster"):
+        server.script(model, lambda seen: add(seen).replace("80%", "99%"))
     result = invoke("run", "sums.jsonl", *POOL, "--strategy=cascade", "--seed=1", "--json")
     agents = json.loads(result.stdout)["agents"].values()
     assert sum(one["asked"] for one in agents) == len(server.requests) < 12
