@@ -110,7 +110,7 @@ def speed(server, bare):
         print(f"{name}: {rate:.0f} requests a second, {seconds * 1000:.1f} ms of processor time each")
     ratios = [ours / theirs for (ours, _), (theirs, _) in rounds]
     ratio = statistics.median(ratios)
-    spread = f"{ROUNDS} rounds from {min(ratios):.2f} to {max(ratios):.2f}"
+    spread = f"by round {' '.join(f'{one:.2f}' for one in ratios)}"
     print(f"the server reaches {ratio:.2f} of the bare endpoint (target {SPEED_TARGET}; {spread})")
     return ratio >= SPEED_TARGET
 

@@ -14,6 +14,7 @@ from typing import Any
 import tenacity
 
 from margin_agents.pool.agent import Agent
+from margin_agents.pool.batches import Batches
 from margin_agents.pool.litellm_errors import ProviderError, diagnose
 from margin_agents.pool.member import NO_TOOLS, Call, CallError, Member, Reply, fingerprint
 from margin_agents.pool.threads import call_function, in_background
@@ -53,6 +54,18 @@ def _host_uses_litellm_here() -> bool:
     return getattr(worker, "_bound_loop", None) is asyncio.get_running_loop()
 
 
+def _retrying(retries: int, deadline: float) -> tenacity.AsyncRetrying:
+    def wait(state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        return getattr(error, "retry_after", None) or _backoff(state)
+
+    def stop(state: tenacity.RetryCallState) -> bool:
+        return state.attempt_number > retries or time.monotonic() + state.upcoming_sleep >= deadline
+
+    passing = tenacity.retry_if_exception(lambda error: isinstance(error, ProviderError) and error.passing)
+    return tenacity.AsyncRetrying(retry=passing, stop=stop, wait=wait, sleep=asyncio.sleep, reraise=True)
+
+
 def _provider_advice(model: str, providers: list[str]) -> str:
     prefix, _, rest = model.partition("/")
     if rest and (close := difflib.get_close_matches(prefix, providers, n=1, cutoff=0.8)):
@@ -66,10 +79,12 @@ class LiteLLMMember(Member):
         self._litellm: Any = None
         self._takes_tools = self._takes_schema = True
         self._refused: set[str] = set()
+        # Or a burst of first asks would start a thread each.
+        self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
 
     async def prepare(self) -> None:
         if self._litellm is None:
-            self._litellm = await call_function(self._set_up)
+            self._litellm = await self._setting_up.join(self.agent.name, None)
 
     def _set_up(self) -> Any:
         litellm, agent = load_litellm(), self.agent
@@ -102,23 +117,17 @@ class LiteLLMMember(Member):
         return await (calling if _host_uses_litellm_here() else in_background(calling))
 
     async def _with_retries(self, call: Call) -> Reply:
-        def wait(state: tenacity.RetryCallState) -> float:
-            error = state.outcome and state.outcome.exception()
-            return getattr(error, "retry_after", None) or _backoff(state)
-
-        def too_late(state: tenacity.RetryCallState) -> bool:
-            return time.monotonic() + state.upcoming_sleep >= call.deadline
-
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, ProviderError) and error.passing
-            ),
-            stop=lambda state: state.attempt_number > self.agent.retries or too_late(state),
-            wait=wait,
-            sleep=asyncio.sleep,
-            reraise=True,
-        )
-        return await retrying(self._without_refused, call)
+        # The first try is outside tenacity, whose bookkeeping would be a sixth of our work on each call.
+        try:
+            return await self._without_refused(call)
+        except ProviderError as error:
+            first = [error]
+        async for attempt in _retrying(self.agent.retries, call.deadline):
+            with attempt:
+                if first:
+                    raise first.pop()
+                reply = await self._without_refused(call)
+        return reply
 
     async def _without_refused(self, call: Call) -> Reply:
         """Some models refuse a parameter that is listed as supported. They get their own default for it."""
