@@ -81,7 +81,7 @@ class Store:
         """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
         scope = entries[0].case.decision.scope
         with self.database.connection(writing=True) as connection:
-            if scope not in self._cache:
+            if connection.scalar(_REVISION, {"scope": scope}) is None:
                 start_log(connection, scope, self._settings)
             connection.execute(_RECORD, [{**row, "time": time.time()} for _, row in entries])
             for case, _ in entries:

@@ -72,3 +72,25 @@ async def test_a_latecomer_waits_for_the_next_run_and_a_cancelled_one_harms_nobo
     with pytest.raises(ValueError, match="x"):
         await batches.join("x", "bad")
     assert await batches.join("x", "e") == 1
+
+
+async def test_a_new_scope_whose_first_commit_fails_is_made_by_the_next(tmp_path):
+    answered = asyncio.Event()
+
+    async def second_is_late(messages):
+        if messages[-1]["content"] == "second":
+            await answered.wait()
+        return "Answer: Oslo"
+
+    def disk_full(connection):
+        raise sa.exc.OperationalError("COMMIT", None, OSError("disk full"))
+
+    router = Router([Agent(second_is_late, name="a")], store=tmp_path / "margin.db")
+    engine, second = router._store.database._engine, asyncio.create_task(router.aask("second"))
+    sa.event.listen(engine, "commit", disk_full)
+    with pytest.raises(StoreError):
+        await router.aask("first", verifier=lambda task, answer: True)
+    sa.event.remove(engine, "commit", disk_full)
+    engine.dispose()
+    answered.set()
+    assert router.feedback((await second).id, correct=True) == 1
