@@ -15,6 +15,7 @@ from typing import Any
 
 from margin_agents.errors import InputError, unknown_option
 from margin_agents.paths import expanded
+from margin_agents.store import MEMORY
 
 _NUMBER = (int, float)
 _OPTIONS: dict[str, type | tuple[type, ...]] = {
@@ -59,7 +60,7 @@ def read_config(path: Path) -> Config:
         if not isinstance(value, wanted := _OPTIONS[name]):
             raise InputError(f"{path}: {name} must be {_IN_WORDS.get(wanted, 'a number')}.")  # type: ignore[arg-type]
     for name in ("store", "prompts"):
-        if (place := options.get(name)) and place != ":memory:" and "://" not in place:
+        if (place := options.get(name)) and place != MEMORY and "://" not in place:
             options[name] = str(path.parent / expanded(place))
     agents = [_agent(entry, path) for entry in options.pop("agents", [])]
     return Config(agents, options)

@@ -11,6 +11,7 @@ import click
 from margin_agents.answers import make_kind
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.store import MEMORY
 from margin_agents.tasks.arithmetic import LEVELS, MAX_PER_LEVEL, arithmetic_tasks
 from margin_agents.tasks.files import TaskFile
 from margin_agents.tasks.loop import run_tasks
@@ -36,7 +37,7 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
     """
     tasks = list(arithmetic_tasks(per_level))
     scope = setup.scope or _SCOPE
-    router = setup.router(store=setup.store or ":memory:", scope=scope)
+    router = setup.router(store=setup.store or MEMORY, scope=scope)
     output.note(f"{len(tasks)} sums, from '{tasks[0].prompt}' to '{tasks[-1].prompt}'")
     output.note("The pool picks each answer, and only then learns the truth.\n")
     results = run_tasks(router, TaskFile(_SCOPE, make_kind("number"), tasks), scope=scope)

@@ -65,7 +65,7 @@ def _models(setup: Setup) -> Iterator[Finding]:
     try:
         agents = Pool(setup.agents()).agents
     except MarginError as error:
-        yield Finding("pool", "problem", str(error))
+        yield Finding("pool", "problem", hide_shapes(str(error)))
         return
     to_call = []
     for agent in agents:

@@ -12,6 +12,7 @@ from margin_agents.answers import KINDS
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, listed, pool_options
 from margin_agents.errors import NoAnswerError
+from margin_agents.store import MEMORY
 from margin_agents.tasks.files import read_tasks
 from margin_agents.tasks.loop import run_tasks
 from margin_agents.tasks.summary import Scores, summarize
@@ -63,7 +64,7 @@ def command(
     try:
         finished = list(scoreboard.with_progress(results, len(file.tasks)))
     except (KeyboardInterrupt, NoAnswerError):
-        if setup.address != ":memory:":
+        if setup.address != MEMORY:
             output.note("Stopped. The same command goes on from here.")
         raise
     finally:
