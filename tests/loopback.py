@@ -98,13 +98,17 @@ class Loopback:
         """Each step is a text, a Reply, or a function from the Seen request to either."""
         self._scripts[model] = itertools.chain(steps, itertools.repeat(steps[-1]))
 
-    def install(self, name, *, size=1000, loaded=False, digest=None, capabilities=("completion", "tools")):
+    def install(
+        self, name, *, size=1000, on_gpu=1.0, loaded=False, digest=None, capabilities=("completion", "tools")
+    ):
+        """`on_gpu` is the share of the model that goes to a GPU. A chat loads it."""
         name = name if ":" in name else f"{name}:latest"
         digest = digest or hashlib.sha256(name.encode()).hexdigest()
         self.installed[name] = {
             "name": name,
             "model": name,
             "size": size,
+            "size_vram": int(size * on_gpu),
             "digest": digest,
             "loaded": loaded,
             "capabilities": list(capabilities),
@@ -179,6 +183,8 @@ class Loopback:
         seen = Seen(protocol, body["model"], body, {k.lower(): v for k, v in request.headers.items()})
         if self.record:
             self.requests.append(seen)
+        if protocol == "ollama" and (model := self._installed(seen.model)):
+            model["loaded"] = True
         active = self.active
         active.append(seen)
         self.peak = max(self.peak, len(active))

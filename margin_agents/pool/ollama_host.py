@@ -46,6 +46,8 @@ class OllamaHost(Gate[str]):
         self.parallel = int(_setting("OLLAMA_NUM_PARALLEL") or 1)
         self._max_loaded = 3
         self._warm: set[str] = set()
+        self._on_cpu: dict[str, bool] = {}
+        """By model, as last seen. Ollama tells only of those that are loaded."""
         self._listed_at = float("-inf")
 
     def _reset(self) -> None:
@@ -74,6 +76,8 @@ class OllamaHost(Gate[str]):
                     f"no Ollama answers at {self.address}. Start it with `ollama serve`, or set OLLAMA_HOST"
                 ) from None
             self._listed_at = time.monotonic()
+        with self._lock:
+            self._admit()
 
     def _client(self, key: str | None = None) -> Any:
         import ollama
@@ -95,6 +99,9 @@ class OllamaHost(Gate[str]):
             for model in installed
         }
         self._warm = set(loaded)
+        self._on_cpu = self._on_cpu | {
+            _short(model.model): (model.size_vram or 0) < (model.size or 0) for model in running
+        }
         self._max_loaded = int(_setting("OLLAMA_MAX_LOADED_MODELS") or max(3, len(loaded)))
         if gigabytes := _setting("MARGIN_AGENTS_OLLAMA_GB"):
             self.memory = gigabytes * 1e9
@@ -108,6 +115,21 @@ class OllamaHost(Gate[str]):
         local = [model for name in names if (model := self.find(name)) and not model.remote]
         return len(local) <= self._max_loaded and sum(model.memory for model in local) <= self.memory
 
+    def is_placed(self, name: str) -> bool:
+        """Is it known, as far as it can be, whether the model runs on the CPU?"""
+        model = self.find(name)
+        return model is None or model.remote or _short(name) in self._on_cpu
+
+    def give_up_placing(self, name: str) -> None:
+        """For a server that doesn't list a model even while it runs."""
+        self._on_cpu = {_short(name): False} | self._on_cpu
+
+    def takes_the_cpu(self, name: str) -> bool:
+        """A model that has yet to load is taken to, unless another was seen on a GPU."""
+        if self.is_placed(name):
+            return self._on_cpu.get(_short(name), False)
+        return all(self._on_cpu.values())
+
     def next_up(self) -> Ticket[str] | None:
         """Loaded models go first, until the longest waiter has been overtaken often enough."""
         running = Counter(ticket.claim for ticket in self.held)
@@ -115,7 +137,11 @@ class OllamaHost(Gate[str]):
 
         @functools.cache
         def has_room(name: str) -> bool:
-            return running[name] < self.parallel and (not running or self.fit_together({*running, name}))
+            together = {*running, name}
+            # Each runner on the CPU takes all cores, so two at once are far slower than two in turn.
+            return running[name] < self.parallel and (
+                not running or (self.fit_together(together) and sum(map(self.takes_the_cpu, together)) <= 1)
+            )
 
         # Waiting for its own model's calls to end, the oldest loses nothing by being overtaken.
         blocked_by_others = oldest.claim not in running
@@ -176,13 +202,19 @@ def _tls_context() -> Any:
 _hosts: dict[str, OllamaHost] = {}
 
 
+def _spelt_out(address: str) -> str:
+    """With Ollama's defaults. The result goes into each agent's version, so its spelling must not change."""
+    url = urlsplit(address if "://" in address else f"//{address}")
+    host, port = url.hostname or "127.0.0.1", url.port or {"http": 80, "https": 443}.get(url.scheme, 11434)
+    host = f"[{host}]" if ":" in host else host
+    return f"{url.scheme or 'http'}://{host}:{port}/{url.path.strip('/')}".rstrip("/")
+
+
 def host_at(api_base: str | None = None) -> OllamaHost:
     """Resolve the address once, for LiteLLM (which reads OLLAMA_API_BASE) and the SDK (OLLAMA_HOST) alike."""
-    from ollama._client import _parse_host
-
-    given = api_base or os.getenv("OLLAMA_API_BASE") or os.getenv("OLLAMA_HOST")
+    given = api_base or os.getenv("OLLAMA_API_BASE") or os.getenv("OLLAMA_HOST") or ""
     try:
-        address = _parse_host(given).removesuffix("/api/chat").removesuffix("/v1")
+        address = _spelt_out(given).removesuffix("/api/chat").removesuffix("/v1")
     except ValueError:
         raise InputError(
             f"{given!r} is no address for Ollama. Write it like http://127.0.0.1:11434."

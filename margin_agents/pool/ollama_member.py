@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from margin_agents.pool.tools import forced_tool
 _OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
 _BESIDE_OPTIONS = ("keep_alive", "think", "extra_headers")
 _LOADED_FIRST_SECONDS = 0.02
+_WATCH_SECONDS = 0.25
 
 
 class OllamaMember(LiteLLMMember):
@@ -54,7 +55,27 @@ class OllamaMember(LiteLLMMember):
         if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the gate
             await asyncio.sleep(_LOADED_FIRST_SECONDS)
         async with self._host.hold(self._model):
-            yield
+            if self._host.is_placed(self._model):
+                yield
+                return
+            watching = asyncio.create_task(self._watch_it_load())
+            try:
+                yield
+            finally:
+                watching.cancel()
+            await self._look()
+            self._host.give_up_placing(self._model)
+
+    async def _watch_it_load(self) -> None:
+        """Once it shows on a GPU, the others needn't wait for its reply."""
+        while not self._host.is_placed(self._model):
+            await asyncio.sleep(_WATCH_SECONDS)
+            await self._look()
+
+    async def _look(self) -> None:
+        with suppress(CallError):  # the call itself reports a server that has gone
+            if not self._host.is_placed(self._model):
+                await call_function(partial(self._host.refresh, self._key, force=True))
 
     def width(self) -> int:
         return 1  # the host counts turns as calls, and one sample leaves its prompt cached for the next

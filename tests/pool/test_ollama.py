@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from margin_agents.pool import Agent, Pool, default_models, ollama_host, run_sync
+from margin_agents.pool import Agent, Pool, default_models, ollama_host, ollama_member, run_sync
 from tests.loopback import Reply
 
 SLOW = Reply("Answer: 42", delay=0.1)
@@ -78,6 +78,46 @@ async def test_models_that_fit_run_together_but_each_takes_one_call_at_a_time(se
     pool = Pool(["ollama/a", "ollama/b"])
     await asyncio.gather(*(pool.ask(question()) for _ in range(3)))
     assert server.peak == 2
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize(
+    ("on_gpu", "peak"), [((0, 0, 0), 1), ((0.5, 0, 0.9), 1), ((1, 1, 1), 3)], ids=["cpu", "partly", "gpu"]
+)
+async def test_models_on_the_cpu_take_turns_from_the_first_ask(
+    server, question, monkeypatch, loaded, on_gpu, peak
+):
+    monkeypatch.setattr(ollama_member, "_WATCH_SECONDS", 0.01)
+    for name, share in zip("abc", on_gpu, strict=True):
+        server.install(name, on_gpu=share, loaded=loaded)
+        server.script(name, Reply("Answer: 42", delay=0.1 if peak == 1 else 0.5))
+    results = await Pool([f"ollama/{name}" for name in "abc"]).ask(question())
+    assert ([one.answer for one in results], server.peak) == (["42"] * 3, peak)
+
+
+async def test_a_model_on_a_gpu_or_in_the_cloud_runs_beside_one_on_the_cpu(server, question):
+    server.default = Reply("Answer: 42", delay=0.5)
+    server.install("cpu", on_gpu=0, loaded=True)
+    server.install("gpu", loaded=True)
+    server.install("far:cloud", on_gpu=0)
+    await Pool(["ollama/cpu", "ollama/gpu", "ollama/far:cloud"]).ask(question())
+    assert server.peak == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "address"),
+    [
+        ("", "http://127.0.0.1:11434"),
+        (":5000", "http://127.0.0.1:5000"),
+        ("Box", "http://box:11434"),
+        ("http://box/", "http://box:80"),
+        ("https://box/ollama/v1", "https://box:443/ollama"),
+        ("[::1]:5000/api/chat", "http://[::1]:5000"),
+    ],
+)
+def test_an_address_is_spelt_as_stored_versions_have_it(monkeypatch, given, address):
+    monkeypatch.delenv("OLLAMA_HOST", raising=False)
+    assert ollama_host.host_at(given).address == address
 
 
 async def test_a_loaded_model_can_not_starve_another(server, question, monkeypatch):
