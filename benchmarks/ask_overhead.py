@@ -10,8 +10,8 @@ from pathlib import Path
 
 from margin_agents import Agent, Router
 from margin_agents.answers import make_kind
-from margin_agents.pool.litellm_member import load_litellm
-from margin_agents.prompting import Prompts
+from margin_agents.pool.backends.litellm import load_litellm
+from margin_agents.pool.prompts import Prompts
 
 TARGET = 1.10
 ROUNDS, WARM_UP = 40, 5

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from margin_agents import Response, Router
-from margin_agents.pool.litellm_member import load_litellm
+from margin_agents.pool.backends.litellm import load_litellm
 
 ROUNDS, BATCH = 15, 40
 YOUNG, OLD, CROWD = 1_000, 100_000, 30

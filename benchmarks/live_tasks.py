@@ -5,7 +5,7 @@ python benchmarks/live_tasks.py > arithmetic.jsonl
 
 import json
 
-from margin_agents.tasks.arithmetic import arithmetic_tasks
+from margin_agents.batch.arithmetic import arithmetic_tasks
 
 # Another seed than the demo's.
 for task in arithmetic_tasks(per_level=50, seed=1):

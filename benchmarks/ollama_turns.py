@@ -12,7 +12,7 @@ from pathlib import Path
 import ollama
 
 from margin_agents import Router
-from margin_agents.pool import ollama_host
+from margin_agents.pool.backends import ollama_host
 
 TARGET, ROUNDS = 1.10, 5
 POOL = tomllib.loads(Path(__file__).with_name("smollm2.toml").read_text())

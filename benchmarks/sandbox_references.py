@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from margin_agents.verify import CodeKind, find_sandbox
-from margin_agents.verify.tasks import code_task
+from margin_agents.verify.python.tasks import code_task
 
 
 def rows_of(path):

@@ -17,11 +17,12 @@ import numpy as np
 
 from margin_agents.evaluation import read_trace
 from margin_agents.evaluation.metrics import ece
-from margin_agents.evaluation.playing import ask_in_turn
+from margin_agents.evaluation.prequential import ask_in_turn
 from margin_agents.evaluation.trace import ballot_of, grades_of
-from margin_agents.inputs import Policy
-from margin_agents.learning import Ballot, Learner
-from margin_agents.voting import cascade
+from margin_agents.learning import cascade
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Ballot
+from margin_agents.router.inputs import Policy
 
 POOLS, SIZE, LENGTH = 4, 5, 1500
 TURN, GRACE = 700, 150

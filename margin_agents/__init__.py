@@ -16,11 +16,11 @@ from margin_agents.errors import (
 
 if TYPE_CHECKING:
     from margin_agents.answers import Kind
-    from margin_agents.calibration import MarginCalibrator
+    from margin_agents.learning.calibration import MarginCalibrator
     from margin_agents.pool import Agent, default_models
     from margin_agents.records import Decision, Failure, Response
     from margin_agents.router import Router
-    from margin_agents.status import Status
+    from margin_agents.router.status import Status
 
 __all__ = [
     "AbstainedError",
@@ -48,10 +48,10 @@ _HOMES = {
     "Decision": "records",
     "Failure": "records",
     "Kind": "answers",
-    "MarginCalibrator": "calibration",
+    "MarginCalibrator": "learning.calibration",
     "Response": "records",
     "Router": "router",
-    "Status": "status",
+    "Status": "router.status",
     "default_models": "pool",
 }
 

@@ -38,7 +38,7 @@ def running_server():
 def server(running_server, monkeypatch):
     """The loopback models, with every provider's address pointing at them."""
     running_server.reset()
-    monkeypatch.setattr("margin_agents.pool.ollama_host._hosts", {})
+    monkeypatch.setattr("margin_agents.pool.backends.ollama_host._hosts", {})
     for name, value in running_server.environment().items():
         monkeypatch.setenv(name, value)
     return running_server

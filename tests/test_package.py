@@ -63,7 +63,7 @@ def test_nothing_heavy_is_imported_until_a_model_is_asked():
     assert not heavy & set(python("-c", code).split())
 
 
-@pytest.mark.parametrize("name", ["calibration.margin", "pool.agent", "router"])
+@pytest.mark.parametrize("name", ["learning.calibration", "pool.agent", "router.router"])
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"margin_agents.{name}"))
     assert attempted

@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from margin_agents.calibration import Averages
-from margin_agents.voting.voice import Voice, summed_confidence, winner
+from margin_agents.learning.calibration import Averages
+from margin_agents.learning.features import Voice, summed_confidence, winner
 
 ALPHA = 0.04
 STREAMS = 20_000

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from margin_agents import tables
+from margin_agents._util import tables
 from margin_agents.errors import InputError
 
 COLUMNS = {"bird": ("species", "name"), "wing_span": ()}

@@ -5,8 +5,8 @@ from statistics import fmean
 import pytest
 
 from margin_agents import MarginCalibrator, Router
-from margin_agents.voting.cascade import relative_costs
-from margin_agents.voting.learned import MOST_VOTERS
+from margin_agents.learning.cascade import relative_costs
+from margin_agents.learning.vote import MOST_VOTERS
 from tests.simulation import World, accuracy, counts, learned, responses
 
 

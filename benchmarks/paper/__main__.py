@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.paper import page, pictures, study
-from margin_agents.evaluation import charts
+from margin_agents.evaluation.report import charts
 
 
 def main(arguments=None):

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from benchmarks.paper import study as experiments
 from benchmarks.paper.variants import DEFAULT
-from margin_agents.evaluation.wording import CALIBRATORS
+from margin_agents.evaluation.report.text import CALIBRATORS
 
 
 def claims(study):

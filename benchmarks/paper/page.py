@@ -4,7 +4,7 @@ from benchmarks.paper import pools, variants
 from benchmarks.paper.claims import claims
 from benchmarks.paper.study import SHUFFLES
 from margin_agents.evaluation import experiments
-from margin_agents.evaluation.wording import CALIBRATORS, CHOICES
+from margin_agents.evaluation.report.text import CALIBRATORS, CHOICES
 
 CREDITS = {
     "atlas_mmlu": "MMLU. J.-P. Cacioli, synthiumjp/metacognitive-profile-atlas at ca31180, CC BY 4.0",

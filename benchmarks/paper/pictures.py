@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from margin_agents.evaluation import charts
+from margin_agents.evaluation.report import charts
 
 SERIES = {
     "best_agent": "Best single agent",

@@ -8,10 +8,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from margin_agents.calibration import Settings, Trust
 from margin_agents.evaluation.metrics import ece
-from margin_agents.learning import Vote
-from margin_agents.learning.voter import Voter
+from margin_agents.learning.agent_state import Voter
+from margin_agents.learning.calibration import Settings, Trust
+from margin_agents.learning.observation import Vote
 
 RUNS, AGENTS, TASKS, FOUNDERS = 20, 11, 1000, 4
 SEGMENT = 200

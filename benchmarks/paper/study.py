@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.paper import pools, variants
 from margin_agents import evaluation
-from margin_agents.calibration import Averages
 from margin_agents.evaluation.choices import best_agent
 from margin_agents.evaluation.experiments import in_phases
+from margin_agents.learning.calibration import Averages
 
 SHIFTS = {
     "berkeley_qa": [("sciq", "lsat_ar")],

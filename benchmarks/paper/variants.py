@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from margin_agents.calibration import Settings, Trust
 from margin_agents.evaluation import calibrators
 from margin_agents.evaluation.metrics import ece
 from margin_agents.evaluation.orders import Schedule
+from margin_agents.learning.calibration import Settings, Trust
 
 SHUFFLES = 3
 DEFAULT = Settings()

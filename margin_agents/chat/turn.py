@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from margin_agents import inputs
+from margin_agents._util.threads import call_function
 from margin_agents.answers import Kind
 from margin_agents.chat.kinds import AnswerOrCalls, kind_of_format, offers_tools
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.pool import call_function
 from margin_agents.records import Decision, Failure, Message, Response
-from margin_agents.router import Router
+from margin_agents.router import Router, inputs
 
 # What a reply that breaks off can hold of the confidence line and of the wrapper that we asked for.
 _STARTED_CONFIDENCE = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")

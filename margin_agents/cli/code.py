@@ -17,7 +17,7 @@ from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.target import Target
 from margin_agents.errors import InputError, NoAnswerError, StoreError
 from margin_agents.verify import CodeKind, CodeVerifier, Limits, NoSandbox, find_sandbox
-from margin_agents.verify.extraction import parse
+from margin_agents.verify.python.extraction import parse
 from margin_agents.verify.workspace import DEFAULT_OUT
 
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)

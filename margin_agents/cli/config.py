@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from margin_agents._util.paths import expanded
 from margin_agents.errors import InputError, unknown_option
-from margin_agents.paths import expanded
 from margin_agents.store import MEMORY
 
 _NUMBER = (int, float)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import click
 
+from margin_agents._util.money import dollars
 from margin_agents.cli import output
-from margin_agents.inputs import MAX_TASK
-from margin_agents.money import dollars
 from margin_agents.records import Decision, Response
+from margin_agents.router.inputs import MAX_TASK
 
 
 def read_task(argument: str) -> str:

@@ -9,13 +9,13 @@ from statistics import fmean
 import click
 
 from margin_agents.answers import make_kind
+from margin_agents.batch.arithmetic import LEVELS, MAX_PER_LEVEL, arithmetic_tasks
+from margin_agents.batch.files import TaskFile
+from margin_agents.batch.loop import run_tasks
+from margin_agents.batch.summary import Summary, summarize
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.store import MEMORY
-from margin_agents.tasks.arithmetic import LEVELS, MAX_PER_LEVEL, arithmetic_tasks
-from margin_agents.tasks.files import TaskFile
-from margin_agents.tasks.loop import run_tasks
-from margin_agents.tasks.summary import Summary, summarize
 
 _SCOPE = "demo"
 

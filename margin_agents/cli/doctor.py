@@ -9,14 +9,15 @@ from typing import Literal, NamedTuple
 
 import click
 
+from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.errors import MarginError
-from margin_agents.pool import Agent, Pool, Request, run_sync
+from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.agent import EMBEDDED
-from margin_agents.pool.embedded_member import require_extra
-from margin_agents.pool.ollama_host import host_at
+from margin_agents.pool.backends.embedded import require_extra
+from margin_agents.pool.backends.ollama_host import host_at
 from margin_agents.pool.scrub import hide_shapes
 from margin_agents.records import Failure
 from margin_agents.router import Router

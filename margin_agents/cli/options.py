@@ -20,13 +20,13 @@ import platformdirs
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
-from margin_agents.inputs import Strategy
-from margin_agents.learning import VoteRule
+from margin_agents.learning.learner import VoteRule
 from margin_agents.pool import Agent, default_models
 from margin_agents.pool.agent import EMBEDDED
-from margin_agents.pool.embedded_member import is_installed
+from margin_agents.pool.backends.embedded import is_installed
 from margin_agents.records import Decision
 from margin_agents.router import Router
+from margin_agents.router.inputs import Strategy
 from margin_agents.store.database import MEMORY, may_exist
 
 Command = Callable[..., Any]

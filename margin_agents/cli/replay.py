@@ -14,7 +14,8 @@ from margin_agents import evaluation
 from margin_agents.cli import output
 from margin_agents.cli.options import SHARE, Setup, json_option, replay_options
 from margin_agents.errors import InputError
-from margin_agents.evaluation import charts, experiments, wording
+from margin_agents.evaluation import experiments
+from margin_agents.evaluation.report import charts, text
 from margin_agents.evaluation.results import Kept, Replay, Shift
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -110,26 +111,26 @@ def _progress_bar() -> Iterator[experiments.Progress]:
 
 
 def _show(result: Replay | Shift | Kept) -> None:
-    for part in (*wording.verdict_parts(result), "", wording.setting(result)):
+    for part in (*text.verdict_parts(result), "", text.setting(result)):
         _paragraph(part)
     if not isinstance(result, Shift):
-        _table(wording.choice_table(result))
+        _table(text.choice_table(result))
     if isinstance(result, Replay):
         if result.convergence:
-            _table(wording.convergence_table(result))
-        _table(wording.calibration_table(result))
+            _table(text.convergence_table(result))
+        _table(text.calibration_table(result))
         output.say()
         sure = result.probability_ece
         on_pool = "" if sure is None else f"The probability of the pool's answer has an ECE of {sure:.1f}."
-        for text in filter(None, (wording.on_calibration(result), on_pool, wording.on_abstention(result))):
-            _paragraph(text)
+        for line in filter(None, (text.on_calibration(result), on_pool, text.on_abstention(result))):
+            _paragraph(line)
     if isinstance(result, Shift):
-        _table(wording.calibration_table(result))
-    if not isinstance(result, Kept) and (text := wording.on_order(result)):
-        _paragraph(text)
+        _table(text.calibration_table(result))
+    if not isinstance(result, Kept) and (line := text.on_order(result)):
+        _paragraph(line)
 
 
-def _table(table: wording.Table) -> None:
+def _table(table: text.Table) -> None:
     output.say()
     output.table(table.headers, table.rows)
     if table.caption:

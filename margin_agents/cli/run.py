@@ -9,14 +9,14 @@ from pathlib import Path
 import click
 
 from margin_agents.answers import KINDS
+from margin_agents.batch.files import read_tasks
+from margin_agents.batch.loop import run_tasks
+from margin_agents.batch.summary import Scores, summarize
+from margin_agents.batch.trace import check_trace_path, traced
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, listed, pool_options
 from margin_agents.errors import NoAnswerError
 from margin_agents.store import MEMORY
-from margin_agents.tasks.files import read_tasks
-from margin_agents.tasks.loop import run_tasks
-from margin_agents.tasks.summary import Scores, summarize
-from margin_agents.tasks.trace import check_trace_path, traced
 from margin_agents.verify import CodeKind
 
 _GROUPS_SHOWN = 6

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from margin_agents._util.money import dollars
+from margin_agents.batch.summary import Score, Scores, Summary
+from margin_agents.batch.task import Result
 from margin_agents.cli import output
-from margin_agents.money import dollars
-from margin_agents.tasks.summary import Score, Scores, Summary
-from margin_agents.tasks.task import Result
 
 _FAILURES_SHOWN = 3
 """For each agent."""

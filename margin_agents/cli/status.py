@@ -6,7 +6,7 @@ import click
 
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, store_options
-from margin_agents.status import AgentStatus, BandStatus, ScopeStatus
+from margin_agents.router.status import AgentStatus, BandStatus, ScopeStatus
 
 
 @click.command("status")

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
+from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
-from margin_agents.paths import StrPath
-from margin_agents.prompting import Prompts
+from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision
 from margin_agents.router import Router
 from margin_agents.verify import Check, CodeKind, CodeVerifier
-from margin_agents.verify.suite import read_source
+from margin_agents.verify.python.suite import read_source
 
 _REPAIRS = "/repair"
 

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from margin_agents.errors import InputError
-from margin_agents.verify.suite import read_source
+from margin_agents.verify.python.suite import read_source
 
 
 class Target:

@@ -3,8 +3,8 @@
 from margin_agents.evaluation.experiments import replay, shift
 from margin_agents.evaluation.files import read_trace, write_trace
 from margin_agents.evaluation.history import read_history, warm_start
-from margin_agents.evaluation.keeping import keep
-from margin_agents.evaluation.report import write_report
+from margin_agents.evaluation.pool_selection import keep
+from margin_agents.evaluation.report.page import write_report
 
 __all__ = [
     "keep",

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margin_agents.calibration import Settings, Trust
 from margin_agents.evaluation.metrics import BINS, bin_of
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Floats, Ints, Trace
+from margin_agents.learning.calibration import Settings, Trust
 
 OFFSET_STEP, SLOPE_STEP = 0.1, 0.01
 """Online Platt's learning rates. Log-odds run to several units, so the slope takes smaller steps."""

@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
-from margin_agents.evaluation import calibrators, choices, wording
+from margin_agents.evaluation import calibrators, choices
 from margin_agents.evaluation.files import read_trace
 from margin_agents.evaluation.metrics import Bootstrap, ece
 from margin_agents.evaluation.orders import Order, Schedule
-from margin_agents.evaluation.playing import Run, play
+from margin_agents.evaluation.prequential import Run, play
+from margin_agents.evaluation.report import text
 from margin_agents.evaluation.results import Coverage, Kept, Replay, Shift, Spending
 from margin_agents.evaluation.scoring import Scoreboard, binned, comparison, reliability
 from margin_agents.evaluation.trace import Flags, Floats, Trace
-from margin_agents.inputs import Policy, Strategy
-from margin_agents.learning import VoteRule
-from margin_agents.paths import StrPath
+from margin_agents.learning.learner import VoteRule
+from margin_agents.router.inputs import Policy, Strategy
 
 Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
@@ -165,7 +166,7 @@ def described(trace: Trace, schedule: Schedule) -> dict[str, Any]:
 
 
 def with_verdict(result: AnyResult) -> AnyResult:
-    return result.model_copy(update={"verdict": wording.verdict(result)})
+    return result.model_copy(update={"verdict": text.verdict(result)})
 
 
 def ticker(progress: Progress | None, steps: int) -> Callable[[], None]:

@@ -14,12 +14,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
+from margin_agents._util.paths import StrPath
+from margin_agents._util.tables import Row, read_rows
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace
-from margin_agents.learning.ballot import UNSTATED_CONFIDENCE
-from margin_agents.paths import StrPath
+from margin_agents.learning.observation import UNSTATED_CONFIDENCE
 from margin_agents.records import Source
-from margin_agents.tables import Row, read_rows
 
 COLUMNS = {
     "task": ("task_id", "question_id", "question"),

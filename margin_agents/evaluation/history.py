@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
-from margin_agents.inputs import check_label
-from margin_agents.learning import ANY_VERSION, Ballot, Case, Grades
-from margin_agents.paths import StrPath
+from margin_agents.learning.feedback import Case
+from margin_agents.learning.observation import ANY_VERSION, Ballot, Grades
+from margin_agents.router.inputs import check_label
 from margin_agents.store import Store
 from margin_agents.store.database import existing
 

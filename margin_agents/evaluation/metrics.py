@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from margin_agents.election import PASS_MARK
 from margin_agents.evaluation.trace import Flags, Floats, Ints
+from margin_agents.router.round import PASS_MARK
 
 BINS = 10
 RESAMPLES = 1000

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margin_agents.calibration import Settings
-from margin_agents.election import PASS_MARK
 from margin_agents.errors import InputError
-from margin_agents.learning import Grades, Vote
+from margin_agents.learning.calibration import Settings
+from margin_agents.learning.observation import Grades, Vote
+from margin_agents.router.round import PASS_MARK
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

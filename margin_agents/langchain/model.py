@@ -16,20 +16,21 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, Field, ValidationError
 
+from margin_agents._util.threads import run_sync
 from margin_agents.answers import Kind
 from margin_agents.chat import Completion, complete
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
-from margin_agents.inputs import FeedbackOptions, check_options, kind_for
 from margin_agents.langchain import structured
 from margin_agents.langchain.config import ENTRIES, configured, take_entries
 from margin_agents.langchain.messages import MODEL_NAME, chunks_of, message_of, task_of
 from margin_agents.langchain.options import fields_from, params_from, profile_of
-from margin_agents.pool import PARAMS, Agent, run_sync
+from margin_agents.pool import PARAMS, Agent
 from margin_agents.pool.agent import Model
-from margin_agents.pool.langchain_member import outside_the_run
+from margin_agents.pool.backends.langchain import outside_the_run
 from margin_agents.pool.params import check_params
 from margin_agents.records import explain
 from margin_agents.router import Router
+from margin_agents.router.inputs import FeedbackOptions, check_options, kind_for
 
 _TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
 

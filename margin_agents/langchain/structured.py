@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from margin_agents.answers.confidence import split_prose
 from margin_agents.answers.structured import Json
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.pool.member import NO_TOOLS
+from margin_agents.pool.backends.base import NO_TOOLS
 
 Method = Literal["json_schema", "function_calling", "json_mode"]
 

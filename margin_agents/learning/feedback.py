@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from margin_agents.answers import Kind, make_kind
-from margin_agents.calibration import check_share
 from margin_agents.errors import FeedbackConflictError, InputError
-from margin_agents.learning.ballot import Ballot, Grades
+from margin_agents.learning.calibration import check_share
+from margin_agents.learning.observation import Ballot, Grades
 from margin_agents.records import Decision
 
 _INSTEAD = "Give correct= or outcomes= instead (on the command line, --right or --wrong)."

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from margin_agents.calibration import Settings, Trust
-from margin_agents.learning.ballot import ANY_VERSION, Ballot, Grades, Vote
-from margin_agents.learning.voter import Voter
-from margin_agents.voting import cascade, probability
-from margin_agents.voting.abstention import ErrorBudget
-from margin_agents.voting.belief import Array, Belief, softmax
-from margin_agents.voting.learned import MOST_VOTERS, LearnedVote
-from margin_agents.voting.voice import Voice, summed_confidence, winner
+from margin_agents.learning import cascade, probability
+from margin_agents.learning.abstention import ErrorBudget
+from margin_agents.learning.agent_state import Voter
+from margin_agents.learning.calibration import Settings, Trust
+from margin_agents.learning.features import Voice, summed_confidence, winner
+from margin_agents.learning.logit import Array, Belief, softmax
+from margin_agents.learning.observation import ANY_VERSION, Ballot, Grades, Vote
+from margin_agents.learning.vote import MOST_VOTERS, LearnedVote
 
 VoteRule = Literal["learned", "margin"]
 

@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from margin_agents._util.limiters import Slots
 from margin_agents.errors import InputError, MarginError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA, Agent, Model, is_langchain
-from margin_agents.pool.function_member import FunctionMember
-from margin_agents.pool.gate import Slots
-from margin_agents.pool.interview import Interview
-from margin_agents.pool.member import Member
+from margin_agents.pool.backends.base import Member
+from margin_agents.pool.backends.function import FunctionMember
+from margin_agents.pool.call import Interview
 from margin_agents.pool.params import check_params
+from margin_agents.pool.prompts import Prompts
 from margin_agents.pool.request import Request
-from margin_agents.prompting import Prompts
 from margin_agents.records import Failure, Response
 
 
@@ -69,19 +69,19 @@ class Pool:
 def _member_for(agent: Agent) -> Member:
     """Each kind is imported when it is first needed."""
     if is_langchain(agent.model):
-        from margin_agents.pool.langchain_member import LangChainMember
+        from margin_agents.pool.backends.langchain import LangChainMember
 
         return LangChainMember(agent)
     if not isinstance(agent.model, str):
         return FunctionMember(agent)
     if agent.model.startswith(EMBEDDED):
-        from margin_agents.pool.embedded_member import EmbeddedMember
+        from margin_agents.pool.backends.embedded import EmbeddedMember
 
         return EmbeddedMember(agent)
     if agent.model.startswith(OLLAMA):
-        from margin_agents.pool.ollama_member import OllamaMember
+        from margin_agents.pool.backends.ollama import OllamaMember
 
         return OllamaMember(agent)
-    from margin_agents.pool.litellm_member import LiteLLMMember
+    from margin_agents.pool.backends.litellm import LiteLLMMember
 
     return LiteLLMMember(agent)

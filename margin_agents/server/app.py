@@ -11,19 +11,19 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 
+from margin_agents._util.threads import call_function
 from margin_agents.answers import make_kind
 from margin_agents.chat import Completion, complete, completion_of
 from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
-from margin_agents.inputs import check_label, check_pool
-from margin_agents.pool import call_function
 from margin_agents.records import Failure
 from margin_agents.router import Router
+from margin_agents.router.inputs import check_label, check_pool
 from margin_agents.server import bodies, replies
 from margin_agents.server.access import Access
-from margin_agents.server.door import HEALTH, Door
 from margin_agents.server.errors import HTTPError, json_response
-from margin_agents.server.intake import Capacity, read_body, while_connected
+from margin_agents.server.limits import Capacity, read_body, while_connected
 from margin_agents.server.metrics import Metrics
+from margin_agents.server.middleware import HEALTH, Door
 
 MODEL = "margin"
 HEALTH_SECONDS = 5

@@ -12,8 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from margin_agents._util.paths import StrPath, expanded
 from margin_agents.errors import InputError, MarginError, MissingExtraError, StoreError
-from margin_agents.paths import StrPath, expanded
 from margin_agents.store import schema
 
 MEMORY = ":memory:"

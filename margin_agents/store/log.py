@@ -12,8 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from margin_agents.calibration import Settings
-from margin_agents.learning import Ballot, Grades, Learner
+from margin_agents.learning.calibration import Settings
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Ballot, Grades
 from margin_agents.store import rows
 from margin_agents.store.schema import checkpoints, decisions, events, scopes
 

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json, to_jsonable_python
 
 from margin_agents.errors import StoreError
-from margin_agents.learning import Ballot, Case, Grades, Learner
+from margin_agents.learning.feedback import Case
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Ballot, Grades
 from margin_agents.records import Decision
 
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
-from margin_agents.calibration import Settings
 from margin_agents.errors import InputError, UnknownDecisionError
-from margin_agents.learning import Ballot, Case, Feedback, Grades, Learner
-from margin_agents.paths import StrPath
+from margin_agents.learning.calibration import Settings
+from margin_agents.learning.feedback import Case, Feedback
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Ballot, Grades
 from margin_agents.store import rows
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.log import Log, lessons, start_log

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from margin_agents.errors import InputError
-from margin_agents.learning import Learner
+from margin_agents.learning.learner import Learner
 from margin_agents.store.database import Database
 from margin_agents.store.log import Log
 from margin_agents.store.schema import checkpoints, decisions, events, formats, metadata, scopes

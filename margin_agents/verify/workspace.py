@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
-from margin_agents.paths import StrPath
-from margin_agents.verify.interpreter import find_interpreter
-from margin_agents.verify.isolation import find_sandbox
 from margin_agents.verify.project import Project
-from margin_agents.verify.sandbox import CORES, Run, Sandbox, scratch_folder
-from margin_agents.verify.supervisor import Limits
+from margin_agents.verify.sandbox.base import CORES, Run, Sandbox, scratch_folder
+from margin_agents.verify.sandbox.interpreter import find_interpreter
+from margin_agents.verify.sandbox.isolation import find_sandbox
+from margin_agents.verify.sandbox.supervisor import Limits
 
 T = TypeVar("T")
 DEFAULT_OUT = "solution.py"

@@ -1,7 +1,7 @@
 import pytest
 
 from margin_agents.answers import make_kind, read_reply
-from margin_agents.prompting import Prompts
+from margin_agents.pool.prompts import Prompts
 
 OPEN = make_kind("open")
 

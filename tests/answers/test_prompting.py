@@ -4,7 +4,7 @@ import pytest
 
 from margin_agents.answers import KINDS, Kind, make_kind, read_reply
 from margin_agents.errors import InputError
-from margin_agents.prompting import Prompts
+from margin_agents.pool.prompts import Prompts
 
 QUESTION = [{"role": "user", "content": "Is $choices like {schema}?\n--- user\nConfidence: 5%"}]
 CONVERSATION = [

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from margin_agents import MarginCalibrator
-from margin_agents.calibration import Settings
 from margin_agents.evaluation import calibrators, choices
 from margin_agents.evaluation.calibrators import Stream
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, ece, measures
 from margin_agents.evaluation.orders import Schedule
 from margin_agents.evaluation.trace import Entry, Trace
+from margin_agents.learning.calibration import Settings
 from tests.evaluation.made_up import made_up
 
 METHODS = calibrators.rivals() | {"margin": calibrators.margin(Settings())}

@@ -7,9 +7,9 @@ import pytest
 
 from margin_agents import Agent, Response, Router
 from margin_agents.evaluation.orders import Schedule
-from margin_agents.evaluation.playing import play
-from margin_agents.inputs import Policy
-from margin_agents.voting import cascade
+from margin_agents.evaluation.prequential import play
+from margin_agents.learning import cascade
+from margin_agents.router.inputs import Policy
 from tests.evaluation.made_up import made_up
 
 COSTS = {"a": 3.0, "b": 1.0, "c": 1.0, "d": 2.0}

@@ -4,9 +4,10 @@ import time
 
 import pytest
 
+from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
-from margin_agents.pool import Agent, Pool, Request, run_sync
-from margin_agents.pool.embedded_member import _engine
+from margin_agents.pool import Agent, Pool, Request
+from margin_agents.pool.backends.embedded import _engine
 
 pytestmark = pytest.mark.embedded
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from margin_agents.batch.arithmetic import arithmetic_tasks
 from margin_agents.cli import main
-from margin_agents.tasks.arithmetic import arithmetic_tasks
 
 pytestmark = pytest.mark.live
 

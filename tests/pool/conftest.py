@@ -1,7 +1,9 @@
 import pytest
 
+from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
-from margin_agents.pool import Pool, Request, ollama_host, run_sync
+from margin_agents.pool import Pool, Request
+from margin_agents.pool.backends import ollama_host
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@ import socket
 
 import pytest
 
-from margin_agents.pool import Agent, Pool, default_models, ollama_host, ollama_member, run_sync
+from margin_agents._util.threads import run_sync
+from margin_agents.pool import Agent, Pool, default_models
+from margin_agents.pool.backends import ollama, ollama_host
 from tests.loopback import Reply
 
 SLOW = Reply("Answer: 42", delay=0.1)
@@ -87,7 +89,7 @@ async def test_models_that_fit_run_together_but_each_takes_one_call_at_a_time(se
 async def test_models_on_the_cpu_take_turns_from_the_first_ask(
     server, question, monkeypatch, loaded, on_gpu, peak
 ):
-    monkeypatch.setattr(ollama_member, "_WATCH_SECONDS", 0.01)
+    monkeypatch.setattr(ollama, "_WATCH_SECONDS", 0.01)
     for name, share in zip("abc", on_gpu, strict=True):
         server.install(name, on_gpu=share, loaded=loaded)
         server.script(name, Reply("Answer: 42", delay=0.1 if peak == 1 else 0.5))

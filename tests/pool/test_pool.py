@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from margin_agents._util.threads import call_function, run_sync
 from margin_agents.errors import InputError
-from margin_agents.pool import Agent, Pool, call_function, run_sync
+from margin_agents.pool import Agent, Pool
 
 GOOD = "Answer: 42\nConfidence: 80%"
 SECRET = "hunter2hunter2"

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from margin_agents import InputError, Router
-from margin_agents.server import create_app, intake
+from margin_agents.server import create_app, limits
 from tests.loopback import KEY, Reply
 from tests.server.clients import CHAT, error_of, wait_until
 
@@ -158,7 +158,7 @@ def test_a_large_body_is_refused_before_it_has_arrived(serve):
 
 
 def test_a_stalled_upload_gives_up_its_place(serve, monkeypatch):
-    monkeypatch.setattr(intake, "BODY_SECONDS", 0.2)
+    monkeypatch.setattr(limits, "BODY_SECONDS", 0.2)
     served = serve(max_requests=1)
     with served.begin(length=1000) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from margin_agents import Agent, Router, StoreError
-from margin_agents.pool.batches import Batches
+from margin_agents._util.batches import Batches
 from tests.simulation import counts
 
 

@@ -17,7 +17,7 @@ from margin_agents import (
     StoreError,
     UnknownDecisionError,
 )
-from margin_agents.learning import ANY_VERSION, Ballot, Grades, Vote
+from margin_agents.learning.observation import ANY_VERSION, Ballot, Grades, Vote
 from margin_agents.store import schema, upkeep
 from margin_agents.store.database import Database
 from tests.simulation import World, counts, learned, responses

@@ -6,14 +6,14 @@ import pytest
 
 from margin_agents import Agent, Router
 from margin_agents.answers import make_kind
+from margin_agents.batch.files import TaskFile
+from margin_agents.batch.loop import OUTAGE, run_tasks
+from margin_agents.batch.summary import summarize, wilson
+from margin_agents.batch.task import Question
+from margin_agents.batch.trace import check_trace_path, traced
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.tasks.files import TaskFile
-from margin_agents.tasks.loop import OUTAGE, run_tasks
-from margin_agents.tasks.summary import summarize, wilson
-from margin_agents.tasks.task import Question
-from margin_agents.tasks.trace import check_trace_path, traced
 from margin_agents.verify import CodeKind
-from margin_agents.verify.tasks import code_task
+from margin_agents.verify.python.tasks import code_task
 
 DOUBLES = TaskFile(
     "doubles",

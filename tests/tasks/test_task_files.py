@@ -3,10 +3,10 @@ import re
 
 import pytest
 
+from margin_agents.batch.arithmetic import MAX_PER_LEVEL, arithmetic_tasks
+from margin_agents.batch.files import read_tasks
+from margin_agents.batch.task import Question
 from margin_agents.errors import InputError
-from margin_agents.tasks.arithmetic import MAX_PER_LEVEL, arithmetic_tasks
-from margin_agents.tasks.files import read_tasks
-from margin_agents.tasks.task import Question
 
 CODE_ROW = {"task_id": 1, "prompt": "Write double(n).", "test_list": ["assert double(2) == 4"]}
 

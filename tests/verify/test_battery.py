@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from margin_agents.verify import CodeVerifier, Limits, NoSandbox, Sandbox, find_sandbox
-from margin_agents.verify.interpreter import INSIDE
+from margin_agents.verify.sandbox.interpreter import INSIDE
 
 NOBODY = 65534
 NAMES = ["bubblewrap", "landlock"] if sys.platform == "linux" else ["sandbox-exec"]

@@ -2,7 +2,7 @@ import pytest
 
 from margin_agents.errors import InputError
 from margin_agents.verify import Sandbox
-from margin_agents.verify.tasks import code_task
+from margin_agents.verify.python.tasks import code_task
 
 HUMANEVAL = {
     "task_id": "Ours/0",

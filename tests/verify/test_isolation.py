@@ -9,8 +9,9 @@ import pytest
 
 from margin_agents import Response, Router
 from margin_agents.errors import InputError
-from margin_agents.verify import CodeVerifier, Limits, NoSandbox, SandboxError, find_sandbox, isolation
-from margin_agents.verify.sandbox import Launch
+from margin_agents.verify import CodeVerifier, Limits, NoSandbox, SandboxError, find_sandbox
+from margin_agents.verify.sandbox import isolation
+from margin_agents.verify.sandbox.base import Launch
 
 uncached = find_sandbox.__wrapped__
 

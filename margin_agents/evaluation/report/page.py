@@ -1,0 +1,195 @@
+"""One self-contained HTML page, with no script. Every text passes through `escape`."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from importlib.resources import files
+
+from margin_agents._util.money import dollars
+from margin_agents._util.paths import StrPath
+from margin_agents.evaluation.files import write_file
+from margin_agents.evaluation.report import charts, text
+from margin_agents.evaluation.results import Kept, Replay, Result, Shift
+
+MOST_AGENT_CHARTS = 48
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_METHOD = (
+    "Every answer was chosen before its outcome was revealed, and each run began with no history. "
+    "Intervals are 95%, from a bootstrap over tasks. A verdict needs the paired interval to exclude zero."
+)
+
+
+def write_report(result: Replay | Shift | Kept, path: StrPath) -> None:
+    """Write the result of `replay`, `shift` or `keep` as an HTML page."""
+    write_file(path, _page(result).encode(errors="backslashreplace"))
+
+
+def _page(result: Replay | Shift | Kept) -> str:
+    headline, details = text.verdict_parts(result)
+    tone = result.against_best.call if isinstance(result, Replay) else ""
+    tiles = "".join(
+        f'<div><b>{escape(figure)}</b><span class="small">{escape(label)}</span></div>'
+        for figure, label in _tiles(result)
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>Replay of {escape(result.trace)}</title>
+<style>{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
+<header class="{tone}"><div>
+{_p(text.setting(result), "small")}
+<h1>{escape(headline)}</h1>
+{_p(details, "lede")}
+{"".join(_p(note, "note") for note in result.notes)}
+<div class="tiles">{tiles}</div>
+</div></header>
+<main>
+{"".join(_sections(result))}
+{_p(_METHOD if isinstance(result, Kept) else f"{_METHOD} {text.on_order(result)}", "small")}
+</main>
+</html>
+"""
+
+
+def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:
+    if isinstance(result, Shift):
+        for name in (
+            "raw",
+            result.margin_against["static"].rival,
+            result.margin_against["online"].rival,
+            "margin",
+        ):
+            yield f"{result.ece[name]:.1f}", f"{text.CALIBRATORS[name]}, ECE"
+        return
+    pool = "kept" if isinstance(result, Kept) else result.pool
+    lead = result.kept_against["all"].lead if isinstance(result, Kept) else result.against_best.lead
+    yield (
+        f"{result.accuracy[pool]:.1f}%",
+        f"right, over {'the held-out half' if pool == 'kept' else 'all tasks'}",
+    )
+    yield f"{lead:+z.1f}", f"points against {'the whole pool' if pool == 'kept' else 'the best agent'}"
+    if isinstance(result, Replay):
+        yield f"{result.ece['raw']:.1f} → {result.ece['margin']:.1f}", "error of confidence (ECE)"
+    spent = result.spending[pool]
+    yield ((f"{spent.calls:.1f}", "calls a task") if spent.cost is None else (dollars(spent.cost), "a task"))
+
+
+def _sections(result: Replay | Shift | Kept) -> Iterator[str]:
+    if not isinstance(result, Shift):
+        ours = "kept" if isinstance(result, Kept) else result.pool
+        table = _table(text.choice_table(result), result, "accuracy", ours)
+        yield _section("How often is the chosen answer right?", table)
+    if not isinstance(result, Kept):
+        yield _calibration(result)
+        if isinstance(result, Replay):
+            yield _trade_offs(result)
+        yield _trust(result)
+
+
+def _calibration(result: Replay | Shift) -> str:
+    diagrams = [
+        ("Before", f"as stated, ECE {result.ece['raw']:.1f}", "raw", charts.STATED),
+        ("After", f"calibrated by MARGIN, ECE {result.ece['margin']:.1f}", "margin", charts.OURS),
+    ]
+    if isinstance(result, Replay) and result.probability_ece is not None:
+        diagrams.append(
+            ("The pool's answer", f"its probability, ECE {result.probability_ece:.1f}", "pool", charts.INK)
+        )
+    return _section(
+        "Does 90% sure mean 90% right?",
+        _p("On the dashed line it does. Dots below it are overconfident, and larger dots hold more answers."),
+        _figures(
+            (title, words, charts.reliability(result.reliability[name], colour))
+            for title, words, name, colour in diagrams
+        ),
+        _p(text.on_calibration(result)) if isinstance(result, Replay) else "",
+        _table(text.calibration_table(result), result, "ece", "margin"),
+    )
+
+
+def _trade_offs(result: Replay) -> str:
+    numbered = all(agent.cost is not None for agent in result.agents)
+    figures = [
+        ("Accuracy against cost", "agents are numbered as below" if numbered else "", charts.cost(result)),
+        ("Error against coverage", "answering only the surest tasks, in hindsight", charts.coverage(result)),
+    ]
+    return _section(
+        "What does it cost, and what does abstaining buy?",
+        _p(text.on_abstention(result)),
+        _figures(figures, "wide"),
+    ) + (
+        _section("How soon does it help?", _table(text.convergence_table(result)))
+        if result.convergence
+        else ""
+    )
+
+
+def _trust(result: Replay | Shift) -> str:
+    shift_at = result.shift_at if isinstance(result, Shift) else None
+    shown = result.agents[:MOST_AGENT_CHARTS]
+    figures = (
+        (
+            f"{number}. {agent.name}",
+            f"states {agent.stated:.0f}%, is right {agent.accuracy:.0f}%"
+            + ("" if agent.cost is None else f", {dollars(agent.cost)} a call"),
+            charts.trust(agent.trust, result.tasks, shift_at),
+        )
+        for number, agent in enumerate(shown, 1)
+    )
+    return _section(
+        "How far is each agent trusted?",
+        '<p>Task by task through the first run: what the agent <span class="key stated">stated</span>, what '
+        '<span class="key trusted">MARGIN made of it</span>, and as dots how often it was right.'
+        f"{' The shaded part is after the shift.' if shift_at else ''}</p>",
+        _figures(figures, "agents"),
+        _p(f"These are the {len(shown)} most accurate agents." * (len(shown) < len(result.agents)), "small"),
+    )
+
+
+def _section(title: str, *parts: str) -> str:
+    return f"<section><h2>{escape(title)}</h2>\n{''.join(parts)}</section>\n"
+
+
+def _p(words: str, style: str = "") -> str:
+    return f'<p class="{style}">{escape(words)}</p>\n' if words else ""
+
+
+def _figures(figures: Iterable[tuple[str, str, str]], style: str = "") -> str:
+    """Each is a title, a line of text and an SVG."""
+    shown = "".join(
+        f'<figure><figcaption><b>{escape(title)}</b><span class="small">{escape(words)}</span></figcaption>'
+        f'<img alt="{escape(f"Chart. {title}: {words}")}" '
+        f'src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"></figure>\n'
+        for title, words, svg in figures
+    )
+    return f'<div class="charts {style}">{shown}</div>\n'
+
+
+def _table(table: text.Table, result: Result | None = None, measure: str = "", ours: str = "") -> str:
+    """With a result, each row also shows its figure for `measure` as a dot on its interval."""
+    names: Sequence[str] = list(result.intervals[measure]) if result else [""] * len(table.rows)
+    headers = [f'<th scope="col">{escape(header)}</th>' for header in table.headers]
+    rows = []
+    for name, (label, *cells) in zip(names, table.rows, strict=True):
+        plot = _plot(result, measure, name) if result else ""
+        figures = "".join(f"<td>{escape(cell)}</td>" for cell in cells)
+        style = "ours" if result and name == ours else ""
+        rows.append(f'<tr class="{style}"><th scope="row">{escape(label)}</th>{plot}{figures}</tr>\n')
+    head = "".join([headers[0], "<th></th>" if result else "", *headers[1:]])
+    body = f"<table><thead><tr>{head}</tr></thead><tbody>\n{''.join(rows)}</tbody></table>"
+    return f'<div class="scroll">{body}</div>\n{_p(table.caption, "small")}'
+
+
+def _plot(result: Result, measure: str, name: str) -> str:
+    ends = [end for interval in result.intervals[measure].values() for end in interval]
+    start, span = min(ends), max(max(ends) - min(ends), 1e-9)
+    low, high, value = (
+        100 * (figure - start) / span
+        for figure in (*result.intervals[measure][name], getattr(result, measure)[name])
+    )
+    marks = f'<i style="left:{low:.1f}%;width:{high - low:.1f}%"></i><b style="left:{value:.1f}%"></b>'
+    return f'<td class="plot" aria-hidden="true"><div>{marks}</div></td>'

@@ -1,0 +1,212 @@
+"""Results in words and tables, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from margin_agents._util.money import dollars
+from margin_agents.evaluation.metrics import FEWEST_TASKS
+from margin_agents.evaluation.results import Calibration, Comparison, Kept, Replay, Result, Shift, Spending
+
+CALIBRATORS = {
+    "raw": "As stated",
+    "temperature": "Temperature scaling",
+    "platt": "Platt scaling",
+    "histogram": "Histogram binning",
+    "online_platt": "Online Platt",
+    "window_histogram": "Sliding histogram",
+    "margin": "MARGIN",
+}
+CHOICES = {
+    "random": "Random agent",
+    "best_agent": "Best single agent",
+    "majority": "Majority vote",
+    "raw": "Vote by stated confidence",
+    "margin": "MARGIN vote (Eq. 8)",
+    "learned": "Learned vote",
+    "cascade": "Cascade",
+    "oracle": "Oracle",
+    "kept": "The kept agents",
+    "all": "The whole pool",
+}
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+
+def verdict(result: Replay | Shift | Kept) -> str:
+    """The first sentence stands alone as a headline."""
+    return " ".join(verdict_parts(result))
+
+
+def verdict_parts(result: Replay | Shift | Kept) -> tuple[str, str]:
+    if isinstance(result, Replay):
+        return _on_pool(result)
+    return _on_shift(result) if isinstance(result, Shift) else _on_kept(result)
+
+
+def setting(result: Replay | Shift | Kept) -> str:
+    agents = result.pool_size if isinstance(result, Kept) else len(result.agents)
+    parts = [_count(agents, "agent"), _count(result.tasks, "task")]
+    if isinstance(result, Shift):
+        parts[-1] = f"{_count(result.shift_at, 'task')} and then {result.tasks - result.shift_at:,}"
+    if isinstance(result, Kept):
+        parts[-1] = f"picked on {_count(result.picked_on, 'task')} and judged on {result.tasks:,} others"
+    parts.append(_count(result.shuffles, "shuffle") if result.shuffles else "in their own order")
+    if result.delay:
+        parts.append(f"feedback {_count(result.delay, 'task')} late")
+    if result.audit:
+        parts.append(f"feedback on {100 * result.audit:g}% of the tasks")
+    return f"{result.trace}: {', '.join(parts)}."
+
+
+def on_calibration(result: Calibration) -> str:
+    stated, after = result.ece["raw"], result.ece["margin"]
+    text = f"Stated confidence is off by {stated:.1f} points (ECE), and by {after:.1f} after MARGIN."
+    for family in ("static", "online"):
+        against = result.margin_against[family]
+        text += (
+            f" Against the best {family} rival ({CALIBRATORS[against.rival]}, "
+            f"{result.ece[against.rival]:.1f}) MARGIN is {against.call}."
+        )
+    return text
+
+
+def on_abstention(result: Replay) -> str:
+    """Empty without `max_error`."""
+    if result.abstention is None:
+        return ""
+    answered, error = result.abstention.answered, result.abstention.error
+    outcome = (
+        "no task" if error is None else f"{answered:.0f}% of the tasks, with {error:.1f}% of those wrong"
+    )
+    return f"With max_error={result.max_error:g} the pool answers {outcome}."
+
+
+def on_order(result: Replay | Shift) -> str:
+    """Empty without two runs to compare."""
+    what = "the pool's accuracy" if isinstance(result, Replay) else "MARGIN's ECE"
+    low, high = result.order_effect
+    return f"The order of the tasks alone moves {what} from {low:.1f} to {high:.1f}." * (result.shuffles > 1)
+
+
+def choice_table(result: Replay | Kept) -> Table:
+    priced = any(spent.cost is not None for spent in result.spending.values())
+    spending = dict(result.spending)
+    if isinstance(result, Replay):
+        everyone = spending.get("learned") or spending["margin"]
+        spending |= dict.fromkeys(("majority", "raw", "margin", "learned"), everyone)
+    rows = [
+        [CHOICES[name], *_figure(result, "accuracy", name), *_spent(spending.get(name))[: 1 + priced]]
+        for name in result.accuracy
+    ]
+    caption = (
+        "The best agent is known only in hindsight, and is scored on the tasks that it answered. "
+        "The oracle is right whenever any agent is."
+        if isinstance(result, Replay)
+        else "The best agent is the first one picked. A task without an answer counts as wrong."
+    )
+    headers = ["Choice", "Right %", "95% interval", "Calls a task", "Cost a task"]
+    return Table(headers[: 4 + priced], rows, caption)
+
+
+def calibration_table(result: Calibration) -> Table:
+    rows = [
+        [
+            CALIBRATORS[name],
+            *(" ".join(_figure(result, m, name, "({})")) for m in ("ece", "brier", "pairwise")),
+        ]
+        for name in result.ece
+    ]
+    scored = (
+        "Static methods are fitted on half of phase 1, and all are scored on phase 2."
+        if isinstance(result, Shift)
+        else "Static methods are fitted on the first half of a run, and all are scored on the second."
+    )
+    caption = (
+        "Lower is better for ECE and Brier. Pairwise is how often a right answer is surer than a wrong one "
+        f"to the same task. {scored}"
+    )
+    return Table(["Confidence", "ECE", "Brier", "Pairwise %"], rows, caption)
+
+
+def convergence_table(result: Replay) -> Table:
+    names = next(iter(result.convergence.values()), {})
+    rows = [[CHOICES[name], *(f"{by[name]:.1f}" for by in result.convergence.values())] for name in names]
+    return Table(["Right % from a cold start", *(f"first {seen}" for seen in result.convergence)], rows)
+
+
+def _on_pool(result: Replay) -> tuple[str, str]:
+    best = result.against_best
+    if len(result.agents) == 1:
+        return "One agent is no pool, so only its calibration can be judged.", on_calibration(result)
+    subject = "cascade" if result.pool == "cascade" else "pool"
+    headline = {
+        "better": f"The {subject} beats its best agent.",
+        "worse": f"The {subject} is worse than its best agent.",
+        "too close to call": f"It is too close to call between the {subject} and its best agent.",
+    }[best.call]
+    theirs = result.accuracy["best_agent"]
+    which = "" if best.tasks == result.tasks else f" that {best.rival} answered"
+    text = (
+        f"On the {_count(best.tasks, 'task')}{which}, the {subject} is right {theirs + best.lead:.1f}% "
+        f"of the time and {best.rival} {theirs:.1f}%: {_lead(best)}."
+    )
+    if result.pool == "cascade":
+        everyone = result.spending.get("learned") or result.spending["margin"]
+        text += f" It makes {result.spending['cascade'].calls / everyone.calls:.0%} of the calls."
+    return headline, text + _if_few(best)
+
+
+def _on_shift(result: Shift) -> tuple[str, str]:
+    against = result.margin_against
+    rival = min(against.values(), key=lambda one: one.lead)
+    name = "the stated confidence" if rival.rival == "raw" else CALIBRATORS[rival.rival]
+    outcome = {
+        "better": "MARGIN is the best calibrated",
+        "worse": f"{name} is better calibrated than MARGIN",
+        "too close to call": f"it is too close to call between MARGIN and {name}",
+    }[rival.call]
+    before, after = result.groups
+    return f"After the shift from {before} to {after}, {outcome}.", on_calibration(result) + _if_few(rival)
+
+
+def _on_kept(result: Kept) -> tuple[str, str]:
+    def compared(name: str, label: str) -> str:
+        against = result.kept_against[name]
+        return f" Against {label} that is {against.call}: {_lead(against)}."
+
+    text = f"On tasks that had no part in the pick, that gives {result.accuracy['kept']:.1f}% right answers."
+    if len(result.kept) < result.pool_size:
+        text += compared("all", f"all {result.pool_size} agents")
+    if len(result.kept) > 1:
+        text += compared("best_agent", f"{result.best_agent} alone")
+    return f"Keep {', '.join(result.kept)}.", text + _if_few(result.kept_against["all"])
+
+
+def _lead(against: Comparison) -> str:
+    low, high = against.interval
+    return f"{against.lead:+z.1f} points (95% interval {low:+z.1f} to {high:+z.1f})"
+
+
+def _if_few(against: Comparison) -> str:
+    return f" A verdict needs at least {FEWEST_TASKS} tasks." * (against.tasks < FEWEST_TASKS)
+
+
+def _figure(result: Result, measure: str, name: str, around: str = "{}") -> list[str]:
+    if name not in result.intervals[measure]:
+        return ["-"]
+    low, high = result.intervals[measure][name]
+    return [f"{getattr(result, measure)[name]:.1f}", around.format(f"{low:.1f} to {high:.1f}")]
+
+
+def _spent(spent: Spending | None) -> list[str]:
+    return ["", ""] if spent is None else [f"{spent.calls:.1f}", dollars(spent.cost)]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,61 @@
+"""What a scope knows of one agent, at one version, on one source of confidence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from margin_agents.learning.calibration import Averages, Settings, Trust
+from margin_agents.learning.features import log_odds
+from margin_agents.learning.observation import Vote
+
+HABIT_MEMORY = 100
+NEWCOMER_SHRINKAGE = 18
+"""From section 9 of the paper."""
+SENIORITY = 100
+"""An agent is a newcomer for this many outcomes, beside agents that are at least this many ahead."""
+
+
+class Voter(NamedTuple):
+    agent: str
+    version: str
+    source: str
+    trust: Trust
+    habit: float = 0.0
+    """Its usual stated confidence, in log-odds."""
+    last_heard: int = 0
+    """The scope's count of outcomes at its latest one."""
+
+    @property
+    def outcomes(self) -> int:
+        return self.trust.overall.outcomes
+
+    def calibrate(self, confidence: float, settings: Settings, others: Iterable[Voter]) -> float:
+        """Eq. 7. A newcomer's factor is blended toward that of the established agents."""
+        seniors = [
+            other.trust.factor(confidence, settings)
+            for other in (others if self.outcomes < SENIORITY else ())
+            if other.outcomes >= self.outcomes + SENIORITY and other.source == self.source
+            if other.agent != self.agent
+        ]
+        if not seniors:
+            return self.trust.calibrate(confidence, settings)
+        own = self.outcomes / (self.outcomes + NEWCOMER_SHRINKAGE)
+        return min(
+            (own * self.trust.factor(confidence, settings) + (1 - own) * fmean(seniors)) * confidence, 1.0
+        )
+
+    def boldness(self, confidence: float) -> float:
+        return log_odds(confidence) - self.habit if self.outcomes else 0.0
+
+    def after(self, vote: Vote, grade: float, settings: Settings, now: int) -> Voter:
+        step = (log_odds(vote.confidence) - self.habit) / min(self.outcomes + 1, HABIT_MEMORY)
+        trust = self.trust.after(vote.confidence, grade, settings)
+        return Voter(self.agent, self.version, self.source, trust, self.habit + step, now)
+
+    @classmethod
+    def from_data(cls, data: list[Any]) -> Voter:
+        agent, version, source, (overall, bands), habit, last_heard = data
+        trust = Trust(Averages(*overall), tuple(Averages(*band) for band in bands))
+        return cls(agent, version, source, trust, habit, last_heard)

@@ -1,0 +1,94 @@
+"""A Hugging Face model, run in this process, as a member."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from margin_agents._util.limiters import Slots
+from margin_agents._util.threads import after_fork, call_function
+from margin_agents.errors import MissingExtraError
+from margin_agents.pool.agent import EMBEDDED, Agent
+from margin_agents.pool.backends.base import Call, CallError, Deliver, Member, Reply, fingerprint
+
+if TYPE_CHECKING:
+    from margin_agents.pool.backends.embedded_model import EmbeddedModel
+
+
+class _Engine:
+    """All embedded models share one thread, since each of them uses every core."""
+
+    def __init__(self) -> None:
+        self.models: dict[str, EmbeddedModel] = {}
+        self.turns = Slots(1)
+        self.reset()
+
+    def reset(self) -> None:
+        self._loading = threading.Lock()
+        self.thread = ThreadPoolExecutor(1, "margin-embedded")
+
+    def load(self, source: str) -> None:
+        require_extra()
+        with self._loading:
+            from margin_agents.pool.backends.embedded_model import EmbeddedModel
+
+            try:
+                if source not in self.models:
+                    self.models[source] = EmbeddedModel(source)
+            except (OSError, ValueError) as error:
+                raise CallError(
+                    f"can't load {source!r}. Check the Hugging Face id or folder, and the network. {error}"
+                ) from None
+
+
+_engine = _Engine()
+after_fork(_engine.reset)
+
+
+def is_installed() -> bool:
+    return bool(find_spec("torch") and find_spec("transformers"))
+
+
+def require_extra() -> None:
+    if not is_installed():
+        raise MissingExtraError.naming("An embedded model", "embedded")
+
+
+class EmbeddedMember(Member):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._source: str = agent.model.removeprefix(EMBEDDED)
+
+    async def prepare(self) -> None:
+        if self._source not in _engine.models:
+            await call_function(_engine.load, self._source)
+        self.version = fingerprint(self.agent.version, _engine.models[self._source].revision)
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        return _engine.turns.hold(1)
+
+    def width(self) -> int:
+        return 1  # a batch is one call
+
+    async def price(self) -> float | None:
+        return 0.0
+
+    async def sample(self, call: Call, seeds: Sequence[int | None], width: int, deliver: Deliver) -> None:
+        loop, stopped = asyncio.get_running_loop(), threading.Event()
+
+        def hand_over(number: int, reply: Reply) -> None:
+            if not stopped.is_set():
+                loop.call_soon_threadsafe(deliver, number, reply)
+
+        generate, params = _engine.models[self._source].generate, call.seeded(seeds[0]).params
+        try:
+            await loop.run_in_executor(
+                _engine.thread, generate, call.messages, params, len(seeds), stopped, hand_over
+            )
+        finally:
+            stopped.set()

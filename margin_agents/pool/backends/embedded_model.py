@@ -1,0 +1,141 @@
+"""Generates text with transformers. Importing this needs the `embedded` extra."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import re
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import cached_file, extract_commit_hash
+
+from margin_agents.pool.backends.base import NO_TOOLS, CallError, Reply, cut_at
+from margin_agents.records import Message, text_of
+
+DEFAULT_MAX_TOKENS = 256
+_PREFILL_TOKENS = 256
+"""A long prompt is read in pieces of this size, so that a deadline can stop it in between."""
+_FINISHED = re.compile(r"^Answer:.*\n+Confidence: ?[\d.]+ ?%\s*\Z", re.MULTILINE)
+
+
+class EmbeddedModel:
+    """One loaded model. Not for two threads at once."""
+
+    def __init__(self, source: str) -> None:
+        on_gpu = torch.cuda.is_available()
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        if not self._tokenizer.chat_template:
+            raise CallError(f"{source} has no chat template. Choose an instruction-tuned model")
+        self._model = transformers.AutoModelForCausalLM.from_pretrained(
+            source,
+            dtype="auto" if on_gpu else torch.float32,  # most CPUs are far slower at half precision
+            trust_remote_code=False,
+        ).to("cuda" if on_gpu else "cpu")
+        self.revision: str | None = extract_commit_hash(
+            cached_file(source, "config.json", local_files_only=True), None
+        )
+        # transformers renamed this argument within version 5.
+        takes = inspect.signature(self._model.forward).parameters
+        self._cache_argument = "cache" if "cache" in takes else "past_key_values"
+        self._context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 10**9)
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id} - {None}
+        self._cache = transformers.DynamicCache(config=self._model.config)
+        self._cached: list[int] = []
+        # Sliding windows and recurrent layers can't be rolled back to a shared prefix.
+        self._can_reuse = all(type(layer) is transformers.DynamicLayer for layer in self._cache.layers)
+
+    def generate(
+        self,
+        messages: list[Message],
+        params: Mapping[str, Any],
+        count: int,
+        stopped: threading.Event,
+        deliver: Callable[[int, Reply], None],
+    ) -> None:
+        """Write `count` replies in one batch and deliver each as it ends, until `stopped` is set."""
+        if "tools" in params:
+            raise CallError(f"{NO_TOOLS}: run it on Ollama for that")
+        prompt = self._encode(messages)
+        if len(prompt) >= self._context:
+            raise CallError(
+                f"the prompt is too long for the model: {len(prompt):,} tokens, where {self._context:,} fit"
+            )
+        limit = min(params.get("max_tokens", DEFAULT_MAX_TOKENS), self._context - len(prompt))
+        stops, done = params.get("stop", ()), [False] * count
+
+        def watch(tokens: Any, scores: Any, **_: Any) -> Any:
+            for row, written in enumerate(tokens[:, len(prompt) :].tolist()):
+                if done[row]:
+                    continue
+                whole = self._tokenizer.decode(written, skip_special_tokens=True)
+                text = cut_at(whole, stops)
+                # Small models ramble on after their confidence, and nothing there is read.
+                ended = written[-1] in self._ends or text != whole or bool(_FINISHED.search(text))
+                if ended or len(written) >= limit:
+                    done[row] = True
+                    took = {"input_tokens": len(prompt), "output_tokens": len(written)}
+                    deliver(row, Reply(text, [], not ended, None, cost=0.0, **took))
+            return torch.tensor([flag or stopped.is_set() for flag in done], device=tokens.device)
+
+        with torch.inference_mode(), torch.random.fork_rng(enabled="seed" in params):
+            cache = self._prefill(prompt[:-1], count, stopped) if self._can_reuse else None
+            if stopped.is_set():
+                return
+            if "seed" in params:
+                torch.manual_seed(params["seed"])
+            batch = torch.tensor([prompt] * count, device=self._model.device)
+            self._model.generate(
+                batch,
+                attention_mask=torch.ones_like(batch),
+                max_new_tokens=limit,
+                eos_token_id=sorted(self._ends),
+                pad_token_id=min(self._ends),
+                stopping_criteria=transformers.StoppingCriteriaList([watch]),
+                **{self._cache_argument: cache},
+                **_sampling(params),
+            )
+
+    def _encode(self, messages: list[Message]) -> list[int]:
+        plain = [{"role": message["role"], "content": _only_text(message)} for message in messages]
+        text = self._tokenizer.apply_chat_template(plain, add_generation_prompt=True, tokenize=False)
+        return list(self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def _prefill(self, tokens: list[int], count: int, stopped: threading.Event) -> Any:
+        """Read the prompt once for all samples, and only from where it parts from the last one."""
+        pairs = zip(tokens, self._cached, strict=False)
+        shared = next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(tokens), len(self._cached)))
+        cache = self._cache if shared else transformers.DynamicCache(config=self._model.config)
+        if 0 < shared < len(self._cached):
+            cache.crop(shared - len(self._cached))
+        self._cached = []  # stays so if the model fails part way
+        while shared < len(tokens) and not stopped.is_set():
+            piece = tokens[shared : shared + _PREFILL_TOKENS]
+            self._model.base_model(
+                torch.tensor([piece], device=self._model.device),
+                use_cache=True,
+                **{self._cache_argument: cache},
+            )
+            shared += len(piece)
+        self._cache, self._cached = cache, tokens[:shared]
+        batch = copy.deepcopy(cache)
+        batch.batch_repeat_interleave(count)
+        return batch
+
+
+def _sampling(params: Mapping[str, Any]) -> dict[str, Any]:
+    if not params.get("temperature"):
+        return {"do_sample": False}
+    names = ("temperature", "top_p", "top_k")
+    return {"do_sample": True, **{name: params[name] for name in names if name in params}}
+
+
+def _only_text(message: Message) -> str:
+    content = message.get("content")
+    if isinstance(content, list) and any(block.get("type") != "text" for block in content):
+        raise CallError("an embedded model reads only text")
+    return text_of(message)

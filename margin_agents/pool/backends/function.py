@@ -1,0 +1,54 @@
+"""A user's function as a member."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from margin_agents._util.threads import call_function
+from margin_agents.pool.agent import Agent
+from margin_agents.pool.backends.base import NO_TOOLS, Call, CallError, Member, Reply, cut_at
+from margin_agents.pool.params import PARAMS
+from margin_agents.pool.tools import tool_call
+
+
+class FunctionMember(Member):
+    """The function gets the messages, and those model parameters that its signature takes."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._takes = _parameters_taken(agent.model)
+
+    async def reply(self, call: Call) -> Reply:
+        if "tools" in call.params and "tools" not in self._takes:
+            raise CallError(f"{NO_TOOLS}: give the function a `tools` parameter")
+        params = {name: value for name, value in call.params.items() if name in self._takes}
+        function = partial(self.agent.model, **params, **self.agent.extra.get_secret_value())
+        result = await call_function(function, [dict(message) for message in call.messages])
+        if result is None or isinstance(result, str):
+            result = {"content": result}
+        if not isinstance(result, Mapping) or not isinstance(result.get("content") or "", str):
+            raise CallError(
+                f"the function returned {type(result).__name__}. "
+                "Return the reply's text, or an OpenAI-style message with text as its content"
+            )
+        return Reply(
+            text=cut_at(result.get("content") or "", call.params.get("stop", ())),
+            tool_calls=[
+                tool_call(item["function"]["name"], item["function"].get("arguments"), item.get("id"))
+                for item in result.get("tool_calls") or ()
+            ],
+            cut_off=result.get("finish_reason") == "length",
+        )
+
+
+def _parameters_taken(function: Callable[..., Any]) -> frozenset[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # some built-in functions have no signature
+        return frozenset()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return PARAMS
+    return PARAMS & {parameter.name for parameter in parameters[1:]}

@@ -1,0 +1,106 @@
+"""A LangChain chat model as a member."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.runnables import RunnableBinding
+from langchain_core.runnables.config import var_child_runnable_config
+
+from margin_agents._util.threads import call_function
+from margin_agents.pool.agent import Agent
+from margin_agents.pool.backends.base import NO_TOOLS, Call, CallError, Member, Reply
+from margin_agents.pool.tools import forced_tool, tool_call, with_portable_ids
+
+_FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
+_SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
+_FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
+
+
+@contextmanager
+def outside_the_run() -> Iterator[None]:
+    """Members and verifiers may call chat models, which LangGraph would stream to the user as child runs."""
+    token = var_child_runnable_config.set(None)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+class LangChainMember(Member):
+    async def reply(self, call: Call) -> Reply:
+        model, params = self._configured(call)
+        messages = convert_to_messages(with_portable_ids(call.messages, self.agent.name))
+        with outside_the_run():
+            if _only_blocks(self.agent.model):
+                message = await call_function(lambda: model.invoke(messages, **params))
+            else:
+                message = await model.ainvoke(messages, **params)
+        return _read(message if isinstance(message, AIMessage) else AIMessage(message))
+
+    def _configured(self, call: Call) -> tuple[Any, dict[str, Any]]:
+        """A copy of the model with these parameters set and no cache, and what is left for the call."""
+        model, params = self.agent.model, {**call.params, **self.agent.extra.get_secret_value()}
+        if isinstance(model, RunnableBinding) and isinstance(model.bound, BaseChatModel):
+            params = {**model.kwargs, **params}
+            model = model.bound
+        if isinstance(model, BaseChatModel):
+            if call.wished_format and "format" in type(model).model_fields:
+                params.setdefault("response_format", call.wished_format)
+            model = model.model_copy(update={"cache": False, **_take_fields(model, params, self.agent)})
+        if "tools" not in call.params:
+            return model, params
+        choice = forced_tool(params) or params.get("tool_choice")
+        params.pop("tool_choice", None)
+        options = {"tool_choice": "any" if choice == "required" else choice} if choice else {}
+        if "parallel_tool_calls" in params and "ollama" not in type(model).__name__.lower():
+            options["parallel_tool_calls"] = params["parallel_tool_calls"]
+        params.pop("parallel_tool_calls", None)
+        try:
+            return model.bind_tools(params.pop("tools"), **options), params
+        except (NotImplementedError, AttributeError):
+            raise CallError(NO_TOOLS) from None
+
+
+def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> dict[str, Any]:
+    """Move parameters from `params` to the model's own fields: not every class takes them per call."""
+    fields, update = type(model).model_fields, {}
+    if agent.calls > 1 and "temperature" not in agent.params and getattr(model, "temperature", None):
+        del params["temperature"]  # it samples at its own
+    for name in (*_SAMPLING, "max_tokens"):
+        field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
+        if name in params and field:
+            update[field] = params.pop(name)
+    # A model without a field for these may refuse them.
+    params.pop("seed", None)
+    if agent.calls > 1 and "temperature" not in agent.params:
+        params.pop("temperature", None)
+    if "format" in fields and (wanted := params.pop("response_format", None)):  # Ollama's name for it
+        schema = wanted.get("json_schema", {}).get("schema")
+        update["format"] = schema or ("json" if wanted.get("type") == "json_object" else None)
+    return update
+
+
+def _only_blocks(model: object) -> bool:
+    """LangChain would run such a model on the loop's default executor, which LiteLLM needs."""
+    return getattr(type(model), "_agenerate", None) is BaseChatModel._agenerate
+
+
+def _read(message: AIMessage) -> Reply:
+    finish = {str(message.response_metadata.get(key)).lower() for key in _FINISH_KEYS}
+    cut_off = bool(finish & {"length", "max_tokens"})
+    if message.invalid_tool_calls and not cut_off:
+        raise CallError("the reply holds a tool call whose arguments are not JSON")
+    usage = message.usage_metadata
+    return Reply(
+        text=str(message.text),
+        tool_calls=[tool_call(item["name"], item["args"], item["id"]) for item in message.tool_calls],
+        cut_off=cut_off,
+        refusal=message.additional_kwargs.get("refusal"),
+        input_tokens=usage["input_tokens"] if usage else None,
+        output_tokens=usage["output_tokens"] if usage else None,
+    )

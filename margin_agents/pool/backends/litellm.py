@@ -1,0 +1,209 @@
+"""Any model that LiteLLM knows, as a member."""
+
+from __future__ import annotations
+
+import asyncio
+import difflib
+import functools
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+import tenacity
+
+from margin_agents._util.batches import Batches
+from margin_agents._util.threads import call_function, in_background
+from margin_agents.pool.agent import Agent
+from margin_agents.pool.backends.base import NO_TOOLS, Call, CallError, Member, Reply, fingerprint
+from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose
+from margin_agents.pool.tools import tool_call, with_portable_ids
+
+TYPICAL_CALL = {"prompt_tokens": 500, "completion_tokens": 200}
+_DISPENSABLE = ("temperature", "top_p", "top_k", "seed")
+_backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
+_importing = threading.Lock()
+
+
+@functools.cache
+def load_litellm() -> Any:
+    """Takes seconds, so call it off the event loop."""
+    with _importing:
+        for name in ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"):
+            os.environ.setdefault(name, "True")  # or LiteLLM fetches these lists from GitHub
+        # In its default mode LiteLLM loads any .env that it finds, which could send keys to a new address.
+        mode_was_set = "LITELLM_MODE" in os.environ
+        os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+        try:
+            import litellm
+        finally:
+            if not mode_was_set:
+                del os.environ["LITELLM_MODE"]
+    litellm.suppress_debug_info = True  # or errors print a banner to stdout
+    return litellm
+
+
+def _host_uses_litellm_here() -> bool:
+    """Whether the program makes its own LiteLLM calls on the running loop.
+
+    If so, ours stay there: each change of loop destroys LiteLLM's logging task, with a warning.
+    """
+    module = sys.modules.get("litellm.litellm_core_utils.logging_worker")
+    worker = getattr(module, "GLOBAL_LOGGING_WORKER", None)
+    return getattr(worker, "_bound_loop", None) is asyncio.get_running_loop()
+
+
+def _retrying(retries: int, deadline: float) -> tenacity.AsyncRetrying:
+    def wait(state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        return getattr(error, "retry_after", None) or _backoff(state)
+
+    def stop(state: tenacity.RetryCallState) -> bool:
+        return state.attempt_number > retries or time.monotonic() + state.upcoming_sleep >= deadline
+
+    passing = tenacity.retry_if_exception(lambda error: isinstance(error, ProviderError) and error.passing)
+    return tenacity.AsyncRetrying(retry=passing, stop=stop, wait=wait, sleep=asyncio.sleep, reraise=True)
+
+
+def _provider_advice(model: str, providers: list[str]) -> str:
+    prefix, _, rest = model.partition("/")
+    if rest and (close := difflib.get_close_matches(prefix, providers, n=1, cutoff=0.8)):
+        return f"Did you mean '{close[0]}/{rest}'?"
+    return f"Put one in front, as in 'ollama_chat/{model}' or 'openai/{model}'"
+
+
+class LiteLLMMember(Member):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._litellm: Any = None
+        self._takes_tools = self._takes_schema = True
+        self._refused: set[str] = set()
+        # Or a burst of first asks would start a thread each.
+        self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
+
+    async def prepare(self) -> None:
+        if self._litellm is None:
+            self._litellm = await self._setting_up.join(self.agent.name, None)
+
+    def _set_up(self) -> Any:
+        litellm, agent = load_litellm(), self.agent
+        try:
+            model, provider, _, _ = litellm.get_llm_provider(agent.model, api_base=agent.api_base)
+        except litellm.BadRequestError:
+            advice = _provider_advice(
+                agent.model, [str(getattr(p, "value", p)) for p in litellm.provider_list]
+            )
+            raise CallError(f"LiteLLM knows no provider for {agent.model!r}. {advice}") from None
+        self._provider: str = provider
+        self._takes_tools = "tools" in (litellm.get_supported_openai_params(model, provider) or ["tools"])
+        self._takes_schema = litellm.supports_response_schema(model, provider)
+        prefix = provider.upper()
+        address = agent.api_base or os.getenv(f"{prefix}_BASE_URL") or os.getenv(f"{prefix}_API_BASE")
+        self.version = fingerprint(agent.version, address)
+        return litellm
+
+    async def price(self) -> float | None:
+        await self.prepare()
+        try:
+            return sum(self._litellm.cost_per_token(self.agent.model, **TYPICAL_CALL)) or None
+        except Exception:  # what LiteLLM raises for a model that has no price
+            return None
+
+    async def reply(self, call: Call) -> Reply:
+        if "tools" in call.params and not self._takes_tools:
+            raise CallError(NO_TOOLS)
+        calling = self._with_retries(call)
+        return await (calling if _host_uses_litellm_here() else in_background(calling))
+
+    async def _with_retries(self, call: Call) -> Reply:
+        # The first try is outside tenacity, whose bookkeeping would be a sixth of our work on each call.
+        try:
+            return await self._without_refused(call)
+        except ProviderError as error:
+            first = [error]
+        async for attempt in _retrying(self.agent.retries, call.deadline):
+            with attempt:
+                if first:
+                    raise first.pop()
+                reply = await self._without_refused(call)
+        return reply
+
+    async def _without_refused(self, call: Call) -> Reply:
+        """Some models refuse a parameter that is listed as supported. They get their own default for it."""
+        while True:
+            params = {name: value for name, value in call.params.items() if name not in self._refused}
+            dispensable = [name for name in _DISPENSABLE if name in params]
+            wished = call.wished_format and self._takes_schema and "response_format" not in params
+            if wished:
+                params["response_format"] = call.wished_format
+            try:
+                return await self._complete(call, params)
+            except ProviderError as error:
+                if refused := next(filter(error.refuses, dispensable), None):
+                    self._refused.add(refused)
+                elif wished and (error.refuses("response_format") or error.refuses("schema")):
+                    call = Call(call.messages, call.params, call.deadline)
+                else:
+                    raise
+
+    def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
+        """What `acompletion` gets beside the messages."""
+        agent = self.agent
+        if agent.api_key:
+            key = agent.api_key.get_secret_value()
+        else:  # LiteLLM finds a clean key by itself, but would send a newline along
+            found = os.getenv(f"{self._provider.upper()}_API_KEY", "")
+            key = found.strip() if found != found.strip() else ""
+        return {
+            **params,
+            "api_base": agent.api_base,
+            "api_key": key or None,
+            **agent.extra.get_secret_value(),
+        }
+
+    async def _complete(self, call: Call, params: dict[str, Any]) -> Reply:
+        settings = {
+            "drop_params": True,
+            **self.arguments(params),
+            "max_retries": 0,
+            "num_retries": 0,
+            "caching": False,
+            "cache": {"no-cache": True, "no-store": True},
+            # Our deadline ends the call. This never varies, since LiteLLM keeps a client for each value.
+            "timeout": self.agent.timeout + 1,
+        }
+        messages = [dict(message) for message in with_portable_ids(call.messages, self.agent.model)]
+        try:
+            response = await self._litellm.acompletion(self.agent.model, messages, **settings)
+        except Exception as error:
+            problem = self.diagnose(error)
+        else:
+            return self.read(response)
+        raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
+
+    def diagnose(self, error: Exception) -> ProviderError:
+        return diagnose(error, self.agent, self._litellm)
+
+    def read(self, response: Any) -> Reply:
+        usage = getattr(response, "usage", None)
+        counted = usage is not None and usage.total_tokens  # LiteLLM writes zeros where a server gave none
+        took: dict[str, Any] = {
+            "input_tokens": usage.prompt_tokens if usage and counted else None,
+            "output_tokens": usage.completion_tokens if usage and counted else None,
+            "cost": response._hidden_params.get("response_cost") or None,
+        }
+        if not response.choices:
+            return Reply(**took)
+        message, finish = response.choices[0].message, response.choices[0].finish_reason
+        refusal = (message.provider_specific_fields or {}).get("refusal")
+        return Reply(
+            text=message.content or "",
+            tool_calls=[
+                tool_call(item.function.name, item.function.arguments, item.id)
+                for item in message.tool_calls or ()
+            ],
+            cut_off=finish == "length",
+            refusal=refusal or ("stopped by a content filter" if finish == "content_filter" else None),
+            **took,
+        )

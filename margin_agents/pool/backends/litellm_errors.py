@@ -1,0 +1,68 @@
+"""What a LiteLLM error means: its cause in plain words, and whether another try could help."""
+
+from __future__ import annotations
+
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from margin_agents.pool.agent import Agent
+from margin_agents.pool.backends.base import NO_TOOLS, CallError
+
+_PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\s*[:-]\s*)+")
+_ABOUT_KEY = re.compile(r"(?i)api[ _-]?key|missing credentials")
+_NO_QUOTA = re.compile(r"(?i)insufficient_quota|exceeded your current quota|credit balance is too low")
+_NO_TOOLS = re.compile(r"(?i)not support (?:tools|tool use|function call)|tools?\W+(?:is|are) not supported")
+_TOO_LONG = re.compile(r"(?i)context (?:length|window|size)|prompt (?:is )?too long")
+_LOST = re.compile(r"(?i)connect|reset by peer|broken pipe|payload is not completed|incomplete|timed out")
+
+
+class ProviderError(CallError):
+    def __init__(
+        self, message: str, status: int | None = None, passing: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status, self.passing, self.retry_after = status, passing, retry_after
+
+    def refuses(self, parameter: str) -> bool:
+        return self.status in (400, 422) and parameter in str(self)
+
+
+def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
+    """LiteLLM's classes mislead (a missing key is an InternalServerError), so this reads the message too."""
+    status: int | None = getattr(error, "status_code", None)
+    detail = _PREFIXES.sub("", str(error).split("\nTraceback")[0]).strip() or type(error).__name__
+    if status == 401 or (status == 500 and _ABOUT_KEY.search(detail)):
+        if not agent.api_key and (missing := litellm.validate_environment(agent.model)["missing_keys"]):
+            return ProviderError(
+                f"no API key. Set {' and '.join(missing)}, or give the agent an api_key; "
+                "a server that needs none takes any text"
+            )
+        if status == 401:
+            return ProviderError(f"the API key was refused (401). Check it. {detail}")
+    if _NO_QUOTA.search(detail):
+        return ProviderError(f"the account's quota is used up. Check its plan and billing. {detail}")
+    if _NO_TOOLS.search(detail):
+        return ProviderError(f"{NO_TOOLS}: {detail}")
+    if status in (400, 413) and _TOO_LONG.search(detail):
+        advice = "Shorten it, or raise the agent's num_ctx" if "ollama" in agent.model else "Shorten it"
+        return ProviderError(f"the prompt is too long for the model. {advice}. {detail}")
+    if status is None:
+        return ProviderError(f"{type(error).__name__}: {detail}")
+    wait = _retry_after(getattr(error, "litellm_response_headers", None) or {})
+    if status == 500 and wait is None and _LOST.search(detail):
+        return ProviderError(f"no connection to the server. Check its address. {detail}", passing=True)
+    advice = f" (the server asks for a wait of {wait:.3g} s)" if wait else ""
+    return ProviderError(
+        f"error {status}{advice}: {detail}", status, status in (408, 429) or status >= 500, wait
+    )
+
+
+def _retry_after(headers: Any) -> float | None:
+    """The header holds seconds or a date."""
+    value = str(headers.get("retry-after") or headers.get("Retry-After") or "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    date = parsedate_tz(value)
+    return max(0.0, mktime_tz(date) - time.time()) if date else None

@@ -1,0 +1,112 @@
+"""A model on an Ollama server as a member: LiteLLM makes the calls, and the host gives the turns."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from margin_agents._util.threads import call_function
+from margin_agents.pool.agent import OLLAMA, Agent
+from margin_agents.pool.backends.base import CallError, Reply, fingerprint
+from margin_agents.pool.backends.litellm import LiteLLMMember, load_litellm
+from margin_agents.pool.backends.litellm_errors import ProviderError
+from margin_agents.pool.backends.ollama_host import host_at
+from margin_agents.pool.tools import forced_tool
+
+_OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
+_BESIDE_OPTIONS = ("keep_alive", "think", "extra_headers")
+_LOADED_FIRST_SECONDS = 0.02
+_WATCH_SECONDS = 0.25
+
+
+class OllamaMember(LiteLLMMember):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._model: str = agent.model.removeprefix(OLLAMA)
+        self._key = agent.api_key.get_secret_value() if agent.api_key else None
+        self._missing = f"Ollama has no model {self._model!r}. Run: ollama pull {self._model}"
+
+    def _set_up(self) -> Any:
+        litellm = load_litellm()
+        self._host = host_at(self.agent.api_base)
+        # For a model that it doesn't know, LiteLLM would ask the server, and block the loop meanwhile.
+        entry = {"litellm_provider": "ollama_chat", "mode": "chat"}
+        free = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}
+        litellm.model_cost.setdefault(self.agent.model, {**entry, **free})
+        return litellm
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        host = self._host
+        missing = host.models is not None and not host.find(self._model)
+        if missing or host.is_stale():  # a missing model may just have been pulled
+            await call_function(partial(host.refresh, self._key, force=missing))
+        installed = host.find(self._model)
+        if host.models is not None and not installed:
+            raise CallError(self._missing)
+        self.version = fingerprint(self.agent.version, installed.digest if installed else None, host.address)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the gate
+            await asyncio.sleep(_LOADED_FIRST_SECONDS)
+        async with self._host.hold(self._model):
+            if self._host.is_placed(self._model):
+                yield
+                return
+            watching = asyncio.create_task(self._watch_it_load())
+            try:
+                yield
+            finally:
+                watching.cancel()
+            await self._look()
+            self._host.give_up_placing(self._model)
+
+    async def _watch_it_load(self) -> None:
+        """Once it shows on a GPU, the others needn't wait for its reply."""
+        while not self._host.is_placed(self._model):
+            await asyncio.sleep(_WATCH_SECONDS)
+            await self._look()
+
+    async def _look(self) -> None:
+        with suppress(CallError):  # the call itself reports a server that has gone
+            if not self._host.is_placed(self._model):
+                await call_function(partial(self._host.refresh, self._key, force=True))
+
+    def width(self) -> int:
+        return 1  # the host counts turns as calls, and one sample leaves its prompt cached for the next
+
+    async def price(self) -> float | None:
+        return 0.0
+
+    def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
+        extra = dict(self.agent.extra.get_secret_value())
+        arguments = {name: extra.pop(name) for name in _BESIDE_OPTIONS if name in extra}
+        arguments |= {
+            name: params[name] for name in ("response_format", "reasoning_effort") if name in params
+        }
+        # Ollama knows no tool_choice, so the model sees only the tools that it may call.
+        if "tools" in params and params.get("tool_choice") != "none":
+            forced = forced_tool(params)
+            arguments["tools"] = [t for t in params["tools"] if not forced or t["function"]["name"] == forced]
+        # These replace LiteLLM's options, which would turn frequency_penalty into repeat_penalty.
+        options = {name: params.get(name) for name in _OPTIONS}
+        options |= {"num_predict": params.get("max_tokens"), "num_ctx": self.agent.num_ctx, **extra}
+        body = {
+            "options": {name: value for name, value in options.items() if value is not None},
+            "truncate": False,  # or a prompt that is too long is cut in silence
+            "shift": False,
+        }
+        return {**arguments, "api_base": self._host.address, "api_key": self._key, "extra_body": body}
+
+    def diagnose(self, error: Exception) -> ProviderError:
+        if "not found" in str(error) and self._model in str(error):
+            return ProviderError(self._missing)
+        return super().diagnose(error)
+
+    def read(self, response: Any) -> Reply:
+        return replace(super().read(response), cost=0.0)

@@ -1,0 +1,231 @@
+"""One Ollama server: what it has installed and loaded, what fits, and whose turn it is."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from margin_agents._util.limiters import Gate, Ticket
+from margin_agents.errors import InputError
+from margin_agents.pool.agent import EMBEDDED, OLLAMA
+from margin_agents.pool.backends.base import CallError
+
+EMBEDDED_DEFAULTS = [f"{EMBEDDED}HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
+FRESH_SECONDS = 10
+LISTING_TIMEOUT = 5
+LOAD_FACTOR = 1.2
+"""A loaded model takes more than its file, for the context and buffers."""
+MAX_OVERTAKEN = 8
+
+
+@dataclass(frozen=True)
+class Installed:
+    digest: str
+    memory: float
+    """Bytes: measured if the model is loaded, and else estimated."""
+    loaded: bool
+    remote: bool
+    """Ollama's cloud runs it."""
+
+
+class OllamaHost(Gate[str]):
+    """A gate whose claims are model names. Get one from `host_at`, so that all pools share it."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        self.address = address
+        self.models: dict[str, Installed] | None = None
+        """`None` if the server lists none, as behind a proxy that passes only chat."""
+        self.memory = float("inf")
+        self.parallel = int(_setting("OLLAMA_NUM_PARALLEL") or 1)
+        self._max_loaded = 3
+        self._warm: set[str] = set()
+        self._on_cpu: dict[str, bool] = {}
+        """By model, as last seen. Ollama tells only of those that are loaded."""
+        self._listed_at = float("-inf")
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._listing = threading.Lock()
+
+    def is_stale(self) -> bool:
+        return time.monotonic() - self._listed_at > FRESH_SECONDS
+
+    def refresh(self, key: str | None = None, *, force: bool = False) -> None:
+        """Ask the server what it has. This blocks."""
+        import httpx
+        import ollama
+
+        asked_at = time.monotonic()
+        with self._listing:
+            if self._listed_at > asked_at or not (force or self.is_stale()):
+                return
+            try:
+                with self._client(key) as client:
+                    self._take_stock(client.list().models, client.ps().models)
+            except (ollama.ResponseError, ValueError):
+                self.models = None
+            except (ConnectionError, httpx.TransportError):
+                raise CallError(
+                    f"no Ollama answers at {self.address}. Start it with `ollama serve`, or set OLLAMA_HOST"
+                ) from None
+            self._listed_at = time.monotonic()
+        with self._lock:
+            self._admit()
+
+    def _client(self, key: str | None = None) -> Any:
+        import ollama
+
+        headers = {"authorization": f"Bearer {key}"} if key else None
+        return ollama.Client(self.address, timeout=LISTING_TIMEOUT, headers=headers, verify=_tls_context())
+
+    def _take_stock(self, installed: Any, running: Any) -> None:
+        import psutil
+
+        loaded = {_short(model.model): model.size or 0 for model in running}
+        self.models = {
+            (name := _short(model.model)): Installed(
+                digest=model.digest,
+                memory=loaded.get(name) or (model.size or 0) * LOAD_FACTOR,
+                loaded=name in loaded,
+                remote=name.endswith((":cloud", "-cloud")),
+            )
+            for model in installed
+        }
+        self._warm = set(loaded)
+        self._on_cpu = self._on_cpu | {
+            _short(model.model): (model.size_vram or 0) < (model.size or 0) for model in running
+        }
+        self._max_loaded = int(_setting("OLLAMA_MAX_LOADED_MODELS") or max(3, len(loaded)))
+        if gigabytes := _setting("MARGIN_AGENTS_OLLAMA_GB"):
+            self.memory = gigabytes * 1e9
+        elif urlsplit(self.address).hostname in ("127.0.0.1", "localhost", "::1", "0.0.0.0"):
+            self.memory = psutil.virtual_memory().available + sum(loaded.values())
+
+    def find(self, name: str) -> Installed | None:
+        return (self.models or {}).get(_short(name))
+
+    def fit_together(self, names: set[str]) -> bool:
+        local = [model for name in names if (model := self.find(name)) and not model.remote]
+        return len(local) <= self._max_loaded and sum(model.memory for model in local) <= self.memory
+
+    def is_placed(self, name: str) -> bool:
+        """Is it known, as far as it can be, whether the model runs on the CPU?"""
+        model = self.find(name)
+        return model is None or model.remote or _short(name) in self._on_cpu
+
+    def give_up_placing(self, name: str) -> None:
+        """For a server that doesn't list a model even while it runs."""
+        self._on_cpu = {_short(name): False} | self._on_cpu
+
+    def takes_the_cpu(self, name: str) -> bool:
+        """A model that has yet to load is taken to, unless another was seen on a GPU."""
+        if self.is_placed(name):
+            return self._on_cpu.get(_short(name), False)
+        return all(self._on_cpu.values())
+
+    def next_up(self) -> Ticket[str] | None:
+        """Loaded models go first, until the longest waiter has been overtaken often enough."""
+        running = Counter(ticket.claim for ticket in self.held)
+        oldest = self.waiting[0]
+
+        @functools.cache
+        def has_room(name: str) -> bool:
+            together = {*running, name}
+            # Each runner on the CPU takes all cores, so two at once are far slower than two in turn.
+            return running[name] < self.parallel and (
+                not running or (self.fit_together(together) and sum(map(self.takes_the_cpu, together)) <= 1)
+            )
+
+        # Waiting for its own model's calls to end, the oldest loses nothing by being overtaken.
+        blocked_by_others = oldest.claim not in running
+        if blocked_by_others and oldest.overtaken >= MAX_OVERTAKEN:
+            chosen = oldest if has_room(oldest.claim) else None
+        else:
+            ready = [ticket for ticket in self.waiting if has_room(ticket.claim)]
+            chosen = min(ready, key=lambda ticket: not self.is_warm(ticket.claim), default=None)
+        if chosen:
+            oldest.overtaken += blocked_by_others
+            warm = self._warm | {_short(chosen.claim)}
+            self._warm = warm if self.fit_together(warm) else set(map(_short, [*running, chosen.claim]))
+        return chosen
+
+    def is_warm(self, name: str) -> bool:
+        return _short(name) in self._warm
+
+    def chat_models(self) -> list[str]:
+        """The installed models that run here, can chat, and fit in memory each alone; smallest first."""
+        self.refresh(force=True)
+        models = sorted((self.models or {}).items(), key=lambda item: item[1].memory)
+        # A copy under a second tag is the same model, and must not get a second vote.
+        names = {m.digest: name for name, m in models if not m.remote and m.memory <= self.memory}
+        with self._client() as client:
+            return [name for name in names.values() if _can_chat(client, name)]
+
+
+def _can_chat(client: Any, name: str) -> bool:
+    import httpx
+    import ollama
+
+    try:
+        return "completion" in (client.show(name).capabilities or ["completion"])
+    except (ollama.ResponseError, ConnectionError, httpx.TransportError):
+        return False
+
+
+def _short(name: str) -> str:
+    return name.lower().removesuffix(":latest")
+
+
+def _setting(name: str) -> float:
+    """A number from the environment, or 0 if it isn't set."""
+    value = os.getenv(name, "").strip() or "0"
+    if not value.replace(".", "", 1).isdecimal():
+        raise InputError(f"{name} must be a number, not {value!r}.")
+    return float(value)
+
+
+@functools.cache
+def _tls_context() -> Any:
+    """Building one for each listing would take longer than the listing."""
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+_hosts: dict[str, OllamaHost] = {}
+
+
+def _spelt_out(address: str) -> str:
+    """With Ollama's defaults. The result goes into each agent's version, so its spelling must not change."""
+    url = urlsplit(address if "://" in address else f"//{address}")
+    host, port = url.hostname or "127.0.0.1", url.port or {"http": 80, "https": 443}.get(url.scheme, 11434)
+    host = f"[{host}]" if ":" in host else host
+    return f"{url.scheme or 'http'}://{host}:{port}/{url.path.strip('/')}".rstrip("/")
+
+
+def host_at(api_base: str | None = None) -> OllamaHost:
+    """Resolve the address once, for LiteLLM (which reads OLLAMA_API_BASE) and the SDK (OLLAMA_HOST) alike."""
+    given = api_base or os.getenv("OLLAMA_API_BASE") or os.getenv("OLLAMA_HOST") or ""
+    try:
+        address = _spelt_out(given).removesuffix("/api/chat").removesuffix("/v1")
+    except ValueError:
+        raise InputError(
+            f"{given!r} is no address for Ollama. Write it like http://127.0.0.1:11434."
+        ) from None
+    return _hosts.get(address) or _hosts.setdefault(address, OllamaHost(address))
+
+
+def default_models() -> list[str]:
+    """The chat models of a running Ollama that fit in memory, or else two small embedded ones."""
+    try:
+        names = host_at().chat_models()
+    except CallError:
+        names = []
+    return [OLLAMA + name for name in names] or list(EMBEDDED_DEFAULTS)

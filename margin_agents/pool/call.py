@@ -1,0 +1,184 @@
+"""One agent's part in one ask: from its calls to a Response or a Failure."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from margin_agents._util.limiters import Slots
+from margin_agents._util.threads import call_function
+from margin_agents.answers import MAX_REPLY, read_reply
+from margin_agents.errors import MarginError
+from margin_agents.pool import consistency
+from margin_agents.pool.backends.base import Call, Member, Reply
+from margin_agents.pool.request import Request
+from margin_agents.pool.scrub import scrub
+from margin_agents.pool.tools import breach_of_choice
+from margin_agents.records import Failure, Message, Response, question_in
+
+SAMPLING_TEMPERATURE = 0.7
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One call's result: an answer, or else an error."""
+
+    answer: str | None = None
+    confidence: float | None = None
+    text: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    error: str = ""
+    cut_off: str | None = None
+
+
+class Interview:
+    def __init__(self, member: Member, request: Request, messages: list[Message]) -> None:
+        self.member, self.agent, self.request, self.messages = member, member.agent, request, messages
+        self.sampling = self.agent.confidence == "consistency"
+        self.params = {**self.agent.params, **request.params}
+        if self.sampling:
+            self.params["temperature"] = self.agent.params.get("temperature", SAMPLING_TEMPERATURE)
+        self.replies: list[Reply] = []
+        self.samples: list[Sample] = []
+        self.seconds: float | None = None
+
+    async def run(self, slots: Slots) -> Response | Failure:
+        try:
+            await self.member.prepare()
+            # All of an agent's slots are taken at once, so that it never queues inside its deadline.
+            width = min(self.member.width(), slots.size)
+            async with self.member.turn(), slots.hold(width):
+                return await (self._measure(width) if self.sampling else self._ask_once())
+        except Exception as error:
+            return self._failure(Sample(error=_describe(error)))
+
+    async def _ask_once(self) -> Response | Failure:
+        await self._draw([None], 1)
+        sample = self.samples[0]
+        return self._conclude(sample, confidence=sample.confidence)
+
+    async def _measure(self, width: int) -> Response | Failure:
+        agent, total = self.agent, self.agent.samples
+        seeds = self._seeds()
+        by_majority = agent.agreement == "majority"
+        first = consistency.first_round(total) if self.request.stop_early and by_majority else total
+        await self._draw(seeds[:first], width)
+        groups = await self._group()
+        if first < total and not consistency.unanimous(groups):
+            await self._draw(seeds[first:], width)
+            groups = await self._group()
+        chosen = consistency.most_common(groups) if by_majority else 0
+        split = first < len(groups)
+        return self._conclude(
+            self.samples[chosen],
+            confidence=consistency.share(groups.count(groups[chosen]), len(groups), after_split=split),
+            source="consistency",
+            samples=[sample.answer for sample in self.samples],
+        )
+
+    def _seeds(self) -> list[int | None]:
+        """One each: under a shared seed, all samples would be the same."""
+        seed = self.params.get("seed", self.request.seed)
+        source = random.Random(None if seed is None else f"{seed} {self.agent.name}")
+        return list(source.sample(range(2**31), self.agent.samples))
+
+    async def _draw(self, seeds: list[int | None], width: int) -> None:
+        """Add a sample for each seed, within what is left of the deadline."""
+        started, left = time.monotonic(), self.agent.timeout - (self.seconds or 0)
+        wished = (
+            None
+            if "tools" in self.params
+            else self.request.kind.response_format(verbalized=not self.sampling)
+        )
+        call = Call(self.messages, self.params, started + left, wished)
+        results: dict[int, Reply | Exception] = {}
+        if left > 0:
+            try:
+                async with asyncio.timeout(left):
+                    await self.member.sample(call, seeds, width, results.__setitem__)
+            except TimeoutError:
+                left = 0
+        self.seconds = (self.seconds or 0) + time.monotonic() - started
+        for number in range(len(seeds)):
+            result = results.get(number)
+            if isinstance(result, Reply):
+                self.replies.append(result)
+                self.samples.append(self._read(result))
+            elif result is None:
+                late = f"timed out: no reply within {self.agent.timeout:g} s. Raise the agent's timeout"
+                self.samples.append(Sample(error=late))
+            else:
+                self.samples.append(Sample(error=_describe(result)))
+
+    def _read(self, reply: Reply) -> Sample:
+        if len(reply.text) > MAX_REPLY:
+            return Sample(error=f"the reply is longer than {MAX_REPLY:,} characters. Set max_tokens")
+        if reply.refusal:
+            return Sample(error=f"the model refused: {reply.refusal}")
+        reading = read_reply(reply.text, self.request.kind, reply.tool_calls)
+        if reply.cut_off:
+            return Sample(
+                error="the reply was cut off at its token limit. Raise max_tokens", cut_off=reading.text
+            )
+        if not reply.text.strip() and not reply.tool_calls:
+            return Sample(error="the reply was empty")
+        if breach := breach_of_choice(reply.tool_calls, self.params):
+            return Sample(error=breach)
+        if reading.answer is None:
+            start = scrub(reply.text[:2000], self.agent)[:120]
+            return Sample(error=f"the reply holds no readable {self.request.kind.name} answer: {start!r}")
+        return Sample(reading.answer, reading.confidence, reading.text, reply.tool_calls)
+
+    async def _group(self) -> list[int | None]:
+        kind = self.request.kind
+        responses = [
+            Response(agent=str(number), answer=sample.answer, text=sample.text, tool_calls=sample.tool_calls)
+            for number, sample in enumerate(self.samples)
+            if sample.answer is not None
+        ]
+        if not responses:
+            return [None] * len(self.samples)
+        task = question_in(self.request.messages)
+        numbers = iter(
+            await call_function(kind.group, responses, task) if kind.slow else kind.group(responses, task)
+        )
+        return [None if sample.answer is None else next(numbers) for sample in self.samples]
+
+    def _conclude(self, sample: Sample, **fields: Any) -> Response | Failure:
+        if sample.answer is None:
+            return self._failure(sample)
+        return Response(
+            agent=self.agent.name,
+            answer=sample.answer,
+            text=sample.text,
+            tool_calls=sample.tool_calls,
+            version=self.member.version,
+            **fields,
+            **self._usage(),
+        )
+
+    def _failure(self, sample: Sample) -> Failure:
+        error = scrub(sample.error, self.agent)
+        return Failure(agent=self.agent.name, error=error, cut_off=sample.cut_off, **self._usage())
+
+    def _usage(self) -> dict[str, Any]:
+        price = self.agent.cost
+        return {
+            "cost": _total(reply.cost if price is None else price for reply in self.replies),
+            "input_tokens": _total(reply.input_tokens for reply in self.replies),
+            "output_tokens": _total(reply.output_tokens for reply in self.replies),
+            "seconds": self.seconds,
+        }
+
+
+def _total(amounts: Iterable[Any]) -> Any:
+    known = list(amounts)
+    return sum(known) if known and None not in known else None
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")

@@ -1,0 +1,79 @@
+"""Put our instructions, which are text files, in front of the caller's messages."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from margin_agents._util.paths import StrPath, expanded
+from margin_agents.answers import Kind
+from margin_agents.errors import InputError
+from margin_agents.records import Message
+
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel, beside it in a checkout.
+_SHIPPED = _PACKAGE / "prompts" if (_PACKAGE / "prompts").is_dir() else _PACKAGE.parent / "prompts"
+_TURN = re.compile(r"^--- (user|assistant)[ \t]*$", re.M)
+_CONFIDENCE_LINE = re.compile(r"\nConfidence:.*")
+
+
+class Prompts:
+    """The shipped prompts, overridden by the files of the same name in `folder` or $MARGIN_AGENTS_PROMPTS.
+
+    A file holds an instruction, and then any worked examples, each turn under `--- user` or `--- assistant`.
+    """
+
+    def __init__(self, folder: StrPath | None = None) -> None:
+        folder = folder or os.environ.get("MARGIN_AGENTS_PROMPTS")
+        self._folders = [expanded(folder).absolute(), _SHIPPED] if folder else [_SHIPPED]
+        if folder and not self._folders[0].is_dir():
+            raise InputError(f"The prompts folder {folder} doesn't exist. Create it, or drop the setting.")
+        self._texts: dict[str, str | None] = {}
+
+    def text(self, name: str) -> str:
+        """The contents of `<name>.txt`."""
+        text = self._find(name)
+        if text is None:
+            raise InputError(f"There is no prompt named {name!r}. Add {name}.txt to your prompts folder.")
+        return text
+
+    def prepare(self, messages: Sequence[Message], kind: Kind, *, verbalized: bool) -> list[Message]:
+        """Return the messages to send. Ours come first and never vary, so that servers can cache them."""
+        answer_file, confidence_file = kind.prompt_names()
+        instruction, *turns = _TURN.split(kind.instructions or self._find(answer_file) or "")
+        options = {name: json.dumps(value, ensure_ascii=False) for name, value in kind.options().items()}
+        if not kind.instructions and options:
+            instruction = Template(instruction).safe_substitute(options)
+        parts = [instruction.strip(), self.text(confidence_file) if verbalized else ""]
+        system = "\n\n".join(filter(None, parts))
+        ours: list[Message] = [{"role": "system", "content": system}] if system else []
+        # Examples would contradict a caller's own system prompt, and pass for part of a conversation.
+        if [message.get("role") for message in messages] == ["user"]:
+            for role, content in zip(turns[::2], map(str.strip, turns[1::2]), strict=True):
+                ours.append(
+                    {"role": role, "content": content if verbalized else _CONFIDENCE_LINE.sub("", content)}
+                )
+        theirs = [dict(message) for message in messages]
+        # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
+        if system and theirs[0].get("role") in ("system", "developer"):
+            return [{**theirs[0], "content": _after(system, theirs[0].get("content"))}, *theirs[1:]]
+        return [*ours, *theirs]
+
+    def _find(self, name: str) -> str | None:
+        if name not in self._texts:
+            path = next((p for folder in self._folders if (p := folder / f"{name}.txt").is_file()), None)
+            try:
+                self._texts[name] = path.read_text(encoding="utf-8-sig").strip() if path else None
+            except (OSError, UnicodeError) as error:
+                raise InputError(f"Can't read the prompt {path} ({error}). Save it as UTF-8 text.") from None
+        return self._texts[name]
+
+
+def _after(instruction: str, content: object) -> object:
+    if isinstance(content, list):
+        return [{"type": "text", "text": instruction}, *content]
+    return f"{instruction}\n\n{content}" if content else instruction

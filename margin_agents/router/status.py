@@ -1,0 +1,123 @@
+"""What has been learned, as plain data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from margin_agents.errors import InputError
+from margin_agents.learning.calibration import Averages, Trust
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import ANY_VERSION
+
+if TYPE_CHECKING:
+    from margin_agents.store import Store
+
+_ENOUGH_TO_JUDGE = 20
+
+
+class BandStatus(BaseModel):
+    """Recent averages over the replies whose confidence lay from `low` to `high`."""
+
+    low: float
+    high: float
+    outcomes: int
+    stated: float | None
+    accuracy: float | None
+    factor: float
+    """What a stated confidence in this band is multiplied by (Eq. 6)."""
+
+
+class AgentStatus(BaseModel):
+    agent: str
+    version: str | None
+    source: str
+    outcomes: int
+    stated: float | None
+    accuracy: float | None
+    weight: float
+    """What its usual vote adds to an answer's log-odds, given the other agents."""
+    bands: list[BandStatus]
+
+
+class ScopeStatus(BaseModel):
+    scope: str
+    settings: dict[str, int | float]
+    decisions: int
+    """On record now. Pruned ones don't count."""
+    outcomes: int
+    """All that have ever taught."""
+    agents: list[AgentStatus]
+    warnings: list[str]
+
+
+class Status(BaseModel):
+    scopes: list[ScopeStatus]
+
+
+def status_of(store: Store, scope: str | None) -> Status:
+    names = store.scopes()
+    if scope is not None and scope not in names:
+        raise InputError(f"The store has no scope {scope!r}. It has: {', '.join(names) or 'none yet'}.")
+    return Status(scopes=[_scope_status(store, name) for name in names if scope in (None, name)])
+
+
+def _scope_status(store: Store, scope: str) -> ScopeStatus:
+    learner = store.learner(scope)
+    made, graded = store.counts(scope)
+    agents = [_agent_status(learner, seat) for seat in learner.voters]
+    return ScopeStatus(
+        scope=scope,
+        settings=vars(learner.settings),
+        decisions=made,
+        outcomes=learner.outcomes,
+        agents=sorted(agents, key=lambda one: one.agent),
+        warnings=_warnings(learner, made, graded),
+    )
+
+
+def _agent_status(learner: Learner, seat: int) -> AgentStatus:
+    voter, count = learner.voters[seat], learner.settings.bands
+    overall, start, alpha = voter.trust.overall, Trust.new(learner.settings), learner.settings.alpha
+    return AgentStatus(
+        agent=voter.agent,
+        version=None if voter.version in ("", ANY_VERSION) else voter.version,
+        source=voter.source,
+        **_observed(overall, start.overall, alpha),
+        weight=learner.vote.strength(seat, overall.accuracy)[0],
+        bands=[
+            BandStatus(
+                low=index / count,
+                high=(index + 1) / count,
+                **_observed(band, start.bands[index], alpha),
+                factor=voter.trust.factor((index + 0.5) / count, learner.settings),
+            )
+            for index, band in enumerate(voter.trust.bands)
+        ],
+    )
+
+
+def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:
+    """The averages without the share that their starting value still has, which at first is nearly all."""
+    if not now.outcomes:
+        return {"outcomes": 0, "stated": None, "accuracy": None}
+    left = (1 - alpha) ** now.outcomes
+    stated, accuracy = (
+        (mean - left * start.accuracy) / (1 - left) for mean in (now.confidence, now.accuracy)
+    )
+    return {"outcomes": now.outcomes, "stated": abs(round(stated, 9)), "accuracy": abs(round(accuracy, 9))}
+
+
+def _warnings(learner: Learner, made: int, graded: int) -> list[str]:
+    """Feedback can only be one-sided if it is selective: on some decisions, and not by an audit's draw."""
+    reports = learner.reports
+    if reports.outcomes < _ENOUGH_TO_JUDGE or graded >= 0.9 * made:
+        return []
+    if not (reports.right < 0.5 or (reports.right > 0.99 and reports.outcomes >= 5 * _ENOUGH_TO_JUDGE)):
+        return []
+    return [
+        f"Feedback looks one-sided: {graded} of {made} decisions have an outcome, and "
+        f"{1 - reports.right:.0%} of the latest say that the winner was wrong. Unless they were picked at "
+        "random, every probability is off. Set audit=0.02, and grade each decision that it marks."
+    ]

@@ -1,0 +1,59 @@
+"""Choose the calls on which programs are compared, from the task and from the models' replies."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+
+from margin_agents.verify.python.extraction import DEFINITIONS, code_blocks, parse
+
+MAX_PROBES = 24
+_LONGEST_CALL = 600
+
+Probe = tuple[str | None, str]
+"""A function's name, or `None` for whatever each program calls its main one, and arguments in brackets."""
+
+
+def defined_names(program: ast.Module) -> list[str]:
+    return [node.name for node in program.body if isinstance(node, DEFINITIONS)]
+
+
+def main_function(program: ast.Module) -> str | None:
+    """The last definition that no other one uses."""
+    nodes = [n for n in program.body if isinstance(n, DEFINITIONS) and not re.match(r"_|test|main$", n.name)]
+    used = {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name) and n.id != node.name}
+    names = [node.name for node in nodes]
+    return next(reversed([name for name in names if name not in used] or names), None)
+
+
+def choose_probes(task: str, replies: Sequence[str], programs: Sequence[ast.Module]) -> list[Probe]:
+    """The task's examples, then the replies' in turn, so that no one model supplies them all."""
+    defined = {name for program in programs for name in defined_names(program)}
+    # Helpers differ from one right program to the next, so only what the task names is called.
+    asked = {name for name in defined if re.search(rf"\b{name}\(|`{name}`", task)}
+    names = asked or {name for program in programs if (name := main_function(program))}
+    proposed = chain.from_iterable(zip_longest(*(_calls(reply, names) for reply in sorted(replies))))
+    calls = filter(None, chain(_calls(task, names), proposed))
+    return list(dict.fromkeys((name if asked else None, arguments) for name, arguments in calls))[:MAX_PROBES]
+
+
+def shown_imports(task: str) -> list[str]:
+    """The imports in the task's own code, which a model may take as given."""
+    trees = filter(None, map(parse, code_blocks(task) or [task]))
+    return [ast.unparse(n) for tree in trees for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)]
+
+
+def _calls(text: str, names: set[str]) -> Iterator[tuple[str, str]]:
+    for found in re.finditer(r"(?<!def )(?<!class )\b(\w+)\(", text):
+        if found[1] not in names:
+            continue
+        rest = text[found.end() - 1 :][:_LONGEST_CALL]
+        attempts = (parse("f" + rest[: end.end()]) for end in re.finditer(r"\)", rest))
+        if tree := next(filter(None, attempts), None):
+            variables = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)][1:]
+            # `slugify(title)` is a signature, and `fib(n - 1)` a piece of the program.
+            if all(hasattr(builtins, name) for name in variables):
+                yield found[1], ast.unparse(tree).removeprefix("f")

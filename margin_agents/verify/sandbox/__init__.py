@@ -1,0 +1,1 @@
+"""Run a job with no network, few files, and limits on time and memory."""

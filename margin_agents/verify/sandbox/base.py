@@ -1,0 +1,198 @@
+"""Run one job in a confined interpreter. A subclass says how it is confined."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import marshal
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from margin_agents.errors import MarginError
+from margin_agents.verify.sandbox.interpreter import INSIDE, Interpreter
+from margin_agents.verify.sandbox.supervisor import Limits, Supervisor, die_with_us
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# More runs than cores would let a busy machine turn right answers into time-outs.
+_turns = threading.BoundedSemaphore(max(2, CORES))
+
+
+class SandboxError(MarginError):
+    """There is no sandbox, or it didn't start. That says nothing about the code, and teaches nothing."""
+
+
+@dataclass
+class Launch:
+    """How a process is about to be started."""
+
+    command: list[str]
+    job: dict[str, Any]
+    scratch: Path
+    """The one folder that it may write to."""
+    readable: Sequence[Path]
+    descriptors: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Run:
+    result: Any
+    """What the runner returned, or `None` if it never got that far."""
+    output: str
+    problem: str | None
+    """Why there is no result."""
+    exceeded: bool = False
+    """The problem is one of the limits."""
+
+
+class Sandbox:
+    """Get one from `find_sandbox`, which tries it first."""
+
+    name: str
+
+    def confine(self, launch: Launch, cleanup: contextlib.ExitStack) -> None:
+        """Change `launch` so that the process is confined."""
+        raise NotImplementedError
+
+    def run(
+        self,
+        job: dict[str, Any],
+        scratch: Path,
+        interpreter: Interpreter,
+        limits: Limits,
+        *,
+        folder: Path | None = None,
+        readable: Sequence[Path] = (),
+    ) -> Run:
+        """Run `inside/<job["runner"]>.py` with `folder` as its working folder."""
+        token = secrets.token_hex(8)
+        path = [*interpreter.standard_library, *interpreter.site_packages]
+        job = {"path": path, "child_path": [], **job, "token": token, "limits": limits.for_kernel()}
+        command = [interpreter.executable, str(INSIDE / "launch.py")]
+        launch = Launch(command, job, scratch, [*interpreter.readable, *readable])
+        with _turns, contextlib.ExitStack() as cleanup:
+            try:
+                self.confine(launch, cleanup)
+                process, channel = _start(
+                    launch, folder or scratch, _environment(scratch, interpreter), cleanup
+                )
+            except OSError as error:
+                raise SandboxError(f"The sandbox ({self.name}) didn't start: {error}") from None
+            supervisor = Supervisor(process, channel, limits)
+            try:
+                excess = supervisor.watch(f"{token}('finished'".encode())
+            finally:
+                supervisor.stop()
+
+        output = supervisor.output.decode(errors="replace")
+        events = _events(supervisor.report.decode(errors="replace"), token)
+        if "started" not in events:
+            cause = output.strip()[-500:] or (
+                f"it took {excess}" if excess else f"status {process.returncode}"
+            )
+            raise SandboxError(f"The sandbox ({self.name}) didn't start: {cause}")
+        if excess:
+            return Run(None, output, f"Stopped after {excess}.", exceeded=True)
+        if "finished" not in events:
+            return Run(None, output, f"The process ended early, with status {process.returncode}.")
+        return Run(events["finished"], output, None)
+
+
+class NoSandbox(Sandbox):
+    """Runs code with all your rights. Only the scratch copy, the clean environment and the limits remain."""
+
+    name = "none"
+
+    def confine(self, launch: Launch, cleanup: contextlib.ExitStack) -> None:
+        if os.name != "posix":
+            raise SandboxError("Running generated code needs Linux or macOS. On Windows, run: wsl --install")
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    scratch = Path(tempfile.mkdtemp(prefix="margin-agents-")).resolve()
+    # A finalizer also runs at exit, when Ctrl-C has left this thread unfinished.
+    remove = weakref.finalize(threading.current_thread(), _remove, scratch)
+    try:
+        (scratch / "tmp").mkdir()
+        yield scratch
+    finally:
+        remove()
+
+
+def _remove(scratch: Path) -> None:
+    # Not TemporaryDirectory: before Python 3.11.8 its clean-up changes modes through symbolic links.
+    with contextlib.suppress(OSError, RecursionError):
+        try:
+            shutil.rmtree(scratch)
+        except PermissionError:
+            _unlock(scratch)
+            shutil.rmtree(scratch)
+
+
+def _unlock(folder: Path) -> None:
+    folder.chmod(0o700)
+    for child in folder.iterdir():
+        if not child.is_symlink() and child.is_dir():
+            _unlock(child)
+
+
+def _environment(scratch: Path, interpreter: Interpreter) -> dict[str, str]:
+    return {
+        "PATH": f"{Path(interpreter.executable).parent}:/usr/bin:/bin",
+        "HOME": str(scratch / "tmp"),
+        "TMPDIR": str(scratch / "tmp"),
+        "USER": "sandbox",
+        "PYTHONUSERBASE": interpreter.user_base,
+        "PYTHONHASHSEED": "0",
+        "PYTHONUTF8": "1",
+        "PYTHONUNBUFFERED": "1",
+        "OMP_NUM_THREADS": "1",  # NumPy would reserve memory for a thread on every core
+    }
+
+
+def _start(
+    launch: Launch, folder: Path, environment: dict[str, str], cleanup: contextlib.ExitStack
+) -> tuple[subprocess.Popen[bytes], int]:
+    """Return the process, and the pipe on which it reports."""
+    with contextlib.ExitStack() as theirs:
+        channel, their_channel = os.pipe()
+        cleanup.callback(os.close, channel)
+        theirs.callback(os.close, their_channel)
+        their_lifeline, lifeline = os.pipe()
+        cleanup.callback(os.close, lifeline)
+        theirs.callback(os.close, their_lifeline)
+        job = theirs.enter_context(tempfile.TemporaryFile(dir=launch.scratch))
+        job.write(marshal.dumps({**launch.job, "channel": their_channel}, 4))
+        job.seek(0)
+        process = subprocess.Popen(
+            launch.command,
+            stdin=job,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=folder,
+            env=environment,
+            pass_fds=[their_channel, their_lifeline, *launch.descriptors],
+            start_new_session=True,
+        )
+        die_with_us(their_lifeline, process.pid)
+    return cleanup.enter_context(process), channel
+
+
+def _events(report: str, token: str) -> dict[str, Any]:
+    """The launcher's lines. Without the token, a line is something that the candidate wrote."""
+    events = {}
+    for line in report.split("\n"):
+        if line.startswith(token):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                event, value = ast.literal_eval(line.removeprefix(token))
+                events[event] = value
+    return events
