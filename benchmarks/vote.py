@@ -18,10 +18,10 @@ import numpy as np
 from margin_agents.evaluation import read_trace
 from margin_agents.evaluation.metrics import ece
 from margin_agents.evaluation.prequential import ask_in_turn
-from margin_agents.evaluation.trace import ballot_of, grades_of
+from margin_agents.evaluation.trace import grades_of, votes_in
 from margin_agents.learning import cascade
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Ballot
+from margin_agents.learning.observation import Observation
 from margin_agents.router.inputs import Policy
 
 POOLS, SIZE, LENGTH = 4, 5, 1500
@@ -56,15 +56,17 @@ def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit
         entries = task
         if costs and rng.random() >= cascade.share_asking_everyone(learner.outcomes):
             entries = [task[index] for index in ask_in_turn(task, learner, CASCADE, costs)]
-        votes, unheard = ballot_of(entries), len(task) - len(entries)
-        verdict = learner.judge(votes, vote, unheard=unheard)
-        right, drawn = entries[verdict.winner].correct, rng.random() < graded
+        votes, unheard = votes_in(entries), len(task) - len(entries)
+        prediction = learner.predict(votes, vote, unheard=unheard)
+        right, drawn = entries[prediction.winner].correct, rng.random() < graded
         played.right.append(right)
-        played.probability.append(verdict.probability)
+        played.probability.append(prediction.probability)
         played.asked.update(entry.agent for entry in entries)
         if drawn or (complaints and not right):
-            ballot = Ballot(votes, unheard=unheard, winner=verdict.winner, drawn=drawn if audit else None)
-            pending.append((ballot, grades_of(entries)))
+            observation = Observation(
+                votes, unheard=unheard, winner=prediction.winner, drawn=drawn if audit else None
+            )
+            pending.append((observation, grades_of(entries)))
         if len(pending) > delay:
             learner.learn(*pending.popleft())
     return played

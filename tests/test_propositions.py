@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from margin_agents.learning.calibration import Averages
-from margin_agents.learning.features import Voice, summed_confidence, winner
+from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 
 ALPHA = 0.04
 STREAMS = 20_000
@@ -98,7 +98,7 @@ def chance_of_choosing_the_best(accuracies, noise):
     names = [f"agent{index}" for index in range(len(accuracies))]
     wins = []
     for stated in np.random.default_rng(6).normal(accuracies, noise, (3000, len(accuracies))).tolist():
-        voices = [Voice(index, index, confidence) for index, confidence in enumerate(stated)]
+        voices = [VoteFeatures(index, index, confidence) for index, confidence in enumerate(stated)]
         wins.append(winner(voices, summed_confidence(voices), names) == 0)
     return np.mean(wins)
 

@@ -125,7 +125,7 @@ class TestVerifier:
         router, given = Router(), responses(a="9", b="9", c=("7", 0.1))
         before = router.decide(given).probability
         router.decide(given, verifier=lambda task, answer: answer == "7")
-        assert router._store.learner("text").sureness.mean[0] < 0
+        assert router._store.learner("text").probability_model.mean[0] < 0
         assert router.decide(given).probability < before
 
     def test_among_passes_the_most_trusted_wins(self):

@@ -6,7 +6,7 @@ import pytest
 
 from margin_agents import MarginCalibrator, Router
 from margin_agents.learning.cascade import relative_costs
-from margin_agents.learning.vote import MOST_VOTERS
+from margin_agents.learning.vote import MOST_AGENTS
 from tests.simulation import World, accuracy, counts, learned, responses
 
 
@@ -79,10 +79,10 @@ def test_a_newcomer_starts_from_the_pools_overconfidence():
 
 def test_agents_can_come_and_go_without_end():
     router = Router()
-    for number in range(MOST_VOTERS + 10):
+    for number in range(MOST_AGENTS + 10):
         decision = router.decide(responses(regular="right", **{f"guest{number}": "wrong"}))
         router.feedback(decision.id, truth="right")
-    assert len(router._store.learner("text").vote.voters) == MOST_VOTERS
+    assert len(router._store.learner("text").vote.agents) == MOST_AGENTS
     assert counts(router)["guest0"] == 1
     assert router.decide(responses(regular="right", guest0="wrong")).answer == "right"
 

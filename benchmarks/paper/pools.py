@@ -1,4 +1,4 @@
-"""The three changing pools of section 9, on the `Voter` that a router calibrates with.
+"""The three changing pools of section 9, on the `AgentState` that a router calibrates with.
 
 Each run draws 11 agents and 1,000 tasks. An observation of the paper is read as one task.
 """
@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 
 from margin_agents.evaluation.metrics import ece
-from margin_agents.learning.agent_state import Voter
+from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.observation import Vote
 
@@ -21,21 +21,21 @@ SETTINGS = Settings()
 
 class ChangingPool:
     def __init__(self):
-        self.voters = {}
+        self.agents = {}
 
     def meet(self, tasks, active):
         """Per active agent, an array of (calibrated, calibrated without the blend, outcome)."""
         seen = defaultdict(list)
         for task in tasks:
-            before = dict(self.voters)
+            before = dict(self.agents)
             for entry in task:
                 if entry.agent in active and entry.correct is not None:
-                    voter = before.get(entry.agent) or Voter(entry.agent, "", "", Trust.new(SETTINGS))
-                    blended = voter.calibrate(entry.confidence, SETTINGS, before.values())
-                    alone = voter.trust.calibrate(entry.confidence, SETTINGS)
+                    state = before.get(entry.agent) or AgentState(entry.agent, "", "", Trust.new(SETTINGS))
+                    blended = state.calibrate(entry.confidence, SETTINGS, before.values())
+                    alone = state.trust.calibrate(entry.confidence, SETTINGS)
                     seen[entry.agent].append((blended, alone, entry.correct))
                     vote = Vote(entry.agent, 0, entry.confidence)
-                    self.voters[entry.agent] = voter.after(vote, entry.correct, SETTINGS, 0)
+                    self.agents[entry.agent] = state.after(vote, entry.correct, SETTINGS, 0)
         return {agent: np.array(rows) for agent, rows in seen.items()}
 
 
@@ -50,7 +50,7 @@ def dropout(trace):
         pool, middle = ChangingPool(), TASKS // 2
         pool.meet(tasks[: middle - SEGMENT], agents)
         before = pool.meet(tasks[middle - SEGMENT : middle], agents)
-        staying = sorted(agents, key=lambda agent: pool.voters[agent].outcomes)[:-2]
+        staying = sorted(agents, key=lambda agent: pool.agents[agent].outcomes)[:-2]
         errors.append([_pooled(before), _pooled(pool.meet(tasks[middle : middle + SEGMENT], staying))])
     return np.mean(errors, axis=0)
 

@@ -24,12 +24,12 @@ class Ticket(Generic[Claim]):
     overtaken: int = 0
 
 
-class Gate(Generic[Claim]):
+class Limiter(Generic[Claim]):
     """Subclasses say in `next_up` which waiting claim may go in beside those that are held."""
 
     def __init__(self) -> None:
         self._reset()
-        _gates.add(self)
+        _limiters.add(self)
 
     def _reset(self) -> None:
         # Re-entrant, because the garbage collector may close an abandoned holder at any point.
@@ -63,7 +63,7 @@ class Gate(Generic[Claim]):
                 ticket.admitted.set_result(None)
 
 
-class Slots(Gate[int]):
+class Slots(Limiter[int]):
     """First come, first served. A claim is a number of slots, which are taken together."""
 
     def __init__(self, size: int) -> None:
@@ -76,9 +76,9 @@ class Slots(Gate[int]):
 
 
 def _reset_all() -> None:
-    for gate in _gates:
-        gate._reset()
+    for limiter in _limiters:
+        limiter._reset()
 
 
-_gates: weakref.WeakSet[Gate] = weakref.WeakSet()  # type: ignore[type-arg]
+_limiters: weakref.WeakSet[Limiter] = weakref.WeakSet()  # type: ignore[type-arg]
 after_fork(_reset_all)

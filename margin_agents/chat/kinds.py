@@ -59,9 +59,9 @@ class JsonObject(Json):
 
 
 class AnswerOrCalls(Kind):
-    """One turn in which a member may give a final answer or call tools.
+    """One turn in which an agent may give a final answer or call tools.
 
-    Once any member calls a tool, the turn counts as `open`, so that no arguments are stored and no truth
+    Once any agent calls a tool, the turn counts as `open`, so that no arguments are stored and no truth
     about the final answer is held against a step on the way to it.
     """
 

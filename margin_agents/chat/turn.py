@@ -1,4 +1,4 @@
-"""From messages and parameters to one member's whole message."""
+"""From messages and parameters to one agent's whole message."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ _WRAPPER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*|,\s*"confidence"?\s*:?[ \d.]*\
 @dataclass(frozen=True)
 class Completion:
     message: Message
-    """One member's whole assistant message."""
+    """One agent's whole assistant message."""
     finish_reason: Literal["stop", "tool_calls", "length"]
     decision: Decision | None
     """`None` when every reply was cut off: nothing is recorded, so there is nothing to teach."""
     input_tokens: int | None
     output_tokens: int | None
-    """Summed over the members that report them."""
+    """Summed over the agents that report them."""
     margin: dict[str, Any]
     """The decision as plain data. Without one, it has `agent` and `failures`, and the rest is empty."""
 
@@ -73,7 +73,7 @@ def completion_of(decision: Decision) -> Completion:
 
 
 def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind: Kind) -> Completion:
-    """The best reply is the one from the member with the best record, and then the one that got furthest."""
+    """The best reply is the one from the agent with the best record, and then the one that got furthest."""
     best = max(
         (failure for failure in failures if failure.cut_off is not None),
         key=lambda one: (bool(one.cut_off), accuracies.get(one.agent, 0.5), len(one.cut_off or "")),

@@ -57,7 +57,7 @@ def _report(summary: Summary) -> None:
     output.say()
     scoreboard.show_accuracy(summary)
     best, score = max(summary.agents.items(), key=lambda named: named[1].correct)
-    output.say(f"Its best member, {best}, got {score.correct}.")
+    output.say(f"Its best agent, {best}, got {score.correct}.")
     hardest = list(LEVELS)[-1]
     gaps = [
         (abs(score.stated - score.actual), abs(score.calibrated - score.actual))

@@ -81,8 +81,8 @@ def show_trust(groups: dict[str, Scores]) -> None:
             group,
             *map(output.percent, (score.stated, score.calibrated, score.actual)),
         )
-        for member in zip(*named.values(), strict=True)
-        for position, (group, (name, score)) in enumerate(zip(named, member, strict=True))
+        for agent in zip(*named.values(), strict=True)
+        for position, (group, (name, score)) in enumerate(zip(named, agent, strict=True))
     ]
     output.table(["", "tasks", "stated", "calibrated", "actual"], rows)
 

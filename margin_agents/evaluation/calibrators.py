@@ -62,12 +62,12 @@ def online_platt(stream: Stream) -> Floats:
     """One gradient step on the log loss per outcome, starting from the stated confidence."""
     slope, offset = 1.0, 0.0
     states = [(slope, offset)]
-    for odds, outcome in zip(_log_odds(stream.stated).tolist(), stream.outcomes.tolist(), strict=True):
+    for odds, outcome in zip(_logit(stream.stated).tolist(), stream.outcomes.tolist(), strict=True):
         error = outcome - (1 + math.tanh((slope * odds + offset) / 2)) / 2
         slope, offset = slope + SLOPE_STEP * error * odds, offset + OFFSET_STEP * error
         states.append((slope, offset))
     slopes, offsets = np.array(states)[stream.known].T
-    return _sigmoid(slopes * _log_odds(stream.asked) + offsets)
+    return _sigmoid(slopes * _logit(stream.asked) + offsets)
 
 
 def window_histogram(stream: Stream) -> Floats:
@@ -102,16 +102,16 @@ def rivals() -> dict[str, Calibrator]:
 
 
 def streams(trace: Trace, order: Order, fit_until: int, start: int) -> Iterator[tuple[Ints, Stream]]:
-    """Each voter's stream, with the rows that it asks about: those from the place `start` on.
+    """Each agent's stream, with the rows that it asks about: those from the place `start` on.
 
     Static methods get the tasks before the place `fit_until`, as far as their outcomes came before `start`.
     """
     places = np.full(len(trace.tasks), -1)
     places[order.tasks] = np.arange(len(order.tasks))
     place = places[trace.task]
-    rows = np.lexsort((place, trace.voter))
+    rows = np.lexsort((place, trace.state))
     rows = rows[place[rows] >= 0]
-    for own in np.split(rows, np.flatnonzero(np.diff(trace.voter[rows])) + 1):
+    for own in np.split(rows, np.flatnonzero(np.diff(trace.state[rows])) + 1):
         lessons = own[order.taught[place[own]] & ~np.isnan(trace.correct[own])]
         asked = own[place[own] >= start]
         held_out = int(np.searchsorted(place[lessons], min(fit_until, start - order.delay)))
@@ -136,7 +136,7 @@ def _fitted(stream: Stream, features: Callable[[Floats], Floats]) -> Floats:
     if not stream.held_out:
         return stream.asked
     inputs, outcomes = (
-        features(_log_odds(stream.stated[: stream.held_out])),
+        features(_logit(stream.stated[: stream.held_out])),
         stream.outcomes[: stream.held_out],
     )
     unchanged = np.eye(inputs.shape[1])[0]
@@ -149,10 +149,10 @@ def _fitted(stream: Stream, features: Callable[[Floats], Floats]) -> Floats:
 
     bounds = [(0, None)] if len(unchanged) == 1 else None  # a temperature is positive
     weights = minimize(loss, unchanged, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return _sigmoid(features(_log_odds(stream.asked)) @ weights)
+    return _sigmoid(features(_logit(stream.asked)) @ weights)
 
 
-def _log_odds(confidence: Floats) -> Floats:
+def _logit(confidence: Floats) -> Floats:
     kept = confidence.clip(_MARGIN, 1 - _MARGIN)
     odds: Floats = np.log(kept / (1 - kept))
     return odds

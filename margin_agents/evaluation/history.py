@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
-from margin_agents.learning.feedback import Case
-from margin_agents.learning.observation import ANY_VERSION, Ballot, Grades
+from margin_agents.learning.feedback import DecisionRecord
+from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
 from margin_agents.router.inputs import check_label
 from margin_agents.store import Store
 from margin_agents.store.database import existing
@@ -28,9 +28,9 @@ def read_history(store: StrPath, scope: str | None = None) -> Trace:
         if scope is None or scope not in scopes:
             raise InputError(f"Name a scope that has outcomes, with --scope: {', '.join(map(repr, scopes))}.")
         tasks = [
-            _entries(case.decision.id if case else f"imported/{number}", case, ballot, grades)
-            for number, (case, ballot, grades) in enumerate(opened.history(scope), 1)
-            if ballot.drawn is not False and grades.known
+            _entries(case.decision.id if case else f"imported/{number}", case, observation, grades)
+            for number, (case, observation, grades) in enumerate(opened.history(scope), 1)
+            if observation.drawn is not False and grades.known
         ]
         if not tasks:
             raise InputError(f"The history of the scope {scope!r} has been pruned. Give more feedback first.")
@@ -46,11 +46,11 @@ def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -
                 f"The scope {scope!r} has {outcomes:,} outcomes already, and a trace that is imported twice "
                 "counts twice. To learn this one on top, pass add=True (on the command line, --add)."
             )
-        ballots = (
-            Ballot(tuple(vote._replace(version=ANY_VERSION) for vote in votes), trace.exclusive)
+        observations = (
+            Observation(tuple(vote._replace(version=ANY_VERSION) for vote in votes), trace.exclusive)
             for votes in trace.votes
         )
-        opened.warm_start(scope, zip(ballots, map(grades_of, trace.tasks), strict=True))
+        opened.warm_start(scope, zip(observations, map(grades_of, trace.tasks), strict=True))
 
 
 @contextmanager
@@ -60,13 +60,15 @@ def _opened(address: StrPath) -> Iterator[Store]:
         yield store
 
 
-def _entries(task: str, case: Case | None, ballot: Ballot, grades: Grades) -> Sequence[Entry]:
+def _entries(
+    task: str, case: DecisionRecord | None, observation: Observation, grades: Grades
+) -> Sequence[Entry]:
     responses = {one.agent: one for one in case.decision.responses} if case else {}
     # A trace tells agreement by spelling alone. Long answers aren't stored, so they get a number.
-    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(ballot.votes) if case}
+    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(observation.votes) if case}
     if "" in spelt.values() or len(set(spelt.values())) < len(spelt):
         spelt = {}
-    rest_is_wrong = grades.winner_only and ballot.exclusive and max(grades.known.values()) == 1
+    rest_is_wrong = grades.winner_only and observation.exclusive and max(grades.known.values()) == 1
     return [
         Entry(
             task,
@@ -78,5 +80,5 @@ def _entries(task: str, case: Case | None, ballot: Ballot, grades: Grades) -> Se
             version=vote.version,
             cost=responses[vote.agent].cost if case else None,
         )
-        for vote in ballot.votes
+        for vote in observation.votes
     ]

@@ -83,7 +83,7 @@ def picked(trace: Trace, count: int) -> list[str]:
     """Start from the agent that is right most often, then add the one that tells most, given the others.
 
     A run of the learned vote per candidate would take minutes, so one fit of a like model stands in.
-    Accuracy is a poor guide: a second voter seldom changes a winner, so a clone would do as well as any.
+    Accuracy is a poor guide: a second agent seldom changes a winner, so a clone would do as well as any.
     """
     correct = np.nan_to_num(trace.correct)
     _, first, answer = np.unique(trace.answer, return_index=True, return_inverse=True)

@@ -70,7 +70,7 @@ class Trace:
         return np.array([numbers[entry.agent] for entry in self.rows])
 
     @cached_property
-    def voter(self) -> Ints:
+    def state(self) -> Ints:
         """Calibration is kept per agent, version and source of confidence."""
         return np.array(_numbered((entry.agent, entry.version, entry.source) for entry in self.rows))
 
@@ -91,7 +91,7 @@ class Trace:
 
     @cached_property
     def votes(self) -> list[tuple[Vote, ...]]:
-        return [ballot_of(task) for task in self.tasks]
+        return [votes_in(task) for task in self.tasks]
 
     @cached_property
     def exclusive(self) -> bool:
@@ -128,7 +128,7 @@ class Trace:
         return [task for task in self.tasks if task[0].group == group]
 
 
-def ballot_of(entries: Sequence[Entry]) -> tuple[Vote, ...]:
+def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
     """An unknown answer agrees with no other. Going by its outcome would give the outcome away."""
     groups = _numbered(index if entry.answer is None else entry.answer for index, entry in enumerate(entries))
     return tuple(

@@ -36,7 +36,7 @@ _TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
 class ChatMargin(BaseChatModel):
-    """Asks a pool of models, and returns the message of the member that wins the vote.
+    """Asks a pool of models, and returns the message of the agent that wins the vote.
 
     >>> llm = ChatMargin([Agent(lambda messages: "Hello!\\nConfidence: 90%", name="greeter")])
     >>> message = llm.invoke("Hi")
@@ -46,7 +46,7 @@ class ChatMargin(BaseChatModel):
     1
 
     Beside the fields below it takes the options of `Router`, model parameters such as `top_p`, and for its
-    members `timeout`, `max_retries`, `api_key` and `base_url`.
+    agents `timeout`, `max_retries`, `api_key` and `base_url`.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -96,7 +96,7 @@ class ChatMargin(BaseChatModel):
         strict: bool | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """Members vote on the tools' names and arguments, and one member's whole message is returned."""
+        """Agents vote on the tools' names and arguments, and one agent's whole message is returned."""
         converted = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
         return self.bind(**params_from({"tools": converted, "tool_choice": tool_choice}), **kwargs)
 
@@ -110,7 +110,7 @@ class ChatMargin(BaseChatModel):
         compare: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, Any]:
-        """Members vote on the validated value, or on the fields in `compare`."""
+        """Agents vote on the validated value, or on the fields in `compare`."""
         model = self.bind(
             **{**kwargs, **structured.arguments_for(schema, method, strict, compare)},
             ls_structured_output_format={"kwargs": {"method": method, "strict": strict}, "schema": schema},
@@ -211,7 +211,7 @@ class ChatMargin(BaseChatModel):
         return params_from(self.model_kwargs) | params_from(fields) | params_from(arguments)
 
     def get_num_tokens(self, text: str) -> int:
-        """An estimate, since each member has its own tokenizer. LangChain would download GPT-2's."""
+        """An estimate, since each agent has its own tokenizer. LangChain would download GPT-2's."""
         return super().get_num_tokens(text) if self.custom_get_token_ids else math.ceil(len(text) / 4)
 
     def get_num_tokens_from_messages(

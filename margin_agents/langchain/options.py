@@ -68,7 +68,7 @@ def params_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def profile_of(agents: Sequence[Agent]) -> ModelProfile:
-    """A member that lacks a feature is skipped, so the pool has it. A prompt should fit every member."""
+    """An agent that lacks a feature is skipped, so the pool has it. A prompt should fit every agent."""
     profile = ModelProfile(
         text_inputs=True,
         text_outputs=True,
@@ -89,7 +89,7 @@ def profile_of(agents: Sequence[Agent]) -> ModelProfile:
 def _in_our_terms(options: Mapping[str, Any]) -> dict[str, Any]:
     if options.keys() & {"model", "model_name"}:
         raise InputError(
-            "A pool has no one model. Name its members: ChatMargin(agents=['openai/gpt-4o', ...])."
+            "A pool has no one model. Name its agents: ChatMargin(agents=['openai/gpt-4o', ...])."
         )
     if options.get("n") not in (None, 1):
         raise InputError("A pool gives one reply, so n must be 1. For several, use batch.")
@@ -113,18 +113,18 @@ def _tool_choice(choice: object, tools: Sequence[Mapping[str, Any]]) -> object:
 
 
 def _with_settings(agents: Sequence[Agent | Model], settings: Mapping[str, Any]) -> Sequence[Agent | Model]:
-    """Give the model's time-out, retries, key and address to the members that set none of their own."""
+    """Give the model's time-out, retries, key and address to the agents that set none of their own."""
     if not isinstance(agents, list | tuple):
         return agents  # the router says what is wrong
-    members = [agent if isinstance(agent, Agent) else Agent(agent) for agent in agents]
+    listed = [agent if isinstance(agent, Agent) else Agent(agent) for agent in agents]
     access = settings.keys() & {"api_key", "api_base"}
-    if access and len({_provider(agent) for agent in members if _takes_access(agent)}) > 1:
+    if access and len({_provider(agent) for agent in listed if _takes_access(agent)}) > 1:
         raise InputError(
             "One api_key or base_url can't serve models of several providers. "
             "Give each its own: Agent(model, api_key=..., api_base=...)."
         )
     changed = []
-    for agent in members:
+    for agent in listed:
         plain, own = Agent(agent.model, name=agent.name), dict(agent)
         unset = {name for name in settings if own[name] == getattr(plain, name)}
         own |= {name: settings[name] for name in (unset if _takes_access(agent) else unset - access)}

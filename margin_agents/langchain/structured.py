@@ -46,7 +46,7 @@ class CallArguments(Json):
 
 
 def lacks_tools(error: NoAnswerError) -> bool:
-    """Did a member refuse the tool or ignore it, as models on Ollama may?"""
+    """Did an agent refuse the tool or ignore it, as models on Ollama may?"""
     return any(NO_TOOLS in one.error or "tool_choice" in one.error for one in error.failures)
 
 

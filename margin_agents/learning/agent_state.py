@@ -7,31 +7,31 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from margin_agents.learning.calibration import Averages, Settings, Trust
-from margin_agents.learning.features import log_odds
+from margin_agents.learning.features import logit
 from margin_agents.learning.observation import Vote
 
-HABIT_MEMORY = 100
+MEAN_LOGIT_MEMORY = 100
 NEWCOMER_SHRINKAGE = 18
 """From section 9 of the paper."""
 SENIORITY = 100
 """An agent is a newcomer for this many outcomes, beside agents that are at least this many ahead."""
 
 
-class Voter(NamedTuple):
+class AgentState(NamedTuple):
     agent: str
     version: str
     source: str
     trust: Trust
-    habit: float = 0.0
+    mean_logit: float = 0.0
     """Its usual stated confidence, in log-odds."""
-    last_heard: int = 0
+    last_outcome: int = 0
     """The scope's count of outcomes at its latest one."""
 
     @property
     def outcomes(self) -> int:
         return self.trust.overall.outcomes
 
-    def calibrate(self, confidence: float, settings: Settings, others: Iterable[Voter]) -> float:
+    def calibrate(self, confidence: float, settings: Settings, others: Iterable[AgentState]) -> float:
         """Eq. 7. A newcomer's factor is blended toward that of the established agents."""
         seniors = [
             other.trust.factor(confidence, settings)
@@ -46,16 +46,16 @@ class Voter(NamedTuple):
             (own * self.trust.factor(confidence, settings) + (1 - own) * fmean(seniors)) * confidence, 1.0
         )
 
-    def boldness(self, confidence: float) -> float:
-        return log_odds(confidence) - self.habit if self.outcomes else 0.0
+    def centered_logit(self, confidence: float) -> float:
+        return logit(confidence) - self.mean_logit if self.outcomes else 0.0
 
-    def after(self, vote: Vote, grade: float, settings: Settings, now: int) -> Voter:
-        step = (log_odds(vote.confidence) - self.habit) / min(self.outcomes + 1, HABIT_MEMORY)
+    def after(self, vote: Vote, grade: float, settings: Settings, now: int) -> AgentState:
+        step = (logit(vote.confidence) - self.mean_logit) / min(self.outcomes + 1, MEAN_LOGIT_MEMORY)
         trust = self.trust.after(vote.confidence, grade, settings)
-        return Voter(self.agent, self.version, self.source, trust, self.habit + step, now)
+        return AgentState(self.agent, self.version, self.source, trust, self.mean_logit + step, now)
 
     @classmethod
-    def from_data(cls, data: list[Any]) -> Voter:
-        agent, version, source, (overall, bands), habit, last_heard = data
+    def from_data(cls, data: list[Any]) -> AgentState:
+        agent, version, source, (overall, bands), mean_logit, last_outcome = data
         trust = Trust(Averages(*overall), tuple(Averages(*band) for band in bands))
-        return cls(agent, version, source, trust, habit, last_heard)
+        return cls(agent, version, source, trust, mean_logit, last_outcome)

@@ -1,4 +1,4 @@
-"""A response as the votes see it, and the paper's vote."""
+"""A vote as the learned models see it, and the paper's vote."""
 
 from __future__ import annotations
 
@@ -8,34 +8,34 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Voice(NamedTuple):
-    voter: int
-    """Stands for one agent, version and source of confidence."""
+class VoteFeatures(NamedTuple):
+    agent: int
+    """The index of its `AgentState`."""
     group: int
     calibrated: float
     stated: float = 0.5
-    boldness: float = 0.0
-    """How far the stated confidence lies above the voter's usual one, in log-odds."""
+    centered_logit: float = 0.0
+    """How far the stated confidence lies above the agent's usual one, in log-odds."""
 
 
-def log_odds(probability: float, margin: float = 0.02) -> float:
+def logit(probability: float, margin: float = 0.02) -> float:
     """Kept `margin` away from certainty, since models state 100% all the time."""
     probability = min(max(probability, margin), 1 - margin)
     return math.log(probability / (1 - probability))
 
 
-def summed_confidence(voices: Sequence[Voice]) -> list[float]:
+def summed_confidence(votes: Sequence[VoteFeatures]) -> list[float]:
     """Eq. 8: the score of each group."""
-    members = defaultdict(list)
-    for voice in voices:
-        members[voice.group].append(voice.calibrated)
-    return [math.fsum(members[group]) for group in range(len(members))]
+    by_group = defaultdict(list)
+    for vote in votes:
+        by_group[vote.group].append(vote.calibrated)
+    return [math.fsum(by_group[group]) for group in range(len(by_group))]
 
 
-def winner(voices: Sequence[Voice], scores: Sequence[float], names: Sequence[str]) -> int:
-    """The most trusted voice of the best group. Ties go by trust, then by name, never by order."""
+def winner(votes: Sequence[VoteFeatures], scores: Sequence[float], names: Sequence[str]) -> int:
+    """The most trusted vote of the best group. Ties go by trust, then by name, never by order."""
 
     def rank(index: int) -> tuple[float, float, str]:
-        return -round(scores[voices[index].group], 9), -voices[index].calibrated, names[index]
+        return -round(scores[votes[index].group], 9), -votes[index].calibrated, names[index]
 
-    return min(range(len(voices)), key=rank)
+    return min(range(len(votes)), key=rank)

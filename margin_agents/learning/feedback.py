@@ -9,18 +9,18 @@ from typing import Any
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.learning.calibration import check_share
-from margin_agents.learning.observation import Ballot, Grades
+from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Decision
 
 _INSTEAD = "Give correct= or outcomes= instead (on the command line, --right or --wrong)."
 
 
 @dataclass(frozen=True)
-class Case:
+class DecisionRecord:
     """A decision, with all that another process needs to grade it."""
 
     decision: Decision
-    ballot: Ballot
+    observation: Observation
     kind_options: dict[str, Any] | None
     """`None` for a kind of the user's own, which can't be rebuilt from data."""
     pool: tuple[str, ...]
@@ -61,10 +61,10 @@ class Feedback:
     def given(self) -> dict[str, Any]:
         return {form: value for form, value in vars(self).items() if value is not None}
 
-    def fits(self, case: Case, own_kinds: Mapping[str, Kind]) -> bool:
+    def fits(self, case: DecisionRecord, own_kinds: Mapping[str, Kind]) -> bool:
         return self.truth is None or _kind_for_truth(case, own_kinds) is not None
 
-    def added_to(self, earlier: Grades | None, case: Case, own_kinds: Mapping[str, Kind]) -> Grades:
+    def added_to(self, earlier: Grades | None, case: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Grades:
         """Merge with what was established before. Only a contradiction is refused."""
         earlier = earlier or Grades()
         truth = earlier.truth
@@ -86,18 +86,18 @@ class Feedback:
                 raise _conflict(case, f"{agent!r} is on record with the outcome {earlier.known[agent]:g}")
         known = earlier.known | known
         about_winner = earlier.winner_only or self.correct is not None
-        return Grades(known, about_winner and len(known) < len(case.ballot.votes), truth)
+        return Grades(known, about_winner and len(known) < len(case.observation.votes), truth)
 
 
-def _conflict(case: Case, record: str) -> FeedbackConflictError:
+def _conflict(case: DecisionRecord, record: str) -> FeedbackConflictError:
     return FeedbackConflictError(
         f"This contradicts earlier feedback on decision {case.decision.id}: {record}. "
         "To correct the record, pass replace=True (on the command line, --replace)."
     )
 
 
-def _named_outcomes(outcomes: Mapping[str, bool | float], case: Case) -> dict[str, float]:
-    voters = [vote.agent for vote in case.ballot.votes]
+def _named_outcomes(outcomes: Mapping[str, bool | float], case: DecisionRecord) -> dict[str, float]:
+    voters = [vote.agent for vote in case.observation.votes]
     # An agent that failed, or that the cascade skipped, gave no answer to be wrong about.
     known = {agent: float(outcome) for agent, outcome in outcomes.items() if agent in voters}
     strangers = [agent for agent in outcomes if agent not in case.pool]
@@ -109,18 +109,18 @@ def _named_outcomes(outcomes: Mapping[str, bool | float], case: Case) -> dict[st
     return known
 
 
-def _agreeing_with_winner(case: Case) -> list[str]:
-    groups = {vote.agent: vote.group for vote in case.ballot.votes}
+def _agreeing_with_winner(case: DecisionRecord) -> list[str]:
+    groups = {vote.agent: vote.group for vote in case.observation.votes}
     return [agent for agent, group in groups.items() if group == groups[case.decision.agent]]
 
 
-def _kind_for_truth(case: Case, own_kinds: Mapping[str, Kind]) -> Kind | None:
+def _kind_for_truth(case: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Kind | None:
     name = case.decision.kind
     kind = own_kinds.get(name) if case.kind_options is None else make_kind(name, **case.kind_options)
     return kind if kind and kind.short and kind.exclusive else None
 
 
-def _compared(truth: str, case: Case, kind: Kind) -> dict[str, float]:
+def _compared(truth: str, case: DecisionRecord, kind: Kind) -> dict[str, float]:
     if not truth:
         raise InputError(f"The truth is empty. {_INSTEAD}")
     responses = case.decision.responses

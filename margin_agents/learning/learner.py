@@ -1,4 +1,4 @@
-"""All that one scope has learned. Judging never changes it; only `learn` and `forget` do."""
+"""All that one scope has learned. Predicting never changes it; only `learn` and `forget` do."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from typing import Any, Literal, NamedTuple
 
 from margin_agents.learning import cascade, probability
 from margin_agents.learning.abstention import ErrorBudget
-from margin_agents.learning.agent_state import Voter
+from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
-from margin_agents.learning.features import Voice, summed_confidence, winner
-from margin_agents.learning.logit import Array, Belief, softmax
-from margin_agents.learning.observation import ANY_VERSION, Ballot, Grades, Vote
-from margin_agents.learning.vote import MOST_VOTERS, LearnedVote
+from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
+from margin_agents.learning.logit import Array, BayesianLogit, softmax
+from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
+from margin_agents.learning.vote import MOST_AGENTS, LearnedVote
 
 VoteRule = Literal["learned", "margin"]
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     winner: int
     """The index of the vote that speaks for the winning answer."""
     probability: float
@@ -46,141 +46,149 @@ class Reports(NamedTuple):
 @dataclass
 class Learner:
     settings: Settings = field(default_factory=Settings)
-    voters: dict[int, Voter] = field(default_factory=dict)
+    agents: dict[int, AgentState] = field(default_factory=dict)
     vote: LearnedVote = field(default_factory=LearnedVote)
-    sureness: Belief = probability.PRIOR
+    probability_model: BayesianLogit = probability.PRIOR
     budget: ErrorBudget = field(default_factory=ErrorBudget)
     outcomes: int = 0
     reports: Reports = field(default_factory=Reports)
 
-    def judge(
+    def predict(
         self,
         votes: Sequence[Vote],
         rule: VoteRule = "learned",
         *,
         unheard: int = 0,
         max_error: float | None = None,
-    ) -> Verdict:
-        voices = self._voices(votes, self._seated(votes))
-        scores = self.vote.scores(voices)
-        ranking = scores.tolist() if rule == "learned" else summed_confidence(voices)
-        index = winner(voices, ranking, [vote.agent for vote in votes])
-        group = votes[index].group
+    ) -> Prediction:
+        features = self._features(votes, self._states_of(votes))
+        scores = self.vote.scores(features)
+        ranking = scores.tolist() if rule == "learned" else summed_confidence(features)
+        won = winner(features, ranking, [vote.agent for vote in votes])
+        group = votes[won].group
         sure = probability.probability(
-            self.sureness, probability.signs(voices, group, softmax(scores)[group], unheard)
+            self.probability_model, probability.features_of(features, group, softmax(scores)[group], unheard)
         )
         abstained = max_error is not None and not self.budget.allows(sure, max_error)
         rival = max((score for other, score in enumerate(scores[:-1]) if other != group), default=0)
-        return Verdict(index, sure, abstained, [v.calibrated for v in voices], float(scores[group] - rival))
+        return Prediction(
+            won, sure, abstained, [v.calibrated for v in features], float(scores[group] - rival)
+        )
 
-    def learn(self, ballot: Ballot, grades: Grades) -> None:
-        if ballot.drawn is False or not grades.known:
+    def learn(self, observation: Observation, grades: Grades) -> None:
+        if observation.drawn is False or not grades.known:
             return
-        votes, seated = ballot.votes, self._seated(ballot.votes)
-        voices = self._voices(votes, seated)
-        scores = self.vote.scores(voices)
+        votes, states = observation.votes, self._states_of(observation.votes)
+        features = self._features(votes, states)
+        scores = self.vote.scores(features)
         chances, by_group = softmax(scores), _group_grades(votes, grades.known)
-        index = ballot.winner
-        if index is None:
-            index = winner(voices, scores.tolist(), [vote.agent for vote in votes])
-        group = votes[index].group
+        won = observation.winner
+        if won is None:
+            won = winner(features, scores.tolist(), [vote.agent for vote in votes])
+        group = votes[won].group
         if group in by_group:
             self._learn_winner(
-                ballot, probability.signs(voices, group, chances[group], ballot.unheard), by_group[group]
+                observation,
+                probability.features_of(features, group, chances[group], observation.unheard),
+                by_group[group],
             )
-        self.vote = self.vote.after(voices, by_group)
+        self.vote = self.vote.after(features, by_group)
         self.outcomes += 1
-        inferred = _posterior(chances, by_group) if grades.winner_only and ballot.exclusive else {}
-        for vote, (seat, voter) in zip(votes, seated, strict=True):
+        inferred = _posterior(chances, by_group) if grades.winner_only and observation.exclusive else {}
+        for vote, (index, state) in zip(votes, states, strict=True):
             grade = grades.known.get(vote.agent, inferred.get(vote.group))
-            self.voters[seat] = (
-                voter if grade is None else voter.after(vote, grade, self.settings, self.outcomes)
+            self.agents[index] = (
+                state if grade is None else state.after(vote, grade, self.settings, self.outcomes)
             )
-        if len(self.vote.voters) > MOST_VOTERS:
-            longest_silent = sorted(self.vote.voters, key=lambda seat: self.voters[seat].last_heard)
-            self.vote = self.vote.without(longest_silent[:-MOST_VOTERS])
+        if len(self.vote.agents) > MOST_AGENTS:
+            longest_silent = sorted(self.vote.agents, key=lambda index: self.agents[index].last_outcome)
+            self.vote = self.vote.without(longest_silent[:-MOST_AGENTS])
 
     def forget(self, agent: str) -> None:
-        self.vote = self.vote.without([seat for seat, voter in self.voters.items() if voter.agent == agent])
-        self.voters = {seat: voter for seat, voter in self.voters.items() if voter.agent != agent}
+        self.vote = self.vote.without([index for index, state in self.agents.items() if state.agent == agent])
+        self.agents = {index: state for index, state in self.agents.items() if state.agent != agent}
 
     def prospects(self, costs: Mapping[str, float]) -> list[cascade.Prospect]:
         """The agents in the order in which a cascade asks them, each judged by its latest record."""
         latest = {
-            voter.agent: seat for seat, voter in sorted(self.voters.items(), key=lambda s: s[1].last_heard)
+            state.agent: index
+            for index, state in sorted(self.agents.items(), key=lambda s: s[1].last_outcome)
         }
         prospects = []
         for agent, cost in costs.items():
-            seat = latest.get(agent, -1)
-            accuracy = self.voters[seat].trust.overall.accuracy if agent in latest else 0.5
-            prospects.append(cascade.Prospect(agent, *self.vote.strength(seat, accuracy), cost))
+            index = latest.get(agent, -1)
+            accuracy = self.agents[index].trust.overall.accuracy if agent in latest else 0.5
+            prospects.append(cascade.Prospect(agent, *self.vote.strength(index, accuracy), cost))
         return cascade.in_order(prospects)
 
     def copy(self) -> Learner:
-        return replace(self, voters=dict(self.voters))
+        return replace(self, agents=dict(self.agents))
 
     def to_data(self) -> dict[str, Any]:
         return {
-            **vars(self),
             "settings": vars(self.settings),
-            "voters": list(self.voters.items()),
-            "vote": {"voters": self.vote.voters, **self.vote.belief.to_data()},
-            "sureness": self.sureness.to_data(),
+            "voters": list(self.agents.items()),
+            "vote": {"voters": self.vote.agents, **self.vote.model.to_data()},
+            "sureness": self.probability_model.to_data(),
             "budget": vars(self.budget),
+            "outcomes": self.outcomes,
+            "reports": self.reports,
         }
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Learner:
-        parts: dict[str, Any] = {
-            "settings": Settings(**data["settings"]),
-            "voters": {seat: Voter.from_data(voter) for seat, voter in data["voters"]},
-            "vote": LearnedVote(tuple(data["vote"]["voters"]), Belief.from_data(data["vote"])),
-            "reports": Reports(*data["reports"]),
-            "sureness": Belief.from_data(data["sureness"]),
-            "budget": ErrorBudget(tuple(data["budget"]["recent"]), data["budget"]["debts"]),
-        }
-        return cls(**(data | parts))
-
-    def _learn_winner(self, ballot: Ballot, signs: Array, grade: float) -> None:
-        stated = (
-            probability.probability(self.sureness, signs)
-            if ballot.probability is None
-            else ballot.probability
+        return cls(
+            Settings(**data["settings"]),
+            {index: AgentState.from_data(state) for index, state in data["voters"]},
+            LearnedVote(tuple(data["vote"]["voters"]), BayesianLogit.from_data(data["vote"])),
+            BayesianLogit.from_data(data["sureness"]),
+            ErrorBudget(tuple(data["budget"]["recent"]), data["budget"]["debts"]),
+            data["outcomes"],
+            Reports(*data["reports"]),
         )
-        self.budget = self.budget.after(stated, grade, ballot.max_error, ballot.abstained)
-        self.sureness = probability.learned(self.sureness, signs, grade)
-        volunteered = ballot.drawn is None and ballot.probability is not None
+
+    def _learn_winner(self, observation: Observation, features: Array, grade: float) -> None:
+        stated = (
+            probability.probability(self.probability_model, features)
+            if observation.probability is None
+            else observation.probability
+        )
+        self.budget = self.budget.after(stated, grade, observation.max_error, observation.abstained)
+        self.probability_model = probability.learned(self.probability_model, features, grade)
+        volunteered = observation.drawn is None and observation.probability is not None
         self.reports = self.reports.after(grade) if volunteered else Reports()
 
-    def _seated(self, votes: Sequence[Vote]) -> list[tuple[int, Voter]]:
-        """Each vote's voter and its number. A new version is a new voter, unless it inherits a recording."""
-        seats = {(voter.agent, voter.version, voter.source): seat for seat, voter in self.voters.items()}
-        free, seated = max(self.voters, default=-1) + 1, []
+    def _states_of(self, votes: Sequence[Vote]) -> list[tuple[int, AgentState]]:
+        """Each vote's state and its index. A new version starts anew, unless it inherits a recording."""
+        indexes = {(state.agent, state.version, state.source): index for index, state in self.agents.items()}
+        free, states = max(self.agents, default=-1) + 1, []
         for vote in votes:
-            seat = seats.get((vote.agent, vote.version, vote.source))
-            if seat is not None:
-                seated.append((seat, self.voters[seat]))
+            index = indexes.get((vote.agent, vote.version, vote.source))
+            if index is not None:
+                states.append((index, self.agents[index]))
                 continue
             kin = [
-                (seat, voter if vote.version == ANY_VERSION else voter._replace(version=vote.version))
-                for seat, voter in self.voters.items()
-                if (voter.agent, voter.source) == (vote.agent, vote.source)
-                and ANY_VERSION in (voter.version, vote.version)
+                (index, state if vote.version == ANY_VERSION else state._replace(version=vote.version))
+                for index, state in self.agents.items()
+                if (state.agent, state.source) == (vote.agent, vote.source)
+                and ANY_VERSION in (state.version, vote.version)
             ]
-            stranger = Voter(vote.agent, vote.version, vote.source, Trust.new(self.settings))
-            seated.append(kin[-1] if kin else (free + len(seated), stranger))
-        return seated
+            stranger = AgentState(vote.agent, vote.version, vote.source, Trust.new(self.settings))
+            states.append(kin[-1] if kin else (free + len(states), stranger))
+        return states
 
-    def _voices(self, votes: Sequence[Vote], seated: Sequence[tuple[int, Voter]]) -> list[Voice]:
+    def _features(
+        self, votes: Sequence[Vote], states: Sequence[tuple[int, AgentState]]
+    ) -> list[VoteFeatures]:
         return [
-            Voice(
-                seat,
+            VoteFeatures(
+                index,
                 vote.group,
-                voter.calibrate(vote.confidence, self.settings, self.voters.values()),
+                state.calibrate(vote.confidence, self.settings, self.agents.values()),
                 vote.confidence,
-                voter.boldness(vote.confidence),
+                state.centered_logit(vote.confidence),
             )
-            for vote, (seat, voter) in zip(votes, seated, strict=True)
+            for vote, (index, state) in zip(votes, states, strict=True)
         ]
 
 

@@ -24,18 +24,18 @@ def softmax(scores: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class BayesianLogit:
     """A Gaussian over weights. Each option is a row of features, and its score is their weighted sum."""
 
     mean: Array
     covariance: Array
 
     @classmethod
-    def new(cls, prior: Prior) -> Belief:
+    def new(cls, prior: Prior) -> BayesianLogit:
         mean, variance = np.array(prior, dtype=float).T
         return cls(mean.copy(), np.diag(variance))
 
-    def after(self, options: Array, observed: Array, chances: Array) -> Belief:
+    def updated(self, options: Array, observed: Array, chances: Array) -> BayesianLogit:
         """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
         curvature = np.diag(chances) - np.outer(chances, chances)
         reach = self.covariance @ options.T
@@ -44,32 +44,32 @@ class Belief:
         step = gain @ (observed - chances)
         # Near certainty there is no curvature to brake the step, and one surprise could flip every weight.
         step *= LONGEST_STEP / max(np.ptp(options @ step), LONGEST_STEP)
-        return Belief(self.mean + step, self.covariance - (shrink + shrink.T) / 2)
+        return BayesianLogit(self.mean + step, self.covariance - (shrink + shrink.T) / 2)
 
-    def drifted(self, prior: Belief, rates: Array | float) -> Belief:
+    def drifted(self, prior: BayesianLogit, rates: Array | float) -> BayesianLogit:
         """Forget a share of the evidence on each weight, so that the model stays able to change."""
         lost = np.broadcast_to(rates, self.mean.shape)
         kept = np.sqrt(1 - lost)
-        return Belief(
+        return BayesianLogit(
             prior.mean + kept * (self.mean - prior.mean),
             self.covariance * np.outer(kept, kept) + prior.covariance * lost,
         )
 
-    def joined(self, other: Belief) -> Belief:
+    def joined(self, other: BayesianLogit) -> BayesianLogit:
         size = len(self.mean)
         covariance = np.zeros((size + len(other.mean),) * 2)
         covariance[:size, :size], covariance[size:, size:] = self.covariance, other.covariance
-        return Belief(np.concatenate([self.mean, other.mean]), covariance)
+        return BayesianLogit(np.concatenate([self.mean, other.mean]), covariance)
 
-    def about(self, weights: Sequence[int]) -> Belief:
-        return Belief(self.mean[list(weights)], self.covariance[np.ix_(weights, weights)])
+    def marginal(self, weights: Sequence[int]) -> BayesianLogit:
+        return BayesianLogit(self.mean[list(weights)], self.covariance[np.ix_(weights, weights)])
 
     def to_data(self) -> dict[str, Any]:
         packed = base64.b64encode(self.covariance.astype("<f8").tobytes()).decode()
         return {"mean": self.mean.tolist(), "covariance": packed}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Belief:
+    def from_data(cls, data: dict[str, Any]) -> BayesianLogit:
         mean = np.array(data["mean"], dtype=float)
         covariance = np.frombuffer(base64.b64decode(data["covariance"]), "<f8")
         return cls(mean, covariance.reshape(len(mean), len(mean)).astype(float))

@@ -39,7 +39,7 @@ def votes_of(
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Observation:
     votes: tuple[Vote, ...]
     exclusive: bool = True
     """Two different answers can't both be right."""
@@ -54,7 +54,7 @@ class Ballot:
     """Whether an audit drew it: if not, it teaches nothing. `None` without an audit."""
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Ballot:
+    def from_data(cls, data: dict[str, Any]) -> Observation:
         return cls(**{**data, "votes": tuple(Vote(*vote) for vote in data["votes"])})
 
 

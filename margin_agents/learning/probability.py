@@ -10,16 +10,16 @@ from statistics import fmean
 
 import numpy as np
 
-from margin_agents.learning.features import Voice, log_odds
-from margin_agents.learning.logit import Array, Belief, softmax
+from margin_agents.learning.features import VoteFeatures, logit
+from margin_agents.learning.logit import Array, BayesianLogit, softmax
 
-PRIOR = Belief.new(
+PRIOR = BayesianLogit.new(
     (
         (0.0, 0.25),  # a constant
         (0.5, 0.03),  # the answer's chance in the learned vote
-        (0.2, 0.02),  # the calibrated confidence of its most trusted voice
-        (0.2, 0.02),  # the confidence that its voices stated
-        (-1.0, 0.3),  # the share of voices against it
+        (0.2, 0.02),  # the calibrated confidence of its most trusted vote
+        (0.2, 0.02),  # the confidence that its votes stated
+        (-1.0, 0.3),  # the share of votes against it
         (0.0, 0.5),  # the share of the pool that wasn't heard
     )
 )
@@ -27,24 +27,24 @@ DRIFT = np.array([0.003] + [0.0003] * 5)
 """Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
 
 
-def signs(voices: Sequence[Voice], group: int, chance: float, unheard: int) -> Array:
+def features_of(votes: Sequence[VoteFeatures], group: int, chance: float, unheard: int) -> Array:
     """Two rows of features: for "the answer of `group` is right", and for "it is wrong"."""
-    behind = [voice for voice in voices if voice.group == group]
+    behind = [one for one in votes if one.group == group]
     right = [
         1,
-        log_odds(chance, 0.001),
-        log_odds(max(voice.calibrated for voice in behind), 0.05),
-        log_odds(fmean([voice.stated for voice in behind]), 0.01),
-        1 - len(behind) / len(voices),
-        unheard / (unheard + len(voices)),
+        logit(chance, 0.001),
+        logit(max(one.calibrated for one in behind), 0.05),
+        logit(fmean([one.stated for one in behind]), 0.01),
+        1 - len(behind) / len(votes),
+        unheard / (unheard + len(votes)),
     ]
     return np.array([right, [0] * len(right)])
 
 
-def probability(belief: Belief, features: Array) -> float:
-    return float(softmax(features @ belief.mean)[0])
+def probability(model: BayesianLogit, features: Array) -> float:
+    return float(softmax(features @ model.mean)[0])
 
 
-def learned(belief: Belief, features: Array, grade: float) -> Belief:
+def learned(model: BayesianLogit, features: Array, grade: float) -> BayesianLogit:
     observed = np.array([grade, 1 - grade])
-    return belief.after(features, observed, softmax(features @ belief.mean)).drifted(PRIOR, DRIFT)
+    return model.updated(features, observed, softmax(features @ model.mean)).drifted(PRIOR, DRIFT)

@@ -14,7 +14,7 @@ from margin_agents._util.threads import call_function
 from margin_agents.answers import MAX_REPLY, read_reply
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
-from margin_agents.pool.backends.base import Call, Member, Reply
+from margin_agents.pool.backends.base import Backend, Call, Reply
 from margin_agents.pool.request import Request
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.tools import breach_of_choice
@@ -35,9 +35,9 @@ class Sample:
     cut_off: str | None = None
 
 
-class Interview:
-    def __init__(self, member: Member, request: Request, messages: list[Message]) -> None:
-        self.member, self.agent, self.request, self.messages = member, member.agent, request, messages
+class AgentCall:
+    def __init__(self, backend: Backend, request: Request, messages: list[Message]) -> None:
+        self.backend, self.agent, self.request, self.messages = backend, backend.agent, request, messages
         self.sampling = self.agent.confidence == "consistency"
         self.params = {**self.agent.params, **request.params}
         if self.sampling:
@@ -48,10 +48,10 @@ class Interview:
 
     async def run(self, slots: Slots) -> Response | Failure:
         try:
-            await self.member.prepare()
+            await self.backend.prepare()
             # All of an agent's slots are taken at once, so that it never queues inside its deadline.
-            width = min(self.member.width(), slots.size)
-            async with self.member.turn(), slots.hold(width):
+            width = min(self.backend.width(), slots.size)
+            async with self.backend.turn(), slots.hold(width):
                 return await (self._measure(width) if self.sampling else self._ask_once())
         except Exception as error:
             return self._failure(Sample(error=_describe(error)))
@@ -99,7 +99,7 @@ class Interview:
         if left > 0:
             try:
                 async with asyncio.timeout(left):
-                    await self.member.sample(call, seeds, width, results.__setitem__)
+                    await self.backend.sample(call, seeds, width, results.__setitem__)
             except TimeoutError:
                 left = 0
         self.seconds = (self.seconds or 0) + time.monotonic() - started
@@ -156,7 +156,7 @@ class Interview:
             answer=sample.answer,
             text=sample.text,
             tool_calls=sample.tool_calls,
-            version=self.member.version,
+            version=self.backend.version,
             **fields,
             **self._usage(),
         )

@@ -10,9 +10,9 @@ from dataclasses import replace
 from margin_agents._util.limiters import Slots
 from margin_agents.errors import InputError, MarginError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA, Agent, Model, is_langchain
-from margin_agents.pool.backends.base import Member
-from margin_agents.pool.backends.function import FunctionMember
-from margin_agents.pool.call import Interview
+from margin_agents.pool.backends.base import Backend
+from margin_agents.pool.backends.function import FunctionBackend
+from margin_agents.pool.call import AgentCall
 from margin_agents.pool.params import check_params
 from margin_agents.pool.prompts import Prompts
 from margin_agents.pool.request import Request
@@ -35,7 +35,7 @@ class Pool:
                 raise InputError(
                     f"Two agents are named {name!r}. Give one another name: Agent(..., name=...)."
                 )
-        self._members = {agent.name: _member_for(agent) for agent in self.agents}
+        self._backends = {agent.name: _backend_for(agent) for agent in self.agents}
         self._slots = Slots(concurrency)
         self._prompts = prompts or Prompts()
 
@@ -48,40 +48,40 @@ class Pool:
             source: self._prompts.prepare(request.messages, request.kind, verbalized=source == "verbalized")
             for source in {agent.confidence for agent in agents}
         }
-        interviews = [
-            Interview(self._members[agent.name], request, prompts[agent.confidence]).run(self._slots)
+        calls = [
+            AgentCall(self._backends[agent.name], request, prompts[agent.confidence]).run(self._slots)
             for agent in agents
         ]
-        return [await interviews[0]] if len(interviews) == 1 else await asyncio.gather(*interviews)
+        return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
 
     async def prices(self) -> dict[str, float | None]:
         """What one ask of each agent costs, samples included. `None` is unknown."""
         prices = {}
         for agent in self.agents:
             try:
-                price = await self._members[agent.name].price() if agent.cost is None else agent.cost
+                price = await self._backends[agent.name].price() if agent.cost is None else agent.cost
             except MarginError:  # asking the agent will report it
                 price = None
             prices[agent.name] = price and price * agent.calls
         return prices
 
 
-def _member_for(agent: Agent) -> Member:
+def _backend_for(agent: Agent) -> Backend:
     """Each kind is imported when it is first needed."""
     if is_langchain(agent.model):
-        from margin_agents.pool.backends.langchain import LangChainMember
+        from margin_agents.pool.backends.langchain import LangChainBackend
 
-        return LangChainMember(agent)
+        return LangChainBackend(agent)
     if not isinstance(agent.model, str):
-        return FunctionMember(agent)
+        return FunctionBackend(agent)
     if agent.model.startswith(EMBEDDED):
-        from margin_agents.pool.backends.embedded import EmbeddedMember
+        from margin_agents.pool.backends.embedded import EmbeddedBackend
 
-        return EmbeddedMember(agent)
+        return EmbeddedBackend(agent)
     if agent.model.startswith(OLLAMA):
-        from margin_agents.pool.backends.ollama import OllamaMember
+        from margin_agents.pool.backends.ollama import OllamaBackend
 
-        return OllamaMember(agent)
-    from margin_agents.pool.backends.litellm import LiteLLMMember
+        return OllamaBackend(agent)
+    from margin_agents.pool.backends.litellm import LiteLLMBackend
 
-    return LiteLLMMember(agent)
+    return LiteLLMBackend(agent)

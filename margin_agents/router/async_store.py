@@ -11,7 +11,7 @@ from margin_agents._util.batches import Batches
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
-from margin_agents.learning.feedback import Case
+from margin_agents.learning.feedback import DecisionRecord
 from margin_agents.learning.learner import Learner
 from margin_agents.records import Decision
 from margin_agents.store import Store, rows, upkeep
@@ -21,7 +21,7 @@ THREADS = 8
 T = TypeVar("T")
 
 
-class Clerk:
+class AsyncStore:
     """Concurrent asks in a scope share one read of its state, and one commit.
 
     A trip to the store for each would cost more than its own work: a flush to disk, and handing the GIL
@@ -42,12 +42,12 @@ class Clerk:
     async def learner(self, scope: str) -> Learner:
         return await self._reads.join(scope, None)
 
-    def record(self, case: Case, *, answers: bool) -> Decision:
+    def record(self, case: DecisionRecord, *, answers: bool) -> Decision:
         with _carrying(case.decision):
             self._write([rows.entry_of(case, answers=answers, text=self._store_text)])
         return case.decision
 
-    async def arecord(self, case: Case, *, answers: bool) -> Decision:
+    async def arecord(self, case: DecisionRecord, *, answers: bool) -> Decision:
         entry = rows.entry_of(case, answers=answers, text=self._store_text)
         with _carrying(case.decision):
             await self._writes.join(case.decision.scope, entry)

@@ -15,9 +15,9 @@ from margin_agents.answers import KINDS, Kind
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning import cascade
 from margin_agents.learning.calibration import check_share
-from margin_agents.learning.feedback import Case
-from margin_agents.learning.learner import Learner, Verdict
-from margin_agents.learning.observation import ANY_VERSION, Ballot, Vote, votes_of
+from margin_agents.learning.feedback import DecisionRecord
+from margin_agents.learning.learner import Learner, Prediction
+from margin_agents.learning.observation import ANY_VERSION, Observation, Vote, votes_of
 from margin_agents.records import Decision, Failure, Response
 from margin_agents.router.inputs import Policy, Verifier
 
@@ -27,7 +27,7 @@ _log = logging.getLogger("margin_agents")
 
 
 @dataclass
-class Election:
+class Round:
     task: str
     kind: Kind
     scope: str
@@ -43,7 +43,7 @@ class Election:
     _warnings: list[str] = field(default_factory=list)
     _started: float = field(default_factory=time.monotonic)
 
-    async def hear(self, results: Sequence[Response | Failure]) -> None:
+    async def add(self, results: Sequence[Response | Failure]) -> None:
         """Take in what agents of the pool gave."""
         self.responses += [result for result in results if isinstance(result, Response)]
         self.failures += [result for result in results if isinstance(result, Failure)]
@@ -53,7 +53,7 @@ class Election:
             self._group()
         await self.verify()
 
-    def admit(self, responses: Iterable[Response]) -> None:
+    def add_gathered(self, responses: Iterable[Response]) -> None:
         """Take in answers that were gathered elsewhere, and so were never read as this kind."""
         for response in responses:
             try:
@@ -80,22 +80,26 @@ class Election:
         """Can a cascade stop here? With grades to go by, it stops at the first pass."""
         if grades := self.grades:
             return max(grades.values()) >= PASS_MARK
-        return bool(self.responses) and self.verdict(learner).settles(waiting)
+        return bool(self.responses) and self.prediction(learner).settles(waiting)
 
-    def verdict(self, learner: Learner) -> Verdict:
-        return learner.judge(
+    def prediction(self, learner: Learner) -> Prediction:
+        return learner.predict(
             self._votes, self.policy.vote, unheard=self._unheard, max_error=self.policy.max_error
         )
 
-    def close(self, learner: Learner) -> Case:
+    def close(self, learner: Learner) -> DecisionRecord:
         if not self.responses:
             raise NoAnswerError(self.failures)
-        verdict, grades, max_error = self.verdict(learner), self.grades, self.policy.max_error
+        prediction, grades, max_error = self.prediction(learner), self.grades, self.policy.max_error
         responses = [
             response.model_copy(update={"calibrated": calibrated, "grade": grades.get(response.agent)})
-            for response, calibrated in zip(self.responses, verdict.calibrated, strict=True)
+            for response, calibrated in zip(self.responses, prediction.calibrated, strict=True)
         ]
-        winner, probability, abstained = responses[verdict.winner], verdict.probability, verdict.abstained
+        winner, probability, abstained = (
+            responses[prediction.winner],
+            prediction.probability,
+            prediction.abstained,
+        )
         if grades:
             winner, probability = _after_verification(responses, winner, probability)
             abstained = max_error is not None and 1 - probability > max_error
@@ -118,19 +122,21 @@ class Election:
             seconds=time.monotonic() - self._started,
             **_usage([*responses, *self.failures]),
         )
-        ballot = Ballot(
+        observation = Observation(
             self._votes,
             exclusive=self.kind.exclusive,
             unheard=self._unheard,
-            winner=verdict.winner,
-            probability=verdict.probability,
+            winner=prediction.winner,
+            probability=prediction.probability,
             max_error=None if grades else max_error,
-            abstained=verdict.abstained,
+            abstained=prediction.abstained,
             # A verifier grades right and wrong alike, so its outcomes need no audit.
             drawn=None if self.policy.audit is None else self.audit or bool(grades),
         )
         built_in = self.kind.name in KINDS and type(self.kind).__module__.startswith("margin_agents.")
-        return Case(decision, ballot, self.kind.options() if built_in else None, self.pool, self.task)
+        return DecisionRecord(
+            decision, observation, self.kind.options() if built_in else None, self.pool, self.task
+        )
 
     @property
     def _unheard(self) -> int:

@@ -18,9 +18,9 @@ from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision, Response, question_in
 from margin_agents.router import inputs
-from margin_agents.router.async_store import Clerk
+from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.inputs import AskOptions, DecideOptions, FeedbackOptions, Verifier
-from margin_agents.router.round import Election
+from margin_agents.router.round import Round
 from margin_agents.router.status import Status, status_of
 from margin_agents.store import MEMORY, Store
 
@@ -72,7 +72,7 @@ class Router:
             os.environ.get("MARGIN_AGENTS_STORE") or MEMORY if store is None else store,
             {name: value for name, value in settings.items() if value is not None},
         )
-        self._clerk = Clerk(self._store, store_text=store_text)
+        self._async_store = AsyncStore(self._store, store_text=store_text)
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -87,17 +87,17 @@ class Router:
         inputs.refuse_unknown(options, AskOptions.__annotations__)
         inputs.check_pool(self.agents)
         messages = inputs.messages_of(task)
-        election = self._election(question_in(messages), [agent.name for agent in self.agents], options)
+        round_ = self._round(question_in(messages), [agent.name for agent in self.agents], options)
         seed, luck = self._random.getrandbits(31) if self._seeded else None, self._random.random()
-        learner = await self._clerk.learner(election.scope)
+        learner = await self._async_store.learner(round_.scope)
         exploring = luck < cascade.share_asking_everyone(learner.outcomes)
         saving = self._policy.strategy == "cascade" and not exploring
-        request = Request(messages, election.kind, options.get("params") or {}, seed, stop_early=saving)
+        request = Request(messages, round_.kind, options.get("params") or {}, seed, stop_early=saving)
         if saving:
-            await self._ask_in_turn(request, election, learner)
+            await self._ask_in_turn(request, round_, learner)
         else:
-            await election.hear(await self._pool.ask(request))
-        return await self._clerk.arecord(election.close(learner), answers=election.kind.short)
+            await round_.add(await self._pool.ask(request))
+        return await self._async_store.arecord(round_.close(learner), answers=round_.kind.short)
 
     def decide(
         self, responses: Iterable[Response], *, task: str = "", **options: Unpack[DecideOptions]
@@ -105,12 +105,12 @@ class Router:
         """Vote on responses that were gathered elsewhere. `task` is for a verifier."""
         inputs.refuse_unknown(options, ["task", *DecideOptions.__annotations__])
         responses = inputs.checked_responses(responses)
-        election = self._election(task, [one.agent for one in responses], options)
-        election.admit(responses)
-        if election.verifier is not None:
-            run_sync(election.verify())
-        case = election.close(self._store.learner_for_deciding(election.scope))
-        return self._clerk.record(case, answers=election.kind.short)
+        round_ = self._round(task, [one.agent for one in responses], options)
+        round_.add_gathered(responses)
+        if round_.verifier is not None:
+            run_sync(round_.verify())
+        case = round_.close(self._store.learner_for_deciding(round_.scope))
+        return self._async_store.record(case, answers=round_.kind.short)
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
@@ -125,7 +125,7 @@ class Router:
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""
-        return await self._clerk.off_loop(partial(self.feedback, decision_id, **given))
+        return await self._async_store.off_loop(partial(self.feedback, decision_id, **given))
 
     def decisions(self, key: str) -> list[Decision]:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
@@ -146,7 +146,7 @@ class Router:
         """Close the store's connections now, rather than when the router is collected."""
         self._store.database.close()
 
-    def _election(self, task: str, pool: Sequence[str], options: DecideOptions) -> Election:
+    def _round(self, task: str, pool: Sequence[str], options: DecideOptions) -> Round:
         kind, scope, key = options.get("kind", "text"), options.get("scope"), options.get("key")
         inputs.check_options(scope=scope, key=key, verifier=options.get("verifier"))
         verifier = options.get("verifier") or self._verifier
@@ -155,14 +155,14 @@ class Router:
         if made is kind:
             self._own_kinds[made.name] = unwrapped(made)
         audit = self._policy.audit is not None and self._random.random() < self._policy.audit
-        return Election(
+        return Round(
             task, made, scope or self._scope or made.name, key, verifier, self._policy, tuple(pool), audit
         )
 
-    async def _ask_in_turn(self, request: Request, election: Election, learner: Learner) -> None:
+    async def _ask_in_turn(self, request: Request, round_: Round, learner: Learner) -> None:
         agents = {agent.name: agent for agent in self.agents}
         waiting = learner.prospects(cascade.relative_costs(await self._pool.prices()))
         while waiting:
-            await election.hear(await self._pool.ask(request, [agents[waiting.pop(0).agent]]))
-            if waiting and election.is_settled(learner, waiting):
+            await round_.add(await self._pool.ask(request, [agents[waiting.pop(0).agent]]))
+            if waiting and round_.is_settled(learner, waiting):
                 break

@@ -66,7 +66,7 @@ def status_of(store: Store, scope: str | None) -> Status:
 def _scope_status(store: Store, scope: str) -> ScopeStatus:
     learner = store.learner(scope)
     made, graded = store.counts(scope)
-    agents = [_agent_status(learner, seat) for seat in learner.voters]
+    agents = [_agent_status(learner, index) for index in learner.agents]
     return ScopeStatus(
         scope=scope,
         settings=vars(learner.settings),
@@ -77,23 +77,23 @@ def _scope_status(store: Store, scope: str) -> ScopeStatus:
     )
 
 
-def _agent_status(learner: Learner, seat: int) -> AgentStatus:
-    voter, count = learner.voters[seat], learner.settings.bands
-    overall, start, alpha = voter.trust.overall, Trust.new(learner.settings), learner.settings.alpha
+def _agent_status(learner: Learner, index: int) -> AgentStatus:
+    state, count = learner.agents[index], learner.settings.bands
+    overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
     return AgentStatus(
-        agent=voter.agent,
-        version=None if voter.version in ("", ANY_VERSION) else voter.version,
-        source=voter.source,
+        agent=state.agent,
+        version=None if state.version in ("", ANY_VERSION) else state.version,
+        source=state.source,
         **_observed(overall, start.overall, alpha),
-        weight=learner.vote.strength(seat, overall.accuracy)[0],
+        weight=learner.vote.strength(index, overall.accuracy)[0],
         bands=[
             BandStatus(
-                low=index / count,
-                high=(index + 1) / count,
-                **_observed(band, start.bands[index], alpha),
-                factor=voter.trust.factor((index + 0.5) / count, learner.settings),
+                low=number / count,
+                high=(number + 1) / count,
+                **_observed(band, start.bands[number], alpha),
+                factor=state.trust.factor((number + 0.5) / count, learner.settings),
             )
-            for index, band in enumerate(voter.trust.bands)
+            for number, band in enumerate(state.trust.bands)
         ],
     )
 

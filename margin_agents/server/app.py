@@ -23,7 +23,7 @@ from margin_agents.server.access import Access
 from margin_agents.server.errors import HTTPError, json_response
 from margin_agents.server.limits import Capacity, read_body, while_connected
 from margin_agents.server.metrics import Metrics
-from margin_agents.server.middleware import HEALTH, Door
+from margin_agents.server.middleware import HEALTH, Middleware
 
 MODEL = "margin"
 HEALTH_SECONDS = 5
@@ -59,7 +59,7 @@ def create_app(
     app = FastAPI(
         openapi_url=None, redirect_slashes=False, exception_handlers={404: _no_route, 405: _no_route}
     )
-    app.add_middleware(Door, Access(api_key), routes.metrics)
+    app.add_middleware(Middleware, Access(api_key), routes.metrics)
     app.add_api_route("/v1/chat/completions", routes.chat, methods=["POST"])
     app.add_api_route("/v1/feedback", routes.feedback, methods=["POST"])
     app.add_api_route("/v1/models", routes.models)

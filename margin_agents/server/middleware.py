@@ -17,7 +17,7 @@ HEALTH = "/health"
 _log = logging.getLogger("margin_agents")
 
 
-class Door:
+class Middleware:
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
         self._app, self._access, self._metrics = app, access, metrics
 

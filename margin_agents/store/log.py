@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Ballot, Grades
+from margin_agents.learning.observation import Grades, Observation
 from margin_agents.store import rows
 from margin_agents.store.schema import checkpoints, decisions, events, scopes
 
@@ -35,8 +35,8 @@ class Log:
         self._now = now
         self._stale_from: int | None = None
 
-    def outcome(self, decision: str, ballot: Ballot, given: dict[str, Any], grades: Grades) -> None:
-        self.learner.learn(ballot, grades)
+    def outcome(self, decision: str, observation: Observation, given: dict[str, Any], grades: Grades) -> None:
+        self.learner.learn(observation, grades)
         self._append("outcome", given, decision, grades)
 
     def amend(self, decision: str, first: int, given: dict[str, Any], grades: Grades, replace: bool) -> None:
@@ -44,9 +44,9 @@ class Log:
         self._append("correction" if replace else "addition", given, decision, grades)
         self.relearn_from(first)
 
-    def imported(self, ballot: Ballot, grades: Grades) -> None:
-        self.learner.learn(ballot, grades)
-        self._append("import", vars(ballot), None, grades)
+    def imported(self, observation: Observation, grades: Grades) -> None:
+        self.learner.learn(observation, grades)
+        self._append("import", vars(observation), None, grades)
 
     def reset(self, agent: str) -> None:
         self.learner.forget(agent)
@@ -79,9 +79,9 @@ class Log:
         self.connection.execute(
             checkpoints.delete().where(mine, checkpoints.c.number > start, checkpoints.c.number <= last)
         )
-        for event, ballot, grades in lessons(self.connection, self.scope, start, last):
-            if ballot and grades:
-                learner.learn(ballot, grades)
+        for event, observation, grades in lessons(self.connection, self.scope, start, last):
+            if observation and grades:
+                learner.learn(observation, grades)
             elif event.type == "reset":
                 learner.forget(rows.read_plain(event.given)["agent"])
             if event.number % CHECKPOINT_EVERY == 0:
@@ -131,8 +131,8 @@ def start_log(connection: sa.Connection, scope: str, settings: Settings) -> None
 
 def lessons(
     connection: sa.Connection, scope: str, after: int, last: int, *also: sa.Column[Any]
-) -> Iterator[tuple[Any, Ballot | None, Grades | None]]:
-    """Yield the events in order. An outcome or an import comes with its ballot and its latest grades."""
+) -> Iterator[tuple[Any, Observation | None, Grades | None]]:
+    """Yield the events in order. An outcome or an import comes with its observation and its latest grades."""
     later = sa.and_(events.c.scope == scope, events.c.number > after)
     amendments = sa.select(events.c.decision, events.c.grades).where(later, events.c.type.in_(AMENDMENTS))
     amended = {row.decision: row.grades for row in connection.execute(amendments.order_by(events.c.number))}
@@ -147,7 +147,7 @@ def lessons(
         page = query.where(events.c.number.between(start + 1, min(start + CHECKPOINT_EVERY, last)))
         for event in connection.execute(page).all():
             if event.type in ("outcome", "import"):
-                ballot = rows.read_ballot(event.ballot if event.type == "outcome" else event.given)
-                yield event, ballot, rows.read_grades(amended.get(event.decision, event.grades))
+                observation = rows.read_observation(event.ballot if event.type == "outcome" else event.given)
+                yield event, observation, rows.read_grades(amended.get(event.decision, event.grades))
             else:
                 yield event, None, None

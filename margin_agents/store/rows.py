@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json, to_jsonable_python
 
 from margin_agents.errors import StoreError
-from margin_agents.learning.feedback import Case
+from margin_agents.learning.feedback import DecisionRecord
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Ballot, Grades
+from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Decision
 
 
@@ -36,11 +36,11 @@ def _reading(what: str, mend: str = "Restore the store from a backup") -> Iterat
 
 
 class Entry(NamedTuple):
-    case: Case
+    case: DecisionRecord
     row: dict[str, Any]
 
 
-def entry_of(case: Case, *, answers: bool, text: bool) -> Entry:
+def entry_of(case: DecisionRecord, *, answers: bool, text: bool) -> Entry:
     """Keep `answers` only if they are short, and all other `text` only on request."""
     decision = case.decision.model_dump(exclude_defaults=True)
     if not text:
@@ -64,22 +64,24 @@ def entry_of(case: Case, *, answers: bool, text: bool) -> Entry:
         "id": case.decision.id,
         "scope": case.decision.scope,
         "key": case.decision.key,
-        "ballot": dumps(vars(case.ballot)),
+        "ballot": dumps(vars(case.observation)),
         "record": dumps(record),
     }
     return Entry(case, row)
 
 
-def read_case(ballot: str, record: str) -> Case:
+def read_case(observation: str, record: str) -> DecisionRecord:
     with _reading("a decision"):
         data = json.loads(record)
         decision = Decision.model_validate(data["decision"])
-        return Case(decision, read_ballot(ballot), data["kind_options"], tuple(data["pool"]), data["task"])
+        return DecisionRecord(
+            decision, read_observation(observation), data["kind_options"], tuple(data["pool"]), data["task"]
+        )
 
 
-def read_ballot(text: str) -> Ballot:
+def read_observation(text: str) -> Observation:
     with _reading("a decision"):
-        return Ballot.from_data(json.loads(text))
+        return Observation.from_data(json.loads(text))
 
 
 def read_grades(text: str) -> Grades:

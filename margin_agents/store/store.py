@@ -13,9 +13,9 @@ from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
 from margin_agents.errors import InputError, UnknownDecisionError
 from margin_agents.learning.calibration import Settings
-from margin_agents.learning.feedback import Case, Feedback
+from margin_agents.learning.feedback import DecisionRecord, Feedback
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Ballot, Grades
+from margin_agents.learning.observation import Grades, Observation
 from margin_agents.store import rows
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.log import Log, lessons, start_log
@@ -91,7 +91,7 @@ class Store:
                 if verified := {one.agent: one.grade for one in responses if one.grade is not None}:
                     with self._logs(connection, _LOCK_SCOPE, scope=scope) as logs:
                         given = {"outcomes": verified, "by": "verifier"}
-                        logs[scope].outcome(case.decision.id, case.ballot, given, Grades(verified))
+                        logs[scope].outcome(case.decision.id, case.observation, given, Grades(verified))
 
     def feedback(
         self,
@@ -126,19 +126,19 @@ class Store:
                 earlier = rows.read_grades(latest.grades) if latest.grades else None
                 grades = feedback.added_to(None if replace else earlier, case, kinds)
                 if earlier is None:
-                    logs[first.scope].outcome(first.id, case.ballot, feedback.given(), grades)
+                    logs[first.scope].outcome(first.id, case.observation, feedback.given(), grades)
                 elif grades != earlier:
                     logs[first.scope].amend(first.id, first.number, feedback.given(), grades, replace)
                 news += grades != earlier
         return news
 
-    def warm_start(self, scope: str, recorded: Iterable[tuple[Ballot, Grades]]) -> None:
+    def warm_start(self, scope: str, recorded: Iterable[tuple[Observation, Grades]]) -> None:
         """Learn from tasks that were answered elsewhere: from all of them, or after an error from none."""
         with self.log(scope, create=True) as log:
-            for ballot, grades in recorded:
-                log.imported(ballot, grades)
+            for observation, grades in recorded:
+                log.imported(observation, grades)
 
-    def cases(self, key: str) -> list[tuple[Case, Grades]]:
+    def cases(self, key: str) -> list[tuple[DecisionRecord, Grades]]:
         with self.database.connection() as connection:
             found = {row.id: row for row in connection.execute(_CASES["key"], {"label": key})}
         return [
@@ -146,13 +146,13 @@ class Store:
             for row in found.values()
         ]
 
-    def history(self, scope: str) -> Iterator[tuple[Case | None, Ballot, Grades]]:
+    def history(self, scope: str) -> Iterator[tuple[DecisionRecord | None, Observation, Grades]]:
         """Each graded task, in the order in which it was learned. Imported ones have no case."""
         with self.database.snapshot() as connection:
             last = connection.scalar(sa.select(scopes.c.last_event).where(_THIS_SCOPE), {"scope": scope})
-            for event, ballot, grades in lessons(connection, scope, 0, last or 0, decisions.c.record):
-                if ballot and grades:
-                    yield event.record and rows.read_case(event.ballot, event.record), ballot, grades
+            for event, observation, grades in lessons(connection, scope, 0, last or 0, decisions.c.record):
+                if observation and grades:
+                    yield event.record and rows.read_case(event.ballot, event.record), observation, grades
 
     def scopes(self) -> list[str]:
         with self.database.connection() as connection:

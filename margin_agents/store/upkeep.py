@@ -66,7 +66,7 @@ def keep_latest(store: Store, count: int) -> None:
 def reset(store: Store, scope: str, agent: str) -> bool:
     """Forget what a scope learned about one agent. Return whether it knew the agent."""
     with store.log(scope) as log:
-        known = any(voter.agent == agent for voter in log.learner.voters.values())
+        known = any(state.agent == agent for state in log.learner.agents.values())
         if known:
             log.reset(agent)
     return known

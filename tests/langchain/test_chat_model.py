@@ -265,7 +265,7 @@ def test_a_history_can_be_trimmed_by_the_models_count_and_profile():
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        ({"model": "gpt-4o"}, "Name its members"),
+        ({"model": "gpt-4o"}, "Name its agents"),
         ({"temprature": 0}, "Did you mean 'temperature'"),
         ({"max_eror": 0.1}, "Did you mean 'max_error'"),
         ({"temperature": -1}, "temperature"),

@@ -17,7 +17,7 @@ from margin_agents import (
     StoreError,
     UnknownDecisionError,
 )
-from margin_agents.learning.observation import ANY_VERSION, Ballot, Grades, Vote
+from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.store import schema, upkeep
 from margin_agents.store.database import Database
 from tests.simulation import World, counts, learned, responses
@@ -173,7 +173,7 @@ def eventful(router):
     """Imports, late and shuffled outcomes, additions, corrections and a reset."""
     world, rng = World(a=0.9, b=0.7, c=0.5), random.Random(0)
     router._store.warm_start(
-        "text", [(Ballot((Vote("a", 0, 0.8, version=ANY_VERSION),)), Grades({"a": 1}))] * 3
+        "text", [(Observation((Vote("a", 0, 0.8, version=ANY_VERSION),)), Grades({"a": 1}))] * 3
     )
     decisions = [router.decide(world.responses()) for _ in range(30)]
     rng.shuffle(decisions)

@@ -47,7 +47,7 @@ class Reply:
 Deliver = Callable[[int, Reply | Exception], None]
 
 
-class Member:
+class Backend:
     """The live side of an agent. Making one does no I/O."""
 
     def __init__(self, agent: Agent) -> None:

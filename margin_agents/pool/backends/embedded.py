@@ -1,4 +1,4 @@
-"""A Hugging Face model, run in this process, as a member."""
+"""A Hugging Face model, run in this process, as a back end."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import after_fork, call_function
 from margin_agents.errors import MissingExtraError
 from margin_agents.pool.agent import EMBEDDED, Agent
-from margin_agents.pool.backends.base import Call, CallError, Deliver, Member, Reply, fingerprint
+from margin_agents.pool.backends.base import Backend, Call, CallError, Deliver, Reply, fingerprint
 
 if TYPE_CHECKING:
     from margin_agents.pool.backends.embedded_model import EmbeddedModel
@@ -59,7 +59,7 @@ def require_extra() -> None:
         raise MissingExtraError.naming("An embedded model", "embedded")
 
 
-class EmbeddedMember(Member):
+class EmbeddedBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._source: str = agent.model.removeprefix(EMBEDDED)

@@ -1,4 +1,4 @@
-"""A user's function as a member."""
+"""A user's function as a back end."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Call, CallError, Member, Reply, cut_at
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply, cut_at
 from margin_agents.pool.params import PARAMS
 from margin_agents.pool.tools import tool_call
 
 
-class FunctionMember(Member):
+class FunctionBackend(Backend):
     """The function gets the messages, and those model parameters that its signature takes."""
 
     def __init__(self, agent: Agent) -> None:

@@ -1,4 +1,4 @@
-"""A LangChain chat model as a member."""
+"""A LangChain chat model as a back end."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Call, CallError, Member, Reply
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply
 from margin_agents.pool.tools import forced_tool, tool_call, with_portable_ids
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
@@ -23,7 +23,7 @@ _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
 
 @contextmanager
 def outside_the_run() -> Iterator[None]:
-    """Members and verifiers may call chat models, which LangGraph would stream to the user as child runs."""
+    """Agents and verifiers may call chat models, which LangGraph would stream to the user as child runs."""
     token = var_child_runnable_config.set(None)
     try:
         yield
@@ -31,7 +31,7 @@ def outside_the_run() -> Iterator[None]:
         var_child_runnable_config.reset(token)
 
 
-class LangChainMember(Member):
+class LangChainBackend(Backend):
     async def reply(self, call: Call) -> Reply:
         model, params = self._configured(call)
         messages = convert_to_messages(with_portable_ids(call.messages, self.agent.name))

@@ -1,4 +1,4 @@
-"""Any model that LiteLLM knows, as a member."""
+"""Any model that LiteLLM knows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import tenacity
 from margin_agents._util.batches import Batches
 from margin_agents._util.threads import call_function, in_background
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Call, CallError, Member, Reply, fingerprint
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply, fingerprint
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose
 from margin_agents.pool.tools import tool_call, with_portable_ids
 
@@ -73,7 +73,7 @@ def _provider_advice(model: str, providers: list[str]) -> str:
     return f"Put one in front, as in 'ollama_chat/{model}' or 'openai/{model}'"
 
 
-class LiteLLMMember(Member):
+class LiteLLMBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._litellm: Any = None

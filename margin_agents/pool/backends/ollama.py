@@ -1,4 +1,4 @@
-"""A model on an Ollama server as a member: LiteLLM makes the calls, and the host gives the turns."""
+"""A model on an Ollama server as a back end: LiteLLM makes the calls, and the host gives the turns."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
 from margin_agents.pool.backends.base import CallError, Reply, fingerprint
-from margin_agents.pool.backends.litellm import LiteLLMMember, load_litellm
+from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import host_at
 from margin_agents.pool.tools import forced_tool
@@ -23,7 +23,7 @@ _LOADED_FIRST_SECONDS = 0.02
 _WATCH_SECONDS = 0.25
 
 
-class OllamaMember(LiteLLMMember):
+class OllamaBackend(LiteLLMBackend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._model: str = agent.model.removeprefix(OLLAMA)
@@ -52,7 +52,7 @@ class OllamaMember(LiteLLMMember):
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the gate
+        if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the queue
             await asyncio.sleep(_LOADED_FIRST_SECONDS)
         async with self._host.hold(self._model):
             if self._host.is_placed(self._model):

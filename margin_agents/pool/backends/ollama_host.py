@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from margin_agents._util.limiters import Gate, Ticket
+from margin_agents._util.limiters import Limiter, Ticket
 from margin_agents.errors import InputError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA
 from margin_agents.pool.backends.base import CallError
@@ -34,8 +34,8 @@ class Installed:
     """Ollama's cloud runs it."""
 
 
-class OllamaHost(Gate[str]):
-    """A gate whose claims are model names. Get one from `host_at`, so that all pools share it."""
+class OllamaHost(Limiter[str]):
+    """A limiter whose claims are model names. Get one from `host_at`, so that all pools share it."""
 
     def __init__(self, address: str) -> None:
         super().__init__()
