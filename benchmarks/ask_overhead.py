@@ -40,7 +40,7 @@ async def measure(address: str, folder: str) -> tuple[float, float]:
 
 
 def main() -> int:
-    command = [sys.executable, "-m", "tests.loopback", "0.2"]
+    command = [sys.executable, "-m", "tests.support.loopback", "0.2"]
     with (
         subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as server,
         tempfile.TemporaryDirectory() as folder,

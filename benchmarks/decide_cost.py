@@ -61,7 +61,7 @@ def measure(address, folder):
 
 
 def main():
-    command = [sys.executable, "-m", "tests.loopback"]
+    command = [sys.executable, "-m", "tests.support.loopback"]
     with (
         subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as server,
         tempfile.TemporaryDirectory() as folder,

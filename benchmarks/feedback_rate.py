@@ -9,8 +9,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from margin_agents import Router
-from tests.postgres import Postgres
-from tests.simulation import World
+from tests.support.postgres import Postgres
+from tests.support.simulation import World
 
 OUTCOMES = 1200
 SET_UPS = [(1, 1), (4, 1), (4, 4)]

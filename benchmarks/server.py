@@ -132,7 +132,7 @@ def main(parts):
         sys.exit(__doc__)
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        fake = stack.enter_context(running("-m", "tests.loopback", stdout=subprocess.PIPE, text=True))
+        fake = stack.enter_context(running("-m", "tests.support.loopback", stdout=subprocess.PIPE, text=True))
         upstream = fake.stdout.readline().strip()
 
         def server(models):

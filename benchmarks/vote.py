@@ -15,20 +15,19 @@ from statistics import fmean
 
 import numpy as np
 
+from margin_agents._util.options import completed
 from margin_agents.evaluation import read_trace
 from margin_agents.evaluation.metrics import ece
-from margin_agents.evaluation.prequential import ask_in_turn
-from margin_agents.evaluation.trace import grades_of, votes_in
+from margin_agents.evaluation.prequential import recorded_round
+from margin_agents.evaluation.trace import grades_of
 from margin_agents.learning import cascade
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Observation
-from margin_agents.router.inputs import Policy
+from margin_agents.learning.policy import Policy
 
 POOLS, SIZE, LENGTH = 4, 5, 1500
 TURN, GRACE = 700, 150
 AUDIT, AUDITED_LENGTH = 0.02, 10_000
 DEAR = 20
-CASCADE = Policy("learned", "cascade", None, None)
 
 
 @dataclass
@@ -50,22 +49,19 @@ def streams(trace):
 
 
 def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit=None, costs=None):
-    """Runs the learner that Router runs. `complaints` reports every mistake besides the `graded` share."""
+    """Plays the rounds that Router plays. `complaints` reports every mistake besides the `graded` share."""
     learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter())
+    policy = completed(Policy, {"vote": vote, "strategy": "cascade" if costs else "all", "audit": audit})
     for task in stream:
-        entries = task
-        if costs and rng.random() >= cascade.share_asking_everyone(learner.outcomes):
-            entries = [task[index] for index in ask_in_turn(task, learner, CASCADE, costs)]
-        votes, unheard = votes_in(entries), len(task) - len(entries)
-        prediction = learner.predict(votes, vote, unheard=unheard)
-        right, drawn = entries[prediction.winner].correct, rng.random() < graded
+        equal = {entry.agent: 1 for entry in task}
+        round_ = recorded_round(task, learner, policy, costs or equal, luck=rng.random() if costs else 0)
+        drawn, entries = rng.random() < graded, round_.answers
+        observation, prediction = round_.close(exclusive=True, audited=drawn)
+        right = entries[prediction.winner].correct
         played.right.append(right)
         played.probability.append(prediction.probability)
         played.asked.update(entry.agent for entry in entries)
         if drawn or (complaints and not right):
-            observation = Observation(
-                votes, unheard=unheard, winner=prediction.winner, drawn=drawn if audit else None
-            )
             pending.append((observation, grades_of(entries)))
         if len(pending) > delay:
             learner.learn(*pending.popleft())

@@ -18,7 +18,7 @@ def own_user_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.postgres import Postgres, find_programs
+    from tests.support.postgres import Postgres, find_programs
 
     if not find_programs() and not os.environ.get("CI"):
         pytest.skip("PostgreSQL is not installed")
@@ -28,7 +28,7 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def running_server():
-    from tests.loopback import Loopback
+    from tests.support.loopback import Loopback
 
     with Loopback() as server:
         yield server
@@ -42,3 +42,10 @@ def server(running_server, monkeypatch):
     for name, value in running_server.environment().items():
         monkeypatch.setenv(name, value)
     return running_server
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgresql"])
+def address(request, tmp_path):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return ":memory:" if request.param == "memory" else str(tmp_path / "margin.db")

@@ -19,8 +19,8 @@ from pathlib import Path
 import pytest
 
 from margin_agents import Router
-from tests.loopback import Loopback
-from tests.obliging import oblige
+from tests.support.loopback import Loopback
+from tests.support.obliging import oblige
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```(?:python|py)\b.*\n((?s:.*?))^\1```$", re.M)

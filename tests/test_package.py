@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import margin_agents
-from tests.loopback import Loopback
+from tests.support.loopback import Loopback
 
 ROOT = Path(__file__).parents[1]
 

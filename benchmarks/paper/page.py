@@ -45,7 +45,8 @@ A verdict counts the shifts or traces on which the claim holds; for 6.3, the ste
 
 {_table(["Section", "The paper", "Here", "Verdict"], claims(study), text=4)}
 
-`tests/test_propositions.py` checks Propositions 1 to 6 against their closed forms, with the corrected lag.
+`tests/learning/test_propositions.py` checks Propositions 1 to 6 against their closed forms, with the
+corrected lag.
 
 ## Shift
 

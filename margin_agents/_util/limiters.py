@@ -28,10 +28,10 @@ class Limiter(Generic[Claim]):
     """Subclasses say in `next_up` which waiting claim may go in beside those that are held."""
 
     def __init__(self) -> None:
-        self._reset()
+        self.reset()
         _limiters.add(self)
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         # Re-entrant, because the garbage collector may close an abandoned holder at any point.
         self._lock = threading.RLock()
         self.waiting: deque[Ticket[Claim]] = deque()
@@ -77,7 +77,7 @@ class Slots(Limiter[int]):
 
 def _reset_all() -> None:
     for limiter in _limiters:
-        limiter._reset()
+        limiter.reset()
 
 
 _limiters: weakref.WeakSet[Limiter] = weakref.WeakSet()  # type: ignore[type-arg]

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import re
+import threading
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -23,6 +24,7 @@ _CHUNK = 1 << 20
 _TITLE_ROWS = 50
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
 _BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
+_field_limit = threading.Lock()
 
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column's name, and the other names that it may go by, best first."""
@@ -157,14 +159,23 @@ def _may_go_on(error: Exception) -> bool:
     return isinstance(error, json.JSONDecodeError) and error.doc.find("\n", error.pos) < 0
 
 
+def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
+    """The limit on a cell's size is the whole process's, so ours holds only while a row is read."""
+    with _field_limit:
+        theirs = csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+        try:
+            return next(reader, None)
+        finally:
+            csv.field_size_limit(theirs)
+
+
 def _csv_rows(
     path: str, lines: Iterator[str], header_line: int, delimiter: str, headers: list[str]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
-        for cells in reader:
+        while (cells := _next_cells(reader)) is not None:
             cells = [cell.strip() for cell in cells]
             if any(cells[len(headers) :]):
                 raise InputError(
@@ -189,8 +200,8 @@ def _header(
         if "\0" in line:
             raise UnicodeError
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-            headers = [cell.strip() for cell in cells]
+            cells = _next_cells(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
+            headers = [cell.strip() for cell in cells or ()]
             matched = _matched(headers, columns)
             absent = [column for column in required if column not in matched]
             if not absent:

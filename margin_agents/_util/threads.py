@@ -93,10 +93,17 @@ def adopt_running_loop() -> None:
     _threads.adopt(asyncio.get_running_loop())
 
 
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on the background loop and wait for it. Ctrl-C cancels it."""
     loop = _threads.loop()
-    if asyncio._get_running_loop() is loop:
+    if _running_loop() is loop:
         coroutine.close()
         raise InputError(
             "An async agent or verifier made a blocking call to a router, which would wait for ever. "

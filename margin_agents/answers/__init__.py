@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from margin_agents.answers.agreement import grouper
+from margin_agents.answers.calls import answered_as
 from margin_agents.answers.choice import Choice
-from margin_agents.answers.kind import Kind, unwrapped
+from margin_agents.answers.kind import Kind
 from margin_agents.answers.number import Number
 from margin_agents.answers.reply import MAX_REPLY, read_reply
 from margin_agents.answers.structured import Json
@@ -14,13 +16,18 @@ from margin_agents.answers.symbolic import Math
 from margin_agents.answers.text import Open, Text
 from margin_agents.errors import InputError
 
-__all__ = ["KINDS", "MAX_REPLY", "Kind", "make_kind", "read_reply", "unwrapped"]
+__all__ = ["KINDS", "MAX_REPLY", "Kind", "answered_as", "grouper", "is_built_in", "make_kind", "read_reply"]
 
 _MAKERS: dict[str, Callable[..., Kind]] = {
     maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)
 }
 _OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json"}
 KINDS = tuple(_MAKERS)
+
+
+def is_built_in(kind: Kind) -> bool:
+    """Can any process make it again from its name and options? A user's kind may have one of our names."""
+    return kind.name in KINDS and type(kind).__module__.startswith("margin_agents.")
 
 
 def make_kind(

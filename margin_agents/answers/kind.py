@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from margin_agents.answers.confidence import split_labelled, split_prose
@@ -54,21 +54,20 @@ class Kind:
 
     def group(self, responses: Sequence[Response], task: str) -> list[int]:
         """Number the responses so that those which agree share a number."""
-        # Sorted, so that an equality which isn't transitive still doesn't depend on who replied first.
-        leaders: list[str] = []
-        numbers: dict[str, int] = {}
-        for answer in sorted({response.answer for response in responses}):
-            match = next((n for n, leader in enumerate(leaders) if self.same(leader, answer)), len(leaders))
-            if match == len(leaders):
-                leaders.append(answer)
-            numbers[answer] = match
-        return [numbers[response.answer] for response in responses]
+        return grouped(self.same, responses)
 
     def options(self) -> dict[str, Any]:
         """The plain data (`choices`, `schema`, `compare`) that another process needs to grade a truth."""
         return {}
 
 
-def unwrapped(kind: Kind) -> Kind:
-    """The kind that a truth is compared by, where a chat turn has wrapped it to allow tool calls."""
-    return getattr(kind, "__wrapped__", kind)
+def grouped(same: Callable[[str, str], bool], responses: Sequence[Response]) -> list[int]:
+    # Sorted, so that an equality which isn't transitive still doesn't depend on who replied first.
+    leaders: list[str] = []
+    numbers: dict[str, int] = {}
+    for answer in sorted({response.answer for response in responses}):
+        match = next((n for n, leader in enumerate(leaders) if same(leader, answer)), len(leaders))
+        if match == len(leaders):
+            leaders.append(answer)
+        numbers[answer] = match
+    return [numbers[response.answer] for response in responses]

@@ -10,13 +10,14 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from margin_agents._util.options import declared
 from margin_agents.answers import Kind
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import FeedbackConflictError, NoAnswerError
+from margin_agents.learning.policy import Policy
 from margin_agents.records import Decision
 from margin_agents.verify.python.tasks import CodeTask
 
@@ -36,7 +37,7 @@ def run_tasks(
     agents = {
         one.name: (one.confidence, one.calls, one.agreement, one.version, one.params) for one in router.agents
     }
-    pool = agents, asdict(router._policy), params or {}
+    pool = agents, {name: router.options.get(name) for name in declared(Policy)}, params or {}
     repeats: Counter[str] = Counter()
     silent = 0
     for task in file.tasks:
@@ -55,7 +56,7 @@ def run_tasks(
             continue
         silent = 0
         if isinstance(task, Question):
-            grades = _check(router, decision, task.truth, kind)
+            grades = _check(router, decision, task.truth, key)
         else:
             grades = _test(router, decision, task)
         yield Result(task.id, group, decision, decision.failures, grades, resumed=bool(stored))
@@ -73,12 +74,13 @@ def _ask(
     return router.ask(prompt, kind=kind.name, **kind.options(), scope=scope, key=key, params=params)
 
 
-def _check(router: Router, decision: Decision, truth: str, kind: Kind) -> dict[str, bool]:
+def _check(router: Router, decision: Decision, truth: str, key: str) -> dict[str, bool]:
     try:
         router.feedback(decision.id, truth=truth)
     except FeedbackConflictError:  # The file's answer was mended since the last run.
         router.feedback(decision.id, truth=truth, replace=True)
-    return {response.agent: kind.same(truth, response.answer) for response in decision.responses}
+    graded = next(one for one in router.decisions(key) if one.id == decision.id)
+    return {response.agent: response.grade == 1 for response in graded.responses}
 
 
 def _test(router: Router, decision: Decision, task: CodeTask) -> dict[str, bool]:

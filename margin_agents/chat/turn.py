@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from margin_agents._util.threads import call_function
-from margin_agents.answers import Kind
-from margin_agents.chat.kinds import AnswerOrCalls, kind_of_format, offers_tools
+from margin_agents.answers import Kind, answered_as
+from margin_agents.answers.calls import AnswerOrCalls
+from margin_agents.chat.kinds import kind_of_format, offers_tools
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.records import Decision, Failure, Message, Response
 from margin_agents.router import Router, inputs
@@ -46,16 +47,16 @@ async def complete(
     """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
     params = dict(params)
     kind = kind_of_format(params.pop("response_format", None), messages, compare) or kind or "open"
-    made = inputs.kind_for(kind, verified=router._verifier is not None)
+    made = inputs.kind_for(kind, verified=router.options["verifier"] is not None)
     if offers_tools(params) and type(made).read_calls is Kind.read_calls:
         made = AnswerOrCalls(made)
-    scope = scope or router._scope or made.name
+    scope = scope or router.options["scope"] or made.name
     try:
         decision = await router.aask(messages, kind=made, scope=scope, key=key, params=params)
     except NoAnswerError as error:
         if all(failure.cut_off is None for failure in error.failures):
             raise
-        return _cut_off(error.failures, await call_function(_accuracies, router, scope), made)
+        return _cut_off(error.failures, await call_function(_accuracies, router, scope), answered_as(made))
     return completion_of(decision)
 
 

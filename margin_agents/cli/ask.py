@@ -15,7 +15,7 @@ from margin_agents.cli.decision import how_sure, read_task, show_responses
 from margin_agents.cli.options import Setup, json_option, listed, pool_options
 from margin_agents.errors import InputError, StoreError
 from margin_agents.records import Decision
-from margin_agents.router.inputs import DecideOptions
+from margin_agents.router.options import DecideOptions
 
 
 @click.command("ask")

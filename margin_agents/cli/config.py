@@ -13,32 +13,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from margin_agents._util.options import declared
 from margin_agents._util.paths import expanded
 from margin_agents.errors import InputError, unknown_option
+from margin_agents.router.options import RouterOptions
 from margin_agents.store import MEMORY
 
-_NUMBER = (int, float)
-_OPTIONS: dict[str, type | tuple[type, ...]] = {
-    "agents": list,
-    "store": str,
-    "scope": str,
-    "vote": str,
-    "strategy": str,
-    "max_error": _NUMBER,
-    "audit": _NUMBER,
-    "seed": int,
-    "concurrency": int,
-    "prompts": str,
-    "store_text": bool,
-    "alpha": _NUMBER,
-    "bands": int,
-    "shrinkage": _NUMBER,
+_OPTIONS = {"agents": list} | {
+    name: option.plain_type for name, option in declared(RouterOptions).items() if option.plain_type
 }
 _IN_WORDS = {
     list: "a list, or [[agents]] tables",
     str: "text in quotes",
     bool: "true or false",
     int: "a whole number",
+    float: "a number",
 }
 
 
@@ -57,8 +46,8 @@ def read_config(path: Path) -> Config:
     for name, value in options.items():
         if name not in _OPTIONS:
             raise InputError(f"{path}: {unknown_option(name, list(_OPTIONS))}")
-        if not isinstance(value, wanted := _OPTIONS[name]):
-            raise InputError(f"{path}: {name} must be {_IN_WORDS.get(wanted, 'a number')}.")  # type: ignore[arg-type]
+        if not isinstance(value, (int, float) if _OPTIONS[name] is float else _OPTIONS[name]):
+            raise InputError(f"{path}: {name} must be {_IN_WORDS[_OPTIONS[name]]}.")
     for name in ("store", "prompts"):
         if (place := options.get(name)) and place != MEMORY and "://" not in place:
             options[name] = str(path.parent / expanded(place))

@@ -36,8 +36,8 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
     What is learned is thrown away, unless you name a store with --store.
     """
     tasks = list(arithmetic_tasks(per_level))
-    scope = setup.scope or _SCOPE
-    router = setup.router(store=setup.store or MEMORY, scope=scope)
+    scope = setup.flags.get("scope") or _SCOPE
+    router = setup.router(store=setup.flags.get("store") or MEMORY, scope=scope)
     output.note(f"{len(tasks)} sums, from '{tasks[0].prompt}' to '{tasks[-1].prompt}'")
     output.note("The pool picks each answer, and only then learns the truth.\n")
     results = run_tasks(router, TaskFile(_SCOPE, make_kind("number"), tasks), scope=scope)

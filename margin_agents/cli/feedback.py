@@ -43,7 +43,7 @@ def command(
     news = setup.store_router().feedback(
         decision_id,
         key=key,
-        scope=setup.scope,
+        scope=setup.flags.get("scope"),
         truth=truth,
         correct=right if right or wrong else None,
         outcomes=grades,

@@ -8,64 +8,50 @@ from __future__ import annotations
 import functools
 import os
 import shlex
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 import platformdirs
 
+from margin_agents._util.options import declared
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
-from margin_agents.learning.learner import VoteRule
 from margin_agents.pool import Agent, default_models
 from margin_agents.pool.agent import EMBEDDED
 from margin_agents.pool.backends.embedded import is_installed
 from margin_agents.records import Decision
 from margin_agents.router import Router
-from margin_agents.router.inputs import Strategy
+from margin_agents.router.options import RouterOptions
 from margin_agents.store.database import MEMORY, may_exist
 
 Command = Callable[..., Any]
-SHARE = click.FloatRange(0, 1, min_open=True)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
-_POLICY = (
-    click.option("--vote", type=click.Choice(get_args(VoteRule)), help="Ours (default), or the paper's."),
-    click.option(
-        "--strategy", type=click.Choice(get_args(Strategy)), help="Ask everyone, or only until sure."
-    ),
-    click.option("--max-error", type=SHARE, help="Abstain so that this share of the answers is wrong."),
-)
-_STORE = (
-    click.option("--store", help="A file or a postgresql:// URL. Default: a file in your data folder."),
-    click.option("--scope", help="A name for work that is learned separately."),
-    click.option(
-        "--config",
-        "config_file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        envvar="MARGIN_AGENTS_CONFIG",
-        help="A TOML file with the pool and its options.",
-    ),
-)
-_POOL = (
-    click.option("-m", "--model", "models", multiple=True, help="A member of the pool. Repeat it for each."),
-    click.option(
-        "--confidence", type=click.Choice(["verbalized", "consistency"]), help="Stated, or measured."
-    ),
-    click.option("--samples", type=click.IntRange(2), help="How many samples measure consistency."),
-    click.option("--api-base", help="The address of the models named with -m."),
-    click.option("--max-tokens", type=click.IntRange(1), help="The longest reply."),
-    click.option(
-        "--timeout", type=click.FloatRange(0, min_open=True), help="Each agent's deadline, in seconds."
-    ),
-    *_POLICY,
-    click.option("--audit", type=SHARE, help="Mark this share for checking, and learn from those alone."),
-    click.option("--seed", type=int, help="Makes samples and draws repeatable."),
+_AGENT_FLAGS: dict[str, dict[str, Any]] = {
+    "confidence": {"type": click.Choice(["verbalized", "consistency"]), "help": "Stated, or measured."},
+    "samples": {"type": click.IntRange(2), "help": "How many samples measure consistency."},
+    "api_base": {"help": "The address of the models named with -m."},
+    "max_tokens": {"type": click.IntRange(1), "help": "The longest reply."},
+    "timeout": {"type": click.FloatRange(0, min_open=True), "help": "Each agent's deadline, in seconds."},
+}
+_ROUTER_FLAGS: dict[str, dict[str, Any]] = {
+    name: {"type": click.Choice(option.choices) if option.choices else option.plain_type, "help": option.help}
+    for name, option in declared(RouterOptions).items()
+    if option.help
+}
+_MODELS = click.option("-m", "--model", "models", multiple=True, help="An agent's model. Repeat it for each.")
+_CONFIG = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(exists=True, dir_okay=False),
+    envvar="MARGIN_AGENTS_CONFIG",
+    help="A TOML file with the pool and its options.",
 )
 
 
@@ -73,29 +59,23 @@ _POOL = (
 class Setup:
     """Flags outrank the config file, which outranks the defaults."""
 
-    store: str | None = None
-    scope: str | None = None
-    config_file: Path | None = None
+    config_file: str | None = None
     models: tuple[str, ...] = ()
-    confidence: str | None = None
-    samples: int | None = None
-    api_base: str | None = None
-    max_tokens: int | None = None
-    timeout: float | None = None
-    vote: str | None = None
-    strategy: str | None = None
-    max_error: float | None = None
-    audit: float | None = None
-    seed: int | None = None
+    flags: dict[str, Any] = field(default_factory=dict)
+    """Those that were given, for the router and for its agents."""
 
     @cached_property
     def config(self) -> Config:
-        return read_config(self.config_file) if self.config_file else Config()
+        return read_config(Path(self.config_file)) if self.config_file else Config()
 
     @property
     def address(self) -> str:
         """Of the store."""
-        named = self.store or self.config.router.get("store") or os.environ.get("MARGIN_AGENTS_STORE")
+        named = (
+            self.flags.get("store")
+            or self.config.router.get("store")
+            or os.environ.get("MARGIN_AGENTS_STORE")
+        )
         return named or str(platformdirs.user_data_path("margin-agents") / "margin.db")
 
     @property
@@ -104,12 +84,11 @@ class Setup:
 
     @property
     def router_options(self) -> dict[str, Any]:
-        flags = self._given("scope", "vote", "strategy", "max_error", "audit", "seed")
-        return {**self.config.router, **flags, "store": self.address}
+        return {**self.config.router, **self._given(_ROUTER_FLAGS), "store": self.address}
 
     def agents(self) -> list[Agent]:
         """From -m, else the config, else the local models: money goes only to models that the user named."""
-        if self.api_base and not self.models:
+        if self.flags.get("api_base") and not self.models:
             raise InputError(
                 "--api-base is for the models named with -m. Name them, or set api_base in the config."
             )
@@ -117,9 +96,9 @@ class Setup:
         if not entries:
             entries = [{"model": model} for model in _local_models()]
             note(f"No models were named, so the pool is {', '.join(entry['model'] for entry in entries)}.")
-        flags = self._given("confidence", "samples", "api_base", "max_tokens", "timeout")
+        flags = self._given(_AGENT_FLAGS)
         agents = [Agent(**with_key(entry) | flags) for entry in entries]
-        if self.samples and all(agent.confidence != "consistency" for agent in agents):
+        if "samples" in flags and all(agent.confidence != "consistency" for agent in agents):
             note("--samples has no effect without --confidence consistency.")
         return agents
 
@@ -136,15 +115,15 @@ class Setup:
         if self.router_options.get("audit") and not decision.audit:
             return "This decision was not drawn for the audit, so feedback on it teaches nothing."
         words = ["margin-agents", "feedback", decision.id]
-        if self.store:
-            words += ["--store", "URL" if "://" in self.store else self.store]  # a URL can hold a password
+        if store := self.flags.get("store"):
+            words += ["--store", "URL" if "://" in store else store]  # a URL can hold a password
         elif self.config_file:
-            words += ["--config", str(self.config_file)]
+            words += ["--config", self.config_file]
         truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
         return f"To teach: {shlex.join(words)} --right   (or --wrong{truth})"
 
-    def _given(self, *names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+    def _given(self, names: Collection[str]) -> dict[str, Any]:
+        return {name: value for name, value in self.flags.items() if name in names}
 
 
 def _local_models() -> list[str]:
@@ -162,25 +141,27 @@ def listed(values: tuple[str, ...]) -> list[str] | None:
     return [value.strip() for value in (values[0].split(",") if len(values) == 1 else values)] or None
 
 
-def _with_setup(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:
+def _with_setup(command: Command, names: Collection[str], *others: Callable[[Command], Command]) -> Command:
     @functools.wraps(command)
-    def gathered(**given: Any) -> Any:
-        shared = {field.name: given.pop(field.name) for field in fields(Setup) if field.name in given}
-        return command(setup=Setup(**shared), **given)
+    def gathered(config_file: str | None, models: tuple[str, ...] = (), **given: Any) -> Any:
+        flags = {name: value for name in names if (value := given.pop(name)) is not None}
+        return command(setup=Setup(config_file, models, flags), **given)
 
+    settings = _AGENT_FLAGS | _ROUTER_FLAGS
+    options = [click.option(f"--{name.replace('_', '-')}", **settings[name]) for name in names]
     decorated: Command = gathered
-    for option in reversed(options):
+    for option in reversed([*others, *options, _CONFIG]):
         decorated = option(decorated)
     return decorated
 
 
 def store_options(command: Command) -> Command:
-    return _with_setup(_STORE, command)
+    return _with_setup(command, ["store", "scope"])
 
 
 def replay_options(command: Command) -> Command:
-    return _with_setup(_POLICY + _STORE, command)
+    return _with_setup(command, _ROUTER_FLAGS)
 
 
 def pool_options(command: Command) -> Command:
-    return _with_setup(_POOL + _STORE, command)
+    return _with_setup(command, [*_AGENT_FLAGS, *_ROUTER_FLAGS], _MODELS)

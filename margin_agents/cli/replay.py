@@ -11,16 +11,18 @@ import click
 from rich.progress import Progress
 
 from margin_agents import evaluation
+from margin_agents._util.options import declared
 from margin_agents.cli import output
-from margin_agents.cli.options import SHARE, Setup, json_option, replay_options
+from margin_agents.cli.options import Setup, json_option, replay_options
 from margin_agents.errors import InputError
 from margin_agents.evaluation import experiments
 from margin_agents.evaluation.report import charts, text
 from margin_agents.evaluation.results import Kept, Replay, Shift
+from margin_agents.learning.policy import Policy
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _ROUTER_OPTIONS = {
-    "replay": ("vote", "strategy", "max_error", "audit", "seed"),
+    "replay": (*declared(Policy), "seed"),
     "--keep": ("vote", "audit", "seed"),
     "--shift": ("audit", "seed"),
 }
@@ -40,8 +42,6 @@ _ROUTER_OPTIONS = {
     f"for a large trace 1, for a shift {experiments.SHIFT_SHUFFLES}, for a store 0.",
 )
 @click.option("--delay", type=click.IntRange(0), default=0, help="Feedback comes this many tasks late.")
-@click.option("--audit", type=SHARE, help="Only this share of the tasks gets feedback.")
-@click.option("--seed", type=click.IntRange(0), help="For the shuffles and draws. Default: 0.")
 @click.option("--report", type=_FILE, metavar="FILE.html", help="Also write a page with charts.")
 @replay_options
 @json_option
@@ -57,7 +57,7 @@ def command(
     """Evaluate recorded answers, with no model calls: a trace, or without one the store's history."""
     if shift and keep:
         raise InputError("--shift and --keep are separate evaluations. Run one, then the other.")
-    if path and (setup.store or setup.scope):
+    if path and (setup.flags.get("store") or setup.flags.get("scope")):
         raise InputError(
             "Replay a trace or a store's history, not both. Leave out TRACE, or --store and --scope."
         )
@@ -88,7 +88,7 @@ def command(
 def _router_options(setup: Setup, mode: str) -> dict[str, Any]:
     """A flag that would do nothing is refused. A config file is written for all commands, so it isn't."""
     for name in _ROUTER_OPTIONS["replay"]:
-        if name not in _ROUTER_OPTIONS[mode] and getattr(setup, name) is not None:
+        if name not in _ROUTER_OPTIONS[mode] and name in setup.flags:
             raise InputError(f"--{name.replace('_', '-')} has no effect on {mode}. Leave it out.")
     return {name: value for name, value in setup.router_options.items() if name in _ROUTER_OPTIONS[mode]}
 

@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -83,7 +82,7 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         return
     with tempfile.TemporaryDirectory(prefix="margin-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        os.environ[_PLAN] = json.dumps([asdict(setup), options], default=str)
+        os.environ[_PLAN] = json.dumps([asdict(setup), options])
         uvicorn.run(f"{__name__}:_worker_app", factory=True, **settings)
 
 
@@ -110,8 +109,7 @@ async def _as_the_pools_loop(app: FastAPI) -> AsyncIterator[None]:
 def _worker_app() -> FastAPI:
     """Runs in each worker, which uvicorn starts as a new interpreter."""
     shared, options = json.loads(os.environ[_PLAN])
-    config_file = shared.pop("config_file")
-    setup = Setup(**shared, config_file=config_file and Path(config_file))
+    setup = Setup(**shared)
     _warm_up(setup)
     note(f"Worker {os.getpid()} has started.")  # which also shows when one has died
     return _app(setup, options)

@@ -16,7 +16,7 @@ def command(setup: Setup, as_json: bool) -> None:
     """Show what has been learned, per scope, agent and band of confidence."""
     if not setup.has_store:
         output.note(f"There is no store at {setup.address} yet.")
-    status = setup.store_router().status(setup.scope)
+    status = setup.store_router().status(setup.flags.get("scope"))
     if as_json:
         output.say_json(status.model_dump())
         return

@@ -71,7 +71,10 @@ def copy(source: str, target: str, as_json: bool) -> None:
 
 def _chosen(setup: Setup) -> tuple[Store, list[str]]:
     store = Store(existing(setup.address))
-    return store, [setup.scope] if setup.scope else store.scopes()
+    scopes, named = store.scopes(), setup.flags.get("scope")
+    if named and named not in scopes:
+        raise InputError(f"The store has no scope {named!r}. `margin-agents status` lists them.")
+    return store, [named] if named else scopes
 
 
 def _report(counts: dict[str, int], what: str, as_json: bool) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, points
 from margin_agents.evaluation.trace import Flags, Floats, Ints, Trace
-from margin_agents.router.round import PASS_MARK
+from margin_agents.learning.observation import PASS_MARK
 
 Choice = Floats
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
+from margin_agents._util.options import completed, listing
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
 from margin_agents.evaluation import calibrators, choices
@@ -20,8 +21,7 @@ from margin_agents.evaluation.report import text
 from margin_agents.evaluation.results import Coverage, Kept, Replay, Shift, Spending
 from margin_agents.evaluation.scoring import Scoreboard, binned, comparison, reliability
 from margin_agents.evaluation.trace import Flags, Floats, Trace
-from margin_agents.learning.learner import VoteRule
-from margin_agents.router.inputs import Policy, Strategy
+from margin_agents.learning.policy import Policy
 
 Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
@@ -34,27 +34,26 @@ CHECKPOINTS = (10, 30, 50, 100)
 COLD_STARTS = 20
 
 
+@listing(Policy)
 def replay(
     trace: Trace | StrPath,
     *,
     agents: Collection[str] = (),
     shuffles: int | None = None,
     delay: int = 0,
-    vote: VoteRule = "learned",
-    strategy: Strategy = "all",
-    max_error: float | None = None,
-    audit: float | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    **policy: Unpack[Policy],
 ) -> Replay:
     """Is the pool better than its best agent, and does calibration help? docs/replay.md has the options."""
-    policy = Policy(vote, strategy, max_error, audit)
-    trace, schedule = prepared(trace, agents, shuffles, delay, audit, seed)
-    count, everyone = len(trace.tasks), replace(policy, strategy="all")
+    policy = completed(Policy, policy)
+    vote, strategy, max_error = policy["vote"], policy["strategy"], policy["max_error"]
+    trace, schedule = prepared(trace, agents, shuffles, delay, policy["audit"], seed)
+    count, everyone = len(trace.tasks), policy | {"strategy": "all"}
     orders = schedule.orders(range(count))
     restarts = replace(schedule, shuffles=schedule.shuffles and max(schedule.shuffles, COLD_STARTS))
     openings = [order.first(CHECKPOINTS[-1]) for order in restarts.orders(range(count))]
-    passes = len(orders) * (2 if strategy == "cascade" else 1)
+    passes = len(orders) * (1 if strategy == "all" else 2)
     tick = ticker(progress, passes * count + sum(len(order.tasks) for order in openings))
     bootstrap, chosen = Bootstrap(count, seed), choices.baselines(trace)
     convergence = _convergence(
@@ -68,8 +67,8 @@ def replay(
     pool: str = vote
     best = choices.best_agent(trace)
     spent = {"best_agent": Spending(calls=1, cost=trace.prices[best]), pool: spending(trace, runs)}
-    if strategy == "cascade":
-        pool, runs = "cascade", [play(trace, order, policy, tick) for order in orders]
+    if strategy != "all":
+        pool, runs = strategy, [play(trace, order, policy, tick) for order in orders]
         chosen[pool] = choices.of_runs(trace, (run.chosen[vote] for run in runs))
         spent[pool] = spending(trace, runs)
     chosen["oracle"] = chosen.pop("oracle")

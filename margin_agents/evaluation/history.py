@@ -8,10 +8,9 @@ from contextlib import closing, contextmanager
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
-from margin_agents.learning.feedback import DecisionRecord
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
 from margin_agents.router.inputs import check_label
-from margin_agents.store import Store
+from margin_agents.store import DecisionRecord, Store
 from margin_agents.store.database import existing
 
 
@@ -28,8 +27,8 @@ def read_history(store: StrPath, scope: str | None = None) -> Trace:
         if scope is None or scope not in scopes:
             raise InputError(f"Name a scope that has outcomes, with --scope: {', '.join(map(repr, scopes))}.")
         tasks = [
-            _entries(case.decision.id if case else f"imported/{number}", case, observation, grades)
-            for number, (case, observation, grades) in enumerate(opened.history(scope), 1)
+            _entries(record.decision.id if record else f"imported/{number}", record, observation, grades)
+            for number, (record, observation, grades) in enumerate(opened.history(scope), 1)
             if observation.drawn is not False and grades.known
         ]
         if not tasks:
@@ -50,7 +49,7 @@ def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -
             Observation(tuple(vote._replace(version=ANY_VERSION) for vote in votes), trace.exclusive)
             for votes in trace.votes
         )
-        opened.warm_start(scope, zip(observations, map(grades_of, trace.tasks), strict=True))
+        opened.warm_start(scope, list(zip(observations, map(grades_of, trace.tasks), strict=True)))
 
 
 @contextmanager
@@ -61,11 +60,11 @@ def _opened(address: StrPath) -> Iterator[Store]:
 
 
 def _entries(
-    task: str, case: DecisionRecord | None, observation: Observation, grades: Grades
+    task: str, record: DecisionRecord | None, observation: Observation, grades: Grades
 ) -> Sequence[Entry]:
-    responses = {one.agent: one for one in case.decision.responses} if case else {}
+    responses = {one.agent: one for one in record.decision.responses} if record else {}
     # A trace tells agreement by spelling alone. Long answers aren't stored, so they get a number.
-    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(observation.votes) if case}
+    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(observation.votes) if record}
     if "" in spelt.values() or len(set(spelt.values())) < len(spelt):
         spelt = {}
     rest_is_wrong = grades.winner_only and observation.exclusive and max(grades.known.values()) == 1
@@ -78,7 +77,7 @@ def _entries(
             spelt.get(vote.group, f"answer {vote.group + 1}"),
             source=vote.source,
             version=vote.version,
-            cost=responses[vote.agent].cost if case else None,
+            cost=responses[vote.agent].cost if record else None,
         )
         for vote in observation.votes
     ]

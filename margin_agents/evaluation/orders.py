@@ -10,7 +10,7 @@ import numpy as np
 
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Flags, Floats, Ints
-from margin_agents.router.inputs import check_audit
+from margin_agents.learning.policy import check_audit
 
 
 class Order(NamedTuple):

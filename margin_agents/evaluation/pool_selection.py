@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from margin_agents._util.options import completed
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
 from margin_agents.evaluation import calibrators
@@ -17,8 +18,7 @@ from margin_agents.evaluation.prequential import play
 from margin_agents.evaluation.results import Kept, Spending
 from margin_agents.evaluation.scoring import comparison, figures, notes_on
 from margin_agents.evaluation.trace import Floats, Ints, Trace
-from margin_agents.learning.learner import VoteRule
-from margin_agents.router.inputs import Policy
+from margin_agents.learning.policy import Policy, VoteRule
 
 NEWTON_STEPS = 8
 
@@ -36,7 +36,7 @@ def keep(
     progress: Progress | None = None,
 ) -> Kept:
     """Pick the `count` agents that do best together, and see what that gives up against the whole pool."""
-    policy = Policy(vote, "all", None, audit)
+    policy = completed(Policy, {"vote": vote, "audit": audit})
     trace, schedule = prepared(trace, agents, shuffles, delay, audit, seed)
     trace = replace(
         trace, tasks=[trace.tasks[task] for task in schedule.orders(range(len(trace.tasks)))[0].tasks]

@@ -1,4 +1,4 @@
-"""A run of the learner that `Router` uses, with no store: decide first, learn afterwards."""
+"""The rounds that a router plays, on recorded answers and with no store: decide first, learn afterwards."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
-from margin_agents.learning import cascade
+from margin_agents.learning.cascade import relative_costs
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation
-from margin_agents.router.inputs import Policy
+from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.policy import Policy
+from margin_agents.learning.round import Round
 
 
 class Run(NamedTuple):
@@ -27,64 +28,44 @@ class Run(NamedTuple):
 
 
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
-    learner, costs = Learner(trace.settings), cascade.relative_costs(trace.prices)
+    learner, costs = Learner(trace.settings), relative_costs(trace.prices)
     waiting: deque[tuple[Observation, Grades]] = deque()
     chosen: dict[str, list[int]] = {"margin": [], "learned": []}
-    predictions, calibrated = [], np.full(len(trace.rows), np.nan)
+    probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     for task, taught, luck in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
-        entries, votes = trace.tasks[task], trace.votes[task]
-        asked: Sequence[int] = range(len(entries))
-        if policy.strategy == "cascade" and luck >= cascade.share_asking_everyone(learner.outcomes):
-            asked = ask_in_turn(entries, learner, policy, costs)
-            votes = votes_in([entries[index] for index in asked])
-        unheard, rows = len(entries) - len(votes), [trace.starts[task] + index for index in asked]
-        prediction = learner.predict(votes, policy.vote, unheard=unheard, max_error=policy.max_error)
-        predictions.append(prediction._replace(calibrated=[]))
+        round_ = recorded_round(trace.tasks[task], learner, policy, costs, luck)
+        observation, prediction = round_.close(exclusive=trace.exclusive, audited=taught)
+        row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
+        rows = [row_of[vote.agent] for vote in observation.votes]
+        probability.append(prediction.probability)
+        abstained.append(prediction.abstained)
         calibrated[rows] = prediction.calibrated
-        chosen[policy.vote].append(rows[prediction.winner])
-        if policy.vote == "margin":
-            chosen["learned"].append(rows[learner.predict(votes, unheard=unheard).winner])
-        else:  # Eq. 8 needs nothing but the calibrated confidences, which spares a second judgement
-            features = [
-                VoteFeatures(0, vote.group, sure)
-                for vote, sure in zip(votes, prediction.calibrated, strict=True)
-            ]
-            chosen["margin"].append(
-                rows[winner(features, summed_confidence(features), [v.agent for v in votes])]
-            )
-        observation = Observation(
-            votes,
-            exclusive=trace.exclusive,
-            unheard=unheard,
-            winner=prediction.winner,
-            probability=prediction.probability,
-            max_error=policy.max_error,
-            abstained=prediction.abstained,
-            drawn=None if policy.audit is None else taught,
-        )
-        waiting.append((observation, grades_of([entries[index] for index in asked])))
+        chosen[policy["vote"]].append(rows[prediction.winner])
+        if policy["vote"] == "margin":
+            chosen["learned"].append(rows[learner.predict(observation).winner])
+        else:
+            chosen["margin"].append(rows[_winner_by_eq_8(observation.votes, prediction.calibrated)])
+        waiting.append((observation, grades_of(round_.answers)))
         if len(waiting) > order.delay:
             learner.learn(*waiting.popleft())
         tick()
-    return Run(
-        {vote: np.array(rows) for vote, rows in chosen.items()},
-        np.array([prediction.probability for prediction in predictions]),
-        np.array([prediction.abstained for prediction in predictions]),
-        calibrated,
-    )
+    by_vote = {vote: np.array(rows) for vote, rows in chosen.items()}
+    return Run(by_vote, np.array(probability), np.array(abstained), calibrated)
 
 
-def ask_in_turn(
-    entries: Sequence[Entry], learner: Learner, policy: Policy, costs: Mapping[str, float]
-) -> list[int]:
-    """The pool of a task is the agents whose answer to it is on record."""
-    places = {entry.agent: index for index, entry in enumerate(entries)}
-    waiting = learner.prospects({agent: costs[agent] for agent in places})
-    asked: list[int] = []
-    while waiting:
-        asked.append(places[waiting.pop(0).agent])
-        votes = votes_in([entries[index] for index in asked])
-        prediction = learner.predict(votes, policy.vote, unheard=len(waiting), max_error=policy.max_error)
-        if waiting and prediction.settles(waiting):
-            break
-    return asked
+def recorded_round(
+    entries: Sequence[Entry], learner: Learner, policy: Policy, costs: Mapping[str, float], luck: float
+) -> Round[Entry]:
+    """Played to its end. The pool of a task is the agents whose answer to it is on record."""
+    recorded = {entry.agent: entry for entry in entries}
+    round_ = Round(learner, policy, {agent: costs[agent] for agent in recorded}, votes_in, luck)
+    while step := round_.step():
+        for agent in step.ask:
+            round_.add(agent, recorded[agent])
+    return round_
+
+
+def _winner_by_eq_8(votes: Sequence[Vote], calibrated: Sequence[float]) -> int:
+    """It needs nothing but the calibrated confidences, which spares a second prediction."""
+    features = [VoteFeatures(0, vote.group, sure) for vote, sure in zip(votes, calibrated, strict=True)]
+    return winner(features, summed_confidence(features), [vote.agent for vote in votes])

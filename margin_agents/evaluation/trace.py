@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
-from margin_agents.learning.observation import Grades, Vote
-from margin_agents.router.round import PASS_MARK
+from margin_agents.learning.observation import PASS_MARK, Grades, Vote
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

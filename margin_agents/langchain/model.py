@@ -30,7 +30,8 @@ from margin_agents.pool.backends.langchain import outside_the_run
 from margin_agents.pool.params import check_params
 from margin_agents.records import explain
 from margin_agents.router import Router
-from margin_agents.router.inputs import FeedbackOptions, check_options, kind_for
+from margin_agents.router.inputs import check_scope, kind_for
+from margin_agents.router.options import FeedbackOptions
 
 _TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
 
@@ -70,7 +71,7 @@ class ChatMargin(BaseChatModel):
         except ValidationError as error:
             raise InputError(f"Bad option for ChatMargin ({explain(error)}).") from None
         check_params(self._params({}))
-        check_options(scope=self.scope, verifier=None)
+        check_scope(self.scope)
         kind_for(self.kind, verified=False)
 
     @property

@@ -8,14 +8,15 @@ from typing import Any
 from langchain_core.language_models import ModelProfile
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from margin_agents._util.options import declared
 from margin_agents.errors import InputError, unknown_option
 from margin_agents.langchain.structured import response_format_of
 from margin_agents.pool import PARAMS, Agent
 from margin_agents.pool.agent import EMBEDDED, Model
 from margin_agents.router import Router
-from margin_agents.router.inputs import keyword_options
+from margin_agents.router.options import RouterOptions
 
-_ROUTER_OPTIONS = keyword_options(Router)
+_ROUTER_OPTIONS = declared(RouterOptions)
 _AGENT_OPTIONS = {
     "timeout": "timeout",
     "max_retries": "retries",

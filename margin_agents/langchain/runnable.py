@@ -7,13 +7,14 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from margin_agents._util.options import refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents.langchain.config import configured, take_entries
 from margin_agents.langchain.messages import task_of
 from margin_agents.pool.backends.langchain import outside_the_run
 from margin_agents.records import Decision
 from margin_agents.router import Router
-from margin_agents.router.inputs import AskOptions, refuse_unknown
+from margin_agents.router.options import AskOptions
 
 
 class RouterRunnable(Runnable[Any, Decision]):

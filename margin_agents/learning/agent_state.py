@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from margin_agents.learning.calibration import Averages, Settings, Trust
+from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.features import logit
 from margin_agents.learning.observation import Vote
 
@@ -53,9 +53,3 @@ class AgentState(NamedTuple):
         step = (logit(vote.confidence) - self.mean_logit) / min(self.outcomes + 1, MEAN_LOGIT_MEMORY)
         trust = self.trust.after(vote.confidence, grade, settings)
         return AgentState(self.agent, self.version, self.source, trust, self.mean_logit + step, now)
-
-    @classmethod
-    def from_data(cls, data: list[Any]) -> AgentState:
-        agent, version, source, (overall, bands), mean_logit, last_outcome = data
-        trust = Trust(Averages(*overall), tuple(Averages(*band) for band in bands))
-        return cls(agent, version, source, trust, mean_logit, last_outcome)

@@ -14,7 +14,7 @@ CHEAPEST = 0.05
 """Free calls still take time, so they count as this share of the average cost."""
 
 
-class Prospect(NamedTuple):
+class Candidate(NamedTuple):
     """An agent that could be asked."""
 
     agent: str
@@ -40,12 +40,12 @@ def share_asking_everyone(outcomes: int) -> float:
     return EXPLORATION + 0.25 * math.exp(-outcomes / 100)
 
 
-def in_order(prospects: Sequence[Prospect]) -> list[Prospect]:
+def in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Most for the cost first. Doubt counts in an agent's favour, so that newcomers get their turn."""
-    return sorted(prospects, key=lambda one: (-max(one.strength + one.doubt, 0.01) / one.cost, one.agent))
+    return sorted(candidates, key=lambda one: (-max(one.strength + one.doubt, 0.01) / one.cost, one.agent))
 
 
-def worth_asking(waiting: Sequence[Prospect], lead: float, probability: float) -> bool:
+def worth_asking(waiting: Sequence[Candidate], lead: float, probability: float) -> bool:
     """`lead` is the leading answer's score less the runner-up's, and `probability` is that it is right."""
     # If the leader is wrong, each further vote is about as likely to go for it as against it.
     swing = math.hypot(*(max(one.strength, 0) + one.doubt for one in waiting))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 from margin_agents.learning import cascade, probability
 from margin_agents.learning.abstention import ErrorBudget
@@ -14,9 +14,8 @@ from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.logit import Array, BayesianLogit, softmax
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
+from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.vote import MOST_AGENTS, LearnedVote
-
-VoteRule = Literal["learned", "margin"]
 
 
 class Prediction(NamedTuple):
@@ -27,10 +26,6 @@ class Prediction(NamedTuple):
     calibrated: list[float]
     lead: float
     """The winning answer's score in the learned vote, less that of its best rival."""
-
-    def settles(self, waiting: Sequence[cascade.Prospect]) -> bool:
-        """Can a cascade stop here, with these agents not yet asked?"""
-        return not (self.abstained or cascade.worth_asking(waiting, self.lead, self.probability))
 
 
 class Reports(NamedTuple):
@@ -53,14 +48,8 @@ class Learner:
     outcomes: int = 0
     reports: Reports = field(default_factory=Reports)
 
-    def predict(
-        self,
-        votes: Sequence[Vote],
-        rule: VoteRule = "learned",
-        *,
-        unheard: int = 0,
-        max_error: float | None = None,
-    ) -> Prediction:
+    def predict(self, observation: Observation, rule: VoteRule = "learned") -> Prediction:
+        votes, unheard, max_error = observation.votes, observation.unheard, observation.max_error
         features = self._features(votes, self._states_of(votes))
         scores = self.vote.scores(features)
         ranking = scores.tolist() if rule == "learned" else summed_confidence(features)
@@ -92,6 +81,8 @@ class Learner:
                 probability.features_of(features, group, chances[group], observation.unheard),
                 by_group[group],
             )
+        # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
+        room = max(MOST_AGENTS, len(self.vote.agents), 2 * (len(votes) + observation.unheard))
         self.vote = self.vote.after(features, by_group)
         self.outcomes += 1
         inferred = _posterior(chances, by_group) if grades.winner_only and observation.exclusive else {}
@@ -100,52 +91,29 @@ class Learner:
             self.agents[index] = (
                 state if grade is None else state.after(vote, grade, self.settings, self.outcomes)
             )
-        if len(self.vote.agents) > MOST_AGENTS:
+        if len(self.vote.agents) > room:
             longest_silent = sorted(self.vote.agents, key=lambda index: self.agents[index].last_outcome)
-            self.vote = self.vote.without(longest_silent[:-MOST_AGENTS])
+            self.vote = self.vote.without(longest_silent[:-room])
 
     def forget(self, agent: str) -> None:
         self.vote = self.vote.without([index for index, state in self.agents.items() if state.agent == agent])
         self.agents = {index: state for index, state in self.agents.items() if state.agent != agent}
 
-    def prospects(self, costs: Mapping[str, float]) -> list[cascade.Prospect]:
+    def candidates(self, costs: Mapping[str, float]) -> list[cascade.Candidate]:
         """The agents in the order in which a cascade asks them, each judged by its latest record."""
         latest = {
             state.agent: index
             for index, state in sorted(self.agents.items(), key=lambda s: s[1].last_outcome)
         }
-        prospects = []
+        candidates = []
         for agent, cost in costs.items():
             index = latest.get(agent, -1)
             accuracy = self.agents[index].trust.overall.accuracy if agent in latest else 0.5
-            prospects.append(cascade.Prospect(agent, *self.vote.strength(index, accuracy), cost))
-        return cascade.in_order(prospects)
+            candidates.append(cascade.Candidate(agent, *self.vote.strength(index, accuracy), cost))
+        return cascade.in_order(candidates)
 
     def copy(self) -> Learner:
         return replace(self, agents=dict(self.agents))
-
-    def to_data(self) -> dict[str, Any]:
-        return {
-            "settings": vars(self.settings),
-            "voters": list(self.agents.items()),
-            "vote": {"voters": self.vote.agents, **self.vote.model.to_data()},
-            "sureness": self.probability_model.to_data(),
-            "budget": vars(self.budget),
-            "outcomes": self.outcomes,
-            "reports": self.reports,
-        }
-
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Learner:
-        return cls(
-            Settings(**data["settings"]),
-            {index: AgentState.from_data(state) for index, state in data["voters"]},
-            LearnedVote(tuple(data["vote"]["voters"]), BayesianLogit.from_data(data["vote"])),
-            BayesianLogit.from_data(data["sureness"]),
-            ErrorBudget(tuple(data["budget"]["recent"]), data["budget"]["debts"]),
-            data["outcomes"],
-            Reports(*data["reports"]),
-        )
 
     def _learn_winner(self, observation: Observation, features: Array, grade: float) -> None:
         stated = (

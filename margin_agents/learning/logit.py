@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-Prior = Sequence[tuple[float, float]]
+Prior = Iterable[tuple[float, float]]
 """A mean and a variance for each weight."""
 
 LONGEST_STEP = 3.0
@@ -32,7 +30,7 @@ class BayesianLogit:
 
     @classmethod
     def new(cls, prior: Prior) -> BayesianLogit:
-        mean, variance = np.array(prior, dtype=float).T
+        mean, variance = np.array(list(prior), dtype=float).T
         return cls(mean.copy(), np.diag(variance))
 
     def updated(self, options: Array, observed: Array, chances: Array) -> BayesianLogit:
@@ -63,13 +61,3 @@ class BayesianLogit:
 
     def marginal(self, weights: Sequence[int]) -> BayesianLogit:
         return BayesianLogit(self.mean[list(weights)], self.covariance[np.ix_(weights, weights)])
-
-    def to_data(self) -> dict[str, Any]:
-        packed = base64.b64encode(self.covariance.astype("<f8").tobytes()).decode()
-        return {"mean": self.mean.tolist(), "covariance": packed}
-
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> BayesianLogit:
-        mean = np.array(data["mean"], dtype=float)
-        covariance = np.frombuffer(base64.b64decode(data["covariance"]), "<f8")
-        return cls(mean, covariance.reshape(len(mean), len(mean)).astype(float))

@@ -1,14 +1,16 @@
-"""What learning needs to know of a decision and of its outcome. Plain data: the store keeps it."""
+"""What learning needs to know of a decision and of its outcome. The store keeps it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from margin_agents.records import Response
 
 UNSTATED_CONFIDENCE = 0.5
+PASS_MARK = 0.5
+"""A grade from here up counts as right."""
 ANY_VERSION = "*"
 """The version of answers gathered elsewhere. They speak for whichever version of the agent is in use."""
 
@@ -40,6 +42,8 @@ def votes_of(
 
 @dataclass(frozen=True)
 class Observation:
+    """What a learner predicts from and, with the result filled in, learns from. A new signal goes here."""
+
     votes: tuple[Vote, ...]
     exclusive: bool = True
     """Two different answers can't both be right."""
@@ -52,10 +56,6 @@ class Observation:
     abstained: bool = False
     drawn: bool | None = None
     """Whether an audit drew it: if not, it teaches nothing. `None` without an audit."""
-
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Observation:
-        return cls(**{**data, "votes": tuple(Vote(*vote) for vote in data["votes"])})
 
 
 @dataclass(frozen=True)

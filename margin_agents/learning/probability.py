@@ -13,16 +13,16 @@ import numpy as np
 from margin_agents.learning.features import VoteFeatures, logit
 from margin_agents.learning.logit import Array, BayesianLogit, softmax
 
-PRIOR = BayesianLogit.new(
-    (
-        (0.0, 0.25),  # a constant
-        (0.5, 0.03),  # the answer's chance in the learned vote
-        (0.2, 0.02),  # the calibrated confidence of its most trusted vote
-        (0.2, 0.02),  # the confidence that its votes stated
-        (-1.0, 0.3),  # the share of votes against it
-        (0.0, 0.5),  # the share of the pool that wasn't heard
-    )
-)
+WEIGHTS = {
+    "constant": (0.0, 0.25),
+    "chance": (0.5, 0.03),  # of the answer, in the learned vote
+    "calibrated": (0.2, 0.02),  # the confidence of its most trusted vote
+    "stated": (0.2, 0.02),  # the mean confidence of its votes
+    "dissent": (-1.0, 0.3),  # the share of votes against it
+    "unheard": (0.0, 0.5),  # the share of the pool that failed or wasn't asked
+}
+"""Each weight's prior mean and variance. The store keeps weights by these names."""
+PRIOR = BayesianLogit.new(WEIGHTS.values())
 DRIFT = np.array([0.003] + [0.0003] * 5)
 """Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
 

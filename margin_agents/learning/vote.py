@@ -12,24 +12,18 @@ from margin_agents.learning.features import VoteFeatures
 from margin_agents.learning.logit import Array, BayesianLogit, softmax
 
 # Of the weights on a vote, only the one on calibrated confidence starts above 0. That is Eq. 8.
-SHARED = (
-    (0.0, 0.1),  # a vote
-    (1.5, 0.1),  # its calibrated confidence
-    (0.0, 0.2),  # its centered_logit
-    (1.0, 1.0),  # "none of them"
-)
-OWN = (
-    (0.0, 0.3),  # this agent's vote, beyond the shared weight
-    (0.0, 0.03),  # and its centered_logit
-)
+SHARED = {"vote": (0.0, 0.1), "calibrated": (1.5, 0.1), "centered_logit": (0.0, 0.2), "none": (1.0, 1.0)}
+"""Each weight's prior mean and variance. The store keeps weights by these names."""
+OWN = {"vote": (0.0, 0.3), "centered_logit": (0.0, 0.03)}
+"""Each agent's own, on top of the shared ones."""
 DRIFT = 0.0003
 MOST_AGENTS = 64
-"""The update is quadratic in agents, so beyond this many the longest silent lose their own weights."""
+"""The update is quadratic in agents, so the longest silent lose their own weights beyond this many."""
 
 
 @cache
 def _prior(agents: int) -> BayesianLogit:
-    return BayesianLogit.new(SHARED + OWN * agents)
+    return BayesianLogit.new([*SHARED.values()] + [*OWN.values()] * agents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +33,14 @@ class LearnedVote:
     agents: tuple[int, ...] = ()
     model: BayesianLogit = _prior(0)  # noqa: RUF009 - immutable
 
+    @classmethod
+    def new(cls, agents: tuple[int, ...]) -> LearnedVote:
+        return cls(agents, _prior(len(agents)))
+
+    @property
+    def weights(self) -> list[str]:
+        return [*SHARED, *(f"{agent}.{name}" for agent in self.agents for name in OWN)]
+
     def scores(self, votes: Sequence[VoteFeatures]) -> Array:
         """One per group, then one for "none of them". Their softmax is the chance that each is right."""
         return self._options(votes) @ self.model.mean
@@ -46,14 +48,16 @@ class LearnedVote:
     def strength(self, agent: int, calibrated: float) -> tuple[float, float]:
         """What a usual vote of this agent adds to a score: mean and standard deviation."""
         features = self._options([VoteFeatures(agent, 0, calibrated)])[0]
-        variance = features @ self.model.covariance @ features + (0 if agent in self.agents else OWN[0][1])
+        variance = features @ self.model.covariance @ features + (
+            0 if agent in self.agents else OWN["vote"][1]
+        )
         return float(features @ self.model.mean), float(variance) ** 0.5
 
     def after(self, votes: Sequence[VoteFeatures], grades: Mapping[int, float]) -> LearnedVote:
         """Learn from the grades of some or all groups."""
         present = [one.agent for one in votes]
         vote = self._with(present)
-        options = vote._options(votes)
+        options = vote._options(votes)  # noqa: SLF001
         chances = np.maximum(softmax(options @ vote.model.mean), 1e-12)
         graded = list(grades)
         rest = [row for row in range(len(options)) if row not in grades]
@@ -73,11 +77,10 @@ class LearnedVote:
         return LearnedVote(agents, self.model.marginal(np.flatnonzero(staying).tolist()))
 
     def _with(self, present: Sequence[int]) -> LearnedVote:
-        new = tuple(agent for agent in present if agent not in self.agents)
-        return (
-            LearnedVote(self.agents + new, self.model.joined(BayesianLogit.new(OWN * len(new))))
-            if new
-            else self
+        if not (new := tuple(agent for agent in present if agent not in self.agents)):
+            return self
+        return LearnedVote(
+            self.agents + new, self.model.joined(BayesianLogit.new([*OWN.values()] * len(new)))
         )
 
     def _options(self, votes: Sequence[VoteFeatures]) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
-from margin_agents.answers import MAX_REPLY, read_reply
+from margin_agents.answers import MAX_REPLY, grouper, read_reply
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
 from margin_agents.pool.backends.base import Backend, Call, Reply
@@ -41,6 +41,7 @@ class AgentCall:
         self.sampling = self.agent.confidence == "consistency"
         self.params = {**self.agent.params, **request.params}
         if self.sampling:
+            self.group = grouper(request.kind, question_in(request.messages))
             self.params["temperature"] = self.agent.params.get("temperature", SAMPLING_TEMPERATURE)
         self.replies: list[Reply] = []
         self.samples: list[Sample] = []
@@ -142,10 +143,7 @@ class AgentCall:
         ]
         if not responses:
             return [None] * len(self.samples)
-        task = question_in(self.request.messages)
-        numbers = iter(
-            await call_function(kind.group, responses, task) if kind.slow else kind.group(responses, task)
-        )
+        numbers = iter(await call_function(self.group, responses) if kind.slow else self.group(responses))
         return [None if sample.answer is None else next(numbers) for sample in self.samples]
 
     def _conclude(self, sample: Sample, **fields: Any) -> Response | Failure:

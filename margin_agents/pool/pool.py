@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from margin_agents._util.limiters import Slots
 from margin_agents.errors import InputError, MarginError
@@ -39,20 +40,20 @@ class Pool:
         self._slots = Slots(concurrency)
         self._prompts = prompts or Prompts()
 
-    async def ask(self, request: Request, agents: Sequence[Agent] | None = None) -> list[Response | Failure]:
-        """Ask all agents, or some of them. The results are in the agents' order."""
+    def calls(self, request: Request, names: Iterable[str]) -> list[Coroutine[Any, Any, Response | Failure]]:
+        """One for each of these agents, for the caller to run."""
         if request.params:
             request = replace(request, params=check_params(request.params))
-        agents = self.agents if agents is None else agents
+        backends = [self._backends[name] for name in names]
         prompts = {
             source: self._prompts.prepare(request.messages, request.kind, verbalized=source == "verbalized")
-            for source in {agent.confidence for agent in agents}
+            for source in {backend.agent.confidence for backend in backends}
         }
-        calls = [
-            AgentCall(self._backends[agent.name], request, prompts[agent.confidence]).run(self._slots)
-            for agent in agents
-        ]
-        return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
+        return [AgentCall(one, request, prompts[one.agent.confidence]).run(self._slots) for one in backends]
+
+    async def ask(self, request: Request, agents: Sequence[Agent] | None = None) -> list[Response | Failure]:
+        """Ask all agents, or some of them. The results are in the agents' order."""
+        return await asyncio.gather(*self.calls(request, [agent.name for agent in agents or self.agents]))
 
     async def prices(self) -> dict[str, float | None]:
         """What one ask of each agent costs, samples included. `None` is unknown."""

@@ -11,14 +11,16 @@ from margin_agents._util.batches import Batches
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
-from margin_agents.learning.feedback import DecisionRecord
 from margin_agents.learning.learner import Learner
 from margin_agents.records import Decision
-from margin_agents.store import Store, rows, upkeep
+from margin_agents.store import DecisionRecord, Store, upkeep
 
-THREADS = 8
+ASK_THREADS = 8
+FEEDBACK_THREADS = 128
+"""Apart from the asks', and many, since a feedback may sit waiting for its scope or for a slow kind."""
 
 T = TypeVar("T")
+Entry = tuple[DecisionRecord, dict[str, Any]]
 
 
 class AsyncStore:
@@ -28,41 +30,41 @@ class AsyncStore:
     back and forth between cores at every call into the database.
     """
 
-    def __init__(self, store: Store, *, store_text: bool) -> None:
-        self._store, self._store_text = store, store_text
-        self._threads = Slots(THREADS)
+    def __init__(self, store: Store) -> None:
+        self._store, self._recorded = store, itertools.count(1)
+        asks, self._feedback = Slots(ASK_THREADS), Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, Learner] = Batches(
-            lambda scope, _: self.off_loop(store.learner_for_deciding, scope)
+            lambda scope, _: _off_loop(asks, store.learner_for_deciding, scope)
         )
-        self._writes: Batches[rows.Entry, None] = Batches(
-            lambda _, entries: self.off_loop(self._write, entries)
-        )
-        self._recorded = itertools.count(1)
+        self._writes: Batches[Entry, None] = Batches(lambda _, entries: _off_loop(asks, self._write, entries))
 
     async def learner(self, scope: str) -> Learner:
         return await self._reads.join(scope, None)
 
-    def record(self, case: DecisionRecord, *, answers: bool) -> Decision:
-        with _carrying(case.decision):
-            self._write([rows.entry_of(case, answers=answers, text=self._store_text)])
-        return case.decision
+    def record(self, record: DecisionRecord) -> Decision:
+        with _carrying(record.decision):
+            self._write([(record, self._store.row_for(record))])
+        return record.decision
 
-    async def arecord(self, case: DecisionRecord, *, answers: bool) -> Decision:
-        entry = rows.entry_of(case, answers=answers, text=self._store_text)
-        with _carrying(case.decision):
-            await self._writes.join(case.decision.scope, entry)
-        return case.decision
+    async def arecord(self, record: DecisionRecord) -> Decision:
+        with _carrying(record.decision):
+            await self._writes.join(record.decision.scope, (record, self._store.row_for(record)))
+        return record.decision
 
-    async def off_loop(self, store_work: Callable[..., T], *args: Any) -> T:
-        async with self._threads.hold(1):
-            return cast(T, await call_function(store_work, *args))
+    async def feedback(self, give: Callable[[], int]) -> int:
+        return await _off_loop(self._feedback, give)
 
-    def _write(self, entries: Sequence[rows.Entry]) -> None:
+    def _write(self, entries: Sequence[Entry]) -> None:
         self._store.record(entries)
         if self._store.database.in_memory:
             for _ in entries:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:
                     upkeep.keep_latest(self._store, upkeep.MEMORY_BOUND)
+
+
+async def _off_loop(threads: Slots, work: Callable[..., T], *args: Any) -> T:
+    async with threads.hold(1):
+        return cast(T, await call_function(work, *args))
 
 
 @contextmanager

@@ -2,99 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from margin_agents.answers import Kind, make_kind
-from margin_agents.errors import InputError, unknown_option
-from margin_agents.learning.learner import VoteRule
+from margin_agents.errors import InputError
 from margin_agents.records import Message, Response, text_of
 
 MAX_TASK = 4_000_000
 MAX_LABEL = 500
 
-Strategy = Literal["all", "cascade"]
 Task = str | Sequence[Any]
-Grade = bool | float | None
-Verifier = Callable[[str, str], Grade | Awaitable[Grade]]
-"""From a task and an answer to a grade, or to `None` if it can't tell."""
-
-
-class DecideOptions(TypedDict, total=False):
-    """What both `ask` and `decide` take. docs/api.md describes them."""
-
-    kind: str | Kind
-    choices: Sequence[object] | None
-    schema: dict[str, Any] | type | None
-    compare: Sequence[str] | None
-    scope: str | None
-    key: str | None
-    verifier: Verifier | None
-
-
-class AskOptions(DecideOptions, total=False):
-    params: Mapping[str, Any] | None
-
-
-class FeedbackOptions(TypedDict, total=False):
-    key: str | None
-    scope: str | None
-    truth: Any
-    correct: bool | None
-    outcomes: Mapping[str, bool | float] | None
-    replace: bool
-
-
-@dataclass(frozen=True)
-class Policy:
-    """How a router decides. Routers with different policies can share a scope."""
-
-    vote: VoteRule
-    strategy: Strategy
-    max_error: float | None
-    audit: float | None
-
-    def __post_init__(self) -> None:
-        for name, allowed in (("vote", get_args(VoteRule)), ("strategy", get_args(Strategy))):
-            if getattr(self, name) not in allowed:
-                raise InputError(
-                    f"{name} must be {' or '.join(map(repr, allowed))}, not {getattr(self, name)!r}."
-                )
-        if self.max_error is not None and not (_is_number(self.max_error) and 0 < self.max_error < 1):
-            raise InputError(
-                f"max_error must lie between 0 and 1 (0.1 is one in ten), not {self.max_error!r}."
-            )
-        check_audit(self.audit)
-
-
-def check_audit(audit: float | None) -> None:
-    if audit is not None and not (_is_number(audit) and 0 < audit <= 1):
-        raise InputError(f"audit must be a share above 0 and up to 1, such as 0.02, not {audit!r}.")
 
 
 def check_pool(agents: Sequence[object]) -> None:
     if not agents:
         raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
-    """Python's own error for a misspelt keyword is a TypeError that suggests nothing."""
-    for name in given:
-        if name not in known:
-            raise InputError(unknown_option(name, list(known)))
-
-
-def keyword_options(function: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
 
 
 def check_label(label: object, what: str) -> None:
@@ -103,13 +28,18 @@ def check_label(label: object, what: str) -> None:
         raise InputError(f"{what} must be 1 to {MAX_LABEL} printable characters, not {repr(label)[:80]}.")
 
 
-def check_options(*, scope: object, verifier: object, key: object = None, seed: object = None) -> None:
-    for label, what in ((scope, "A scope"), (key, "A key")):
-        if label is not None:
-            check_label(label, what)
+def check_scope(scope: object) -> None:
+    if scope is not None:
+        check_label(scope, "A scope")
+
+
+def check_verifier(verifier: object) -> None:
     if not (verifier is None or callable(verifier)):
         raise InputError("verifier must be a function of the task and an answer, which returns a grade.")
-    if not (seed is None or isinstance(seed, int)):
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, int):
         raise InputError(f"seed must be a whole number, not {seed!r}.")
 
 

@@ -1,66 +1,62 @@
-"""Decisions, their outcomes, and what was learned from them."""
+"""Decisions, their outcomes, and what was learned from them. No slow work is done under a lock."""
 
 from __future__ import annotations
 
+import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
 from margin_agents._util.paths import StrPath
-from margin_agents.answers import Kind
-from margin_agents.errors import InputError, UnknownDecisionError
+from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
-from margin_agents.learning.feedback import DecisionRecord, Feedback
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
-from margin_agents.store import rows
+from margin_agents.store import codec, log
 from margin_agents.store.database import Database, Unreachable
-from margin_agents.store.log import Log, lessons, start_log
+from margin_agents.store.entries import DecisionRecord, NewGrades, StoredDecision
+from margin_agents.store.log import Log
+from margin_agents.store.relearning import Relearning
 from margin_agents.store.schema import decisions, events, scopes
 
 CACHED_SCOPES = 256
 
 # Built once: making a statement costs more than running it.
 _THIS_SCOPE = scopes.c.name == sa.bindparam("scope")
-_REVISION = sa.select(scopes.c.revision).where(_THIS_SCOPE)
-_STATE = sa.select(scopes.c.revision, scopes.c.state).where(_THIS_SCOPE)
+_HEAD = sa.select(scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
+_LOCK = _HEAD.with_for_update()
+_LEARNER = sa.select(scopes.c.revision, scopes.c.learner).where(_THIS_SCOPE)
 _RECORD = decisions.insert()
-_LOCK = (
-    sa.select(scopes.c.name, scopes.c.last_event, scopes.c.revision).order_by(scopes.c.name).with_for_update()
-)
-_LOCK_SCOPE = _LOCK.where(_THIS_SCOPE)
-_CHOSEN = {by: decisions.c[by] == sa.bindparam("label") for by in ("id", "key")}
-_LOCK_CHOSEN = {
-    by: _LOCK.where(scopes.c.name.in_(sa.select(decisions.c.scope).where(chosen)))
-    for by, chosen in _CHOSEN.items()
-}
-_CASES = {
-    by: sa.select(decisions, events.c.number, events.c.grades, events.c.type, events.c.time.label("graded"))
-    .outerjoin(events, events.c.decision == decisions.c.id)
-    .where(chosen)
+_WITH_EVENTS = decisions.outerjoin(events, events.c.decision == decisions.c.id)
+_FIND = {
+    by: sa.select(decisions, events.c.number, events.c.grades, events.c.time.label("graded_at"))
+    .select_from(_WITH_EVENTS)
+    .where(decisions.c[by] == sa.bindparam("label"))
     .order_by(decisions.c.time, decisions.c.id, events.c.number)
-    for by, chosen in _CHOSEN.items()
+    for by in ("id", "key")
 }
+_EVENTS_OF = sa.select(events.c.number).select_from(_WITH_EVENTS).where(decisions.c.id == sa.bindparam("id"))
 
 
 class Store:
     """Safe to share between threads and processes. A learner that it hands out must not be changed."""
 
-    def __init__(self, address: StrPath, settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, address: StrPath, settings: Mapping[str, Any] | None = None, *, store_text: bool = False
+    ) -> None:
         """`settings` are the ones that the user insists on. A scope supplies the rest."""
-        self._wanted = dict(settings or {})
+        self._wanted, self._store_text = dict(settings or {}), store_text
         self._settings = Settings(**self._wanted)
         self._cache: dict[str, tuple[int, Learner]] = {}
         self.database = Database(address)
 
     def learner(self, scope: str) -> Learner:
         with self.database.connection() as connection:
-            revision = connection.scalar(_REVISION, {"scope": scope})
-            if revision is not None:
-                return self._learner(connection, scope, revision)
+            if head := connection.execute(_HEAD, {"scope": scope}).first():
+                return self._learner(connection, scope, head.revision)
         self._cache.pop(scope, None)
         return Learner(self._settings)
 
@@ -79,80 +75,87 @@ class Store:
                 )
         return learner
 
-    def record(self, entries: Sequence[rows.Entry]) -> None:
-        """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
-        scope = entries[0].case.decision.scope
-        with self.database.connection(writing=True) as connection:
-            if connection.scalar(_REVISION, {"scope": scope}) is None:
-                start_log(connection, scope, self._settings)
-            connection.execute(_RECORD, [{**row, "time": time.time()} for _, row in entries])
-            for case, _ in entries:
-                responses = case.decision.responses
-                if verified := {one.agent: one.grade for one in responses if one.grade is not None}:
-                    with self._logs(connection, _LOCK_SCOPE, scope=scope) as logs:
-                        given = {"outcomes": verified, "by": "verifier"}
-                        logs[scope].outcome(case.decision.id, case.observation, given, Grades(verified))
+    def row_for(self, record: DecisionRecord) -> dict[str, Any]:
+        return codec.decision_row(record, store_text=self._store_text)
 
-    def feedback(
-        self,
-        by: str,
-        label: str,
-        feedback: Feedback,
-        *,
-        scope: str | None,
-        replace: bool,
-        kinds: Mapping[str, Kind],
-    ) -> int:
-        """Grade the decisions whose `by` ("id" or "key") is `label`. Return for how many it was news."""
-        news = 0
-        with (
-            self.database.connection(writing=True) as connection,
-            self._logs(connection, _LOCK_CHOSEN[by], label=label) as logs,
-        ):
-            named = connection.execute(_CASES[by], {"label": label})
-            found = [row for row in named if row.scope in logs and scope in (None, row.scope)]
-            if not found:
-                raise UnknownDecisionError(
-                    f"The store {self.database.name} has no decision with the {by} {label!r}"
-                    f"{'' if scope is None else f' in the scope {scope!r}'}. "
-                    f"Check the {by}, and that this is the store which the decision was made with. "
-                    "Pruned decisions are gone."
-                )
-            cases = {row.id: rows.read_case(row.ballot, row.record) for row in found}
-            # A truth is for a run's final answer, not for the tool calls under the same key.
-            found = [row for row in found if feedback.fits(cases[row.id], kinds)] or found
-            for first, latest in _to_be_graded(found, replace):
-                case = cases[first.id]
-                earlier = rows.read_grades(latest.grades) if latest.grades else None
-                grades = feedback.added_to(None if replace else earlier, case, kinds)
-                if earlier is None:
-                    logs[first.scope].outcome(first.id, case.observation, feedback.given(), grades)
-                elif grades != earlier:
-                    logs[first.scope].amend(first.id, first.number, feedback.given(), grades, replace)
-                news += grades != earlier
-        return news
-
-    def warm_start(self, scope: str, recorded: Iterable[tuple[Observation, Grades]]) -> None:
-        """Learn from tasks that were answered elsewhere: from all of them, or after an error from none."""
-        with self.log(scope, create=True) as log:
-            for observation, grades in recorded:
-                log.imported(observation, grades)
-
-    def cases(self, key: str) -> list[tuple[DecisionRecord, Grades]]:
-        with self.database.connection() as connection:
-            found = {row.id: row for row in connection.execute(_CASES["key"], {"label": key})}
-        return [
-            (rows.read_case(row.ballot, row.record), rows.read_grades(row.grades or "{}"))
-            for row in found.values()
+    def record(self, entries: Sequence[tuple[DecisionRecord, dict[str, Any]]]) -> None:
+        """Keep one scope's records, by their rows, and any grades that a verifier gave: all, or none."""
+        scope = entries[0][0].decision.scope
+        verified = [
+            (record, known)
+            for record, _ in entries
+            if (known := {one.agent: one.grade for one in record.decision.responses if one.grade is not None})
         ]
+        with self.database.transaction([scope] if verified else []) as connection:
+            if connection.execute(_HEAD, {"scope": scope}).first() is None:
+                log.start_log(connection, scope, self._settings)
+            connection.execute(_RECORD, [row | {"time": time.time()} for _, row in entries])
+            if verified:
+                opened = self.open_log(connection, scope)
+                for record, known in verified:
+                    given = {"outcomes": known, "by": "verifier"}
+                    opened.outcome(record.decision.id, record.observation, given, Grades(known))
+                self.save(connection, opened)
+
+    def find(self, by: str, label: str) -> list[StoredDecision]:
+        """The decisions whose `by` ("id" or "key") is `label`, oldest first."""
+        with self.database.connection() as connection:
+            rows = connection.execute(_FIND[by], {"label": label}).all()
+            first = {row.id: row for row in reversed(rows)}
+            return [
+                StoredDecision(
+                    codec.read_record(row.record, row.observation),
+                    row.grades and codec.read_grades(row.grades),
+                    first[row.id].number,
+                    row.number,
+                    first[row.id].graded_at,
+                )
+                for row in {row.id: row for row in rows}.values()
+            ]
+
+    def grade(self, news: Sequence[NewGrades]) -> bool:
+        """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
+        names = {one.stored.record.decision.scope for one in news}
+        with self.locked(names, _relearnings(news)) as (connection, relearned):
+            for stored, *_ in news:
+                numbers = connection.scalars(_EVENTS_OF, {"id": stored.record.decision.id}).all()
+                if not numbers or max(numbers) != stored.last_event:
+                    return False
+            logs = {name: self.open_log(connection, name, relearned.get(name)) for name in names}
+            for stored, given, grades, replace in news:
+                decision = stored.record.decision
+                if stored.grades is None:
+                    logs[decision.scope].outcome(decision.id, stored.record.observation, given, grades)
+                else:
+                    logs[decision.scope].amendment(decision.id, given, grades, replace)
+            self.save(connection, *logs.values())
+        return True
+
+    def warm_start(self, scope: str, recorded: Sequence[tuple[Observation, Grades]]) -> None:
+        """Learn from tasks that were answered elsewhere: from all of them, or after an error from none."""
+
+        def taught(opened: Log) -> Log:
+            for observation, grades in recorded:
+                opened.imported(observation, grades)
+            return opened
+
+        with self.database.transaction() as connection:
+            log.start_log(connection, scope, self._settings)
+            opened = self.open_log(connection, scope)
+        began_at, opened = opened.last_event, taught(opened)
+        with self.database.transaction([scope]) as connection:
+            current = self.open_log(connection, scope)
+            # Outcomes that came meanwhile go first. More could come for ever, so now they have to wait.
+            self.save(connection, opened if current.last_event == began_at else taught(current))
 
     def history(self, scope: str) -> Iterator[tuple[DecisionRecord | None, Observation, Grades]]:
-        """Each graded task, in the order in which it was learned. Imported ones have no case."""
+        """Each graded task, in the order in which it was learned. Imported ones have no record."""
         with self.database.snapshot() as connection:
-            last = connection.scalar(sa.select(scopes.c.last_event).where(_THIS_SCOPE), {"scope": scope})
-            for event, observation, grades in lessons(connection, scope, 0, last or 0, decisions.c.record):
-                if observation and grades:
-                    yield event.record and rows.read_case(event.ballot, event.record), observation, grades
+            for after in range(*log.bounds(connection, scope), log.CHECKPOINT_EVERY):
+                page = log.page(connection, scope, after, after + log.CHECKPOINT_EVERY, decisions.c.record)
+                for event in filter(log.teaches, page):
+                    record = event.record and codec.read_record(event.record, event.observation)
+                    yield record, codec.read_observation(event.observation), codec.read_grades(event.latest)
 
     def scopes(self) -> list[str]:
         with self.database.connection() as connection:
@@ -167,39 +170,49 @@ class Store:
         return made or 0, graded or 0
 
     @contextmanager
-    def log(self, scope: str, *, create: bool = False) -> Iterator[Log]:
-        """One transaction on a scope's log."""
-        with self.database.connection(writing=True) as connection:
-            if create:
-                start_log(connection, scope, self._settings)
-            with self._logs(connection, _LOCK_SCOPE, scope=scope) as logs:
-                if scope not in logs:
-                    raise unknown_scope(scope)
-                yield logs[scope]
+    def locked(
+        self, names: Collection[str], relearnings: Sequence[Relearning] = ()
+    ) -> Iterator[tuple[sa.Connection, dict[str, Relearning]]]:
+        """A transaction that holds these scopes' locks, in which the relearnings have reached their end."""
+        # Two long ones at once would each have to start again when the other ends.
+        with self.database.in_turn(("relearning", one.scope) for one in relearnings if self._is_long(one)):
+            for attempt in itertools.count():
+                for one in relearnings:
+                    one.catch_up(self.database)
+                # More is done under the lock each time, so that busy writers can't keep us out for ever.
+                most = min(8 << attempt, log.CHECKPOINT_EVERY)
+                with self.database.transaction(names) as connection:
+                    for name in sorted(names):
+                        connection.execute(_LOCK, {"scope": name})
+                    if all(one.finish(connection, most) for one in relearnings):
+                        yield connection, {one.scope: one for one in relearnings}
+                        return
 
-    @contextmanager
-    def _logs(
-        self, connection: sa.Connection, lock: sa.Executable, **chosen: str
-    ) -> Iterator[dict[str, Log]]:
-        locked = connection.execute(lock, chosen).all()
+    def open_log(self, connection: sa.Connection, scope: str, relearned: Relearning | None = None) -> Log:
+        """Lock a scope. What was `relearned` takes the place of its learner and checkpoints."""
+        head = connection.execute(_LOCK, {"scope": scope}).one()
+        if relearned:
+            relearned.replace_checkpoints(connection)
+        learner = relearned.learner if relearned else self._learner(connection, scope, head.revision)
+        return Log(scope, head.last_event, learner.copy())
+
+    def save(self, connection: sa.Connection, *logs: Log) -> None:
         now = time.time()  # one time for all, by which the decisions graded together are known
-        logs = {
-            name: Log(connection, name, last_event, self._learner(connection, name, revision).copy(), now)
-            for name, last_event, revision in locked
-        }
-        yield logs
-        for name, last_event, _ in locked:
-            if logs[name].last_event != last_event:
-                # Should the commit fail, no row will have this revision, and the copy goes unused.
-                revision = logs[name].save()
-                self._remember(name, revision, logs[name].learner)
+        for one in logs:
+            # Should the commit fail, no row will have this revision, and the copy goes unused.
+            self._remember(one.scope, one.save(connection, now), one.learner)
+
+    def _is_long(self, relearning: Relearning) -> bool:
+        with self.database.connection() as connection:
+            last = relearning.until or log.bounds(connection, relearning.scope)[1]
+        return last - relearning.since > 4 * log.CHECKPOINT_EVERY
 
     def _learner(self, connection: sa.Connection, scope: str, revision: int) -> Learner:
         cached = self._cache.get(scope)
         if cached and cached[0] == revision:
             return cached[1]
-        revision, state = connection.execute(_STATE, {"scope": scope}).one()
-        learner = rows.read_learner(state)
+        revision, text = connection.execute(_LEARNER, {"scope": scope}).one()
+        learner = codec.read_learner(text)
         self._remember(scope, revision, learner)
         return learner
 
@@ -209,19 +222,12 @@ class Store:
         self._cache[scope] = revision, learner
 
 
-def unknown_scope(scope: str) -> InputError:
-    return InputError(f"The store has no scope {scope!r}. `margin-agents status` lists them.")
-
-
-def _to_be_graded(found: list[Any], replace: bool) -> list[tuple[Any, Any]]:
-    """The first and the latest row of each decision that feedback is about.
-
-    These are the ungraded ones. With none left, it is a repeat of the latest feedback, or amends that.
-    """
-    first = {row.id: row for row in reversed(found)}
-    latest = {row.id: row for row in found}
-    chosen = [row for row in latest.values() if row.type is None]
-    if replace or not chosen:
-        last_time = max((row.graded for row in first.values() if row.graded), default=None)
-        chosen = [row for row in latest.values() if first[row.id].graded in (None, last_time)]
-    return [(first[row.id], row) for row in chosen]
+def _relearnings(news: Sequence[NewGrades]) -> list[Relearning]:
+    """One for each scope in which grades change, from the first outcome of its oldest such decision."""
+    by_scope: dict[str, Relearning] = {}
+    for stored, _, grades, _ in news:
+        if (first := stored.first_event) is not None:
+            decision = stored.record.decision
+            relearning = by_scope.setdefault(decision.scope, Relearning(decision.scope, first))
+            relearning.since, relearning.amended[decision.id] = min(relearning.since, first), grades
+    return list(by_scope.values())

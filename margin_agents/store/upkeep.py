@@ -2,56 +2,69 @@
 
 from __future__ import annotations
 
+import time
+
 import sqlalchemy as sa
 
 from margin_agents.errors import InputError
-from margin_agents.learning.learner import Learner
+from margin_agents.store import codec, log
 from margin_agents.store.database import Database
-from margin_agents.store.log import Log
-from margin_agents.store.schema import checkpoints, decisions, events, formats, metadata, scopes
-from margin_agents.store.store import Store, unknown_scope
+from margin_agents.store.relearning import Relearning
+from margin_agents.store.schema import TABLES, checkpoints, decisions, events, scopes
+from margin_agents.store.store import Store
 
 MEMORY_BOUND = 10_000
 """The memory store keeps at least this many of the latest decisions, and at most a tenth more."""
 
-_COPIED_AT_ONCE = 500
+_AT_ONCE = 500
+_PAUSE_SECONDS = 0.01
+"""Between the steps of a prune. SQLite has no queue, so other processes need a gap in which to get in."""
 
 
 def rebuild(store: Store, scope: str) -> int:
     """Learn the state again from the log. Return how many events that took."""
-    # Not through `store.log`, which reads the state that may be the damaged part.
-    with store.database.connection(writing=True) as connection:
-        last = connection.scalar(
-            sa.select(scopes.c.last_event).where(scopes.c.name == scope).with_for_update()
-        )
-        if last is None:
-            raise unknown_scope(scope)
-        start = _log_start(connection, scope)
-        log = Log(connection, scope, last, Learner())
-        log.relearn_from(start + 1)
-        log.save()
-    return int(last - start)
+    with store.locked([scope], [Relearning(scope, since=0)]) as (connection, relearned):
+        store.save(connection, store.open_log(connection, scope, relearned[scope]))
+        start, last = log.bounds(connection, scope)
+    return last - start
 
 
-def prune(store: Store, scope: str, before: float) -> int:
+def prune(store: Store, scope: str, before: float, pause: float = _PAUSE_SECONDS) -> int:
     """Drop the decisions that were neither made nor first graded since `before`. Return how many."""
-    logged = events.c.scope == scope
-    with store.log(scope) as log:
-        execute, scalar = log.connection.execute, log.connection.scalar
-        first_kept = scalar(sa.select(sa.func.min(events.c.number)).where(logged, events.c.time >= before))
-        cut = log.last_event if first_kept is None else first_kept - 1
-        if cut > _log_start(log.connection, scope):
-            learner = log.state_after(cut, trusted=cut)
-            execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
-            log.checkpoint(cut, learner)
-        folded = sa.select(events.c.decision).where(
-            logged, events.c.number <= cut, events.c.type == "outcome"
+    with store.database.snapshot() as connection:
+        start, last = log.bounds(connection, scope)
+        recent = sa.select(sa.func.min(events.c.number)).where(
+            events.c.scope == scope, events.c.time >= before
         )
-        dropped = execute(decisions.delete().where(decisions.c.id.in_(folded))).rowcount
-        execute(events.delete().where(logged, events.c.number <= cut))
-        graded = sa.exists().where(events.c.decision == decisions.c.id)
-        stale = decisions.delete().where(decisions.c.scope == scope, decisions.c.time < before, ~graded)
-        return dropped + execute(stale).rowcount
+        cut = (connection.scalar(recent) or last + 1) - 1
+    dropped = 0
+    while start < cut:
+        start = min(cut, (start // log.CHECKPOINT_EVERY + 1) * log.CHECKPOINT_EVERY)
+        dropped += _fold(store, scope, start)
+        time.sleep(pause)
+    graded = sa.exists().where(events.c.decision == decisions.c.id)
+    stale = sa.select(decisions.c.id).where(decisions.c.scope == scope, decisions.c.time < before, ~graded)
+    while True:
+        with store.locked([scope]) as (connection, _):
+            count = connection.execute(decisions.delete().where(decisions.c.id.in_(stale.limit(_AT_ONCE))))
+        dropped += count.rowcount
+        if count.rowcount < _AT_ONCE:
+            return dropped
+        time.sleep(pause)
+
+
+def _fold(store: Store, scope: str, cut: int) -> int:
+    """Put one checkpoint in the place of the events up to `cut`. Return how many decisions go with them."""
+    with store.locked([scope], [Relearning(scope, since=cut + 1, until=cut)]) as (connection, relearned):
+        if log.bounds(connection, scope)[0] >= cut:  # another prune was quicker
+            return 0
+        execute, folded = connection.execute, sa.and_(events.c.scope == scope, events.c.number <= cut)
+        execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
+        log.add_checkpoints(connection, scope, {cut: codec.learner_text(relearned[scope].learner)})
+        graded = sa.select(events.c.decision).where(folded, events.c.type == "outcome")
+        dropped = execute(decisions.delete().where(decisions.c.id.in_(graded))).rowcount
+        execute(events.delete().where(folded))
+    return dropped
 
 
 def keep_latest(store: Store, count: int) -> None:
@@ -60,34 +73,27 @@ def keep_latest(store: Store, count: int) -> None:
         before = connection.scalar(newest_first.offset(count - 1).limit(1))
     if before is not None:
         for scope in store.scopes():
-            prune(store, scope, before)
+            prune(store, scope, before, pause=0)
 
 
 def reset(store: Store, scope: str, agent: str) -> bool:
     """Forget what a scope learned about one agent. Return whether it knew the agent."""
-    with store.log(scope) as log:
-        known = any(state.agent == agent for state in log.learner.agents.values())
+    with store.database.transaction([scope]) as connection:
+        opened = store.open_log(connection, scope)
+        known = any(state.agent == agent for state in opened.learner.agents.values())
         if known:
-            log.reset(agent)
+            opened.reset(agent)
+            store.save(connection, opened)
     return known
 
 
 def copy(source: Database, target: Database) -> int:
     """Copy one moment of a store into an empty one, wholly or not at all. Return the number of decisions."""
-    with source.snapshot() as reader, target.connection(writing=True) as writer:
+    with source.snapshot() as reader, target.transaction() as writer:
         if writer.scalar(sa.select(sa.func.count()).select_from(scopes)):
             raise InputError(f"The store {target.name} already holds data. Copy into a new file or database.")
-        for table in metadata.sorted_tables:
-            if table is not formats:
-                found = reader.execute(sa.select(table).execution_options(yield_per=_COPIED_AT_ONCE))
-                for page in found.mappings().partitions():
-                    writer.execute(table.insert(), [dict(row) for row in page])
+        for table in TABLES:
+            found = reader.execute(sa.select(table).execution_options(yield_per=_AT_ONCE))
+            for page in found.mappings().partitions():
+                writer.execute(table.insert(), [dict(row) for row in page])
         return writer.scalar(sa.select(sa.func.count()).select_from(decisions)) or 0
-
-
-def _log_start(connection: sa.Connection, scope: str) -> int:
-    """The oldest checkpoint stands for all that was pruned."""
-    return (
-        connection.scalar(sa.select(sa.func.min(checkpoints.c.number)).where(checkpoints.c.scope == scope))
-        or 0
-    )

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from margin_agents.evaluation import write_trace
-from tests.evaluation.made_up import joined, made_up
+from tests.support.traces import joined, made_up
 
 NAME = '<img src=x onerror="alert(1)">[bold]$\\frac$\x1b[2J'
 GROUP = "</title><script>alert(2)</script>"

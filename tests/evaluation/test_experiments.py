@@ -7,7 +7,7 @@ from margin_agents import evaluation
 from margin_agents.errors import InputError
 from margin_agents.evaluation import keep, replay, shift
 from margin_agents.evaluation.trace import Entry, Trace
-from tests.evaluation.made_up import joined, made_up
+from tests.support.traces import joined, made_up
 
 PEERS = made_up(dict.fromkeys("abcde", 0.65), 200, costs=dict.fromkeys("abcde", 0.002))
 HARDER = joined(

@@ -5,7 +5,7 @@ import pytest
 from margin_agents import Agent, Response, Router
 from margin_agents.errors import InputError
 from margin_agents.evaluation import read_history, read_trace, replay, warm_start, write_trace
-from tests.evaluation.made_up import made_up
+from tests.support.traces import made_up
 
 TRACE = made_up({"good": 0.9, "bad": 0.2}, 60)
 SPLIT = [Response(agent="a", answer="Oslo", confidence=0.9, cost=0.01), Response(agent="b", answer="Rome")]

@@ -10,7 +10,7 @@ from margin_agents.evaluation.metrics import Bootstrap, Estimate, ece, measures
 from margin_agents.evaluation.orders import Schedule
 from margin_agents.evaluation.trace import Entry, Trace
 from margin_agents.learning.calibration import Settings
-from tests.evaluation.made_up import made_up
+from tests.support.traces import made_up
 
 METHODS = calibrators.rivals() | {"margin": calibrators.margin(Settings())}
 

@@ -4,7 +4,7 @@ from benchmarks.paper import pools, variants
 from benchmarks.paper.__main__ import main
 from margin_agents.evaluation import experiments, write_trace
 from margin_agents.evaluation.experiments import in_phases
-from tests.evaluation.made_up import joined, made_up
+from tests.support.traces import joined, made_up
 
 FALLING = joined(
     made_up({"a": 0.9, "b": 0.9}, 60, group="easy"), made_up({"a": 0.3, "b": 0.2}, 150, group="hard")

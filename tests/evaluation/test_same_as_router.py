@@ -9,8 +9,7 @@ from margin_agents import Agent, Response, Router
 from margin_agents.evaluation.orders import Schedule
 from margin_agents.evaluation.prequential import play
 from margin_agents.learning import cascade
-from margin_agents.router.inputs import Policy
-from tests.evaluation.made_up import made_up
+from tests.support.traces import made_up
 
 COSTS = {"a": 3.0, "b": 1.0, "c": 1.0, "d": 2.0}
 TRACE = made_up({"a": 0.9, "b": 0.5, "c": 0.55, "d": 0.7}, 100, costs=COSTS, wrong_answers=2)
@@ -51,14 +50,12 @@ def test_votes_probabilities_and_abstentions(vote, delay, max_error, audit):
     (order,) = Schedule(0, delay).orders(range(100))
     if audit:
         order = order._replace(taught=np.array([one.audit for one in decisions]))
-    assert_same(play(TRACE, order, Policy(vote, "all", max_error, audit)), vote, decisions)
+    assert_same(play(TRACE, order, router.options), vote, decisions)
 
 
 def test_both_votes_come_out_alike_whichever_is_in_charge():
     (order,) = Schedule(1).orders(range(100))
-    first, second = (
-        play(TRACE, order, Policy(vote, "all", None, None)).chosen for vote in ("learned", "margin")
-    )
+    first, second = (play(TRACE, order, Router(vote=vote).options).chosen for vote in ("learned", "margin"))
     assert first["learned"].tolist() == second["learned"].tolist()
     assert first["margin"].tolist() == second["margin"].tolist() != first["learned"].tolist()
 
@@ -80,6 +77,6 @@ def test_the_cascade_asks_the_same_agents(monkeypatch, max_error):
 
     router = Router([recorded(name) for name in COSTS], strategy="cascade", max_error=max_error)
     decisions = run_router(router, ask)
-    run = play(TRACE, Schedule(0).orders(range(100))[0], Policy("learned", "cascade", max_error, None))
+    run = play(TRACE, Schedule(0).orders(range(100))[0], router.options)
     assert np.isnan(run.calibrated).any()
     assert_same(run, "learned", decisions)

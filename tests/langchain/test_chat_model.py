@@ -15,8 +15,8 @@ from langchain_core.runnables import ConfigurableField, RunnableLambda
 import margin_agents.langchain
 from margin_agents import AbstainedError, Agent, InputError, NoAnswerError, Router
 from margin_agents.langchain import ChatMargin
-from tests.langchain.members import decision_in, keyed, saying
-from tests.loopback import KEY, Reply
+from tests.langchain.agents import decision_in, keyed, saying
+from tests.support.loopback import KEY, Reply
 
 SURE, UNSURE = (
     saying("sure", "Good  day,\n\nfriend.\nConfidence: 90%"),

@@ -6,7 +6,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 
 from margin_agents import Agent, Decision, InputError, Router
-from tests.langchain.members import keyed
+from tests.langchain.agents import keyed
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from langchain_tests.integration_tests import ChatModelIntegrationTests
 from langchain_tests.unit_tests import ChatModelUnitTests
 
 from margin_agents.langchain import ChatMargin
-from tests.obliging import oblige
+from tests.support.obliging import oblige
 
 POOL = ["openai/first", "anthropic/claude-sonnet-4-5", "ollama_chat/third"]
 

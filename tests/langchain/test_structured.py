@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, field_validator
 
 from margin_agents import InputError, NoAnswerError, Router
 from margin_agents.langchain import ChatMargin
-from tests.langchain.members import decision_in, keyed, saying
-from tests.loopback import Reply
+from tests.langchain.agents import decision_in, keyed, saying
+from tests.support.loopback import Reply
 
 METHODS = ["json_schema", "function_calling", "json_mode"]
 PLAIN = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from margin_agents import Agent, InputError
 from margin_agents.langchain import ChatMargin
-from tests.langchain.members import decision_in, keyed, saying
-from tests.loopback import Reply
+from tests.langchain.agents import decision_in, keyed, saying
+from tests.support.loopback import Reply
 
 POOL = ["openai/stray", "anthropic/first", "ollama_chat/second"]
 OSLO, ROME = ("weather", {"city": "Oslo", "days": 2}), ("weather", {"city": "Rome", "days": 1})

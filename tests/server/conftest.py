@@ -7,8 +7,8 @@ import uvicorn
 
 from margin_agents import Router
 from margin_agents.server import create_app
-from tests.loopback import Loopback
 from tests.server.clients import Served, command, wait_until
+from tests.support.loopback import Loopback
 
 
 @pytest.fixture

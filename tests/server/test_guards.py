@@ -7,8 +7,8 @@ import pytest
 
 from margin_agents import InputError, Router
 from margin_agents.server import create_app, limits
-from tests.loopback import KEY, Reply
 from tests.server.clients import CHAT, error_of, wait_until
+from tests.support.loopback import KEY, Reply
 
 PATH = "/v1/chat/completions"
 JSON = {"Content-Type": "application/json"}

@@ -7,8 +7,8 @@ import pydantic
 import pytest
 
 from margin_agents import Agent, Router
-from tests.loopback import Reply
 from tests.server.clients import CHAT, HELLO, error_of
+from tests.support.loopback import Reply
 
 WEATHER = {
     "type": "function",

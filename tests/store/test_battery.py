@@ -20,7 +20,7 @@ from margin_agents import (
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.store import schema, upkeep
 from margin_agents.store.database import Database
-from tests.simulation import World, counts, learned, responses
+from tests.support.simulation import World, counts, learned, responses
 
 pytestmark = pytest.mark.usefixtures("short_checkpoints")
 lasting = pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
@@ -33,7 +33,7 @@ def rows(router, table):
 
 
 def state(router):
-    return {row.name: row.state for row in rows(router, schema.scopes)}
+    return {row.name: row.learner for row in rows(router, schema.scopes)}
 
 
 def test_the_same_feedback_twice_counts_once(router):
@@ -191,8 +191,8 @@ def test_a_rebuild_gives_the_same_state_and_mends_a_damaged_one(router):
     eventful(router)
     before = state(router)
     assert counts(router) == {"a": 38, "b": 35, "c": 5}
-    with router._store.database.connection(writing=True) as connection:
-        connection.execute(schema.scopes.update().values(state="{", revision=0))
+    with router._store.database.transaction() as connection:
+        connection.execute(schema.scopes.update().values(learner="{", revision=0))
     with pytest.raises(StoreError, match="store rebuild"):
         router.decide(SPLIT)
     upkeep.rebuild(router._store, "text")
@@ -204,7 +204,7 @@ def test_pruning_loses_nothing_that_was_learned(router):
     waiting, graded_late = router.decide(SPLIT), router.decide(SPLIT)
     cut = time.time()
     router.feedback(old[2].id, truth="wrong", replace=True)
-    router.feedback(graded_late.id, correct=False)
+    router.feedback(graded_late.id, outcomes={"a": False})
     recent = router.decide(SPLIT)
     before = state(router)
     assert upkeep.prune(router._store, "text", cut) == 36

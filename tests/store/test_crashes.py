@@ -1,78 +1,98 @@
-"""Eight workers send every outcome twice, while some are killed and PostgreSQL crashes."""
+"""Eight workers start at once on a store of format 1, and send every outcome twice.
 
-import subprocess
-import sys
+Some die in the midst of the migration and others later, and PostgreSQL crashes both times.
+"""
+
+import multiprocessing
 import time
 from collections import Counter
 
 import pytest
+import sqlalchemy as sa
 
-from margin_agents.store import upkeep
-from tests.simulation import World, counts
+from margin_agents import Router
+from margin_agents.store import codec, upkeep
+from tests.support.format1 import connected, everything, write_format1
+from tests.support.simulation import counts
+from tests.support.workers import send_feedback
 
-WORKERS, OUTCOMES = 8, 4000
-WORKER = """
-import sys, time
-from pathlib import Path
-from margin_agents import Router, StoreError
+WORKERS, OUTCOMES = 8, 600
 
-address, work, receipts = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
-router = None
-with receipts.open("a", buffering=1) as acknowledged:
-    for decision in work.read_text().split()[len(receipts.read_text().splitlines()):]:
-        for attempt in range(600):
-            try:
-                router = router or Router(store=address)
-                acknowledged.write(f"{decision} {router.feedback(decision, truth='right')}\\n")
-                break
-            except StoreError:
-                time.sleep(0.1)
-        else:
-            sys.exit("the store stayed away")
-"""
+processes = multiprocessing.get_context("forkserver")  # so that the package is imported once
+processes.set_forkserver_preload(["tests.support.workers"])
+
+
+def waiting_decisions(address):
+    write_format1(address)
+    ids = [f"copy{number}" for number in range(OUTCOMES)]
+    copy = """INSERT INTO margin_decisions SELECT :id, scope, NULL, time, ballot, replace(record, id, :id)
+        FROM margin_decisions WHERE key = 'extracted'"""
+    with connected(address) as connection:
+        connection.execute(sa.text(copy), [{"id": one} for one in ids])
+    return ids
 
 
 @pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
-def test_every_acknowledged_outcome_counts_exactly_once(router, address, tmp_path, request):
-    world = World(a=0.9, b=0.6)
-    ids = [router.decide(world.responses()).id for _ in range(OUTCOMES)]
-    receipts = [tmp_path / f"receipts{number}" for number in range(WORKERS)]
-    for number in range(WORKERS):  # two workers race through each share
-        (tmp_path / f"work{number}").write_text(" ".join(ids[number // 2 :: WORKERS // 2]))
-        receipts[number].touch()
+def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, request):
+    ids, workers = waiting_decisions(address), {}
+    unmigrated, receipts = everything(address), [tmp_path / f"receipts{number}" for number in range(WORKERS)]
 
-    def start(number):
-        return subprocess.Popen(
-            [sys.executable, "-c", WORKER, address, tmp_path / f"work{number}", receipts[number]]
+    def start(number, *, hang_in_migration=False):
+        receipts[number].touch()
+        share = ids[number // 2 :: WORKERS // 2]  # two workers race through each
+        marker = tmp_path / f"migrating{number}" if hang_in_migration else None
+        workers[number] = processes.Process(
+            target=send_feedback, args=(address, share, receipts[number], marker)
         )
+        workers[number].start()
+
+    def kill(number):
+        workers[number].kill()
+        workers[number].join()
+
+    def wait_until(condition):
+        deadline = time.monotonic() + 300
+        while not (found := condition()):
+            assert any(worker.is_alive() for worker in workers.values()) and time.monotonic() < deadline
+            time.sleep(0.02)
+        return found
+
+    def crash_postgresql():
+        if "://" in address:
+            request.getfixturevalue("postgres").crash()
+            request.getfixturevalue("postgres").start()
 
     def acknowledged():
         return [line.split() for file in receipts for line in file.read_text().splitlines()]
 
-    workers = [start(number) for number in range(WORKERS)]
     try:
+        for number in range(WORKERS):
+            start(number, hang_in_migration=True)
+        for death in range(WORKERS):  # each in turn gets as far as the commit
+            marker = wait_until(lambda: next(tmp_path.glob("migrating*"), None))
+            marker.unlink()
+            if death == WORKERS - 1:
+                crash_postgresql()
+            kill(int(marker.name.removeprefix("migrating")))
+        assert everything(address) == unmigrated
+        for number in range(WORKERS):
+            start(number)
         for round_ in range(1, 7):
-            while len(acknowledged()) < round_ * OUTCOMES // 4:
-                assert any(worker.poll() is None for worker in workers)
-                time.sleep(0.1)
-            busy = max(
-                (n for n in range(WORKERS) if workers[n].poll() is None),
-                key=lambda n: receipts[n].stat().st_mtime,
-            )
-            workers[busy].kill()
-            workers[busy].wait()
-            workers[busy] = start(busy)
-            if "://" in address and round_ % 3 == 0:
-                request.getfixturevalue("postgres").crash()
-                request.getfixturevalue("postgres").start()
-        assert [worker.wait(300) for worker in workers] == [0] * WORKERS
+            wait_until(lambda due=round_ * OUTCOMES // 4: len(acknowledged()) >= due)
+            alive = [number for number, worker in workers.items() if worker.is_alive()]
+            kill(busy := max(alive, key=lambda number: receipts[number].stat().st_mtime))
+            start(busy)
+            if round_ % 3 == 0:
+                crash_postgresql()
+        assert [worker.join(300) or worker.exitcode for worker in workers.values()] == [0] * WORKERS
     finally:
-        for worker in workers:
-            worker.kill()
+        for number in workers:
+            kill(number)
 
+    router = Router(store=address)
     assert Counter(decision for decision, _ in acknowledged()) == dict.fromkeys(ids, 2)
     assert max(Counter(decision for decision, news in acknowledged() if news == "1").values()) == 1
-    assert counts(router) == {"a": OUTCOMES, "b": OUTCOMES}
-    before = router._store.learner("text").to_data()
-    assert upkeep.rebuild(router._store, "text") == OUTCOMES
-    assert router._store.learner("text").to_data() == before
+    assert counts(router, "json") == {"a": OUTCOMES}
+    before = codec.learner_text(router._store.learner("json"))
+    assert upkeep.rebuild(router._store, "json") == OUTCOMES
+    assert codec.learner_text(router._store.learner("json")) == before

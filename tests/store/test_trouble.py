@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from margin_agents import Agent, Router, StoreError
-from tests.simulation import World, counts, responses
+from tests.support.simulation import World, counts, responses
 
 
 def altered(path, statement):

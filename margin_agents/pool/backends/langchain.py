@@ -87,7 +87,7 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
 
 def _only_blocks(model: object) -> bool:
     """LangChain would run such a model on the loop's default executor, which LiteLLM needs."""
-    return getattr(type(model), "_agenerate", None) is BaseChatModel._agenerate
+    return getattr(type(model), "_agenerate", None) is BaseChatModel._agenerate  # noqa: SLF001
 
 
 def _read(message: AIMessage) -> Reply:

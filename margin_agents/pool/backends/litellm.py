@@ -191,7 +191,7 @@ class LiteLLMBackend(Backend):
         took: dict[str, Any] = {
             "input_tokens": usage.prompt_tokens if usage and counted else None,
             "output_tokens": usage.completion_tokens if usage and counted else None,
-            "cost": response._hidden_params.get("response_cost") or None,
+            "cost": response.hidden_params.get("response_cost") or None,
         }
         if not response.choices:
             return Reply(**took)

@@ -50,8 +50,8 @@ class OllamaHost(Limiter[str]):
         """By model, as last seen. Ollama tells only of those that are loaded."""
         self._listed_at = float("-inf")
 
-    def _reset(self) -> None:
-        super()._reset()
+    def reset(self) -> None:
+        super().reset()
         self._listing = threading.Lock()
 
     def is_stale(self) -> bool:

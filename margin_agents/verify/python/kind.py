@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from margin_agents._util.paths import StrPath
+from margin_agents.answers.agreement import Grouper, grouper, overrides
 from margin_agents.answers.kind import Kind
 from margin_agents.records import Response
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.python.extraction import DEFINITIONS, find_program, parse
-from margin_agents.verify.python.probes import choose_probes, defined_names, main_function, shown_imports
+from margin_agents.verify.python.probes import (
+    Probe,
+    choose_probes,
+    defined_names,
+    main_function,
+    shown_imports,
+)
 from margin_agents.verify.sandbox.base import Sandbox
 from margin_agents.verify.sandbox.supervisor import Limits
 from margin_agents.verify.workspace import DEFAULT_OUT, Workspace, once_each
 
 _SECONDS_PER_CALL = 0.5
+
+Runs = dict[tuple[Probe, ...], dict[str, Hashable]]
+"""What programs did, by the calls that they were given and by their shape."""
 
 
 class CodeKind(Kind):
@@ -56,9 +66,12 @@ class CodeKind(Kind):
         return _shape(first) == _shape(second)
 
     def group(self, responses: Sequence[Response], task: str) -> list[int]:
+        return self._group(responses, task, {})
+
+    def _group(self, responses: Sequence[Response], task: str, runs: Runs) -> list[int]:
         answers = [response.answer for response in responses]
         if self.probe and len(answers) > 1:
-            keys = self._behaviours(answers, task, [r.text or r.answer for r in responses])
+            keys = self._behaviours(answers, task, [r.text or r.answer for r in responses], runs)
         else:
             keys = {answer: _shape(answer) for answer in answers}
         numbers: dict[Hashable, int] = {}
@@ -72,7 +85,9 @@ class CodeKind(Kind):
         out = self._out or DEFAULT_OUT
         return Workspace(project, out, python=self._python, sandbox=self._sandbox, limits=self._limits)
 
-    def _behaviours(self, answers: list[str], task: str, replies: list[str]) -> dict[str, Hashable]:
+    def _behaviours(
+        self, answers: list[str], task: str, replies: list[str], runs: Runs
+    ) -> dict[str, Hashable]:
         trees = {answer: tree for answer in answers if (tree := parse(answer))}
         probes = choose_probes(task, replies, list(trees.values()))
         workspace, imports = self.workspace, shown_imports(task)
@@ -96,8 +111,18 @@ class CodeKind(Kind):
 
         shapes = {answer: _shape(answer) for answer in trees}
         one_of = {shapes[answer]: answer for answer in sorted(trees)}
-        seen = once_each(behaviour, one_of.values())
-        return {answer: seen[one_of[shape]] for answer, shape in shapes.items()}
+        seen = runs.setdefault(tuple(probes), {})
+        new = once_each(behaviour, [answer for shape, answer in one_of.items() if shape not in seen])
+        seen.update((shapes[answer], effects) for answer, effects in new.items())
+        return {answer: seen[shape] for answer, shape in shapes.items()}
+
+
+@grouper.register
+def _running_each_once(kind: CodeKind, task: str) -> Grouper:
+    """A program runs again only if a later reply brings new example calls."""
+    if overrides(kind, CodeKind.group):
+        return lambda responses: kind.group(responses, task)
+    return partial(kind._group, task=task, runs={})  # noqa: SLF001
 
 
 def _shape(code: str) -> str:

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 
@@ -87,3 +88,20 @@ def test_a_row_past_the_limit_is_refused(read, monkeypatch):
 def test_a_missing_file_is_explained(tmp_path):
     with pytest.raises(InputError, match="Check the path"):
         list(tables.read_rows(tmp_path / "nowhere.csv", COLUMNS, required=()))
+
+
+@pytest.mark.parametrize("theirs", [10, 131_072])
+def test_the_programs_own_limit_on_a_csv_cell_is_neither_changed_nor_in_the_way(tmp_path, theirs):
+    (path := tmp_path / "birds.csv").write_text(
+        f"bird,wing_span,a rather long header\n{'x' * 200_000},1\nb,2"
+    )
+    usual = csv.field_size_limit(theirs)
+    try:
+        rows = tables.read_rows(path, COLUMNS, required=COLUMNS)
+        assert [(len(row.values["bird"]), csv.field_size_limit()) for row in rows] == [
+            (200_000, theirs),
+            (1, theirs),
+        ]
+        assert csv.field_size_limit() == theirs
+    finally:
+        csv.field_size_limit(usual)

@@ -13,7 +13,7 @@ from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
 from margin_agents.pool import Agent, Pool
 from margin_agents.pool.backends.litellm import load_litellm
-from tests.loopback import KEY, Reply
+from tests.support.loopback import KEY, Reply
 
 GOOD = "Answer: 42\nConfidence: 80%"
 WEATHER = {

@@ -10,7 +10,7 @@
 
 A script's steps are played in order, and the last one repeats. A model without a script gets
 `server.default`. `server.environment()` points all three providers here, for subprocesses too.
-`python -m tests.loopback [DELAY]` serves in a process of its own, and prints its address first.
+`python -m tests.support.loopback [DELAY]` serves in a process of its own, and prints its address first.
 """
 
 import asyncio

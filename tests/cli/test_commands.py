@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from margin_agents.cli import COMMANDS, main
-from tests.loopback import Reply
+from tests.support.loopback import Reply
 
 POOL = ["-m", "openai/a", "-m", "openai/b"]
 
@@ -116,7 +116,7 @@ def test_a_broken_config_gets_one_clear_message(server, tmp_path, text, message)
         (["feedback", "nothing", "--right", "--wrong"], "exactly one"),
         (["feedback", "nothing", "--outcome", "a"], "AGENT=GRADE"),
         (["status", "--store", "."], "can't be used"),
-        (["replay", Path(__file__).parent / "data/format1.db"], "name it with --store"),
+        (["replay", Path(__file__).parents[1] / "data/format1.db"], "name it with --store"),
         (["store", "rebuild", "--store", "typo.db"], "no store"),
     ],
 )

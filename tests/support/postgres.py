@@ -6,9 +6,19 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
+import pytest
+
+_USER = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def find_programs():
@@ -19,12 +29,10 @@ def find_programs():
 class Postgres:
     def __init__(self):
         self._programs, self._numbers = find_programs(), itertools.count()
-        self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self._folder = tempfile.mkdtemp(prefix="margin-postgres-")
-        if self._user:
-            shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        if _USER:
+            shutil.chown(self._folder, _USER)
+        self._port = _free_port()
 
     def __enter__(self):
         self._run(
@@ -52,4 +60,26 @@ class Postgres:
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", f"{self._folder}/data", *arguments]
-        subprocess.run(command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, user=_USER, cwd=self._folder, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def pgbouncer(address):
+    """The same database, through one server connection that all clients share transaction by transaction."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program and not os.environ.get("CI"):
+        pytest.skip("PgBouncer is not installed")
+    theirs, port = urlsplit(address).port, _free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        (settings := Path(folder, "pgbouncer.ini")).write_text(
+            f"[databases]\n* = host=127.0.0.1 port={theirs} user=margin\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        with subprocess.Popen([program, settings], user=_USER, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert any("process up" in line for line in process.stderr)
+                yield address.replace(f":{theirs}/", f":{port}/")
+            finally:
+                process.kill()

@@ -6,8 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from margin_agents import Agent, Router, StoreError
-from margin_agents._util.batches import Batches
-from tests.simulation import counts
+from tests.support.simulation import counts
 
 
 async def oslo(messages):
@@ -46,32 +45,6 @@ async def test_when_a_batch_fails_each_ask_gets_its_own_answer(postgres):
         (StoreError, key, "") for key in "xyz"
     ]
     assert router.feedback((await router.aask("?")).id, correct=True) == 1
-
-
-async def test_a_latecomer_waits_for_the_next_run_and_a_cancelled_one_harms_nobody():
-    runs, may_end = [], asyncio.Event()
-
-    async def work(name, items):
-        runs.append(items)
-        await may_end.wait()
-        if "bad" in items:
-            raise ValueError(name)
-        return len(items)
-
-    batches = Batches(work)
-    early = [asyncio.create_task(batches.join("x", item)) for item in "ab"]
-    while not runs:
-        await asyncio.sleep(0)
-    late = [asyncio.create_task(batches.join("x", item)) for item in "cd"]
-    await asyncio.sleep(0)
-    early[0].cancel()
-    late[0].cancel()
-    may_end.set()
-    assert await asyncio.gather(early[1], late[1]) == [2, 1]
-    assert runs == [["a", "b"], ["d"]]
-    with pytest.raises(ValueError, match="x"):
-        await batches.join("x", "bad")
-    assert await batches.join("x", "e") == 1
 
 
 async def test_a_new_scope_whose_first_commit_fails_is_made_by_the_next(tmp_path):

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.loopback import Reply
+from tests.support.loopback import Reply
 
 _SCHEMA = re.compile(r"JSON Schema:\n(.*)")
 _LABELS = re.compile(r'\["(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")*\]')

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from margin_agents import Router
 from margin_agents.cli import main
-from tests.loopback import Loopback, Reply
+from tests.support.loopback import Loopback, Reply
 
 POOL = ["-m", "openai/adder", "-m", "openai/boaster"]
 
@@ -95,7 +95,7 @@ def test_the_demo_shows_trust_falling_and_leaves_the_users_store_alone(server, t
     groups = json.loads(invoke("demo", *POOL, "--per-level", "4", "--json").stdout)["groups"]
     easy, hard = (groups[level]["agents"]["openai/boaster"] for level in ("easy", "hard"))
     assert hard["actual"] == 0 < hard["calibrated"] < easy["calibrated"] < hard["stated"]
-    assert "Its best member, openai/adder, got 2." in invoke("demo", *POOL, "--per-level", "1").stdout
+    assert "Its best agent, openai/adder, got 2." in invoke("demo", *POOL, "--per-level", "1").stdout
     assert [path.name for path in tmp_path.iterdir()] == ["sums.jsonl"]
 
 

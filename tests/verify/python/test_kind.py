@@ -5,7 +5,7 @@ import pytest
 from margin_agents import Agent, Response, Router
 from margin_agents.answers import read_reply
 from margin_agents.verify import CodeKind, Sandbox
-from margin_agents.verify.workspace import once_each
+from margin_agents.verify.workspace import Workspace, once_each
 
 CODE = "def f(x):\n    return x"
 
@@ -156,3 +156,11 @@ def test_programs_run_in_parallel_and_identical_ones_once():
     both, ran = threading.Barrier(2), []
     once_each(lambda code: (both.wait(10), ran.append(code)), ["a", "b", "a", "b"])
     assert sorted(ran) == ["a", "b"]
+
+
+def test_a_cascade_runs_each_program_once(monkeypatch):
+    runs, run = [], Workspace.run
+    monkeypatch.setattr(Workspace, "run", lambda *arguments: runs.append(1) or run(*arguments))
+    agents = [Agent(lambda _, n=n: fenced(f"def f(x):\n    return x + {n}"), name=str(n)) for n in range(4)]
+    router = Router(agents, strategy="cascade", max_error=0.001, seed=0)
+    assert len(router.ask("Write f, as in f(1).", kind="code").responses) == len(runs) == 4

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 from margin_agents import Router
 from margin_agents.cli import main
-from tests.loopback import Reply
 from tests.server.clients import error_of, wait_until
+from tests.support.loopback import Reply
 
 
 def refusal(*arguments):

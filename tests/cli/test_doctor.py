@@ -20,7 +20,7 @@ def test_a_sound_set_up_passes_without_a_call(server):
 
 
 def test_each_problem_says_how_to_mend_it(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_BASE", f"{server.url}/v1")
+    monkeypatch.delenv("OPENAI_API_KEY")
     server.install("m")
     damaged = tmp_path / "damaged.db"
     damaged.write_text("not a database" * 100)

@@ -6,7 +6,7 @@ import pytest
 
 from margin_agents import Agent, Decision, InputError, Kind, NoAnswerError, Response, Router
 from margin_agents.router.inputs import MAX_TASK
-from tests.simulation import counts, learned, responses
+from tests.support.simulation import counts, learned, responses
 
 
 def saying(name, answer, confidence="90%", **options):

@@ -1,0 +1,55 @@
+"""Which answers agree, with each other for the vote and with a truth for the grades."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import cache, partial, singledispatch
+
+from margin_agents.answers.kind import Kind, grouped
+from margin_agents.records import Response
+
+Grouper = Callable[[Sequence[Response]], list[int]]
+"""Numbers responses so that those which agree share a number."""
+
+_log = logging.getLogger("margin_agents")
+
+
+@singledispatch
+def grouper(kind: Kind, task: str) -> Grouper:
+    """One for each task. It remembers its comparisons, so a further reply costs only its own.
+
+    Our kinds that can do better register here, since a new method of `Kind` could clash with a user's.
+    """
+    if overrides(kind, Kind.group):
+        return lambda responses: kind.group(responses, task)
+    return partial(grouped, cache(kind.same))
+
+
+def overrides(kind: Kind, method: Callable[..., object]) -> bool:
+    return getattr(getattr(kind, method.__name__), "__func__", None) is not method
+
+
+def agreeing_with(
+    truth: str, kind: Kind, responses: Sequence[Response], groups: Sequence[int], task: str | None
+) -> list[bool]:
+    """For each response, whether it is right. `groups` are those of the vote."""
+    if overrides(kind, Kind.same) or not overrides(kind, Kind.group):
+        same = cache(partial(kind.same, truth))
+        return [same(response.answer) for response in responses]
+    right = {group for response, group in zip(responses, groups, strict=True) if response.answer == truth}
+    if right:  # the vote has worked it out already
+        return [group in right for group in groups]
+    readable = [one.model_copy(update={"text": one.text or one.answer}) for one in responses]
+    try:
+        *theirs, own = kind.group([*readable, Response(agent="truth", answer=truth, text=truth)], task or "")
+    except Exception as error:
+        if task is not None:
+            raise
+        _log.warning(
+            "The kind %r can't group a truth without the task (%r), so only the same spelling counts as "
+            "right. Set store_text=True, or give the kind a `same`.",
+            *(kind.name, error),
+        )
+        return [False] * len(responses)
+    return [group == own for group in theirs]

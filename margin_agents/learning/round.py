@@ -1,0 +1,105 @@
+"""One task's way from "whom to ask" to a winner. A router adds live replies, and a replay recorded ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from margin_agents.learning.cascade import Candidate
+from margin_agents.learning.learner import Learner, Prediction
+from margin_agents.learning.observation import PASS_MARK, Observation, Vote
+from margin_agents.learning.policy import Policy
+from margin_agents.learning.strategies import STRATEGIES, Step
+
+Answer = TypeVar("Answer")
+
+
+@dataclass
+class Round(Generic[Answer]):
+    """Do what `step` says and `add` what comes of it, until there is no step. Then `close`."""
+
+    learner: Learner
+    policy: Policy
+    costs: Mapping[str, float]
+    """Each agent of the pool, with its cost relative to the others."""
+    votes_in: Callable[[Sequence[Answer]], tuple[Vote, ...]]
+    """Says which answers agree. That can be slow, so it is called only when a prediction is needed."""
+    luck: float = 0.0
+    """A draw from 0 to 1, for a strategy that explores."""
+    verified: dict[str, float] = field(default_factory=dict)
+    """A verifier's grades, by agent."""
+    pending: set[str] = field(default_factory=set)
+    asked: dict[str, Answer | None] = field(default_factory=dict)
+    _predicted: tuple[Observation, Prediction] | None = None
+
+    def step(self) -> Step | None:
+        step = STRATEGIES[self.policy["strategy"]](self)
+        if step:
+            self.asked |= dict.fromkeys(step.ask)
+            self.pending.update(step.ask)
+        return step
+
+    def add(self, agent: str, answer: Answer | None) -> None:
+        """`None` if the agent failed."""
+        self.pending.discard(agent)
+        self.asked[agent] = answer
+        if answer is not None:
+            self._predicted = None
+
+    @property
+    def answers(self) -> list[Answer]:
+        """In the order of asking, so that nothing depends on who was quick."""
+        return [answer for answer in self.asked.values() if answer is not None]
+
+    @property
+    def unasked(self) -> list[str]:
+        return [agent for agent in self.costs if agent not in self.asked]
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return self.learner.candidates(self.costs)
+
+    def predict(self) -> tuple[Observation, Prediction]:
+        """The vote on the answers so far, of which there must be one."""
+        if self._predicted is None:
+            votes = self.votes_in(self.answers)
+            seen = Observation(
+                votes, unheard=len(self.costs) - len(votes), max_error=self.policy["max_error"]
+            )
+            self._predicted = seen, self.learner.predict(seen, self.policy["vote"])
+        return self._predicted
+
+    def close(self, *, exclusive: bool, audited: bool) -> tuple[Observation, Prediction]:
+        """What to learn from when the outcome comes, and what to tell the caller now."""
+        seen, voted = self.predict()
+        observation = replace(
+            seen,
+            exclusive=exclusive,
+            winner=voted.winner,
+            probability=voted.probability,
+            max_error=None if self.verified else seen.max_error,
+            abstained=voted.abstained,
+            # A verifier grades right and wrong alike, so its outcomes need no audit.
+            drawn=None if self.policy["audit"] is None else audited or bool(self.verified),
+        )
+        return observation, _after_verification(seen, voted, self.verified) if self.verified else voted
+
+
+def _after_verification(seen: Observation, voted: Prediction, verified: Mapping[str, float]) -> Prediction:
+    """A pass outranks the vote, and an answer without a grade outranks one that failed."""
+    votes, calibrated = seen.votes, voted.calibrated
+    grades = {index: verified[vote.agent] for index, vote in enumerate(votes) if vote.agent in verified}
+    ranked = sorted(range(len(votes)), key=lambda i: (-grades.get(i, 0), -calibrated[i], votes[i].agent))
+    ungraded = [index for index in ranked if index not in grades]
+    if (best := max(grades.values())) >= PASS_MARK:
+        winner, probability = ranked[0], best
+    elif voted.winner in ungraded:
+        winner, probability = voted.winner, voted.probability
+    elif ungraded:
+        winner, probability = ungraded[0], calibrated[ungraded[0]]
+    else:
+        winner, probability = voted.winner if grades[voted.winner] == best else ranked[0], best
+    abstained = seen.max_error is not None and 1 - probability > seen.max_error
+    return voted._replace(winner=winner, probability=probability, abstained=abstained)

@@ -1,0 +1,58 @@
+"""A router's options. The config file, the commands and ChatMargin take theirs from here."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Annotated, Any, TypedDict
+
+from margin_agents._util.options import Option
+from margin_agents._util.paths import StrPath
+from margin_agents.answers import Kind
+from margin_agents.learning.policy import Policy
+from margin_agents.router.inputs import check_scope, check_seed, check_verifier
+
+Grade = bool | float | None
+Verifier = Callable[[str, str], Grade | Awaitable[Grade]]
+"""From a task and an answer to a grade, or to `None` if it can't tell."""
+
+
+class RouterOptions(Policy, total=False):
+    """docs/api.md describes them. The pool, the store and the calibrator each check their own."""
+
+    store: Annotated[
+        StrPath | None, Option(help="A file or a postgresql:// URL. Default: a file in your data folder.")
+    ]
+    scope: Annotated[str | None, Option(None, check_scope, "A name for work that is learned separately.")]
+    verifier: Annotated[Verifier | None, Option(None, check_verifier)]
+    seed: Annotated[int | None, Option(None, check_seed, "Makes samples and draws repeatable.")]
+    concurrency: Annotated[int, Option(16)]
+    prompts: Annotated[StrPath | None, Option()]
+    store_text: Annotated[bool, Option(False)]
+    alpha: Annotated[float | None, Option()]
+    bands: Annotated[int | None, Option()]
+    shrinkage: Annotated[float | None, Option()]
+
+
+class DecideOptions(TypedDict, total=False):
+    """What both `ask` and `decide` take."""
+
+    kind: str | Kind
+    choices: Sequence[object] | None
+    schema: dict[str, Any] | type | None
+    compare: Sequence[str] | None
+    scope: str | None
+    key: str | None
+    verifier: Verifier | None
+
+
+class AskOptions(DecideOptions, total=False):
+    params: Mapping[str, Any] | None
+
+
+class FeedbackOptions(TypedDict, total=False):
+    key: str | None
+    scope: str | None
+    truth: Any
+    correct: bool | None
+    outcomes: Mapping[str, bool | float] | None
+    replace: bool

@@ -1,0 +1,181 @@
+"""Between values in memory and the JSON in the store's rows. Only this file knows the stored names.
+
+Reading skips the names that it doesn't know, and gives missing ones their defaults. So a field can be
+added here without a migration. What is kept of users' text is decided here too.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json, to_jsonable_python
+
+from margin_agents.errors import StoreError
+from margin_agents.learning import probability, vote
+from margin_agents.learning.abstention import ErrorBudget
+from margin_agents.learning.agent_state import AgentState
+from margin_agents.learning.calibration import Averages, Settings, Trust
+from margin_agents.learning.learner import Learner, Reports
+from margin_agents.learning.logit import BayesianLogit
+from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.records import Decision
+from margin_agents.store.entries import DecisionRecord
+
+# When a field is kept: always, if the kind's answers are short, or only under `store_text`.
+ALWAYS, IF_SHORT, ON_REQUEST = range(3)
+_USAGE = dict.fromkeys(("cost", "input_tokens", "output_tokens", "seconds"), ALWAYS)
+DECISION = {
+    **dict.fromkeys(("id", "kind", "scope", "key", "agent", "probability", "evidence"), ALWAYS),
+    **dict.fromkeys(("abstained", "verified", "audit", "responses", "failures"), ALWAYS),
+    **_USAGE,
+    "answer": IF_SHORT,
+    **dict.fromkeys(("text", "warnings"), ON_REQUEST),
+}
+RESPONSE = {
+    **dict.fromkeys(("agent", "confidence", "source", "version", "calibrated", "grade"), ALWAYS),
+    **_USAGE,
+    **dict.fromkeys(("answer", "samples"), IF_SHORT),
+    **dict.fromkeys(("text", "tool_calls"), ON_REQUEST),
+}
+FAILURE = {"agent": ALWAYS, **_USAGE, "error": ON_REQUEST, "cut_off": ON_REQUEST}  # errors quote prompts
+OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
+VOTE = ("agent", "group", "confidence", "source", "version")
+"""Stored as a list in this order, so a new one goes at the end."""
+GRADES = ("known", "winner_only", "truth")
+_SETTINGS = ("alpha", "bands", "shrinkage")
+_AGENT = ("agent", "version", "source", "mean_logit", "last_outcome")
+
+
+class Unreadable(StoreError):
+    """A row is damaged, unless a newer release wrote it."""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value, fallback=str)
+
+
+dumps = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
+
+
+@contextmanager
+def loaded(text: str, what: str, mend: str = "Restore the store from a backup") -> Iterator[Any]:
+    try:
+        yield json.loads(text)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise Unreadable(
+            f"The store is damaged: {what} can't be read. It was left as it is. {mend}."
+        ) from None
+
+
+def _fields(value: object, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in names}
+
+
+def _known(data: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: data[name] for name in names if name in data}
+
+
+def _kept(data: Mapping[str, Any], shape: Mapping[str, int], level: int = ON_REQUEST) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if name in shape and shape[name] <= level}
+
+
+def decision_row(record: DecisionRecord, *, store_text: bool) -> dict[str, Any]:
+    level = ON_REQUEST if store_text else IF_SHORT if record.short else ALWAYS
+    decision = _kept(record.decision.model_dump(exclude_defaults=True), DECISION, level)
+    for name, shape in (("responses", RESPONSE), ("failures", FAILURE)):
+        decision[name] = [_kept(one, shape, level) for one in decision.get(name, ())]
+    data = {"decision": decision, "kind_options": record.kind_options, "pool": record.pool}
+    return {
+        **_fields(record.decision, ("id", "scope", "key")),
+        "observation": dumps(observation_data(record.observation)),
+        "record": dumps(data | {"task": record.task if store_text else None}),
+    }
+
+
+def read_record(record: str, observation: str) -> DecisionRecord:
+    with loaded(record, "a decision") as data:
+        fields: dict[str, Any] = {"answer": "", "text": ""} | _kept(data["decision"], DECISION)
+        fields["responses"] = [{"answer": ""} | _kept(one, RESPONSE) for one in fields["responses"]]
+        fields["failures"] = [{"error": ""} | _kept(one, FAILURE) for one in fields.get("failures", ())]
+        decision, seen = Decision.model_validate(fields), read_observation(observation)
+        return DecisionRecord(decision, seen, data["kind_options"], tuple(data["pool"]), data["task"])
+
+
+def observation_data(observation: Observation) -> dict[str, Any]:
+    votes = [[getattr(one, name) for name in VOTE] for one in observation.votes]
+    return {"votes": votes, **_fields(observation, OBSERVATION)}
+
+
+def read_observation(text: str) -> Observation:
+    with loaded(text, "a decision") as data:
+        votes = tuple(Vote(**dict(zip(VOTE, one, strict=False))) for one in data["votes"])
+        return Observation(votes, **_known(data, OBSERVATION))
+
+
+def grades_text(grades: Grades) -> str:
+    return dumps(_fields(grades, GRADES))
+
+
+def read_grades(text: str) -> Grades:
+    with loaded(text, "an outcome") as data:
+        return Grades(**_known(data, GRADES))
+
+
+def learner_text(learner: Learner) -> str:
+    data = {
+        "settings": _fields(learner.settings, _SETTINGS),
+        "outcomes": learner.outcomes,
+        "agents": [
+            {"index": index, **_fields(one, _AGENT), "overall": one.trust.overall, "bands": one.trust.bands}
+            for index, one in learner.agents.items()
+        ],
+        "vote": {"agents": learner.vote.agents, **_model_data(learner.vote.model, learner.vote.weights)},
+        "probability": _model_data(learner.probability_model, list(probability.WEIGHTS)),
+        "abstention": _fields(learner.budget, ("recent", "debts")),
+        "reports": learner.reports,
+    }
+    return to_json(data).decode()  # written at each outcome, and faster on floats than `json`
+
+
+def read_learner(text: str) -> Learner:
+    mend = "Run `margin-agents store rebuild` to learn it again from the log"
+    with loaded(text, "the learned state", mend) as data:
+        new = vote.LearnedVote.new(tuple(data["vote"]["agents"]))
+        return Learner(
+            settings=Settings(**_known(data["settings"], _SETTINGS)),
+            outcomes=data["outcomes"],
+            agents={one["index"]: _read_agent(one) for one in data["agents"]},
+            vote=vote.LearnedVote(new.agents, _read_model(data["vote"], new.model, new.weights)),
+            probability_model=_read_model(data["probability"], probability.PRIOR, list(probability.WEIGHTS)),
+            budget=ErrorBudget(tuple(data["abstention"]["recent"]), data["abstention"]["debts"]),
+            reports=Reports(*data["reports"]),
+        )
+
+
+def _read_agent(data: Mapping[str, Any]) -> AgentState:
+    trust = Trust(Averages(*data["overall"]), tuple(Averages(*band) for band in data["bands"]))
+    return AgentState(trust=trust, **_known(data, _AGENT))
+
+
+def _model_data(model: BayesianLogit, weights: Sequence[str]) -> dict[str, Any]:
+    packed = base64.b64encode(model.covariance.astype("<f8").tobytes()).decode()
+    return {"weights": weights, "mean": model.mean.tolist(), "covariance": packed}
+
+
+def _read_model(data: Mapping[str, Any], prior: BayesianLogit, weights: Sequence[str]) -> BayesianLogit:
+    """Weights go by name, so a model can gain one, which starts from its prior, or lose one."""
+    places = {name: place for place, name in enumerate(data["weights"])}
+    ours = [place for place, name in enumerate(weights) if name in places]
+    stored = [places[weights[place]] for place in ours]
+    packed = np.frombuffer(base64.b64decode(data["covariance"]), "<f8").reshape(len(places), len(places))
+    mean, covariance = prior.mean.copy(), prior.covariance.copy()
+    mean[ours] = np.array(data["mean"], dtype=float)[stored]
+    covariance[np.ix_(ours, ours)] = packed[np.ix_(stored, stored)]
+    return BayesianLogit(mean, covariance)

@@ -1,0 +1,46 @@
+"""What goes into the store and comes out of it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from margin_agents.learning.observation import Grades, Observation
+from margin_agents.records import Decision
+
+
+class DecisionRecord(NamedTuple):
+    """A decision, with all that another process needs to grade it."""
+
+    decision: Decision
+    observation: Observation
+    kind_options: dict[str, Any] | None
+    """`None` for a kind of the user's own, which can't be rebuilt from data."""
+    pool: tuple[str, ...]
+    """Everyone who could have been asked."""
+    task: str | None = None
+    short: bool = False
+    """Its answers may be stored."""
+
+
+class StoredDecision(NamedTuple):
+    """A record and where its grading stands. Without feedback, the rest is `None`."""
+
+    record: DecisionRecord
+    grades: Grades | None
+    first_event: int | None
+    last_event: int | None
+    graded_at: float | None
+    """When its first outcome came. Decisions that were graded together share it."""
+
+    def graded(self) -> Decision:
+        decision, known = self.record.decision, self.grades.known if self.grades else {}
+        responses = [one.model_copy(update={"grade": known.get(one.agent)}) for one in decision.responses]
+        return decision.model_copy(update={"responses": responses})
+
+
+class NewGrades(NamedTuple):
+    stored: StoredDecision
+    given: dict[str, Any]
+    """The feedback as it came."""
+    grades: Grades
+    replace: bool

@@ -1,0 +1,102 @@
+"""Learning a log again, for a correction, a rebuild or a prune, while others go on writing to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Grades
+from margin_agents.store import codec, log
+from margin_agents.store.database import Database
+from margin_agents.store.schema import checkpoints, events
+
+_first = events.alias("first")
+# Where a pruned decision stood is not known, so it counts as the oldest.
+_EARLIEST_AMENDED = (
+    sa.select(sa.func.min(sa.func.coalesce(_first.c.number, 0)))
+    .select_from(events)
+    .outerjoin(_first, sa.and_(_first.c.decision == events.c.decision, _first.c.type == "outcome"))
+    .where(events.c.scope == sa.bindparam("scope"), events.c.number > sa.bindparam("seen"))
+    .where(events.c.type.in_(("addition", "correction")))
+)
+
+
+@dataclass
+class Relearning:
+    """`catch_up` does the work with no lock. Under the lock, `finish` adds the few events that came since."""
+
+    scope: str
+    since: int
+    """The first event whose lesson is in doubt."""
+    amended: dict[str, Grades] = field(default_factory=dict)
+    """By decision, grades that are yet to be logged."""
+    until: int | None = None
+    """The last event to learn, if not the log's last."""
+    _learners: dict[int, Learner] = field(default_factory=dict)
+    """After each of these events: the one that we began at, the checkpoints and the latest ones."""
+    _seen: int = 0
+
+    @property
+    def learner(self) -> Learner:
+        return self._learners[max(self._learners)]
+
+    def catch_up(self, database: Database) -> None:
+        while True:
+            with database.snapshot() as connection:
+                done, last = self._rewind(connection)
+                end = min(done + log.CHECKPOINT_EVERY, last)
+                page = log.page(connection, self.scope, done, end)
+            self._learn(page, end)
+            if end == last:
+                return
+
+    def finish(self, connection: sa.Connection, most: int) -> bool:
+        """Learn the rest, unless that is over `most` events."""
+        done, last = self._rewind(connection)
+        if 0 < last - done <= most:
+            self._learn(log.page(connection, self.scope, done, last), last)
+        return last - done <= most
+
+    def replace_checkpoints(self, connection: sa.Connection) -> None:
+        after = max(min(self._learners), log.bounds(connection, self.scope)[0])
+        connection.execute(
+            checkpoints.delete().where(checkpoints.c.scope == self.scope, checkpoints.c.number > after)
+        )
+        due = [number for number in self._learners if number > after and number % log.CHECKPOINT_EVERY == 0]
+        log.add_checkpoints(connection, self.scope, {n: codec.learner_text(self._learners[n]) for n in due})
+
+    def _rewind(self, connection: sa.Connection) -> tuple[int, int]:
+        """Drop what others have amended or pruned meanwhile. Return the event reached, and the last."""
+        start, last = log.bounds(connection, self.scope)
+        if self._learners and last > self._seen:
+            amended = connection.scalar(_EARLIEST_AMENDED, {"scope": self.scope, "seen": self._seen})
+            if amended is not None:
+                self._learners = {number: one for number, one in self._learners.items() if number < amended}
+        self._seen = last
+        if max(self._learners, default=-1) < start:
+            number, text = connection.execute(
+                sa.select(checkpoints.c.number, checkpoints.c.learner)
+                .where(checkpoints.c.scope == self.scope, checkpoints.c.number <= max(self.since - 1, start))
+                .order_by(checkpoints.c.number.desc())
+                .limit(1)
+            ).one()
+            self._learners = {number: codec.read_learner(text)}
+        return max(self._learners), last if self.until is None else max(self.until, start)
+
+    def _learn(self, page: list[Any], end: int) -> None:
+        learner, origin = self.learner, min(self._learners)
+        for event in page:
+            learner = self._learners[event.number] = learner.copy()
+            if log.teaches(event):
+                grades = self.amended.get(event.decision) or codec.read_grades(event.latest)
+                learner.learn(codec.read_observation(event.observation), grades)
+            elif event.type == "reset":
+                with codec.loaded(event.given, "a reset") as given:
+                    learner.forget(given["agent"])
+            old = event.number - log.CHECKPOINT_EVERY
+            if old > origin and old % log.CHECKPOINT_EVERY:
+                self._learners.pop(old, None)
+        self._learners[end] = learner

@@ -1,0 +1,125 @@
+"""One notion of agreement serves the vote and the grades."""
+
+from collections import Counter
+
+import pytest
+
+from margin_agents import Agent, FeedbackConflictError, Kind, Router
+from margin_agents.chat import complete
+from tests.support.simulation import responses
+
+TOOLS = {"tools": [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]}
+
+
+class ByInitial(Kind):
+    name = "initial"
+
+    def group(self, responses, task):
+        return [ord(response.text[0]) if response.text else ord(response.answer[0]) for response in responses]
+
+
+class ByDefaultGroup(Kind):
+    name = "initial"
+
+    def group(self, responses, task):
+        return super().group([one.model_copy(update={"answer": one.answer[0]}) for one in responses], task)
+
+
+class ByDivisor(Kind):
+    """The task names the divisor."""
+
+    name = "remainder"
+
+    def group(self, responses, task):
+        return [int(response.answer) % int(task) for response in responses]
+
+
+def grades(router, key="k"):
+    return [response.grade for response in router.decisions(key)[0].responses]
+
+
+def saying(*replies, **options):
+    agents = [Agent(lambda _, text=text, **params: text, name=f"agent{n}") for n, text in enumerate(replies)]
+    return Router(agents, **options)
+
+
+@pytest.mark.parametrize("kind", [ByInitial, ByDefaultGroup])
+@pytest.mark.parametrize("truth", ["apple", "avocado"])
+def test_a_kind_that_only_groups_is_graded_by_its_groups(kind, truth):
+    router = Router()
+    decision = router.decide(responses(a="apple", b="apricot", c="banana"), kind=kind(), key="k")
+    assert router.feedback(decision.id, truth=truth) == 1
+    assert grades(router) == [1, 1, 0]
+    assert [router.feedback(decision.id, **form) for form in ({"truth": "almond"}, {"correct": True})] == [
+        0,
+        0,
+    ]
+    with pytest.raises(FeedbackConflictError):
+        router.feedback(decision.id, truth="cherry")
+
+
+@pytest.mark.parametrize(
+    ("store_text", "truth", "right", "warned"),
+    [(True, 23, [1, 1, 0], False), (False, 3, [1, 1, 0], False), (False, 23, [0, 0, 0], True)],
+)
+def test_a_kind_that_groups_by_the_task_needs_it_only_for_a_new_answer(
+    store_text, truth, right, warned, caplog
+):
+    router = Router(store_text=store_text)
+    router.decide(responses(a="3", b="13", c="4"), kind=ByDivisor(), task="10", key="k")
+    router.feedback(key="k", truth=truth)
+    assert (grades(router), "store_text=True" in caplog.text) == (right, warned)
+
+
+def test_a_kind_with_both_compares_truths_by_same():
+    class Both(ByInitial):
+        def same(self, first, second):
+            return len(first) == len(second)
+
+    router = Router()
+    router.decide(responses(a="apple", b="apricot", c="melon"), kind=Both(), key="k")
+    router.feedback(key="k", truth="lemon")
+    assert grades(router) == [1, 0, 1]
+
+
+@pytest.mark.parametrize("params", [TOOLS, {}])
+async def test_a_users_kind_may_have_the_name_of_one_of_ours(params):
+    class Exact(Kind):
+        name = "text"
+
+    router = saying("Oslo", "oslo")
+    await complete(router, "Where?", params, kind=Exact(), key="k")
+    await complete(router, "Where?", params, kind="text", key="ours")
+    for key in ("k", "ours"):
+        router.feedback(key=key, truth="Oslo")
+    assert (grades(router), grades(router, "ours")) == ([1, 0], [1, 1])
+
+
+def test_a_cascade_compares_each_pair_once():
+    compared = Counter()
+
+    class Counted(Kind):
+        name = "counted"
+
+        def same(self, first, second):
+            compared[frozenset([first, second])] += 1
+            return first == second
+
+    router = saying(*"fbdaec", strategy="cascade", max_error=0.001, seed=0)
+    for _ in range(5):
+        compared.clear()
+        assert len(router.ask("?", kind=Counted()).responses) == 6
+        assert set(compared.values()) == {1}
+
+
+@pytest.mark.parametrize("options", [{}, {"strategy": "cascade", "verifier": lambda task, answer: False}])
+def test_answers_are_grouped_only_when_a_prediction_is_needed(options):
+    sizes = []
+
+    class Counted(ByInitial):
+        def group(self, responses, task):
+            sizes.append(len(responses))
+            return super().group(responses, task)
+
+    saying(*"abc", seed=0, **options).ask("?", kind=Counted())
+    assert sizes == [3]

@@ -1,0 +1,85 @@
+"""Stored JSON has a shape of its own, which can grow."""
+
+import json
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from margin_agents import Decision, Failure, Response, Router
+from margin_agents.learning import probability
+from margin_agents.learning.logit import BayesianLogit
+from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.store import codec, schema
+from tests.support.simulation import Rounds, World, responses
+
+
+@pytest.mark.parametrize(
+    ("stored", "in_memory"),
+    [
+        (codec.DECISION, Decision.model_fields),
+        (codec.RESPONSE, Response.model_fields),
+        (codec.FAILURE, Failure.model_fields),
+        (codec.VOTE, Vote._fields),
+        (["votes", *codec.OBSERVATION], [field.name for field in fields(Observation)]),
+        (codec.GRADES, [field.name for field in fields(Grades)]),
+    ],
+)
+def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):
+    assert set(stored) == set(in_memory)
+
+
+def with_more(value):
+    if isinstance(value, dict):
+        return {
+            name: item if name in ("known", "debts") else with_more(item) for name, item in value.items()
+        } | {"from_a_later_release": 1}
+    return list(map(with_more, value)) if isinstance(value, list) else value
+
+
+def test_fields_that_a_later_release_added_are_skipped():
+    router = Router()
+    decision = router.decide(responses(a="x", b="y", mute=" "), key="k")
+    router.feedback(decision.id, correct=False)
+    before = router.decisions("k"), router.status()
+    with router._store.database.transaction() as connection:
+        for table, name in [
+            (schema.decisions, "record"),
+            (schema.decisions, "observation"),
+            (schema.events, "grades"),
+            (schema.scopes, "learner"),
+        ]:
+            data = with_more(json.loads(connection.scalar(table.select().with_only_columns(table.c[name]))))
+            data |= {"kind_options": {}, "votes": [[*vote, "more"] for vote in data.get("votes", ())]}
+            connection.execute(table.update().values({name: json.dumps(data)}))
+        connection.execute(schema.scopes.update().values(revision=0))
+    assert (router.decisions("k"), router.status()) == before
+    assert router.feedback(decision.id, truth="y") == 1
+
+
+@pytest.fixture
+def learner():
+    rounds = Rounds(max_error=0.1)
+    rounds.play(World(a=0.9, b=0.6), 20)
+    return rounds.learner
+
+
+def test_a_learner_comes_back_as_it_was(learner):
+    again = codec.read_learner(codec.learner_text(learner))
+    for name, part in vars(learner).items():
+        if name in ("vote", "probability_model"):
+            ours, theirs = (vars(getattr(one, "model", one)) for one in (part, getattr(again, name)))
+            np.testing.assert_equal(ours, theirs)
+        else:
+            assert getattr(again, name) == part
+    assert again.vote.agents == learner.vote.agents
+
+
+def test_a_model_can_gain_and_lose_weights(learner, monkeypatch):
+    text, (_, *kept) = codec.learner_text(learner), probability.WEIGHTS.items()
+    monkeypatch.setattr(probability, "WEIGHTS", dict([*kept, ("new", (0.25, 2.0))]))
+    monkeypatch.setattr(probability, "PRIOR", BayesianLogit.new(probability.WEIGHTS.values()))
+    old, new = learner.probability_model, codec.read_learner(text).probability_model
+    assert new.mean.tolist() == [*old.mean[1:], 0.25]
+    assert new.covariance[:-1, :-1].tolist() == old.covariance[1:, 1:].tolist()
+    assert new.covariance[-1].tolist() == [0] * len(kept) + [2]

@@ -1,0 +1,204 @@
+"""Slow work holds no lock. Each test stops such work halfway, and does other work meanwhile."""
+
+import asyncio
+import random
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+
+from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError, UnknownDecisionError
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
+from margin_agents.store import codec, database, upkeep
+from tests.support.format1 import connected
+from tests.support.postgres import pgbouncer
+from tests.support.simulation import World, counts, responses
+
+pytestmark = pytest.mark.usefixtures("short_checkpoints")
+PATIENCE = 30
+
+
+class Pause:
+    """Stops the work that it runs, at the `nth` time that this calls it."""
+
+    def __init__(self, nth=1):
+        self._left, self._reached, self._over, self._thread = nth, threading.Event(), threading.Event(), None
+
+    def __call__(self):
+        if threading.current_thread() is self._thread:
+            self._left -= 1
+            if self._left == 0:
+                self._reached.set()
+                assert self._over.wait(PATIENCE), "the other work was held up"
+
+    @contextmanager
+    def during(self, work):
+        def run():
+            self._thread = threading.current_thread()
+            return work()
+
+        with ThreadPoolExecutor(1) as threads:
+            result = threads.submit(run)
+            try:
+                assert self._reached.wait(PATIENCE)
+                yield result
+            finally:
+                self._over.set()
+
+
+@pytest.fixture
+def learning(monkeypatch):
+    """Makes a pause that comes at the nth lesson."""
+
+    def make(nth):
+        pause, learn = Pause(nth), Learner.learn
+        monkeypatch.setattr(Learner, "learn", lambda *arguments: pause() or learn(*arguments))
+        return pause
+
+    return make
+
+
+def thumbed(router, count):
+    world, decisions = World(a=0.9, b=0.6, c=0.5), []
+    for _ in range(count):
+        decisions.append(router.decide(world.responses()))
+        router.feedback(decisions[-1].id, correct=decisions[-1].answer == "right")
+    return decisions
+
+
+def assert_learned_as_logged(router):
+    """Both the state and the checkpoints, from which a correction of the latest outcome starts."""
+    store, [latest] = router._store, thumbed(router, 1)
+    before = codec.learner_text(store.learner("text"))
+    router.feedback(latest.id, truth="other", replace=True)
+    router.feedback(latest.id, correct=latest.answer == "right", replace=True)
+    assert codec.learner_text(store.learner("text")) == before
+    upkeep.rebuild(store, "text")
+    assert codec.learner_text(store.learner("text")) == before
+
+
+class Slow(Kind):
+    name = "slow"
+
+    def __init__(self):
+        self.pause = Pause()
+
+    def same(self, first, second):
+        self.pause()
+        return first == second
+
+
+def test_a_slow_comparison_holds_up_nobody(router):
+    decision = router.decide(responses(a="x"), kind=(kind := Slow()))
+    with kind.pause.during(lambda: router.feedback(decision.id, truth="x")) as news:
+        World(a=0.5).play(router, 2, scope="slow")
+        World(a=0.5).play(router, 2, scope="other")
+    assert (news.result(), counts(router, "slow")) == (1, {"a": 3})
+
+
+def test_feedback_that_gets_in_during_a_comparison_is_not_overwritten(router):
+    decision = router.decide(responses(a="x"), kind=(kind := Slow()))
+    with kind.pause.during(lambda: router.feedback(decision.id, truth="x")) as news:
+        router.feedback(decision.id, correct=False)
+    assert isinstance(news.exception(), FeedbackConflictError)
+    assert counts(router, "slow") == {"a": 1}
+
+
+def test_a_decision_that_is_pruned_during_a_comparison_is_unknown(router):
+    decision = router.decide(responses(a="x"), kind=(kind := Slow()))
+    with kind.pause.during(lambda: router.feedback(decision.id, truth="x")) as news:
+        assert upkeep.prune(router._store, "slow", time.time()) == 1
+    assert isinstance(news.exception(), UnknownDecisionError)
+
+
+@pytest.mark.parametrize("work", ["correction", "rebuild"])
+@pytest.mark.parametrize("meanwhile", ["outcomes", "older", "newer", "reset", "prune"])
+def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, meanwhile):
+    store, early, cut = router._store, thumbed(router, 9), time.time()
+    mine, *late = thumbed(router, 14)
+    slow = {
+        "correction": lambda: router.feedback(mine.id, truth="other", replace=True),
+        "rebuild": lambda: upkeep.rebuild(store, "text"),
+    }
+    with learning(nth=12).during(slow[work]) as result:
+        World(a=0.5).play(router, 1, scope="other")
+        if meanwhile in ("older", "prune"):
+            router.feedback(early[1].id, truth="other", replace=True)
+        {
+            "outcomes": lambda: thumbed(router, 16),
+            "older": lambda: None,
+            "newer": lambda: router.feedback(late[1].id, truth="other", replace=True),
+            "reset": lambda: upkeep.reset(store, "text", "b"),
+            "prune": lambda: upkeep.prune(store, "text", cut),
+        }[meanwhile]()
+    assert result.result()
+    assert counts(router)["a"] == 23 + 16 * (meanwhile == "outcomes")
+    assert_learned_as_logged(router)
+
+
+def test_a_decision_that_is_pruned_during_its_correction_is_unknown(router, learning):
+    first, *_ = thumbed(router, 10)
+    with learning(nth=3).during(lambda: router.feedback(first.id, truth="other", replace=True)) as news:
+        upkeep.prune(router._store, "text", time.time())
+    assert isinstance(news.exception(), UnknownDecisionError)
+    assert_learned_as_logged(router)
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_an_import_is_learned_before_it_takes_the_lock(router, learning, busy):
+    trace = [(Observation((Vote("a", 0, 0.8, version=ANY_VERSION),)), Grades({"a": 1}))] * 10
+    with learning(nth=5).during(lambda: router._store.warm_start("text", trace)):
+        World(a=0.5).play(router, 2, scope="text" if busy else "other")
+    assert counts(router) == {"a": 10 + 2 * busy}
+    assert_learned_as_logged(router)
+
+
+def test_threads_that_correct_and_grade_at_once_leave_what_the_log_says(router):
+    decisions = thumbed(router, 36)
+
+    def work(seed):
+        for decision in random.Random(seed).sample(decisions, 4):
+            router.feedback(decision.id, truth=str(seed), replace=True)
+            thumbed(router, 1)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    assert counts(router)["a"] == 52
+    assert_learned_as_logged(router)
+
+
+async def test_feedback_that_waits_for_one_scope_holds_up_no_ask_and_no_other_scope(postgres):
+    address = postgres.new_database()
+    router = Router([Agent(lambda messages: "Answer: x", name="a")], store=address)
+    ids = [router.decide(responses(a="x"), scope="locked").id for _ in range(40)]
+    with connected(address) as other_worker:
+        other_worker.exec_driver_sql("SELECT * FROM margin_scopes FOR UPDATE")
+        waiting = asyncio.gather(*(router.afeedback(one, correct=True) for one in ids))
+        await asyncio.sleep(0.3)
+        async with asyncio.timeout(PATIENCE):
+            await router.aask("?", scope="locked")
+            assert await router.afeedback((await router.aask("?")).id, correct=True) == 1
+        assert not waiting.done()
+    assert await waiting == [1] * 40
+
+
+def test_it_works_behind_pgbouncers_transaction_pooling(postgres, tmp_path):
+    with pgbouncer(postgres.new_database()) as address:
+        routers = [Router(store=address) for _ in range(2)]
+        for router in routers * 2:
+            decisions = thumbed(router, 8)
+            router.feedback(decisions[0].id, truth="other", replace=True)
+        assert counts(routers[0])["a"] == 32
+
+
+def test_a_locked_file_is_not_taken_for_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
+    router = Router(store=tmp_path / "margin.db")
+    with closing(sqlite3.connect(tmp_path / "margin.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="keeps a transaction open"):
+            router.decide(responses(a="x"))

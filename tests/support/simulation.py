@@ -1,0 +1,117 @@
+"""Made-up agents whose accuracy is known."""
+
+import random
+from typing import NamedTuple
+
+from margin_agents import Agent, Response
+from margin_agents._util.options import completed
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Grades, Observation, votes_of
+from margin_agents.learning.policy import Policy
+from margin_agents.learning.round import Round
+
+
+def responses(**answers):
+    """`a="x"` states 0.9, and `a=("x", 0.6)` states 0.6."""
+    pairs = {agent: (one, 0.9) if isinstance(one, str) else one for agent, one in answers.items()}
+    return [Response(agent=agent, answer=answer, confidence=sure) for agent, (answer, sure) in pairs.items()]
+
+
+class World:
+    """The truth is always "right". Agents err independently, and all on the same wrong answer.
+
+    Like real models they state too much, each around a level of its own, and a little less when wrong.
+    """
+
+    def __init__(self, seed=0, **accuracy):
+        self.accuracy, self.random, self.calls = accuracy, random.Random(seed), []
+
+    def reply(self, agent):
+        right = self.random.random() < self.accuracy[agent]
+        usual = random.Random(agent).uniform(0.8, 0.9)
+        stated = usual + self.random.uniform(-0.1, 0.1) - (0 if right else 0.02)
+        return "right" if right else "wrong", round(stated, 2)
+
+    def responses(self):
+        return responses(**{agent: self.reply(agent) for agent in self.accuracy})
+
+    def agent(self, name, **options):
+        async def reply(messages):
+            self.calls.append(name)
+            return "Answer: {}\nConfidence: {:.0%}".format(*self.reply(name))
+
+        return Agent(reply, name=name, **options)
+
+    def play(self, router, tasks, **options):
+        decisions = []
+        for _ in range(tasks):
+            decisions.append(
+                router.ask("?", **options) if router.agents else router.decide(self.responses(), **options)
+            )
+            router.feedback(decisions[-1].id, truth="right")
+        return decisions
+
+
+class Played(NamedTuple):
+    answer: str
+    agent: str
+    probability: float
+    abstained: bool
+    calibrated: list[float]
+    responses: list[Response]
+    observation: Observation
+
+
+class Rounds:
+    """A learner and its rounds with no router or store around them, for tests of thousands of tasks."""
+
+    def __init__(self, costs=None, **policy):
+        self.learner, self.policy, self.costs = Learner(), completed(Policy, policy), costs or {}
+        self._random = random.Random(0)
+
+    def decide(self, given, silent=()):
+        """The `silent` agents are of the pool, and fail."""
+        replies = {one.agent: one for one in given} | dict.fromkeys(silent)
+        costs = {agent: self.costs.get(agent, 1) for agent in replies}
+        round_ = Round(self.learner, self.policy, costs, _by_spelling, self._random.random())
+        while step := round_.step():
+            for agent in step.ask:
+                round_.add(agent, replies[agent])
+        observation, (winner, *prediction, _) = round_.close(exclusive=True, audited=False)
+        return Played(
+            round_.answers[winner].answer,
+            round_.answers[winner].agent,
+            *prediction,
+            round_.answers,
+            observation,
+        )
+
+    def teach(self, given, *, silent=(), truth="right", winner_only=False):
+        played = self.decide(given, silent)
+        graded = [one for one in played.responses if not winner_only or one.answer == played.answer]
+        known = {one.agent: float(one.answer == truth) for one in graded}
+        self.learner.learn(played.observation, Grades(known, len(known) < len(played.responses)))
+        return played
+
+    def play(self, world, tasks, **options):
+        return [self.teach(world.responses(), **options) for _ in range(tasks)]
+
+    def weight(self, agent):
+        return self.learner.candidates({agent: 1})[0].strength
+
+
+def _by_spelling(given):
+    spellings = sorted({one.answer for one in given})
+    return votes_of(given, [spellings.index(one.answer) for one in given])
+
+
+def accuracy(decisions):
+    return sum(decision.answer == "right" for decision in decisions) / len(decisions)
+
+
+def learned(router, scope="text"):
+    return {agent.agent: agent for agent in router.status(scope).scopes[0].agents}
+
+
+def counts(router, scope="text"):
+    return {name: agent.outcomes for name, agent in learned(router, scope).items()}

@@ -1,0 +1,29 @@
+"""What the processes of the crash test run."""
+
+import sys
+import time
+
+import psycopg  # noqa: F401 - imported once, for all that are forked from here
+from sqlalchemy.dialects import postgresql, sqlite  # noqa: F401
+
+from margin_agents import Router, StoreError
+from margin_agents.store import migrations
+
+
+def send_feedback(address, ids, receipts, marker):
+    """With a `marker`, it stops after a migration's last step, makes that file and waits to be killed."""
+    if marker:
+        migrations.STEPS.append((migrations.FORMAT, lambda connection: marker.touch() or time.sleep(600)))
+    router = None
+    with receipts.open("a", buffering=1) as acknowledged:
+        for decision in ids[len(receipts.read_text().splitlines()) :]:
+            for _ in range(600):
+                try:
+                    router = router or Router(store=address)
+                    news = router.feedback(decision, truth={"name": "Ada", "n": 2})
+                    acknowledged.write(f"{decision} {news}\n")
+                    break
+                except StoreError:
+                    time.sleep(0.1)
+            else:
+                sys.exit("the store stayed away")
