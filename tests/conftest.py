@@ -1,9 +1,16 @@
+import gc
 import os
 
 import pytest
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only spin on matrices as small as ours
+gc.set_threshold(50_000, 10, 10)  # or the collector scans LiteLLM's and LangChain's objects again and again
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # which spares the same scans at the exit
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +29,7 @@ def postgres():
 
     if not find_programs() and not os.environ.get("CI"):
         pytest.skip("PostgreSQL is not installed")
-    with Postgres() as server:
+    with Postgres(fsync=False) as server:
         yield server
 
 

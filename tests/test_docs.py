@@ -101,6 +101,7 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setitem(sys.modules, "__main__", script)
         monkeypatch.setattr(sys, "argv", [str(path), *MODELS])
         monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("margin_agents.evaluation.experiments.COLD_STARTS", 2)  # most of a small replay
         for block in blocks:
             code = compile(block, path, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if inspect.iscoroutine(result := eval(code, vars(script))):

@@ -1,6 +1,5 @@
 import doctest
 import importlib
-import json
 import os
 import subprocess
 import sys
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import margin_agents
-from tests.support.loopback import Loopback
 
 ROOT = Path(__file__).parents[1]
 
@@ -81,8 +79,12 @@ def test_a_wheel_asks_in_one_process_and_takes_feedback_in_another(tmp_path):
 
     assert installed("-c", "import margin_agents; print(margin_agents.__file__)").startswith(str(site))
     command = site / "bin" / "margin-agents"
-    with Loopback() as server:
-        decision = json.loads(
-            installed(command, "ask", "6 * 7?", "-m", "openai/a", "--json", **server.environment())
-        )
-    assert installed(command, "feedback", decision["id"], "--truth", "42") == "Recorded.\n"
+    asking = (
+        "from margin_agents import Agent, Router\n"
+        "agent = Agent(lambda messages: 'Answer: 42' if 'Confidence' in str(messages) else '', name='a')\n"
+        "print(Router([agent], store='margin.db').ask('6 * 7?').id)"
+    )
+    decision_id = installed("-c", asking).strip()
+    assert (
+        installed(command, "feedback", decision_id, "--truth", "42", "--store", "margin.db") == "Recorded.\n"
+    )

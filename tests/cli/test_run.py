@@ -1,7 +1,6 @@
 import json
+import multiprocessing
 import re
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -9,6 +8,7 @@ from click.testing import CliRunner
 
 from margin_agents import Router
 from margin_agents.cli import main
+from margin_agents.pool.backends.litellm import load_litellm
 from tests.support.loopback import Loopback, Reply
 
 POOL = ["-m", "openai/adder", "-m", "openai/boaster"]
@@ -44,6 +44,7 @@ def test_run_reports_each_agent_the_pool_and_the_oracle(server):
     assert not any("One more" in str(request.messages) for request in server.requests)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_killed_run_resumes_without_asking_or_learning_twice(server, tmp_path):
     arguments = ["run", "sums.jsonl", *POOL, "--store", "s.db", "--trace", "t.jsonl", "--json"]
     reached = threading.Event()
@@ -53,10 +54,11 @@ def test_a_killed_run_resumes_without_asking_or_learning_twice(server, tmp_path)
         return Reply("", delay=60)
 
     server.script("adder", add, add, add, hang, add)
-    command = [sys.executable, "-c", "from margin_agents.cli import main; main()", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        reached.wait(120)
-        process.kill()
+    load_litellm()  # once, for this process and its fork
+    (process := multiprocessing.get_context("fork").Process(target=invoke, args=arguments)).start()
+    reached.wait(120)
+    process.kill()
+    process.join()
     summary = json.loads(invoke(*arguments).stdout)
     assert (summary["tasks"], summary["correct"], summary["resumed"]) == (6, 6, 3)
     assert [seen.prompt[0] for seen in server.seen("adder")] == list("0123345")
@@ -124,3 +126,8 @@ def test_a_resumed_run_still_names_an_agent_that_failed(server):
     shown = invoke("run", "sums.jsonl", *POOL).stdout
     assert "openai/boaster failed, and that count against it: 6" in shown
     assert "another --scope" in shown
+
+
+def test_a_run_resumes_from_the_keys_that_the_first_release_made(server):
+    invoke("run", "sums.jsonl", *POOL, "--store", "s.db", "--limit", "1")
+    assert Router(store="s.db").decisions("run/212118f71fac160c8210f01dcf14d6b9")

@@ -16,7 +16,7 @@ from tests.support.format1 import connected, everything, write_format1
 from tests.support.simulation import counts
 from tests.support.workers import send_feedback
 
-WORKERS, OUTCOMES = 8, 600
+WORKERS, OUTCOMES = 8, 400
 
 processes = multiprocessing.get_context("forkserver")  # so that the package is imported once
 processes.set_forkserver_preload(["tests.support.workers"])

@@ -115,6 +115,7 @@ def test_a_decision_that_is_pruned_during_a_comparison_is_unknown(router):
     assert isinstance(news.exception(), UnknownDecisionError)
 
 
+@pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
 @pytest.mark.parametrize("work", ["correction", "rebuild"])
 @pytest.mark.parametrize("meanwhile", ["outcomes", "older", "newer", "reset", "prune"])
 def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, meanwhile):

@@ -27,7 +27,9 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *, fsync=True):
+        """Without `fsync` it still survives a crash of its own, since the machine stays up."""
+        self._fsync = fsync
         self._programs, self._numbers = find_programs(), itertools.count()
         self._folder = tempfile.mkdtemp(prefix="margin-postgres-")
         if _USER:
@@ -47,6 +49,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += f" -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log", f"{self._folder}/log", "-o", options)
 
     def crash(self):

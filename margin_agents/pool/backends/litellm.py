@@ -6,12 +6,11 @@ import asyncio
 import difflib
 import functools
 import os
+import random
 import sys
 import threading
 import time
 from typing import Any
-
-import tenacity
 
 from margin_agents._util.batches import Batches
 from margin_agents._util.threads import call_function, in_background
@@ -22,7 +21,6 @@ from margin_agents.pool.tools import tool_call, with_portable_ids
 
 TYPICAL_CALL = {"prompt_tokens": 500, "completion_tokens": 200}
 _DISPENSABLE = ("temperature", "top_p", "top_k", "seed")
-_backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
 _importing = threading.Lock()
 
 
@@ -52,18 +50,6 @@ def _host_uses_litellm_here() -> bool:
     module = sys.modules.get("litellm.litellm_core_utils.logging_worker")
     worker = getattr(module, "GLOBAL_LOGGING_WORKER", None)
     return getattr(worker, "_bound_loop", None) is asyncio.get_running_loop()
-
-
-def _retrying(retries: int, deadline: float) -> tenacity.AsyncRetrying:
-    def wait(state: tenacity.RetryCallState) -> float:
-        error = state.outcome and state.outcome.exception()
-        return getattr(error, "retry_after", None) or _backoff(state)
-
-    def stop(state: tenacity.RetryCallState) -> bool:
-        return state.attempt_number > retries or time.monotonic() + state.upcoming_sleep >= deadline
-
-    passing = tenacity.retry_if_exception(lambda error: isinstance(error, ProviderError) and error.passing)
-    return tenacity.AsyncRetrying(retry=passing, stop=stop, wait=wait, sleep=asyncio.sleep, reraise=True)
 
 
 def _provider_advice(model: str, providers: list[str]) -> str:
@@ -117,17 +103,16 @@ class LiteLLMBackend(Backend):
         return await (calling if _host_uses_litellm_here() else in_background(calling))
 
     async def _with_retries(self, call: Call) -> Reply:
-        # The first try is outside tenacity, whose bookkeeping would be a sixth of our work on each call.
-        try:
-            return await self._without_refused(call)
-        except ProviderError as error:
-            first = [error]
-        async for attempt in _retrying(self.agent.retries, call.deadline):
-            with attempt:
-                if first:
-                    raise first.pop()
-                reply = await self._without_refused(call)
-        return reply
+        tries = 0
+        while True:
+            try:
+                return await self._without_refused(call)
+            except ProviderError as error:
+                wait = error.retry_after or 0.25 * 2 ** min(tries, 5) + random.uniform(0, 0.25)
+                tries += 1
+                if not error.passing or tries > self.agent.retries or time.monotonic() + wait >= call.deadline:
+                    raise
+            await asyncio.sleep(wait)
 
     async def _without_refused(self, call: Call) -> Reply:
         """Some models refuse a parameter that is listed as supported. They get their own default for it."""

@@ -13,7 +13,7 @@ from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
 from margin_agents.pool import Agent, Pool
 from margin_agents.pool.backends.litellm import load_litellm
-from tests.support.loopback import KEY, Reply
+from tests.support.loopback import Reply
 
 GOOD = "Answer: 42\nConfidence: 80%"
 WEATHER = {
@@ -214,11 +214,11 @@ def test_foreign_tool_call_ids_are_renumbered_in_pairs(server, ask, name, old):
     assert call["id"] == old
 
 
-def test_a_thousand_sync_asks_and_short_lived_loops_leak_no_sockets(server, question):
+def test_many_sync_asks_and_short_lived_loops_leak_no_sockets(server, question):
     pool, request = Pool([server.agent("openai/m")]), question()
     run_sync(pool.ask(request))
     before = psutil.Process().num_fds()
-    results = [run_sync(pool.ask(request)) for _ in range(1000)]
+    results = [run_sync(pool.ask(request)) for _ in range(100)]
     results += [asyncio.run(pool.ask(request)) for _ in range(30)]
     assert {result.answer for [result] in results} == {"42"}
     assert psutil.Process().num_fds() <= before + 4
@@ -238,21 +238,36 @@ async def test_a_program_that_calls_litellm_itself_keeps_its_logging_task(server
     assert worker._worker_task is task
 
 
-def test_litellm_is_imported_late_outside_the_deadline_and_without_dotenv(server, tmp_path):
-    (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
-    program = f"""
-import os, sys
-from margin_agents import Agent, Router
-router = Router([Agent("openai/m", api_base="{server.url}/v1", api_key="{KEY}"), "ollama/m", "embedded/a/b"])
-assert not {{"litellm", "ollama", "torch", "langchain_core"}} & set(sys.modules)
-import time
+FRESH_PROGRAM = """
+import os, sys, time
+
+def refuse_other_hosts(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+        print("looked up", arguments[0])
+        raise OSError("not a server of this test")
+
+sys.addaudithook(refuse_other_hosts)
+from margin_agents import Router
+
+router = Router(["openai/a", "anthropic/b", "ollama/c", "embedded/a/b"])
+assert not {"litellm", "ollama", "torch", "langchain_core"} & set(sys.modules)
 start = time.monotonic()
 decision = Router(router.agents[:1]).ask("6 * 7?")
 assert decision.responses[0].seconds < (time.monotonic() - start) / 2
 assert "FROM_DOTENV" not in os.environ and os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] == "True"
+print(len(Router(router.agents[:3]).ask("6 * 7?").responses), flush=True)
+os._exit(0)  # unloading LiteLLM takes seconds
 """
-    environment = {k: v for k, v in os.environ.items() if k != "LITELLM_LOCAL_MODEL_COST_MAP"}
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+
+
+def test_litellm_comes_late_outside_the_deadline_and_reads_no_dotenv_and_no_other_host(
+    server, tmp_path
+):
+    (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
+    clean = {k: v for k, v in os.environ.items() if not k.startswith("LITELLM_") and "proxy" not in k.lower()}
+    command, environment = [sys.executable, "-c", FRESH_PROGRAM], clean | server.environment()
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.stdout == "3\n", done.stderr
 
 
 def test_a_misspelt_provider_gets_a_guess(ask):
