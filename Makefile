@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 CPU_TORCH := $(INSTALL) --no-deps --retries 1 '$(shell grep '^torch==' constraints.txt)+cpu' 2>/dev/null
 
-.PHONY: demo test test-embedded test-live lint constraints
+.PHONY: demo test test-embedded test-live test-lowest lint constraints
 
 demo: .venv/.embedded
 	$(BIN)/margin-agents demo
@@ -17,6 +17,16 @@ test-embedded: .venv/.dev .venv/.embedded
 
 test-live: .venv/.dev
 	$(BIN)/pytest -m live
+
+# A short test of each library, on the lowest versions that pyproject.toml allows.
+LOWEST := --quiet --compile-bytecode --python .venv/lowest
+test-lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install $(LOWEST) --resolution lowest-direct --editable '.[math,postgres,replay,server]'
+	$(BIN)/uv pip install $(LOWEST) $(shell grep -E '^(pytest|pytest-asyncio|hypothesis)==' constraints.txt)
+	.venv/lowest/bin/pytest -o addopts=--import-mode=importlib tests/answers tests/cli/test_commands.py \
+		tests/evaluation/test_command.py tests/langchain/test_structured.py tests/pool/backends/test_ollama.py \
+		tests/server/test_protocol.py tests/store/test_migrations.py tests/verify/sandbox/test_isolation.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

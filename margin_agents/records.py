@@ -1,7 +1,5 @@
 """What a router takes and returns: responses, failures and decisions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 

@@ -1,7 +1,5 @@
 """Lets coroutines that need the same slow work share one run of it."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """A queue for scarce things that, unlike asyncio's semaphore, is shared by all threads and event loops."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 import weakref

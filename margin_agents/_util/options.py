@@ -1,7 +1,5 @@
 """Options that are declared once, as fields of a TypedDict, and from there checked, listed and offered."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Read rows from JSON Lines, a JSON array or CSV, plain or gzipped, as people and spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io

@@ -1,7 +1,5 @@
 """The one background event loop, and the threads on which blocking functions run."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import inspect

@@ -1,7 +1,5 @@
 """From a model's reply to its answer and confidence, and whether two answers agree."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which answers agree, with each other for the vote and with a truth for the grades."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache, partial, singledispatch

@@ -1,7 +1,5 @@
 """A kind for a turn in which an agent may give a final answer or call tools."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The kind `choice`: the letter of an option, or one of the caller's labels."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Find a reply's statement of confidence, and take it out of the text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Find JSON values in a reply, and write them in one canonical way."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import deque

@@ -1,7 +1,5 @@
 """The protocol that says how an answer is asked for, found and compared."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

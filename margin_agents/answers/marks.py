@@ -3,8 +3,6 @@
 Every repetition in a pattern here is bounded or possessive, which keeps reading linear.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from bisect import bisect_right

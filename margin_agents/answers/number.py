@@ -1,7 +1,5 @@
 """The kind `number`: one exact value, however it is written."""
 
-from __future__ import annotations
-
 import math
 import re
 from decimal import Context, Decimal

@@ -1,7 +1,5 @@
 """Read one reply: drop the private reasoning, then find the confidence and the answer."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A caller's JSON Schema or pydantic class: checking values, filling defaults, nesting it in another."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

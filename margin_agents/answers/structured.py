@@ -1,7 +1,5 @@
 """The kind `json`: a value, checked against a schema and compared field by field."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any

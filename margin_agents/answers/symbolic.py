@@ -4,8 +4,6 @@ The algebra runs in a child process. Nothing else can stop 9^{9^{9^9}} once it i
 math-verify's own time-out works only on the main thread.
 """
 
-from __future__ import annotations
-
 import atexit
 import json
 import os

@@ -1,7 +1,5 @@
 """The kinds `text`, a short answer, and `open`, prose or tool calls."""
 
-from __future__ import annotations
-
 import json
 import re
 import unicodedata

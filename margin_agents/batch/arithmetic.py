@@ -1,49 +1,23 @@
 """Short arithmetic tasks in three levels, made from a seed, so that their answers are certain."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from operator import add, mul, sub
 from random import Random
+from typing import Any
 
 from margin_agents.batch.task import Question
 
-_Maker = Callable[[Random], tuple[str, int]]
-
-
-def _small_sum(random: Random) -> tuple[str, int]:
-    a, b = random.randint(1, 9), random.randint(1, 9)
-    return f"What is {a} + {b}?", a + b
-
-
-def _times_table(random: Random) -> tuple[str, int]:
-    a, b = random.randint(2, 9), random.randint(2, 9)
-    return f"What is {a} * {b}?", a * b
-
-
-def _two_digit_sum(random: Random) -> tuple[str, int]:
-    a, b = random.randint(12, 89), random.randint(12, 89)
-    return f"What is {a} + {b}?", a + b
-
-
-def _difference(random: Random) -> tuple[str, int]:
-    a, b = random.randint(50, 99), random.randint(12, 49)
-    return f"A shelf holds {a} books, and {b} are lent out. How many are left?", a - b
-
-
-def _long_product(random: Random) -> tuple[str, int]:
-    a, b = random.randint(13, 99), random.randint(13, 99)
-    return f"What is {a} * {b}?", a * b
-
-
-def _two_steps(random: Random) -> tuple[str, int]:
-    a, b, c = random.randint(12, 29), random.randint(4, 9), random.randint(11, 39)
-    return f"What is {a} * {b} - {c}?", a * b - c
-
-
-LEVELS: dict[str, tuple[_Maker, ...]] = {
-    "easy": (_small_sum, _times_table),
-    "medium": (_two_digit_sum, _difference),
-    "hard": (_long_product, _two_steps),
+# Each template has its question, its answer, and the range of each number in them.
+LEVELS: dict[str, list[tuple[str, Any, list[tuple[int, int]]]]] = {
+    "easy": [("What is {} + {}?", add, [(1, 9)] * 2), ("What is {} * {}?", mul, [(2, 9)] * 2)],
+    "medium": [
+        ("What is {} + {}?", add, [(12, 89)] * 2),
+        ("A shelf holds {} books, and {} are lent out. How many are left?", sub, [(50, 99), (12, 49)]),
+    ],
+    "hard": [
+        ("What is {} * {}?", mul, [(13, 99)] * 2),
+        ("What is {} * {} - {}?", lambda a, b, c: a * b - c, [(12, 29), (4, 9), (11, 39)]),
+    ],
 }
 MAX_PER_LEVEL = 100
 """There are only so many small sums."""
@@ -51,11 +25,12 @@ MAX_PER_LEVEL = 100
 
 def arithmetic_tasks(per_level: int, seed: int = 0) -> Iterator[Question]:
     """Distinct tasks, the easy ones first."""
-    for level, makers in LEVELS.items():
+    for level, templates in LEVELS.items():
         random = Random(f"{level}/{seed}")
         made: dict[str, int] = {}
         while len(made) < min(per_level, MAX_PER_LEVEL):
-            prompt, answer = makers[len(made) % len(makers)](random)
-            made[prompt] = answer
+            question, solve, ranges = templates[len(made) % len(templates)]
+            numbers = [random.randint(*ends) for ends in ranges]
+            made[question.format(*numbers)] = solve(*numbers)
         for number, (prompt, answer) in enumerate(made.items(), 1):
             yield Question(f"{level}/{number}", level, prompt, str(answer))

@@ -1,7 +1,5 @@
 """Read a file of tasks, and check all of it before any model is asked."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

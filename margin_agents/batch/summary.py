@@ -1,7 +1,5 @@
 """The figures of a run: accuracy with its interval, and stated against calibrated against actual."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

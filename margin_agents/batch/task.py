@@ -1,7 +1,5 @@
 """A question with a known answer, and what came of putting a task to the pool."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from margin_agents.records import Decision, Failure, Response

@@ -1,7 +1,5 @@
 """Write results as a trace that `replay` reads: one JSON line per task and agent."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Which kind of answer a chat turn has, given its tools and its `response_format`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

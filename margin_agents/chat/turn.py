@@ -1,7 +1,5 @@
 """From messages and parameters to one agent's whole message."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The `margin-agents` command. Each subcommand is the `command` of its own module, loaded when it is run."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

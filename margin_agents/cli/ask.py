@@ -1,7 +1,5 @@
 """`margin-agents ask`"""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path
@@ -12,10 +10,9 @@ import click
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
 from margin_agents.cli.decision import how_sure, read_task, show_responses
-from margin_agents.cli.options import Setup, json_option, listed, pool_options
+from margin_agents.cli.options import Setup, choices_option, json_option, list_option, pool_options
 from margin_agents.errors import InputError, StoreError
 from margin_agents.records import Decision
-from margin_agents.router.options import DecideOptions
 
 
 @click.command("ask")
@@ -23,33 +20,17 @@ from margin_agents.router.options import DecideOptions
 @click.option(
     "--kind", type=click.Choice([*KINDS, "code"]), default="text", help="What sort of answer it is."
 )
-@click.option("--choices", multiple=True, help="The labels of a classification: a,b,c, or one to a flag.")
+@choices_option
 @click.option(
     "--schema", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A JSON Schema to extract."
 )
-@click.option("--compare", multiple=True, help="The fields on which answers must agree. Default: all.")
+@list_option("--compare", "The fields on which answers must agree. Default: all.")
 @click.option("--key", help="Your own label, by which feedback can find the decision.")
 @pool_options
 @json_option
-def command(
-    setup: Setup,
-    task: str,
-    kind: str,
-    choices: tuple[str, ...],
-    schema: Path | None,
-    compare: tuple[str, ...],
-    key: str | None,
-    as_json: bool,
-) -> None:
+def command(setup: Setup, task: str, schema: Path | None, as_json: bool, **options: Any) -> None:
     """Put TASK to the pool, and print the best answer. A TASK of - is read from standard input."""
-    task = read_task(task)
-    options: DecideOptions = {
-        "kind": kind,
-        "choices": listed(choices),
-        "compare": listed(compare),
-        "schema": _read_schema(schema) if schema else None,
-        "key": key,
-    }
+    task, options["schema"] = read_task(task), schema and _read_schema(schema)
     try:
         decision = setup.router().ask(task, **options)
     except StoreError as error:

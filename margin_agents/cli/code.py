@@ -1,7 +1,5 @@
 """`margin-agents code`"""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import asdict
 from pathlib import Path

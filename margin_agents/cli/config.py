@@ -4,8 +4,6 @@ The file is read only when the user names it. One that merely lies in the curren
 otherwise send their keys to an address of its choosing.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import tomllib

@@ -1,7 +1,5 @@
 """What `ask` and `code` share: reading the task, and showing the decision."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import click

@@ -1,7 +1,5 @@
 """`margin-agents demo`"""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import asdict
 from statistics import fmean

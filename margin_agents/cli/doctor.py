@@ -1,7 +1,5 @@
 """`margin-agents doctor`"""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial

@@ -1,6 +1,6 @@
 """`margin-agents feedback`"""
 
-from __future__ import annotations
+from typing import Any
 
 import click
 
@@ -20,35 +20,20 @@ from margin_agents.errors import InputError
 @store_options
 @json_option
 def command(
-    setup: Setup,
-    decision_id: str | None,
-    key: str | None,
-    truth: str | None,
-    right: bool,
-    wrong: bool,
-    outcomes: tuple[str, ...],
-    replace: bool,
-    as_json: bool,
+    setup: Setup, right: bool, wrong: bool, outcomes: tuple[str, ...], as_json: bool, **given: Any
 ) -> None:
     """Say how the decision ID turned out. Needs no model and no key."""
-    if [truth is not None, right, wrong, bool(outcomes)].count(True) != 1:
+    if [given["truth"] is not None, right, wrong, bool(outcomes)].count(True) != 1:
         raise InputError("Give exactly one of --truth ANSWER, --right, --wrong and --outcome AGENT=GRADE.")
-    if (decision_id is None) == (key is None):
+    if (given["decision_id"] is None) == (given["key"] is None):
         raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
     grades = dict(map(_outcome, outcomes)) or None
     if not setup.has_store:
         raise InputError(
             f"There is no store at {setup.address}, so no decision. Give the --store that `ask` had."
         )
-    news = setup.store_router().feedback(
-        decision_id,
-        key=key,
-        scope=setup.flags.get("scope"),
-        truth=truth,
-        correct=right if right or wrong else None,
-        outcomes=grades,
-        replace=replace,
-    )
+    correct, scope = right if right or wrong else None, setup.flags.get("scope")
+    news = setup.store_router().feedback(scope=scope, correct=correct, outcomes=grades, **given)
     if as_json:
         output.say_json({"recorded": news})
     elif news:

@@ -3,8 +3,6 @@
 A command is decorated with `@pool_options` or `@store_options`, and gets them as one argument, `setup`.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import shlex
@@ -136,9 +134,16 @@ def _local_models() -> list[str]:
     return models
 
 
-def listed(values: tuple[str, ...]) -> list[str] | None:
+def list_option(flag: str, help: str) -> Callable[[Command], Command]:
     """One flag holds a list with commas, and repeated flags hold an item each."""
-    return [value.strip() for value in (values[0].split(",") if len(values) == 1 else values)] or None
+
+    def listed(_context: object, _option: object, values: tuple[str, ...]) -> list[str] | None:
+        return [value.strip() for value in (values[0].split(",") if len(values) == 1 else values)] or None
+
+    return click.option(flag, multiple=True, callback=listed, help=help)
+
+
+choices_option = list_option("--choices", "The labels of a classification: a,b,c, or one to a flag.")
 
 
 def _with_setup(command: Command, names: Collection[str], *others: Callable[[Command], Command]) -> Command:

@@ -1,10 +1,9 @@
 """`margin-agents run`"""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,7 +13,7 @@ from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.summary import Scores, summarize
 from margin_agents.batch.trace import check_trace_path, traced
 from margin_agents.cli import output, scoreboard
-from margin_agents.cli.options import Setup, json_option, listed, pool_options
+from margin_agents.cli.options import Setup, choices_option, json_option, pool_options
 from margin_agents.errors import NoAnswerError
 from margin_agents.store import MEMORY
 from margin_agents.verify import CodeKind
@@ -31,24 +30,18 @@ _GROUPS_SHOWN = 6
     type=click.Choice([*(kind for kind in KINDS if kind != "open"), "code"]),
     help="What sort of answers they are. Default: told from the file's answers.",
 )
-@click.option("--choices", multiple=True, help="The labels of a classification: a,b,c, or one to a flag.")
+@choices_option
 @pool_options
 @json_option
 def command(
-    setup: Setup,
-    tasks: Path,
-    limit: int | None,
-    trace: Path | None,
-    kind: str | None,
-    choices: tuple[str, ...],
-    as_json: bool,
+    setup: Setup, tasks: Path, limit: int | None, trace: Path | None, as_json: bool, **shape: Any
 ) -> None:
     """Put each of TASKS to the pool, then check the answer and learn from it.
 
     TASKS is JSON Lines, a JSON array or CSV with a question and an answer column, or GSM8K, HumanEval or
     MBPP as published. To resume after an interruption, give the same command again.
     """
-    file = read_tasks(tasks, kind, listed(choices))
+    file = read_tasks(tasks, **shape)
     file = replace(file, tasks=file.tasks[:limit])
     if trace:
         check_trace_path(trace)

@@ -1,7 +1,5 @@
 """What `run` and `demo` show: progress while the tasks are asked, and the figures afterwards."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn

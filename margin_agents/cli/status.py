@@ -1,7 +1,5 @@
 """`margin-agents status`"""
 
-from __future__ import annotations
-
 import click
 
 from margin_agents.cli import output

@@ -1,7 +1,5 @@
 """Ask a pool for code, and ask again with the failure if no candidate passes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The file that the chosen code goes to."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import secrets

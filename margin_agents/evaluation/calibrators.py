@@ -1,7 +1,5 @@
 """MARGIN's rivals. Each gets one agent's lessons, and may use only those that came before a prediction."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec

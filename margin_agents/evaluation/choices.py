@@ -4,8 +4,6 @@ A `Choice` has a weight per row: how much of the task goes to that row's answer.
 the mean of several runs are all one thing. A task on which it has no weight is left out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

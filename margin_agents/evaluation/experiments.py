@@ -1,7 +1,5 @@
 """The paper's evaluation: selection and convergence (section 7), and shift (section 6)."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace

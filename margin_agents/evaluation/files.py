@@ -1,7 +1,5 @@
 """Traces as files: JSON Lines or CSV, plain or gzipped."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io

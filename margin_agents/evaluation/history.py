@@ -1,9 +1,7 @@
 """Between a store and a trace."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
@@ -16,7 +14,7 @@ from margin_agents.store.database import existing
 
 def read_history(store: StrPath, scope: str | None = None) -> Trace:
     """The tasks that a scope has learned from, in that order. A store's only scope needs no naming."""
-    with _opened(existing(store)) as opened:
+    with closing(Store(existing(store))) as opened:
         scopes = [name for name in opened.scopes() if opened.learner(name).outcomes]
         if not scopes:
             raise InputError(
@@ -39,7 +37,7 @@ def read_history(store: StrPath, scope: str | None = None) -> Trace:
 def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -> None:
     """Teach a scope a trace, in the trace's order. A scope that has outcomes takes more only with `add`."""
     check_label(scope, "A scope")
-    with _opened(store) as opened:
+    with closing(Store(store)) as opened:
         if (outcomes := opened.learner(scope).outcomes) and not add:
             raise InputError(
                 f"The scope {scope!r} has {outcomes:,} outcomes already, and a trace that is imported twice "
@@ -50,13 +48,6 @@ def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -
             for votes in trace.votes
         )
         opened.warm_start(scope, list(zip(observations, map(grades_of, trace.tasks), strict=True)))
-
-
-@contextmanager
-def _opened(address: StrPath) -> Iterator[Store]:
-    store = Store(address)
-    with closing(store.database):
-        yield store
 
 
 def _entries(

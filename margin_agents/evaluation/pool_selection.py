@@ -1,7 +1,5 @@
 """Which few agents are worth paying for: picked on half of the tasks, and judged on the other half."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The rounds that a router plays, on recorded answers and with no store: decide first, learn afterwards."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What an evaluation returns. Rates and scores are in points, from 0 to 100; costs are dollars per task."""
 
-from __future__ import annotations
-
 from pydantic import BaseModel, ConfigDict, Field
 
 from margin_agents.evaluation.metrics import Call

@@ -1,7 +1,5 @@
 """The calibration side of a replay or a shift: every method on the same rows, run after run."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,13 +1,15 @@
 """What a run's config says to the pool."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from margin_agents.errors import InputError, unknown_option
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 ENTRIES = ("margin_key", "margin_kind", "margin_scope")
 """Prefixed, since a config reaches every step of a program, which may have its own `key` or `scope`."""
@@ -20,6 +22,16 @@ def configured(config: RunnableConfig | None) -> dict[str, Any]:
         if get_close_matches(str(name), ENTRIES, cutoff=0.85):  # margin_left, say, is not ours
             raise InputError(unknown_option(name, ENTRIES))
     return {name: entries[name] for name in ENTRIES if entries.get(name) is not None}
+
+
+def passing_on_config(method: Method) -> Method:
+    """LangChain hands the config to no method that a model implements, so each way in passes our part on."""
+
+    @wraps(method)
+    def passing(self: object, input: object, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return method(self, input, config, **configured(config) | kwargs)
+
+    return cast(Method, passing)
 
 
 def take_entries(arguments: dict[str, Any]) -> dict[str, Any]:

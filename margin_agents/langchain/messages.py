@@ -1,7 +1,5 @@
 """Between LangChain's messages and OpenAI's."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

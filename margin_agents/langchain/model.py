@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, Unpack
 
 from langchain_core.caches import BaseCache
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
-from langchain_core.messages import LC_ID_PREFIX, AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import LC_ID_PREFIX, AIMessage, BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -21,7 +21,7 @@ from margin_agents.answers import Kind
 from margin_agents.chat import Completion, complete
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
 from margin_agents.langchain import structured
-from margin_agents.langchain.config import ENTRIES, configured, take_entries
+from margin_agents.langchain.config import ENTRIES, configured, passing_on_config, take_entries
 from margin_agents.langchain.messages import MODEL_NAME, chunks_of, message_of, task_of
 from margin_agents.langchain.options import fields_from, params_from, profile_of
 from margin_agents.pool import PARAMS, Agent
@@ -33,6 +33,7 @@ from margin_agents.router import Router
 from margin_agents.router.inputs import check_scope, kind_for
 from margin_agents.router.options import FeedbackOptions
 
+Stop = list[str] | None
 _TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
@@ -118,73 +119,36 @@ class ChatMargin(BaseChatModel):
         )
         return model | structured.parser_for(schema, method, include_raw=include_raw)
 
-    # LangChain hands the config to no method that a model implements, so each way in passes our part on.
-
-    def invoke(
-        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> AIMessage:
-        return super().invoke(input, config, **configured(config) | kwargs)
-
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AIMessage:
         return await super().ainvoke(input, config, **configured(config) | kwargs)
 
-    def stream(
-        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Iterator[AIMessageChunk]:
-        return super().stream(input, config, **configured(config) | kwargs)
-
-    def astream(
-        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> AsyncIterator[AIMessageChunk]:
-        return super().astream(input, config, **configured(config) | kwargs)
-
-    def stream_events(
-        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Any:
-        return super().stream_events(input, config, **configured(config) | kwargs)
-
-    def astream_events(
-        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Any:
-        return super().astream_events(input, config, **configured(config) | kwargs)
+    invoke = passing_on_config(BaseChatModel.invoke)
+    stream = passing_on_config(BaseChatModel.stream)
+    astream = passing_on_config(BaseChatModel.astream)
+    stream_events = passing_on_config(BaseChatModel.stream_events)
+    astream_events = passing_on_config(BaseChatModel.astream_events)
 
     def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         return run_sync(self._agenerate(messages, stop, **kwargs))
 
     async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         completion = await self._complete(messages, {"stop": stop, **kwargs})
         info = {"finish_reason": completion.finish_reason}
         return ChatResult(generations=[ChatGeneration(message=message_of(completion), generation_info=info)])
 
     def _stream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
         yield from chunks_of(run_sync(self._complete(messages, {"stop": stop, **kwargs})))
 
     async def _astream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
         for chunk in chunks_of(await self._complete(messages, {"stop": stop, **kwargs})):
             yield chunk

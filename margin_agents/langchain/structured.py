@@ -1,7 +1,5 @@
 """Structured output: how each method asks for a value, and how the winner becomes the caller's object."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Whom to ask next, and when more answers are no longer worth their cost."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist, fmean

@@ -1,7 +1,5 @@
 """A vote as the learned models see it, and the paper's vote."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

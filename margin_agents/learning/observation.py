@@ -1,7 +1,5 @@
 """What learning needs to know of a decision and of its outcome. The store keeps it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple

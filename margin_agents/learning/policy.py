@@ -1,7 +1,5 @@
 """The options that say how to decide. A router and a replay both take them."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal, TypedDict
 
 from margin_agents._util.options import Option

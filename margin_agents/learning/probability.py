@@ -3,8 +3,6 @@
 The vote's own chances assume one right answer and a full pool. This corrects them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from statistics import fmean
 

@@ -1,7 +1,5 @@
 """One task's way from "whom to ask" to a winner. A router adds live replies, and a replay recorded ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -81,25 +81,16 @@ class Agent(BaseModel):
         extra: Mapping[str, Any] | None = None,
         **params: Any,
     ) -> None:
+        given = {option: value for option, value in locals().items() if option in Agent.model_fields}
         model = _canonical(model)
         name = _default_name(model) if name is None else name
-        local = isinstance(model, str) and model.startswith((OLLAMA, EMBEDDED))
+        if timeout is None:
+            timeout = 300 if isinstance(model, str) and model.startswith((OLLAMA, EMBEDDED)) else 120
+        given |= {"model": model, "name": name, "timeout": timeout, "extra": extra or {}}
+        given |= {"api_base": api_base or None, "api_key": api_key or None}
         try:
             super().__init__(
-                model=model,
-                name=name,
-                confidence=confidence,
-                samples=samples,
-                agreement=agreement,
-                api_base=api_base or None,
-                api_key=api_key or None,
-                timeout=(300 if local else 120) if timeout is None else timeout,
-                retries=retries,
-                cost=cost,
-                version=version,
-                num_ctx=num_ctx,
-                extra=extra or {},
-                params=check_params(params, Agent.model_fields.keys() - {"params"}),
+                **given | {"params": check_params(params, Agent.model_fields.keys() - {"params"})}
             )
             problem = self._conflict()
         except ValidationError as error:

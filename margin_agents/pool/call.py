@@ -1,26 +1,38 @@
 """One agent's part in one ask: from its calls to a Response or a Failure."""
 
-from __future__ import annotations
-
 import asyncio
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
-from margin_agents.answers import MAX_REPLY, grouper, read_reply
+from margin_agents.answers import MAX_REPLY, Kind, grouper, read_reply
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
 from margin_agents.pool.backends.base import Backend, Call, Reply
-from margin_agents.pool.request import Request
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.tools import breach_of_choice
 from margin_agents.records import Failure, Message, Response, question_in
 
 SAMPLING_TEMPERATURE = 0.7
+
+
+@dataclass(frozen=True)
+class Request:
+    """One task, as the pool puts it to its agents."""
+
+    messages: list[Message]
+    """The caller's own messages, before any instruction of ours is added."""
+    kind: Kind
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """OpenAI-style parameters for every agent: temperature, max_tokens, stop, tools and so on."""
+    seed: int | None = None
+    """Seeds the consistency samples, each differently."""
+    stop_early: bool = False
+    """Stop consistency sampling once more samples can't change the answer."""
 
 
 @dataclass(frozen=True)

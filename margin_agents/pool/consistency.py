@@ -1,7 +1,5 @@
 """Confidence as the agreement between samples."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from math import comb

@@ -1,7 +1,5 @@
 """The model parameters that an agent or a single request may set."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 

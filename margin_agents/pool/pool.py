@@ -12,12 +12,16 @@ from margin_agents._util.limiters import Slots
 from margin_agents.errors import InputError, MarginError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA, Agent, Model, is_langchain
 from margin_agents.pool.backends.base import Backend
+from margin_agents.pool.backends.embedded import EmbeddedBackend
 from margin_agents.pool.backends.function import FunctionBackend
-from margin_agents.pool.call import AgentCall
+from margin_agents.pool.backends.litellm import LiteLLMBackend
+from margin_agents.pool.backends.ollama import OllamaBackend
+from margin_agents.pool.call import AgentCall, Request
 from margin_agents.pool.params import check_params
 from margin_agents.pool.prompts import Prompts
-from margin_agents.pool.request import Request
 from margin_agents.records import Failure, Response
+
+_BY_PREFIX: dict[str, type[Backend]] = {EMBEDDED: EmbeddedBackend, OLLAMA: OllamaBackend}
 
 
 class Pool:
@@ -68,21 +72,10 @@ class Pool:
 
 
 def _backend_for(agent: Agent) -> Backend:
-    """Each kind is imported when it is first needed."""
     if is_langchain(agent.model):
-        from margin_agents.pool.backends.langchain import LangChainBackend
+        from margin_agents.pool.backends.langchain import LangChainBackend  # whose imports are slow
 
         return LangChainBackend(agent)
     if not isinstance(agent.model, str):
         return FunctionBackend(agent)
-    if agent.model.startswith(EMBEDDED):
-        from margin_agents.pool.backends.embedded import EmbeddedBackend
-
-        return EmbeddedBackend(agent)
-    if agent.model.startswith(OLLAMA):
-        from margin_agents.pool.backends.ollama import OllamaBackend
-
-        return OllamaBackend(agent)
-    from margin_agents.pool.backends.litellm import LiteLLMBackend
-
-    return LiteLLMBackend(agent)
+    return _BY_PREFIX.get("".join(agent.model.partition("/")[:2]), LiteLLMBackend)(agent)

@@ -1,7 +1,5 @@
 """Put our instructions, which are text files, in front of the caller's messages."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Turns errors into messages that are free of secrets."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Tool calls in one shape, whichever provider they come from or go to."""
 
-from __future__ import annotations
-
 import json
 import re
 import uuid

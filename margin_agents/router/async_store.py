@@ -1,7 +1,5 @@
 """A router's dealings with its store: off the event loop, and for many asks at once."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +18,6 @@ FEEDBACK_THREADS = 128
 """Apart from the asks', and many, since a feedback may sit waiting for its scope or for a slow kind."""
 
 T = TypeVar("T")
-Entry = tuple[DecisionRecord, dict[str, Any]]
 
 
 class AsyncStore:
@@ -36,28 +33,30 @@ class AsyncStore:
         self._reads: Batches[None, Learner] = Batches(
             lambda scope, _: _off_loop(asks, store.learner_for_deciding, scope)
         )
-        self._writes: Batches[Entry, None] = Batches(lambda _, entries: _off_loop(asks, self._write, entries))
+        self._writes: Batches[DecisionRecord, None] = Batches(
+            lambda _, records: _off_loop(asks, self._write, records)
+        )
 
     async def learner(self, scope: str) -> Learner:
         return await self._reads.join(scope, None)
 
     def record(self, record: DecisionRecord) -> Decision:
         with _carrying(record.decision):
-            self._write([(record, self._store.row_for(record))])
+            self._write([record])
         return record.decision
 
     async def arecord(self, record: DecisionRecord) -> Decision:
         with _carrying(record.decision):
-            await self._writes.join(record.decision.scope, (record, self._store.row_for(record)))
+            await self._writes.join(record.decision.scope, record)
         return record.decision
 
     async def feedback(self, give: Callable[[], int]) -> int:
         return await _off_loop(self._feedback, give)
 
-    def _write(self, entries: Sequence[Entry]) -> None:
-        self._store.record(entries)
+    def _write(self, records: Sequence[DecisionRecord]) -> None:
+        self._store.record(records)
         if self._store.database.in_memory:
-            for _ in entries:
+            for _ in records:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:
                     upkeep.keep_latest(self._store, upkeep.MEMORY_BOUND)
 

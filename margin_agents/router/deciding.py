@@ -1,7 +1,5 @@
 """From a task to a decision: drives a round with live calls and a verifier, and writes up the result."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import secrets

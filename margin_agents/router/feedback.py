@@ -1,7 +1,5 @@
 """From feedback, as people give it, to a grade per agent."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +10,8 @@ from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecis
 from margin_agents.learning.calibration import check_share
 from margin_agents.learning.observation import Grades
 from margin_agents.records import Response
+from margin_agents.router.inputs import id_or_key
+from margin_agents.router.options import FeedbackOptions
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision
 
 _INSTEAD = "Give correct= or outcomes= instead (on the command line, --right or --wrong)."
@@ -75,19 +75,12 @@ class Feedback:
 
 
 def teach(
-    store: Store,
-    by: str,
-    label: str,
-    feedback: Feedback,
-    *,
-    scope: str | None,
-    replace: bool,
-    own_kinds: Mapping[str, Kind],
+    store: Store, decision_id: str | None, given: FeedbackOptions, own_kinds: Mapping[str, Kind]
 ) -> int:
-    """Grade the decisions whose `by` ("id" or "key") is `label`. Return for how many it was news.
-
-    Comparing can be slow, so it is done with no lock, and done again if other feedback got in first.
-    """
+    """Comparing can be slow, so it is done with no lock, and done again if other feedback got in first."""
+    by, label = id_or_key(decision_id, given.get("key"))
+    feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
+    scope, replace = given.get("scope"), given.get("replace", False)
     while True:
         found = [one for one in store.find(by, label) if scope in (None, one.record.decision.scope)]
         if not found:

@@ -1,7 +1,5 @@
 """Checks on what callers hand to a router."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

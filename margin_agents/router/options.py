@@ -1,7 +1,5 @@
 """A router's options. The config file, the commands and ChatMargin take theirs from here."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 

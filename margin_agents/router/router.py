@@ -18,7 +18,7 @@ from margin_agents.records import Decision, Response, question_in
 from margin_agents.router import inputs
 from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.deciding import PendingDecision
-from margin_agents.router.feedback import Feedback, teach
+from margin_agents.router.feedback import teach
 from margin_agents.router.options import AskOptions, DecideOptions, FeedbackOptions, RouterOptions
 from margin_agents.router.status import Status, status_of
 from margin_agents.store import MEMORY, Store
@@ -74,10 +74,8 @@ class Router:
         messages = inputs.messages_of(task)
         pending = self._pending(question_in(messages), options)
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
-        request, luck = (
-            Request(messages, pending.kind, options.get("params") or {}, seed),
-            self._random.random(),
-        )
+        luck = self._random.random()
+        request = Request(messages, pending.kind, options.get("params") or {}, seed)
         learner = await self._async_store.learner(pending.scope)
         if self._options["strategy"] == "all":  # which spares looking up the prices
             costs = {agent.name: 1.0 for agent in self.agents}
@@ -100,12 +98,7 @@ class Router:
         Returns the number of decisions for which this was news, so 0 for a repeat.
         """
         refuse_unknown(given, FeedbackOptions.__annotations__)
-        by, label = inputs.id_or_key(decision_id, given.get("key"))
-        feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
-        scope, replace = given.get("scope"), given.get("replace", False)
-        return teach(
-            self._store, by, label, feedback, scope=scope, replace=replace, own_kinds=self._own_kinds
-        )
+        return teach(self._store, decision_id, given, self._own_kinds)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""
@@ -128,7 +121,7 @@ class Router:
 
     def close(self) -> None:
         """Close the store's connections now, rather than when the router is collected."""
-        self._store.database.close()
+        self._store.close()
 
     def _pending(self, task: str, options: DecideOptions) -> PendingDecision:
         scope, key = options.get("scope"), options.get("key")

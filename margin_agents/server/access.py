@@ -1,7 +1,5 @@
 """Who may use the server: programs on this machine, or anyone with the key. Never a web page."""
 
-from __future__ import annotations
-
 import hmac
 import ipaddress
 import re

@@ -4,8 +4,6 @@ LiteLLM takes addresses and keys as arguments, downloads the URLs of images and 
 of the type "mcp". Providers run the code of other tool types, and some fetch a schema's references.
 """
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
 
 from pydantic import (

@@ -1,7 +1,5 @@
 """Takes a request in within the limits, and lets it go when its client does."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager

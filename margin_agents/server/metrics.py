@@ -1,7 +1,5 @@
 """Prometheus metrics. No label takes its value from a request, so their number is bounded."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What every request passes through: the check of who sent it, the shape of its errors, its metrics."""
 
-from __future__ import annotations
-
 import logging
 import time
 

@@ -1,7 +1,5 @@
 """A completion as OpenAI would send it: whole, or as a stream."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import time

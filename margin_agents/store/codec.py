@@ -4,8 +4,6 @@ Reading skips the names that it doesn't know, and gives missing ones their defau
 added here without a migration. What is kept of users' text is decided here too.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence

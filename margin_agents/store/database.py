@@ -1,7 +1,5 @@
 """Connections and transactions on memory, SQLite and PostgreSQL, with errors that say what to do."""
 
-from __future__ import annotations
-
 import os
 import threading
 import weakref

@@ -1,7 +1,5 @@
 """What goes into the store and comes out of it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from margin_agents.learning.observation import Grades, Observation

@@ -4,8 +4,6 @@ The learner is what results from the events in order of arrival, where each deci
 place of its first outcome, with its latest grades.
 """
 
-from __future__ import annotations
-
 import secrets
 from dataclasses import dataclass, field
 from typing import Any

@@ -3,8 +3,6 @@
 A step spells out its own SQL and JSON, so that it does the same whatever becomes of the other modules.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Learning a log again, for a correction, a rebuild or a prune, while others go on writing to it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

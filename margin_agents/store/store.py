@@ -1,7 +1,5 @@
 """Decisions, their outcomes, and what was learned from them. No slow work is done under a lock."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -52,6 +50,7 @@ class Store:
         self._settings = Settings(**self._wanted)
         self._cache: dict[str, tuple[int, Learner]] = {}
         self.database = Database(address)
+        self.close = self.database.close
 
     def learner(self, scope: str) -> Learner:
         with self.database.connection() as connection:
@@ -75,21 +74,19 @@ class Store:
                 )
         return learner
 
-    def row_for(self, record: DecisionRecord) -> dict[str, Any]:
-        return codec.decision_row(record, store_text=self._store_text)
-
-    def record(self, entries: Sequence[tuple[DecisionRecord, dict[str, Any]]]) -> None:
-        """Keep one scope's records, by their rows, and any grades that a verifier gave: all, or none."""
-        scope = entries[0][0].decision.scope
+    def record(self, records: Sequence[DecisionRecord]) -> None:
+        """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
+        scope = records[0].decision.scope
+        rows = [codec.decision_row(record, store_text=self._store_text) for record in records]
         verified = [
             (record, known)
-            for record, _ in entries
+            for record in records
             if (known := {one.agent: one.grade for one in record.decision.responses if one.grade is not None})
         ]
         with self.database.transaction([scope] if verified else []) as connection:
             if connection.execute(_HEAD, {"scope": scope}).first() is None:
                 log.start_log(connection, scope, self._settings)
-            connection.execute(_RECORD, [row | {"time": time.time()} for _, row in entries])
+            connection.execute(_RECORD, [row | {"time": time.time()} for row in rows])
             if verified:
                 opened = self.open_log(connection, scope)
                 for record, known in verified:

@@ -1,7 +1,5 @@
 """Rebuild, prune, reset and copy. All are safe while workers are running."""
 
-from __future__ import annotations
-
 import time
 
 import sqlalchemy as sa

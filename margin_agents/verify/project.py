@@ -1,7 +1,5 @@
 """A snapshot of the user's project, without its secrets, from which each scratch copy is made."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import tempfile

@@ -1,7 +1,5 @@
 """Where a candidate runs: a fresh copy of the project, with the candidate in its place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager

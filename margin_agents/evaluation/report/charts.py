@@ -1,7 +1,5 @@
 """The report's charts, as SVG. No name from a trace goes into one: names stay in the page's text."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

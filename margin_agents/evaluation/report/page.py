@@ -1,7 +1,5 @@
 """One self-contained HTML page, with no script. Every text passes through `escape`."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape

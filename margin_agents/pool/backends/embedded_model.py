@@ -1,7 +1,5 @@
 """Generates text with transformers. Importing this needs the `embedded` extra."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import re

@@ -1,7 +1,5 @@
 """A user's function as a back end."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """A LangChain chat model as a back end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

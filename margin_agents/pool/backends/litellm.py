@@ -1,7 +1,5 @@
 """Any model that LiteLLM knows."""
 
-from __future__ import annotations
-
 import asyncio
 import difflib
 import functools
@@ -110,7 +108,11 @@ class LiteLLMBackend(Backend):
             except ProviderError as error:
                 wait = error.retry_after or 0.25 * 2 ** min(tries, 5) + random.uniform(0, 0.25)
                 tries += 1
-                if not error.passing or tries > self.agent.retries or time.monotonic() + wait >= call.deadline:
+                if (
+                    not error.passing
+                    or tries > self.agent.retries
+                    or time.monotonic() + wait >= call.deadline
+                ):
                     raise
             await asyncio.sleep(wait)
 

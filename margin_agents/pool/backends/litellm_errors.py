@@ -1,7 +1,5 @@
 """What a LiteLLM error means: its cause in plain words, and whether another try could help."""
 
-from __future__ import annotations
-
 import re
 import time
 from email.utils import mktime_tz, parsedate_tz

@@ -1,7 +1,5 @@
 """A model on an Ollama server as a back end: LiteLLM makes the calls, and the host gives the turns."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress

@@ -1,7 +1,5 @@
 """One Ollama server: what it has installed and loaded, what fits, and whose turn it is."""
 
-from __future__ import annotations
-
 import functools
 import os
 import threading

@@ -1,7 +1,5 @@
 """Find the program in a model's reply."""
 
-from __future__ import annotations
-
 import ast
 import re
 import textwrap

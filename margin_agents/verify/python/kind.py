@@ -1,7 +1,5 @@
 """Code as a kind of answer: two programs agree when they behave the same."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial

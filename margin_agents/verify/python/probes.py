@@ -1,7 +1,5 @@
 """Choose the calls on which programs are compared, from the task and from the models' replies."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import re

@@ -1,7 +1,5 @@
 """Read the user's tests, and work out how to run them: by pytest, or as a script with doctests."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import re

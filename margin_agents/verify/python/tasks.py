@@ -1,7 +1,5 @@
 """Tasks with hidden tests, in the formats of HumanEval and MBPP."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

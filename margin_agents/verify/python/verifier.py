@@ -1,7 +1,5 @@
 """Grade code by the user's tests."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

@@ -1,7 +1,5 @@
 """Run one job in a confined interpreter. A subclass says how it is confined."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import marshal

@@ -1,7 +1,5 @@
 """What a Python interpreter must be able to read in order to work inside a sandbox."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

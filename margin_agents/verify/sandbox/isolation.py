@@ -1,7 +1,5 @@
 """The three kinds of isolation, and the trial that one must pass before it is used."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import socket

@@ -1,7 +1,5 @@
 """Watch one process and all that it starts, hold them to their limits, and leave none behind."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

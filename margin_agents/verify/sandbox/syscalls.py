@@ -4,8 +4,6 @@ Left out on purpose: sockets and io_uring, ptrace, mounts and namespaces, keyrin
 files (they escape the memory limit), and setsid and setpgid (so that killing the group kills all).
 """
 
-from __future__ import annotations
-
 import errno
 import socket
 import tempfile

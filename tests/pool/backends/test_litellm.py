@@ -260,9 +260,7 @@ os._exit(0)  # unloading LiteLLM takes seconds
 """
 
 
-def test_litellm_comes_late_outside_the_deadline_and_reads_no_dotenv_and_no_other_host(
-    server, tmp_path
-):
+def test_litellm_comes_late_outside_the_deadline_and_reads_no_dotenv_and_no_other_host(server, tmp_path):
     (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
     clean = {k: v for k, v in os.environ.items() if not k.startswith("LITELLM_") and "proxy" not in k.lower()}
     command, environment = [sys.executable, "-c", FRESH_PROGRAM], clean | server.environment()
