@@ -24,7 +24,8 @@ test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install $(LOWEST) --resolution lowest-direct --editable '.[math,postgres,replay,server]'
 	$(BIN)/uv pip install $(LOWEST) $(shell grep -E '^(pytest|pytest-asyncio|hypothesis)==' constraints.txt)
-	.venv/lowest/bin/pytest -o addopts=--import-mode=importlib tests/answers tests/cli/test_commands.py \
+	.venv/lowest/bin/pytest -q --disable-warnings -o addopts=--import-mode=importlib \
+		tests/answers tests/cli/test_commands.py \
 		tests/evaluation/test_command.py tests/langchain/test_structured.py tests/pool/backends/test_ollama.py \
 		tests/server/test_protocol.py tests/store/test_migrations.py tests/verify/sandbox/test_isolation.py
 

@@ -1,4 +1,4 @@
-"""Print the 150 tasks behind the live figures in docs/run.md, as JSON Lines.
+"""Print the 150 tasks behind the live figures in docs/performance.md, as JSON Lines.
 
 python benchmarks/live_tasks.py > arithmetic.jsonl
 """

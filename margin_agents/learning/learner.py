@@ -17,6 +17,8 @@ from margin_agents.learning.observation import ANY_VERSION, Grades, Observation,
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.vote import MOST_AGENTS, LearnedVote
 
+States = list[tuple[int, AgentState]]
+
 
 class Prediction(NamedTuple):
     winner: int
@@ -60,9 +62,8 @@ class Learner:
         )
         abstained = max_error is not None and not self.budget.allows(sure, max_error)
         rival = max((score for other, score in enumerate(scores[:-1]) if other != group), default=0)
-        return Prediction(
-            won, sure, abstained, [v.calibrated for v in features], float(scores[group] - rival)
-        )
+        lead = float(scores[group] - rival)
+        return Prediction(won, sure, abstained, [one.calibrated for one in features], lead)
 
     def learn(self, observation: Observation, grades: Grades) -> None:
         if observation.drawn is False or not grades.known:
@@ -76,21 +77,17 @@ class Learner:
             won = winner(features, scores.tolist(), [vote.agent for vote in votes])
         group = votes[won].group
         if group in by_group:
-            self._learn_winner(
-                observation,
-                probability.features_of(features, group, chances[group], observation.unheard),
-                by_group[group],
-            )
+            of_winner = probability.features_of(features, group, chances[group], observation.unheard)
+            self._learn_winner(observation, of_winner, by_group[group])
         # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
         room = max(MOST_AGENTS, len(self.vote.agents), 2 * (len(votes) + observation.unheard))
         self.vote = self.vote.after(features, by_group)
         self.outcomes += 1
         inferred = _posterior(chances, by_group) if grades.winner_only and observation.exclusive else {}
         for vote, (index, state) in zip(votes, states, strict=True):
-            grade = grades.known.get(vote.agent, inferred.get(vote.group))
-            self.agents[index] = (
-                state if grade is None else state.after(vote, grade, self.settings, self.outcomes)
-            )
+            if (grade := grades.known.get(vote.agent, inferred.get(vote.group))) is not None:
+                state = state.after(vote, grade, self.settings, self.outcomes)
+            self.agents[index] = state
         if len(self.vote.agents) > room:
             longest_silent = sorted(self.vote.agents, key=lambda index: self.agents[index].last_outcome)
             self.vote = self.vote.without(longest_silent[:-room])
@@ -101,10 +98,8 @@ class Learner:
 
     def candidates(self, costs: Mapping[str, float]) -> list[cascade.Candidate]:
         """The agents in the order in which a cascade asks them, each judged by its latest record."""
-        latest = {
-            state.agent: index
-            for index, state in sorted(self.agents.items(), key=lambda s: s[1].last_outcome)
-        }
+        oldest_first = sorted(self.agents, key=lambda index: self.agents[index].last_outcome)
+        latest = {self.agents[index].agent: index for index in oldest_first}
         candidates = []
         for agent, cost in costs.items():
             index = latest.get(agent, -1)
@@ -116,17 +111,14 @@ class Learner:
         return replace(self, agents=dict(self.agents))
 
     def _learn_winner(self, observation: Observation, features: Array, grade: float) -> None:
-        stated = (
-            probability.probability(self.probability_model, features)
-            if observation.probability is None
-            else observation.probability
-        )
+        if (stated := observation.probability) is None:
+            stated = probability.probability(self.probability_model, features)
         self.budget = self.budget.after(stated, grade, observation.max_error, observation.abstained)
         self.probability_model = probability.learned(self.probability_model, features, grade)
         volunteered = observation.drawn is None and observation.probability is not None
         self.reports = self.reports.after(grade) if volunteered else Reports()
 
-    def _states_of(self, votes: Sequence[Vote]) -> list[tuple[int, AgentState]]:
+    def _states_of(self, votes: Sequence[Vote]) -> States:
         """Each vote's state and its index. A new version starts anew, unless it inherits a recording."""
         indexes = {(state.agent, state.version, state.source): index for index, state in self.agents.items()}
         free, states = max(self.agents, default=-1) + 1, []
@@ -145,19 +137,13 @@ class Learner:
             states.append(kin[-1] if kin else (free + len(states), stranger))
         return states
 
-    def _features(
-        self, votes: Sequence[Vote], states: Sequence[tuple[int, AgentState]]
-    ) -> list[VoteFeatures]:
-        return [
-            VoteFeatures(
-                index,
-                vote.group,
-                state.calibrate(vote.confidence, self.settings, self.agents.values()),
-                vote.confidence,
-                state.centered_logit(vote.confidence),
-            )
-            for vote, (index, state) in zip(votes, states, strict=True)
-        ]
+    def _features(self, votes: Sequence[Vote], states: States) -> list[VoteFeatures]:
+        features = []
+        for vote, (index, state) in zip(votes, states, strict=True):
+            stated = vote.confidence
+            calibrated = state.calibrate(stated, self.settings, self.agents.values())
+            features.append(VoteFeatures(index, vote.group, calibrated, stated, state.centered_logit(stated)))
+        return features
 
 
 def _group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int, float]:

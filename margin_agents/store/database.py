@@ -42,6 +42,7 @@ class Database:
 
     @contextmanager
     def connection(self) -> Iterator[sa.Connection]:
+        """For reads, each of which sees the latest."""
         self._notice_fork()
         try:
             with self._lock if self.in_memory else nullcontext(), self._engine.connect() as connection:
@@ -60,9 +61,7 @@ class Database:
     def snapshot(self) -> Iterator[sa.Connection]:
         """Several reads that see one moment, and hold up no writer."""
         with self.connection() as connection:
-            connection.exec_driver_sql(
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if self.shared else "BEGIN"
-            )
+            connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.shared else "BEGIN")
             yield connection
 
     @contextmanager
@@ -73,8 +72,7 @@ class Database:
         """
         turns = [("scope", scope) for scope in scopes] if self.shared else [("file", "")]
         with self.in_turn(turns), self.connection() as connection:
-            if not self.shared:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            connection.exec_driver_sql("BEGIN" if self.shared else "BEGIN IMMEDIATE")
             if not migrating:
                 self._format(connection)
             yield connection
@@ -213,10 +211,11 @@ def _postgresql(address: str) -> tuple[str, sa.Engine]:
     patience = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "15"}
     url = url.set(drivername="postgresql+psycopg", query={**patience, **url.query})
     # A prepared statement stays with one of the server's connections, which PgBouncer hands around.
-    unprepared = {"prepare_threshold": None}
+    # We begin transactions ourselves, which spares a plain read two trips.
+    arguments = {"prepare_threshold": None, "autocommit": True}
     try:
         return name, sa.create_engine(
-            url, connect_args=unprepared, pool_pre_ping=True, pool_timeout=LOCK_WAIT_SECONDS
+            url, connect_args=arguments, pool_pre_ping=True, pool_timeout=LOCK_WAIT_SECONDS
         )
     except ImportError:
         raise MissingExtraError.naming("A PostgreSQL store", "postgres") from None

@@ -1,5 +1,6 @@
 """Learning a log again, for a correction, a rebuild or a prune, while others go on writing to it."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,9 @@ from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log
 from margin_agents.store.database import Database
 from margin_agents.store.schema import checkpoints, events
+
+RECENT = 32
+"""So many of the latest learners are kept, since that is where other amendments mostly fall."""
 
 _first = events.alias("first")
 # Where a pruned decision stood is not known, so it counts as the oldest.
@@ -94,7 +98,8 @@ class Relearning:
             elif event.type == "reset":
                 with codec.loaded(event.given, "a reset") as given:
                     learner.forget(given["agent"])
-            old = event.number - log.CHECKPOINT_EVERY
+            time.sleep(0)  # or other threads starve for the GIL, perhaps while they hold a lock
+            old = event.number - RECENT
             if old > origin and old % log.CHECKPOINT_EVERY:
                 self._learners.pop(old, None)
         self._learners[end] = learner

@@ -22,9 +22,12 @@ from margin_agents.store.schema import decisions, events, scopes
 
 CACHED_SCOPES = 256
 
+Head = Any
+"""A scope's row, with its `name`, `last_event` and `revision`."""
+
 # Built once: making a statement costs more than running it.
 _THIS_SCOPE = scopes.c.name == sa.bindparam("scope")
-_HEAD = sa.select(scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
+_HEAD = sa.select(scopes.c.name, scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
 _LOCK = _HEAD.with_for_update()
 _LEARNER = sa.select(scopes.c.revision, scopes.c.learner).where(_THIS_SCOPE)
 _RECORD = decisions.insert()
@@ -88,7 +91,7 @@ class Store:
                 log.start_log(connection, scope, self._settings)
             connection.execute(_RECORD, [row | {"time": time.time()} for row in rows])
             if verified:
-                opened = self.open_log(connection, scope)
+                opened = self.open_log(connection, connection.execute(_LOCK, {"scope": scope}).one())
                 for record, known in verified:
                     given = {"outcomes": known, "by": "verifier"}
                     opened.outcome(record.decision.id, record.observation, given, Grades(known))
@@ -113,12 +116,13 @@ class Store:
     def grade(self, news: Sequence[NewGrades]) -> bool:
         """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
         names = {one.stored.record.decision.scope for one in news}
-        with self.locked(names, _relearnings(news)) as (connection, relearned):
+        relearnings = _relearnings(news)
+        with self.locked(names, relearnings.values()) as (connection, heads):
             for stored, *_ in news:
                 numbers = connection.scalars(_EVENTS_OF, {"id": stored.record.decision.id}).all()
                 if not numbers or max(numbers) != stored.last_event:
                     return False
-            logs = {name: self.open_log(connection, name, relearned.get(name)) for name in names}
+            logs = {head.name: self.open_log(connection, head, relearnings.get(head.name)) for head in heads}
             for stored, given, grades, replace in news:
                 decision = stored.record.decision
                 if stored.grades is None:
@@ -138,10 +142,10 @@ class Store:
 
         with self.database.transaction() as connection:
             log.start_log(connection, scope, self._settings)
-            opened = self.open_log(connection, scope)
+            opened = self.open_log(connection, connection.execute(_HEAD, {"scope": scope}).one())
         began_at, opened = opened.last_event, taught(opened)
-        with self.database.transaction([scope]) as connection:
-            current = self.open_log(connection, scope)
+        with self.locked([scope]) as (connection, [head]):
+            current = self.open_log(connection, head)
             # Outcomes that came meanwhile go first. More could come for ever, so now they have to wait.
             self.save(connection, opened if current.last_event == began_at else taught(current))
 
@@ -168,8 +172,8 @@ class Store:
 
     @contextmanager
     def locked(
-        self, names: Collection[str], relearnings: Sequence[Relearning] = ()
-    ) -> Iterator[tuple[sa.Connection, dict[str, Relearning]]]:
+        self, names: Collection[str], relearnings: Collection[Relearning] = ()
+    ) -> Iterator[tuple[sa.Connection, list[Head]]]:
         """A transaction that holds these scopes' locks, in which the relearnings have reached their end."""
         # Two long ones at once would each have to start again when the other ends.
         with self.database.in_turn(("relearning", one.scope) for one in relearnings if self._is_long(one)):
@@ -179,19 +183,17 @@ class Store:
                 # More is done under the lock each time, so that busy writers can't keep us out for ever.
                 most = min(8 << attempt, log.CHECKPOINT_EVERY)
                 with self.database.transaction(names) as connection:
-                    for name in sorted(names):
-                        connection.execute(_LOCK, {"scope": name})
+                    heads = [connection.execute(_LOCK, {"scope": name}).one() for name in sorted(names)]
                     if all(one.finish(connection, most) for one in relearnings):
-                        yield connection, {one.scope: one for one in relearnings}
+                        yield connection, heads
                         return
 
-    def open_log(self, connection: sa.Connection, scope: str, relearned: Relearning | None = None) -> Log:
-        """Lock a scope. What was `relearned` takes the place of its learner and checkpoints."""
-        head = connection.execute(_LOCK, {"scope": scope}).one()
+    def open_log(self, connection: sa.Connection, head: Head, relearned: Relearning | None = None) -> Log:
+        """What was `relearned` takes the place of the scope's learner and checkpoints."""
         if relearned:
             relearned.replace_checkpoints(connection)
-        learner = relearned.learner if relearned else self._learner(connection, scope, head.revision)
-        return Log(scope, head.last_event, learner.copy())
+        learner = relearned.learner if relearned else self._learner(connection, head.name, head.revision)
+        return Log(head.name, head.last_event, learner.copy())
 
     def save(self, connection: sa.Connection, *logs: Log) -> None:
         now = time.time()  # one time for all, by which the decisions graded together are known
@@ -219,7 +221,7 @@ class Store:
         self._cache[scope] = revision, learner
 
 
-def _relearnings(news: Sequence[NewGrades]) -> list[Relearning]:
+def _relearnings(news: Sequence[NewGrades]) -> dict[str, Relearning]:
     """One for each scope in which grades change, from the first outcome of its oldest such decision."""
     by_scope: dict[str, Relearning] = {}
     for stored, _, grades, _ in news:
@@ -227,4 +229,4 @@ def _relearnings(news: Sequence[NewGrades]) -> list[Relearning]:
             decision = stored.record.decision
             relearning = by_scope.setdefault(decision.scope, Relearning(decision.scope, first))
             relearning.since, relearning.amended[decision.id] = min(relearning.since, first), grades
-    return list(by_scope.values())
+    return by_scope

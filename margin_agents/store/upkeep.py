@@ -21,8 +21,8 @@ _PAUSE_SECONDS = 0.01
 
 def rebuild(store: Store, scope: str) -> int:
     """Learn the state again from the log. Return how many events that took."""
-    with store.locked([scope], [Relearning(scope, since=0)]) as (connection, relearned):
-        store.save(connection, store.open_log(connection, scope, relearned[scope]))
+    with store.locked([scope], [relearning := Relearning(scope, since=0)]) as (connection, [head]):
+        store.save(connection, store.open_log(connection, head, relearning))
         start, last = log.bounds(connection, scope)
     return last - start
 
@@ -53,12 +53,15 @@ def prune(store: Store, scope: str, before: float, pause: float = _PAUSE_SECONDS
 
 def _fold(store: Store, scope: str, cut: int) -> int:
     """Put one checkpoint in the place of the events up to `cut`. Return how many decisions go with them."""
-    with store.locked([scope], [Relearning(scope, since=cut + 1, until=cut)]) as (connection, relearned):
+    with store.locked([scope], [relearning := Relearning(scope, since=cut + 1, until=cut)]) as (
+        connection,
+        _,
+    ):
         if log.bounds(connection, scope)[0] >= cut:  # another prune was quicker
             return 0
         execute, folded = connection.execute, sa.and_(events.c.scope == scope, events.c.number <= cut)
         execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
-        log.add_checkpoints(connection, scope, {cut: codec.learner_text(relearned[scope].learner)})
+        log.add_checkpoints(connection, scope, {cut: codec.learner_text(relearning.learner)})
         graded = sa.select(events.c.decision).where(folded, events.c.type == "outcome")
         dropped = execute(decisions.delete().where(decisions.c.id.in_(graded))).rowcount
         execute(events.delete().where(folded))
@@ -76,8 +79,8 @@ def keep_latest(store: Store, count: int) -> None:
 
 def reset(store: Store, scope: str, agent: str) -> bool:
     """Forget what a scope learned about one agent. Return whether it knew the agent."""
-    with store.database.transaction([scope]) as connection:
-        opened = store.open_log(connection, scope)
+    with store.locked([scope]) as (connection, [head]):
+        opened = store.open_log(connection, head)
         known = any(state.agent == agent for state in opened.learner.agents.values())
         if known:
             opened.reset(agent)

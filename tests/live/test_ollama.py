@@ -1,4 +1,4 @@
-"""A small form of the live run in docs/run.md. The Ollama at $OLLAMA_HOST must have the three models."""
+"""A small form of a live run in docs/performance.md. The Ollama at $OLLAMA_HOST must have its models."""
 
 import json
 from pathlib import Path

@@ -89,6 +89,7 @@ class Loopback:
         """Of every request, chat or not."""
         self.installed = {}
         """What Ollama lists. While this is empty, it has no list, and takes any model."""
+        self.lists_loaded = True
         self.active = []
         self.peak = 0
         """The most chat requests that were in flight at once."""
@@ -183,13 +184,14 @@ class Loopback:
         seen = Seen(protocol, body["model"], body, {k.lower(): v for k, v in request.headers.items()})
         if self.record:
             self.requests.append(seen)
-        if protocol == "ollama" and (model := self._installed(seen.model)):
-            model["loaded"] = True
         active = self.active
         active.append(seen)
         self.peak = max(self.peak, len(active))
         try:
-            return await self._send(request, protocol, seen, self._next_reply(seen))
+            reply = self._next_reply(seen)
+            if protocol == "ollama" and reply.status == 200 and (model := self._installed(seen.model)):
+                model["loaded"] = self.lists_loaded
+            return await self._send(request, protocol, seen, reply)
         except (asyncio.CancelledError, ConnectionError):
             seen.hung_up = True
             raise

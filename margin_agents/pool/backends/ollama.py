@@ -9,7 +9,7 @@ from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
-from margin_agents.pool.backends.base import CallError, Reply, fingerprint
+from margin_agents.pool.backends.base import Call, CallError, Reply, fingerprint
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import host_at
@@ -53,16 +53,19 @@ class OllamaBackend(LiteLLMBackend):
         if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the queue
             await asyncio.sleep(_LOADED_FIRST_SECONDS)
         async with self._host.hold(self._model):
-            if self._host.is_placed(self._model):
-                yield
-                return
-            watching = asyncio.create_task(self._watch_it_load())
-            try:
-                yield
-            finally:
-                watching.cancel()
-            await self._look()
-            self._host.give_up_placing(self._model)
+            yield
+
+    async def reply(self, call: Call) -> Reply:
+        if self._host.is_placed(self._model):
+            return await super().reply(call)
+        watching = asyncio.create_task(self._watch_it_load())
+        try:
+            reply = await super().reply(call)
+        finally:
+            watching.cancel()
+        await self._look()
+        self._host.give_up_placing(self._model)
+        return reply
 
     async def _watch_it_load(self) -> None:
         """Once it shows on a GPU, the others needn't wait for its reply."""

@@ -97,6 +97,23 @@ async def test_models_on_the_cpu_take_turns_from_the_first_ask(
     assert ([one.answer for one in results], server.peak) == (["42"] * 3, peak)
 
 
+async def test_a_model_that_refuses_before_it_loads_tells_nothing_of_a_gpu(server, question):
+    server.default = Reply("Answer: 42", delay=0.1)
+    server.script("a", Reply("a does not support tools", status=400))
+    for name in "abc":
+        server.install(name, on_gpu=0)
+    await Pool([f"ollama/{name}" for name in "abc"]).ask(question())
+    assert (len(server.requests), server.peak) == (3, 1)
+
+
+async def test_on_a_server_that_never_says_where_a_model_runs_only_the_first_goes_alone(server, question):
+    server.default, server.lists_loaded = Reply("Answer: 42", delay=0.3), False
+    for name in "abc":
+        server.install(name)
+    await Pool([f"ollama/{name}" for name in "abc"]).ask(question())
+    assert server.peak == 2
+
+
 async def test_a_model_on_a_gpu_or_in_the_cloud_runs_beside_one_on_the_cpu(server, question):
     server.default = Reply("Answer: 42", delay=0.5)
     server.install("cpu", on_gpu=0, loaded=True)
