@@ -9,8 +9,9 @@ CPU_TORCH := $(INSTALL) --no-deps --retries 1 '$(shell grep '^torch==' constrain
 demo: .venv/.embedded
 	$(BIN)/margin-agents demo
 
+# With bytecode, or each process that a test starts would compile the package again.
 test: .venv/.dev
-	$(BIN)/pytest
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
 test-embedded: .venv/.dev .venv/.embedded
 	$(BIN)/pytest -m embedded

@@ -54,5 +54,5 @@ def server(running_server, monkeypatch):
 @pytest.fixture(params=["memory", "sqlite", "postgresql"])
 def address(request, tmp_path):
     if request.param == "postgresql":
-        return request.getfixturevalue("postgres").new_database()
+        return request.getfixturevalue("postgres").new_store()
     return ":memory:" if request.param == "memory" else str(tmp_path / "margin.db")

@@ -1,4 +1,6 @@
+import io
 import json
+import multiprocessing
 import os
 import re
 import socket
@@ -10,6 +12,9 @@ from contextlib import contextmanager
 import httpx
 import openai
 from prometheus_client.parser import text_string_to_metric_families
+
+from margin_agents.cli import main
+from margin_agents.pool.backends.litellm import load_litellm
 
 HELLO = [{"role": "user", "content": "Hello?"}]
 CHAT = {"model": "margin", "messages": HELLO}
@@ -29,7 +34,8 @@ class Served:
         self.url = url
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False, verify=False)
-        self.openai = openai.OpenAI(base_url=f"{url}/v1", api_key=key or "unused")
+        client = openai.DefaultHttpxClient(verify=False)  # loading certificates would be most of a test
+        self.openai = openai.OpenAI(base_url=f"{url}/v1", api_key=key or "unused", http_client=client)
 
     def __enter__(self):
         return self
@@ -98,3 +104,30 @@ def command(arguments, environment, key=None):
     finally:
         process.terminate()
         process.communicate(timeout=30)
+
+
+@contextmanager
+def forked_command(arguments, environment):
+    """The same in a fork of this process, which spares importing LiteLLM again."""
+    load_litellm()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    theirs, ours = socket.socketpair()
+
+    def serve():
+        os.environ.update(environment)
+        os.dup2(theirs.fileno(), 1)
+        sys.stdout, sys.stderr = os.fdopen(1, "w", buffering=1), io.StringIO()
+        main(["serve", "--port", str(port), *map(str, arguments)])
+
+    process = multiprocessing.get_context("fork").Process(target=serve)
+    with theirs:
+        process.start()
+    try:
+        with ours, ours.makefile() as process.stdout, Served(f"http://127.0.0.1:{port}") as served:
+            served.process = process
+            wait_until(served.is_up)
+            yield served
+    finally:
+        process.kill()
+        process.join()

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from margin_agents import Router
 from margin_agents.cli import main
-from tests.server.clients import error_of, wait_until
+from tests.server.clients import error_of, forked_command, wait_until
 from tests.support.loopback import Reply
 
 
@@ -39,9 +39,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     assert "[server]" in refusal()
 
 
+@pytest.fixture
+def served(upstream, tmp_path):
+    with forked_command(["-m", "openai/a", "--store", tmp_path / "m.db"], upstream.environment()) as served:
+        yield served
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sets a limit on another process")
-def test_a_full_disk_loses_no_answer_and_needs_no_restart(run_serve, upstream, tmp_path):
-    served = run_serve("-m", "openai/a", "--store", tmp_path / "m.db")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_full_disk_loses_no_answer_and_needs_no_restart(served, upstream):
     earlier = served.create().id
     server = psutil.Process(served.process.pid)
     roomy = server.rlimit(psutil.RLIMIT_FSIZE)

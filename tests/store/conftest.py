@@ -13,3 +13,4 @@ def router(address):
 @pytest.fixture
 def short_checkpoints(monkeypatch):
     monkeypatch.setattr("margin_agents.store.log.CHECKPOINT_EVERY", 7)
+    monkeypatch.setattr("margin_agents.store.relearning.RECENT", 3)

@@ -19,7 +19,7 @@ from tests.support.workers import send_feedback
 WORKERS, OUTCOMES = 8, 400
 
 processes = multiprocessing.get_context("forkserver")  # so that the package is imported once
-processes.set_forkserver_preload(["tests.support.workers"])
+processes.set_forkserver_preload(["pytest", "tests.support.workers"])
 
 
 def waiting_decisions(address):

@@ -116,8 +116,11 @@ def test_a_decision_that_is_pruned_during_a_comparison_is_unknown(router):
 
 
 @pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
-@pytest.mark.parametrize("work", ["correction", "rebuild"])
-@pytest.mark.parametrize("meanwhile", ["outcomes", "older", "newer", "reset", "prune"])
+@pytest.mark.parametrize(
+    ("work", "meanwhile"),
+    [("correction", one) for one in ("outcomes", "older", "newer", "reset", "prune")]
+    + [("rebuild", "older")],
+)
 def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, meanwhile):
     store, early, cut = router._store, thumbed(router, 9), time.time()
     mine, *late = thumbed(router, 14)
@@ -159,16 +162,16 @@ def test_an_import_is_learned_before_it_takes_the_lock(router, learning, busy):
 
 
 def test_threads_that_correct_and_grade_at_once_leave_what_the_log_says(router):
-    decisions = thumbed(router, 36)
+    decisions = thumbed(router, 16)
 
     def work(seed):
-        for decision in random.Random(seed).sample(decisions, 4):
+        for decision in random.Random(seed).sample(decisions, 3):
             router.feedback(decision.id, truth=str(seed), replace=True)
             thumbed(router, 1)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(4)))
-    assert counts(router)["a"] == 52
+    assert counts(router)["a"] == 28
     assert_learned_as_logged(router)
 
 

@@ -35,6 +35,7 @@ class Postgres:
         if _USER:
             shutil.chown(self._folder, _USER)
         self._port = _free_port()
+        self._server = f"postgresql://margin:hunter2@127.0.0.1:{self._port}"
 
     def __enter__(self):
         self._run(
@@ -56,10 +57,17 @@ class Postgres:
         self._run("pg_ctl", "stop", "--mode=immediate")
 
     def new_database(self):
-        name, server = f"test{next(self._numbers)}", f"postgresql://margin:hunter2@127.0.0.1:{self._port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        return f"{self._server}/{self._create('DATABASE')}"
+
+    def new_store(self):
+        """A schema of its own, which is much quicker to make than a database."""
+        return f"{self._server}/postgres?options=-csearch_path%3D{self._create('SCHEMA')}"
+
+    def _create(self, what):
+        name = f"test{next(self._numbers)}"
+        with psycopg.connect(f"{self._server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE {what} {name}")
+        return name
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", f"{self._folder}/data", *arguments]
