@@ -11,7 +11,7 @@ demo: .venv/.embedded
 
 # With bytecode, or each process that a test starts would compile the package again.
 test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -p xdist --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-embedded: .venv/.dev .venv/.embedded
 	$(BIN)/pytest -m embedded

@@ -10,6 +10,10 @@ from margin_agents.records import Response
 Grouper = Callable[[Sequence[Response]], list[int]]
 """Numbers responses so that those which agree share a number."""
 
+_CANT_GROUP = (
+    "The kind %r can't group this truth (%s), so only the same spelling counts as right. Give the kind a "
+    "`same`, or if it needs the task or the whole replies, set store_text=True."
+)
 _log = logging.getLogger("margin_agents")
 
 
@@ -41,13 +45,11 @@ def agreeing_with(
     readable = [one.model_copy(update={"text": one.text or one.answer}) for one in responses]
     try:
         *theirs, own = kind.group([*readable, Response(agent="truth", answer=truth, text=truth)], task or "")
-    except Exception as error:
-        if task is not None:
-            raise
-        _log.warning(
-            "The kind %r can't group a truth without the task (%r), so only the same spelling counts as "
-            "right. Set store_text=True, or give the kind a `same`.",
-            *(kind.name, error),
-        )
-        return [False] * len(responses)
-    return [group == own for group in theirs]
+        # Without the task, the groups can be trusted only if they come out as they did in the vote.
+        if task is not None or list(map(theirs.index, theirs)) == list(map(groups.index, groups)):
+            return [group == own for group in theirs]
+        cause = "its groups differ from the vote's"
+    except Exception as error:  # written for replies, it need not expect a truth
+        cause = repr(error)
+    _log.warning(_CANT_GROUP, kind.name, cause)
+    return [False] * len(responses)

@@ -62,6 +62,8 @@ class Feedback:
                 name = record.decision.kind
                 raise InputError(f"A truth can't be compared here with {name!r} answers. {_INSTEAD}")
             stated = kind.clean(self.truth)
+            if stated == truth:
+                return earlier
             if truth is not None and not _same_truth(truth, stated, kind, record.task):
                 raise _conflict(record, f"its truth is on record as {truth!r}")
             truth = truth or stated

@@ -56,6 +56,10 @@ class Log:
         self.learner.forget(agent)
         self._append("reset", {"agent": agent})
 
+    def rebuilt(self) -> None:
+        """Tells those who are relearning that the checkpoint which they began at may have been wrong."""
+        self._append("rebuild", {})
+
     def save(self, connection: sa.Connection, now: float) -> int:
         """Write the events and the learner, and return its revision."""
         if self._events:

@@ -16,13 +16,13 @@ RECENT = 32
 """So many of the latest learners are kept, since that is where other amendments mostly fall."""
 
 _first = events.alias("first")
-# Where a pruned decision stood is not known, so it counts as the oldest.
+# A rebuild amends everything, and so may have the amendment of a decision that is now pruned.
 _EARLIEST_AMENDED = (
     sa.select(sa.func.min(sa.func.coalesce(_first.c.number, 0)))
     .select_from(events)
     .outerjoin(_first, sa.and_(_first.c.decision == events.c.decision, _first.c.type == "outcome"))
     .where(events.c.scope == sa.bindparam("scope"), events.c.number > sa.bindparam("seen"))
-    .where(events.c.type.in_(("addition", "correction")))
+    .where(events.c.type.in_(("addition", "correction", "rebuild")))
 )
 
 

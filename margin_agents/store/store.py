@@ -180,7 +180,7 @@ class Store:
             for attempt in itertools.count():
                 for one in relearnings:
                     one.catch_up(self.database)
-                # More is done under the lock each time, so that busy writers can't keep us out for ever.
+                # More is done under the lock each time, so that a stream of outcomes can't keep us out.
                 most = min(8 << attempt, log.CHECKPOINT_EVERY)
                 with self.database.transaction(names) as connection:
                     heads = [connection.execute(_LOCK, {"scope": name}).one() for name in sorted(names)]

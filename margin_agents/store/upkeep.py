@@ -22,8 +22,10 @@ _PAUSE_SECONDS = 0.01
 def rebuild(store: Store, scope: str) -> int:
     """Learn the state again from the log. Return how many events that took."""
     with store.locked([scope], [relearning := Relearning(scope, since=0)]) as (connection, [head]):
-        store.save(connection, store.open_log(connection, head, relearning))
         start, last = log.bounds(connection, scope)
+        opened = store.open_log(connection, head, relearning)
+        opened.rebuilt()
+        store.save(connection, opened)
     return last - start
 
 

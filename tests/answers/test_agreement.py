@@ -71,6 +71,30 @@ def test_a_kind_that_groups_by_the_task_needs_it_only_for_a_new_answer(
     assert (grades(router), "store_text=True" in caplog.text) == (right, warned)
 
 
+def test_groups_that_come_out_differently_without_the_task_are_warned_of(caplog):
+    class AnyCase(Kind):
+        name = "any case"
+
+        def group(self, responses, task):
+            return [hash(one.answer.lower() if task else one.answer) for one in responses]
+
+    router = Router()
+    router.decide(responses(a="Oslo", b="oslo"), kind=AnyCase(), task="In any case", key="k")
+    router.feedback(key="k", truth="OSLO")
+    assert "differ from the vote's" in caplog.text
+
+
+def test_a_truth_that_is_on_record_is_a_repeat_though_the_kind_now_grades_otherwise():
+    class Exact(Kind):
+        name = "initial"
+
+    router = Router()
+    decision = router.decide(responses(a="apple", b="apricot"), kind=Exact())
+    router.feedback(decision.id, truth="avocado")
+    router.decide(responses(a="x"), kind=ByInitial())
+    assert router.feedback(decision.id, truth="avocado") == 0
+
+
 def test_a_kind_with_both_compares_truths_by_same():
     class Both(ByInitial):
         def same(self, first, second):

@@ -14,6 +14,7 @@ from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.store import codec, database, upkeep
+from margin_agents.store.schema import checkpoints
 from tests.support.format1 import connected
 from tests.support.postgres import pgbouncer
 from tests.support.simulation import World, counts, responses
@@ -141,6 +142,25 @@ def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, 
         }[meanwhile]()
     assert result.result()
     assert counts(router)["a"] == 23 + 16 * (meanwhile == "outcomes")
+    assert_learned_as_logged(router)
+
+
+@pytest.mark.parametrize("work", ["correction", "prune"])
+def test_work_that_began_at_a_wrong_checkpoint_does_not_undo_a_rebuild(router, learning, work):
+    store, decisions, cut = router._store, thumbed(router, 10), time.time()
+    with store.database.transaction() as connection:
+        wrong = {"learner": codec.learner_text(Learner(outcomes=1000))}
+        # A prune's first step has something to learn only if the checkpoint lies before that step's end.
+        wrong["number"] = 1 if work == "prune" else 7
+        connection.execute(checkpoints.update().where(checkpoints.c.number == 7).values(wrong))
+    slow = {
+        "correction": lambda: router.feedback(decisions[-1].id, truth="other", replace=True),
+        "prune": lambda: upkeep.prune(store, "text", cut),
+    }
+    with learning(nth=2).during(slow[work]) as result:
+        upkeep.rebuild(store, "text")
+    assert result.result()
+    assert store.learner("text").outcomes == 10
     assert_learned_as_logged(router)
 
 
