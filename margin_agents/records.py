@@ -100,6 +100,8 @@ class Decision(Usage):
     """A verifier passed `answer`."""
     audit: bool = False
     """Drawn for checking under `Router(audit=...)`."""
+    explored: bool = False
+    """The reply was shown to learn about its agent, though another scored higher."""
     kind: str
     scope: str
     key: str | None = None

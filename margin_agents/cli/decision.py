@@ -33,6 +33,10 @@ def show_responses(decision: Decision, header: str, cell: Callable[[Response], s
     )
     for failure in decision.failures:
         output.note(f"{failure.agent} failed: {failure.error}")
+    if decision.explored:
+        output.note(
+            f"Another reply scored higher. That of {decision.agent} is shown so that you can grade it."
+        )
 
 
 def how_sure(decision: Decision) -> str:

@@ -19,6 +19,7 @@ from margin_agents._util.options import declared
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
+from margin_agents.learning.policy import Policy
 from margin_agents.pool import Agent, default_models
 from margin_agents.pool.agent import EMBEDDED
 from margin_agents.pool.backends.embedded import is_installed
@@ -146,6 +147,11 @@ def list_option(flag: str, help: str) -> Callable[[Command], Command]:
 choices_option = list_option("--choices", "The labels of a classification: a,b,c, or one to a flag.")
 
 
+def _flag(name: str, settings: dict[str, Any]) -> Callable[[Command], Command]:
+    both_ways = f"/--no-{name}" if settings.get("type") is bool else ""
+    return click.option(f"--{name}{both_ways}", default=None, **settings)
+
+
 def _with_setup(command: Command, names: Collection[str], *others: Callable[[Command], Command]) -> Command:
     @functools.wraps(command)
     def gathered(config_file: str | None, models: tuple[str, ...] = (), **given: Any) -> Any:
@@ -153,7 +159,7 @@ def _with_setup(command: Command, names: Collection[str], *others: Callable[[Com
         return command(setup=Setup(config_file, models, flags), **given)
 
     settings = _AGENT_FLAGS | _ROUTER_FLAGS
-    options = [click.option(f"--{name.replace('_', '-')}", **settings[name]) for name in names]
+    options = [_flag(name.replace("_", "-"), settings[name]) for name in names]
     decorated: Command = gathered
     for option in reversed([*others, *options, _CONFIG]):
         decorated = option(decorated)
@@ -165,7 +171,7 @@ def store_options(command: Command) -> Command:
 
 
 def replay_options(command: Command) -> Command:
-    return _with_setup(command, _ROUTER_FLAGS)
+    return _with_setup(command, [*declared(Policy), "store", "scope", "seed"])
 
 
 def pool_options(command: Command) -> Command:

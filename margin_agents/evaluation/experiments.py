@@ -159,6 +159,7 @@ def described(trace: Trace, schedule: Schedule) -> dict[str, Any]:
         "shuffles": schedule.shuffles,
         "delay": schedule.delay,
         "audit": schedule.audit,
+        "comparable": trace.comparable,
     }
 
 

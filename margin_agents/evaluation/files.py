@@ -15,6 +15,7 @@ from typing import Any, get_args
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import Row, read_rows
 from margin_agents.errors import InputError
+from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.trace import Entry, Trace
 from margin_agents.learning.observation import UNSTATED_CONFIDENCE
 from margin_agents.records import Source
@@ -29,6 +30,8 @@ COLUMNS = {
     "source": (),
     "version": (),
     "cost": ("cost_usd", "cost ($)"),
+    "likeness": (),
+    "prompt": ("question", "question_text", "text"),
 }
 REQUIRED = ("task", "agent", "confidence", "correct")
 UNKNOWN = "unknown"
@@ -48,7 +51,7 @@ _HIGHEST_RATING = 10
 def read_trace(path: StrPath) -> Trace:
     """Read a trace. Rows may come in any order; a task's place is that of its first row."""
     tasks: dict[tuple[str, str], dict[str, Entry]] = {}
-    scale = _Scale()
+    scale, prompts = _Scale(), {}
     for row in read_rows(path, COLUMNS, REQUIRED):
         entry = _entry(row, scale)
         task = tasks.setdefault((entry.group, entry.task), {})
@@ -58,6 +61,7 @@ def read_trace(path: StrPath) -> Trace:
                 "Remove one, or give repeats task names of their own."
             )
         task[entry.agent] = entry
+        prompts[entry.group, entry.task] = str(row.values.get("prompt", entry.task))
     if not tasks:
         raise InputError(f"{path} has no rows. A trace has one per task and agent: {', '.join(REQUIRED)}.")
     _check_names(path, tasks)
@@ -67,7 +71,7 @@ def read_trace(path: StrPath) -> Trace:
     entries = [[task[agent] for agent in sorted(task)] for task in tasks.values()]
     if percent or scale.has_signs:
         entries = [[one._replace(confidence=_share(one.confidence, percent)) for one in t] for t in entries]
-    return Trace(Path(path).name, entries)
+    return with_likenesses(Trace(Path(path).name, entries), prompts.values())
 
 
 def write_trace(trace: Trace, path: StrPath) -> None:
@@ -109,18 +113,21 @@ def _as_csv(trace: Trace) -> str:
     text = io.StringIO()
     text.write("\ufeff")  # or Excel takes it for another encoding
     writer = csv.writer(text)
-    writer.writerow(Entry._fields)
+    columns = Entry._fields if any(entry.likeness for entry in trace.rows) else Entry._fields[:-1]
+    writer.writerow(columns)
     for entry in trace.rows:
-        cells = _cells(entry).values()
+        cells = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in _cells(entry).values()]
         writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+            for cell in cells[: len(columns)]
         )
     return text.getvalue()
 
 
 def _cells(entry: Entry) -> dict[str, Any]:
     spelt: dict[float | None, object] = {None: UNKNOWN, 0: False, 1: True}
-    return entry._asdict() | {"correct": spelt.get(entry.correct, entry.correct)}
+    likeness = entry.likeness._asdict() if entry.likeness else ""
+    return entry._asdict() | {"correct": spelt.get(entry.correct, entry.correct), "likeness": likeness}
 
 
 class _Signed(float):
@@ -184,7 +191,10 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
     if row.delimiter and answer in ("null", "NULL", "\\N"):
         answer = ""
-    return Entry(task, agent, confidence, _outcome(row), answer or None, group, source, version, _cost(row))
+    cost, likeness = _cost(row), read_likeness(row)
+    return Entry(
+        task, agent, confidence, _outcome(row), answer or None, group, source, version, cost, likeness
+    )
 
 
 def _text(row: Row, column: str) -> str:

@@ -69,6 +69,7 @@ def _entries(
             source=vote.source,
             version=vote.version,
             cost=responses[vote.agent].cost if record else None,
+            likeness=vote.likeness,
         )
         for vote in observation.votes
     ]

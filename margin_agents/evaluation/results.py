@@ -71,6 +71,8 @@ class Result(Record):
     intervals: dict[str, dict[str, Interval]]
     """By measure, then by method, like the figures that they belong to."""
     notes: list[str]
+    comparable: bool = True
+    """`False` if feedback was mostly on the shown answer alone, so that accuracies can't be compared."""
 
 
 class Calibration(Result):

@@ -136,7 +136,12 @@ def notes_on(trace: Trace) -> list[str]:
             "The trace has no answers, so agreement can't be seen and each vote picks one agent. "
             "Add the column `answer` to see what voting gives."
         )
-    if split := sum(map(_is_split_by_spelling, trace.tasks)):
+    if any(entry.likeness and entry.likeness.size for entry in trace.rows):
+        notes.append(
+            "The answers are prose, so the learned vote goes by how alike they are. "
+            "The other votes count only answers that are the same text."
+        )
+    elif split := sum(map(_is_split_by_spelling, trace.tasks)):
         notes.append(
             f"In {split:,} of {len(trace.tasks):,} tasks, right answers differ only in case or punctuation, "
             "which splits their votes. Write answers that agree as exactly the same text."

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from margin_agents.answers.likeness import Likeness
 from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.observation import PASS_MARK, Grades, Vote
@@ -34,6 +35,7 @@ class Entry(NamedTuple):
     source: str = "verbalized"
     version: str = ""
     cost: float | None = None
+    likeness: Likeness | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +96,19 @@ class Trace:
 
     @cached_property
     def exclusive(self) -> bool:
-        """No task has two different answers that are both right."""
+        """No task has two different answers that are both right, or that could be."""
+        if any(entry.likeness for entry in self.rows):
+            return False
         right = [{one.answer for one in task if (one.correct or 0) >= PASS_MARK} for task in self.tasks]
         return all(len(answers - {None}) <= 1 for answers in right)
+
+    @cached_property
+    def comparable(self) -> bool:
+        """Where agents differed, does feedback mostly say more than how the shown answer did?"""
+        answers = np.bincount(self.answer, minlength=len(self.rows))
+        graded = np.bincount(self.answer, ~np.isnan(self.correct), len(self.rows))
+        contested, compared = (np.count_nonzero(self.per_task(one > 0) > 1) for one in (answers, graded))
+        return bool(compared >= contested / 2)
 
     @cached_property
     def prices(self) -> dict[str, float | None]:
@@ -131,7 +143,7 @@ def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
     """An unknown answer agrees with no other. Going by its outcome would give the outcome away."""
     groups = _numbered(index if entry.answer is None else entry.answer for index, entry in enumerate(entries))
     return tuple(
-        Vote(entry.agent, group, entry.confidence, entry.source, entry.version)
+        Vote(entry.agent, group, entry.confidence, entry.source, entry.version, entry.likeness)
         for entry, group in zip(entries, groups, strict=True)
     )
 

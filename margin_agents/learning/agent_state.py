@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import NamedTuple
 
@@ -46,6 +46,10 @@ class AgentState(NamedTuple):
             (own * self.trust.factor(confidence, settings) + (1 - own) * fmean(seniors)) * confidence, 1.0
         )
 
+    def record(self, settings: Settings, usual: float) -> float:
+        """Its recent accuracy, had that started from `usual`. From 0.5, the seldom graded look poor."""
+        return self.trust.overall.accuracy + self._unlearned(settings) * (usual - 0.5)
+
     def centered_logit(self, confidence: float) -> float:
         return logit(confidence) - self.mean_logit if self.outcomes else 0.0
 
@@ -53,3 +57,13 @@ class AgentState(NamedTuple):
         step = (logit(vote.confidence) - self.mean_logit) / min(self.outcomes + 1, MEAN_LOGIT_MEMORY)
         trust = self.trust.after(vote.confidence, grade, settings)
         return AgentState(self.agent, self.version, self.source, trust, self.mean_logit + step, now)
+
+    def _unlearned(self, settings: Settings) -> float:
+        """The share of a moving average that is still its starting value."""
+        return (1 - settings.alpha) ** self.outcomes
+
+
+def usual_accuracy(states: Collection[AgentState], settings: Settings) -> float:
+    """The mean recent accuracy, in which an agent counts as far as it has been graded."""
+    graded = sum(1 - state._unlearned(settings) for state in states)  # noqa: SLF001
+    return 0.5 + sum(state.trust.overall.accuracy - 0.5 for state in states) / (graded + 0.2)

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 from margin_agents.learning import cascade, probability
 from margin_agents.learning.abstention import ErrorBudget
-from margin_agents.learning.agent_state import AgentState
+from margin_agents.learning.agent_state import AgentState, usual_accuracy
 from margin_agents.learning.calibration import Settings, Trust
+from margin_agents.learning.exploration import BlindSpots, challenger
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.logit import Array, BayesianLogit, softmax
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.learning.policy import VoteRule
-from margin_agents.learning.vote import MOST_AGENTS, LearnedVote
+from margin_agents.learning.replies import Replies, ReplyScores, Scores, replies_of
+from margin_agents.learning.vote import LearnedVote
+from margin_agents.learning.weights import MOST_AGENTS
 
 States = list[tuple[int, AgentState]]
 
@@ -28,6 +31,7 @@ class Prediction(NamedTuple):
     calibrated: list[float]
     lead: float
     """The winning answer's score in the learned vote, less that of its best rival."""
+    explored: bool = False
 
 
 class Reports(NamedTuple):
@@ -44,79 +48,143 @@ class Reports(NamedTuple):
 class Learner:
     settings: Settings = field(default_factory=Settings)
     agents: dict[int, AgentState] = field(default_factory=dict)
-    vote: LearnedVote = field(default_factory=LearnedVote)
+    vote: LearnedVote = field(default_factory=LearnedVote.new)
     probability_model: BayesianLogit = probability.PRIOR
+    replies: ReplyScores = field(default_factory=ReplyScores.new)
+    by_reply: bool = False
+    """The latest outcome taught `replies`, not `vote`, so that is what agents are judged by."""
+    blind_spots: BlindSpots = field(default_factory=BlindSpots)
     budget: ErrorBudget = field(default_factory=ErrorBudget)
     outcomes: int = 0
     reports: Reports = field(default_factory=Reports)
 
     def predict(self, observation: Observation, rule: VoteRule = "learned") -> Prediction:
-        votes, unheard, max_error = observation.votes, observation.unheard, observation.max_error
-        features = self._features(votes, self._states_of(votes))
-        scores = self.vote.scores(features)
-        ranking = scores.tolist() if rule == "learned" else summed_confidence(features)
-        won = winner(features, ranking, [vote.agent for vote in votes])
-        group = votes[won].group
-        sure = probability.probability(
-            self.probability_model, probability.features_of(features, group, softmax(scores)[group], unheard)
+        votes, states = observation.votes, self._states_of(observation.votes)
+        features, names = self._features(votes, states), [vote.agent for vote in votes]
+        won = winner(features, summed_confidence(features), names) if rule == "margin" else None
+        if observation.by_reply:
+            own = self.replies.scores(self._replies(observation, features, states))
+            won = _top_reply(own, names) if won is None else won
+            sure, lead = own.probability(won), float(own.mean[won])
+        else:
+            scores = self.vote.scores(features)
+            won = winner(features, scores.tolist(), names) if won is None else won
+            group = votes[won].group
+            of_winner = probability.features_of(features, group, softmax(scores)[group], observation.unheard)
+            rival = max((score for other, score in enumerate(scores[:-1]) if other != group), default=0)
+            sure, lead = (
+                probability.probability(self.probability_model, of_winner),
+                float(scores[group] - rival),
+            )
+        return Prediction(
+            won, sure, self._abstains(observation, sure), [one.calibrated for one in features], lead
         )
-        abstained = max_error is not None and not self.budget.allows(sure, max_error)
-        rival = max((score for other, score in enumerate(scores[:-1]) if other != group), default=0)
-        lead = float(scores[group] - rival)
-        return Prediction(won, sure, abstained, [one.calibrated for one in features], lead)
+
+    def explore(self, observation: Observation, top: Prediction, luck: float) -> Prediction:
+        """`top`, or now and then another reply. It never turns an answer into an abstention."""
+        if not (observation.by_reply and self.blind_spots.call_for_exploring):
+            return top
+        votes, states = observation.votes, self._states_of(observation.votes)
+        scores = self.replies.scores(self._replies(observation, self._features(votes, states), states))
+        shown = challenger(votes, scores, top.winner, luck)
+        sure = scores.probability(shown)
+        if shown == top.winner or top.abstained or self._abstains(observation, sure):
+            return top
+        return top._replace(winner=shown, probability=sure, explored=True)
 
     def learn(self, observation: Observation, grades: Grades) -> None:
         if observation.drawn is False or not grades.known:
             return
         votes, states = observation.votes, self._states_of(observation.votes)
         features = self._features(votes, states)
-        scores = self.vote.scores(features)
-        chances, by_group = softmax(scores), _group_grades(votes, grades.known)
-        won = observation.winner
-        if won is None:
-            won = winner(features, scores.tolist(), [vote.agent for vote in votes])
-        group = votes[won].group
-        if group in by_group:
-            of_winner = probability.features_of(features, group, chances[group], observation.unheard)
-            self._learn_winner(observation, of_winner, by_group[group])
         # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
-        room = max(MOST_AGENTS, len(self.vote.agents), 2 * (len(votes) + observation.unheard))
-        self.vote = self.vote.after(features, by_group)
-        self.outcomes += 1
-        inferred = _posterior(chances, by_group) if grades.winner_only and observation.exclusive else {}
+        room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
+        if observation.by_reply:
+            self._learn_replies(observation, self._replies(observation, features, states), grades)
+            inferred = {}
+        else:
+            inferred = self._learn_vote(observation, features, grades)
+        self.outcomes, self.by_reply = self.outcomes + 1, observation.by_reply
         for vote, (index, state) in zip(votes, states, strict=True):
             if (grade := grades.known.get(vote.agent, inferred.get(vote.group))) is not None:
                 state = state.after(vote, grade, self.settings, self.outcomes)
             self.agents[index] = state
-        if len(self.vote.agents) > room:
-            longest_silent = sorted(self.vote.agents, key=lambda index: self.agents[index].last_outcome)
-            self.vote = self.vote.without(longest_silent[:-room])
+        if len(weighted := self._weighted()) > room:
+            self._drop(sorted(weighted, key=lambda index: self.agents[index].last_outcome)[:-room])
 
     def forget(self, agent: str) -> None:
-        self.vote = self.vote.without([index for index, state in self.agents.items() if state.agent == agent])
+        self._drop([index for index, state in self.agents.items() if state.agent == agent])
         self.agents = {index: state for index, state in self.agents.items() if state.agent != agent}
+
+    def strength(self, index: int | None) -> tuple[float, float]:
+        """What an agent's usual answer counts for, and the doubt about that. `None` is a stranger."""
+        state = AgentState("", "", "", Trust.new(self.settings)) if index is None else self.agents[index]
+        index = -1 if index is None else index
+        if not self.by_reply:
+            return self.vote.strength(index, state.trust.overall.accuracy)
+        usual = usual_accuracy(self.agents.values(), self.settings)
+        return self.replies.strength(index, state.record(self.settings, usual), state.mean_logit)
 
     def candidates(self, costs: Mapping[str, float]) -> list[cascade.Candidate]:
         """The agents in the order in which a cascade asks them, each judged by its latest record."""
         oldest_first = sorted(self.agents, key=lambda index: self.agents[index].last_outcome)
         latest = {self.agents[index].agent: index for index in oldest_first}
-        candidates = []
-        for agent, cost in costs.items():
-            index = latest.get(agent, -1)
-            accuracy = self.agents[index].trust.overall.accuracy if agent in latest else 0.5
-            candidates.append(cascade.Candidate(agent, *self.vote.strength(index, accuracy), cost))
-        return cascade.in_order(candidates)
+        return cascade.in_order(
+            [
+                cascade.Candidate(agent, *self.strength(latest.get(agent)), cost)
+                for agent, cost in costs.items()
+            ]
+        )
 
     def copy(self) -> Learner:
         return replace(self, agents=dict(self.agents))
 
-    def _learn_winner(self, observation: Observation, features: Array, grade: float) -> None:
-        if (stated := observation.probability) is None:
-            stated = probability.probability(self.probability_model, features)
+    def _learn_vote(
+        self, observation: Observation, features: Sequence[VoteFeatures], grades: Grades
+    ) -> dict[int, float]:
+        """Returns the grades that can be inferred, by group."""
+        votes, scores = observation.votes, self.vote.scores(features)
+        chances, by_group = softmax(scores), _group_grades(votes, grades.known)
+        won = observation.winner
+        if won is None:
+            won = winner(features, scores.tolist(), [vote.agent for vote in votes])
+        if (group := votes[won].group) in by_group:
+            of_winner = probability.features_of(features, group, chances[group], observation.unheard)
+            self._learn_winner(
+                observation, probability.probability(self.probability_model, of_winner), by_group[group]
+            )
+            self.probability_model = probability.learned(self.probability_model, of_winner, by_group[group])
+        self.vote = self.vote.after(features, by_group)
+        return _posterior(chances, by_group) if grades.winner_only and observation.exclusive else {}
+
+    def _learn_replies(self, observation: Observation, replies: Replies, grades: Grades) -> None:
+        names, scores = [vote.agent for vote in observation.votes], self.replies.scores(replies)
+        by_index = {index: grades.known[name] for index, name in enumerate(names) if name in grades.known}
+        won = _top_reply(scores, names) if observation.winner is None else observation.winner
+        if won in by_index:
+            self._learn_winner(observation, scores.probability(won), by_index[won])
+        self.replies = self.replies.after(replies, by_index)
+        self.blind_spots = self.blind_spots.after(observation.votes, grades)
+
+    def _learn_winner(self, observation: Observation, predicted: float, grade: float) -> None:
+        """`predicted` stands in where nobody was told a probability, as in a trace."""
+        stated = predicted if observation.probability is None else observation.probability
         self.budget = self.budget.after(stated, grade, observation.max_error, observation.abstained)
-        self.probability_model = probability.learned(self.probability_model, features, grade)
         volunteered = observation.drawn is None and observation.probability is not None
         self.reports = self.reports.after(grade) if volunteered else Reports()
+
+    def _abstains(self, observation: Observation, sure: float) -> bool:
+        return observation.max_error is not None and not self.budget.allows(sure, observation.max_error)
+
+    def _weighted(self) -> list[int]:
+        return list(dict.fromkeys(self.vote.agents + self.replies.agents))
+
+    def _drop(self, gone: Sequence[int]) -> None:
+        self.vote, self.replies = self.vote.without(gone), self.replies.without(gone)
+
+    def _replies(self, observation: Observation, features: Sequence[VoteFeatures], states: States) -> Replies:
+        usual = usual_accuracy(self.agents.values(), self.settings)
+        return replies_of(observation, features, [state.record(self.settings, usual) for _, state in states])
 
     def _states_of(self, votes: Sequence[Vote]) -> States:
         """Each vote's state and its index. A new version starts anew, unless it inherits a recording."""
@@ -144,6 +212,11 @@ class Learner:
             calibrated = state.calibrate(stated, self.settings, self.agents.values())
             features.append(VoteFeatures(index, vote.group, calibrated, stated, state.centered_logit(stated)))
         return features
+
+
+def _top_reply(scores: Scores, names: Sequence[str]) -> int:
+    """Ties go by name, never by order."""
+    return min(range(len(names)), key=lambda index: (-round(scores.mean[index], 9), names[index]))
 
 
 def _group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int, float]:

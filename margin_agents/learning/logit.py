@@ -1,8 +1,8 @@
-"""A conditional-logit model, learned one outcome at a time."""
+"""A logit model, learned one outcome at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,10 @@ def softmax(scores: Array) -> Array:
     return odds / float(odds.sum())
 
 
+def sigmoid(scores: Array | float) -> Array:
+    return np.exp(-np.logaddexp(0, -scores))
+
+
 @dataclass(frozen=True, eq=False)
 class BayesianLogit:
     """A Gaussian over weights. Each option is a row of features, and its score is their weighted sum."""
@@ -34,14 +38,26 @@ class BayesianLogit:
         return cls(mean.copy(), np.diag(variance))
 
     def updated(self, options: Array, observed: Array, chances: Array) -> BayesianLogit:
-        """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
+        """Learn which one of the options it was."""
         curvature = np.diag(chances) - np.outer(chances, chances)
+        return self._stepped(options, observed - chances, curvature, np.ptp)
+
+    def updated_each(self, options: Array, observed: Array) -> BayesianLogit:
+        """Learn of each option, apart from the others, whether it was right."""
+        chances = sigmoid(options @ self.mean)
+        curvature = np.diag(chances * (1 - chances))
+        return self._stepped(options, observed - chances, curvature, lambda moves: np.abs(moves).max())
+
+    def _stepped(
+        self, options: Array, surprise: Array, curvature: Array, length: Callable[[Array], float]
+    ) -> BayesianLogit:
+        """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
         reach = self.covariance @ options.T
-        gain = reach @ np.linalg.inv(np.eye(len(chances)) + curvature @ options @ reach)
+        gain = reach @ np.linalg.inv(np.eye(len(surprise)) + curvature @ options @ reach)
         shrink = gain @ curvature @ reach.T
-        step = gain @ (observed - chances)
+        step = gain @ surprise
         # Near certainty there is no curvature to brake the step, and one surprise could flip every weight.
-        step *= LONGEST_STEP / max(np.ptp(options @ step), LONGEST_STEP)
+        step *= LONGEST_STEP / max(length(options @ step), LONGEST_STEP)
         return BayesianLogit(self.mean + step, self.covariance - (shrink + shrink.T) / 2)
 
     def drifted(self, prior: BayesianLogit, rates: Array | float) -> BayesianLogit:

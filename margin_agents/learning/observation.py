@@ -1,9 +1,10 @@
 """What learning needs to know of a decision and of its outcome. The store keeps it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from margin_agents.answers.likeness import Likeness
 from margin_agents.records import Response
 
 UNSTATED_CONFIDENCE = 0.5
@@ -20,10 +21,15 @@ class Vote(NamedTuple):
     confidence: float
     source: str = "verbalized"
     version: str = ""
+    likeness: Likeness | None = None
+    """All of a task's votes have one, or none. With it, each is scored as a reply of its own."""
 
 
 def votes_of(
-    responses: Sequence[Response], groups: Sequence[int], default_version: str = ""
+    responses: Sequence[Response],
+    groups: Sequence[int],
+    likenesses: Mapping[str, Likeness] | None = None,
+    default_version: str = "",
 ) -> tuple[Vote, ...]:
     numbers = {group: number for number, group in enumerate(sorted(set(groups)))}
     return tuple(
@@ -33,6 +39,7 @@ def votes_of(
             UNSTATED_CONFIDENCE if response.confidence is None else response.confidence,
             response.source,
             response.version or default_version,
+            likenesses[response.agent] if likenesses else None,
         )
         for response, group in zip(responses, groups, strict=True)
     )
@@ -48,12 +55,16 @@ class Observation:
     unheard: int = 0
     """How many of the pool failed, or were not asked."""
     winner: int | None = None
-    """The index of the vote that won, before any verifier. `None` if no vote was held, as in a trace."""
+    """The index of the chosen vote, before any verifier. `None` if no vote was held, as in a trace."""
     probability: float | None = None
     max_error: float | None = None
     abstained: bool = False
     drawn: bool | None = None
     """Whether an audit drew it: if not, it teaches nothing. `None` without an audit."""
+
+    @property
+    def by_reply(self) -> bool:
+        return self.votes[0].likeness is not None
 
 
 @dataclass(frozen=True)

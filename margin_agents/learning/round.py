@@ -25,7 +25,9 @@ class Round(Generic[Answer]):
     votes_in: Callable[[Sequence[Answer]], tuple[Vote, ...]]
     """Says which answers agree. That can be slow, so it is called only when a prediction is needed."""
     luck: float = 0.0
-    """A draw from 0 to 1, for a strategy that explores."""
+    """A draw from 0 to 1, for exploring."""
+    may_explore: bool = False
+    """Another reply than the top one may be shown."""
     verified: dict[str, float] = field(default_factory=dict)
     """A verifier's grades, by agent."""
     pending: set[str] = field(default_factory=set)
@@ -72,6 +74,9 @@ class Round(Generic[Answer]):
     def close(self, *, exclusive: bool, audited: bool) -> tuple[Observation, Prediction]:
         """What to learn from when the outcome comes, and what to tell the caller now."""
         seen, voted = self.predict()
+        teaches = audited or self.policy["audit"] is None
+        if self.may_explore and teaches and self.policy["vote"] == "learned" and not self.verified:
+            voted = self.learner.explore(seen, voted, self.luck)
         observation = replace(
             seen,
             exclusive=exclusive,

@@ -10,6 +10,7 @@ from typing import Any
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.answers import MAX_REPLY, Kind, grouper, read_reply
+from margin_agents.answers.likeness import Comparer
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
 from margin_agents.pool.backends.base import Backend, Call, Reply
@@ -84,11 +85,14 @@ class AgentCall:
         if first < total and not consistency.unanimous(groups):
             await self._draw(seeds[first:], width)
             groups = await self._group()
-        chosen = consistency.most_common(groups) if by_majority else 0
-        split = first < len(groups)
+        compare = Comparer(self.request.kind, question_in(self.request.messages))
+        likenesses = compare(self._answered(), [group for group in groups if group is not None])
+        alike = consistency.partial_agreement(groups, likenesses)
+        chosen = consistency.most_common(groups, alike) if by_majority else 0
+        same = consistency.share(groups.count(groups[chosen]), len(groups), after_split=first < len(groups))
         return self._conclude(
             self.samples[chosen],
-            confidence=consistency.share(groups.count(groups[chosen]), len(groups), after_split=split),
+            confidence=min(same + alike[chosen] / len(groups), 1),
             source="consistency",
             samples=[sample.answer for sample in self.samples],
         )
@@ -146,13 +150,16 @@ class AgentCall:
             return Sample(error=f"the reply holds no readable {self.request.kind.name} answer: {start!r}")
         return Sample(reading.answer, reading.confidence, reading.text, reply.tool_calls)
 
-    async def _group(self) -> list[int | None]:
-        kind = self.request.kind
-        responses = [
+    def _answered(self) -> list[Response]:
+        """The samples that have an answer, each named by its index."""
+        return [
             Response(agent=str(number), answer=sample.answer, text=sample.text, tool_calls=sample.tool_calls)
             for number, sample in enumerate(self.samples)
             if sample.answer is not None
         ]
+
+    async def _group(self) -> list[int | None]:
+        kind, responses = self.request.kind, self._answered()
         if not responses:
             return [None] * len(self.samples)
         numbers = iter(await call_function(self.group, responses) if kind.slow else self.group(responses))

@@ -1,8 +1,10 @@
 """Confidence as the agreement between samples."""
 
 from collections import Counter
-from collections.abc import Sequence
-from math import comb
+from collections.abc import Mapping, Sequence
+from math import comb, fsum
+
+from margin_agents.answers.likeness import Likeness, agreement
 
 Groups = Sequence[int | None]
 """For each sample, a number that it shares with those that agree, or `None` if it has no answer."""
@@ -17,10 +19,24 @@ def unanimous(groups: Groups) -> bool:
     return groups[0] is not None and len(set(groups)) == 1
 
 
-def most_common(groups: Groups) -> int:
-    """The index of the first sample that gives the most common answer; 0 if none has an answer."""
+def most_common(groups: Groups, alike: Sequence[float]) -> int:
+    """The index of the first sample that agrees most with the others; 0 if none has an answer.
+
+    `alike` is each sample's summed agreement with those outside its group.
+    """
     counts = Counter(group for group in groups if group is not None)
-    return max(range(len(groups)), key=lambda index: counts.get(groups[index], 0))  # type: ignore[arg-type]
+    return max(range(len(groups)), key=lambda index: counts.get(groups[index], 0) + alike[index])  # type: ignore[arg-type]
+
+
+def partial_agreement(groups: Groups, likenesses: Mapping[str, Likeness]) -> list[float]:
+    """For `most_common`. The `likenesses` go by the index of the sample."""
+    graded = [index for index in range(len(groups)) if str(index) in likenesses]
+    return [
+        fsum(agreement(likenesses, str(index), str(other)) for other in graded if groups[other] != group)
+        if index in graded
+        else 0
+        for index, group in enumerate(groups)
+    ]
 
 
 def share(count: int, samples: int, *, after_split: bool = False) -> float:

@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from margin_agents._util.batches import Batches
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
+from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
 from margin_agents.records import Decision
 from margin_agents.store import DecisionRecord, Store, upkeep
@@ -20,6 +21,13 @@ FEEDBACK_THREADS = 128
 T = TypeVar("T")
 
 
+class Standing(NamedTuple):
+    """What a decision needs to know of its scope."""
+
+    learner: Learner
+    may_explore: bool
+
+
 class AsyncStore:
     """Concurrent asks in a scope share one read of its state, and one commit.
 
@@ -27,17 +35,20 @@ class AsyncStore:
     back and forth between cores at every call into the database.
     """
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._recorded = store, itertools.count(1)
+    def __init__(self, store: Store, *, explore: bool) -> None:
+        self._store, self._explore, self._recorded = store, explore, itertools.count(1)
         asks, self._feedback = Slots(ASK_THREADS), Slots(FEEDBACK_THREADS)
-        self._reads: Batches[None, Learner] = Batches(
-            lambda scope, _: _off_loop(asks, store.learner_for_deciding, scope)
-        )
+        self._reads: Batches[None, Standing] = Batches(lambda scope, _: _off_loop(asks, self.standing, scope))
         self._writes: Batches[DecisionRecord, None] = Batches(
             lambda _, records: _off_loop(asks, self._write, records)
         )
 
-    async def learner(self, scope: str) -> Learner:
+    def standing(self, scope: str) -> Standing:
+        learner = self._store.learner_for_deciding(scope)
+        wanted = self._explore and learner.blind_spots.call_for_exploring
+        return Standing(learner, wanted and self._store.has_feedback_within(scope, PATIENCE))
+
+    async def astanding(self, scope: str) -> Standing:
         return await self._reads.join(scope, None)
 
     def record(self, record: DecisionRecord) -> Decision:

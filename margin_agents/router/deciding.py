@@ -1,7 +1,6 @@
 """From a task to a decision: drives a round with live calls and a verifier, and writes up the result."""
 
 import asyncio
-import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,20 +9,18 @@ from typing import Any, TypeVar, cast
 
 from margin_agents._util.threads import call_function, run_sync
 from margin_agents.answers import Kind, answered_as, grouper, is_built_in
+from margin_agents.answers.likeness import Comparer
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.learning.calibration import check_share
-from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, votes_of
+from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote, votes_of
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.round import Round
 from margin_agents.pool import Pool, Request
 from margin_agents.records import Decision, Failure, Response
-from margin_agents.router.options import Verifier
+from margin_agents.router.async_store import Standing
+from margin_agents.router.verifying import Verification
 from margin_agents.store import DecisionRecord
 
 T = TypeVar("T")
-
-_log = logging.getLogger("margin_agents")
 
 
 @dataclass
@@ -32,19 +29,16 @@ class PendingDecision:
     kind: Kind
     scope: str
     key: str | None
-    verifier: Verifier | None
+    verification: Verification | None
     policy: Policy
     audited: bool
     _failures: dict[str, Failure] = field(default_factory=dict)
-    _grades: dict[str, float | None] = field(default_factory=dict)
-    """The verifier's, by answer."""
-    _warnings: list[str] = field(default_factory=list)
     _started: float = field(default_factory=time.monotonic)
 
     async def ask(
-        self, pool: Pool, request: Request, learner: Learner, costs: Mapping[str, float], luck: float
+        self, pool: Pool, request: Request, standing: Standing, costs: Mapping[str, float], luck: float
     ) -> DecisionRecord:
-        round_ = self._round(learner, costs, luck)
+        round_ = self._round(standing, costs, luck)
         running: set[asyncio.Task[Response | Failure]] = set()
         try:
             while step := await self._off_loop_if_slow(round_.step):
@@ -61,20 +55,25 @@ class PendingDecision:
                 call.cancel()
         return await self._off_loop_if_slow(lambda: self._close(round_))
 
-    def decide(self, responses: Sequence[Response], learner: Learner) -> DecisionRecord:
+    def decide(self, responses: Sequence[Response], standing: Standing, luck: float) -> DecisionRecord:
         """On answers that were gathered elsewhere, and so were never read as this kind."""
-        round_ = self._round(learner, {response.agent: 1 for response in responses}, version=ANY_VERSION)
+        round_ = self._round(standing, {response.agent: 1 for response in responses}, luck, ANY_VERSION)
         for response in responses:
             self._add(round_, _cleaned(response, self.kind))
-        if self.verifier is not None:
+        if self.verification:
             run_sync(self._verify(round_))
         return self._close(round_)
 
     def _round(
-        self, learner: Learner, costs: Mapping[str, float], luck: float = 0, version: str = ""
+        self, standing: Standing, costs: Mapping[str, float], luck: float, version: str = ""
     ) -> Round[Response]:
-        group = grouper(self.kind, self.task)
-        return Round(learner, self.policy, costs, lambda given: votes_of(given, group(given), version), luck)
+        group, compare = grouper(self.kind, self.task), Comparer(self.kind, self.task)
+
+        def votes_in(responses: Sequence[Response]) -> tuple[Vote, ...]:
+            groups = group(responses)
+            return votes_of(responses, groups, compare(responses, groups), version)
+
+        return Round(standing.learner, self.policy, costs, votes_in, luck, standing.may_explore)
 
     def _add(self, round_: Round[Response], result: Response | Failure) -> None:
         round_.add(result.agent, result if isinstance(result, Response) else None)
@@ -85,24 +84,8 @@ class PendingDecision:
         return cast(T, await call_function(work)) if self.kind.slow else work()
 
     async def _verify(self, round_: Round[Response]) -> None:
-        if self.verifier is not None:
-            new = sorted({response.answer for response in round_.answers} - set(self._grades))
-            grades = await asyncio.gather(*(self._grade(self.verifier, answer) for answer in new))
-            self._grades.update(zip(new, grades, strict=True))
-            round_.verified = {
-                one.agent: grade for one in round_.answers if (grade := self._grades[one.answer]) is not None
-            }
-
-    async def _grade(self, verifier: Verifier, answer: str) -> float | None:
-        try:
-            grade = await call_function(verifier, self.task, answer)
-            return None if grade is None else check_share(grade, "A verifier's grade")
-        except Exception as error:  # a broken verifier is not a wrong answer, and mustn't lose one
-            warning = f"The verifier gave no grade. {type(error).__name__}: {error}"
-            if warning not in self._warnings:
-                self._warnings.append(warning)
-                _log.warning("%s", warning)
-            return None
+        if self.verification:
+            round_.verified = await self.verification.grades(round_.answers)
 
     def _close(self, round_: Round[Response]) -> DecisionRecord:
         failures = [self._failures[agent] for agent in round_.asked if agent in self._failures]
@@ -125,12 +108,13 @@ class PendingDecision:
             abstained=chosen.abstained,
             verified=(winner.grade or 0) >= PASS_MARK,
             audit=self.audited,
+            explored=chosen.explored,
             kind=kind.name,
             scope=self.scope,
             key=self.key,
             responses=responses,
             failures=failures,
-            warnings=self._warnings,
+            warnings=self.verification.warnings if self.verification else [],
             seconds=time.monotonic() - self._started,
             **_usage([*responses, *failures]),
         )

@@ -36,6 +36,11 @@ def check_verifier(verifier: object) -> None:
         raise InputError("verifier must be a function of the task and an answer, which returns a grade.")
 
 
+def check_explore(explore: object) -> None:
+    if not isinstance(explore, bool):
+        raise InputError(f"explore must be True or False, not {explore!r}.")
+
+
 def check_seed(seed: object) -> None:
     if not isinstance(seed, int):
         raise InputError(f"seed must be a whole number, not {seed!r}.")

@@ -7,11 +7,11 @@ from margin_agents._util.options import Option
 from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
 from margin_agents.learning.policy import Policy
-from margin_agents.router.inputs import check_scope, check_seed, check_verifier
+from margin_agents.router.inputs import check_explore, check_scope, check_seed, check_verifier
 
 Grade = bool | float | None
-Verifier = Callable[[str, str], Grade | Awaitable[Grade]]
-"""From a task and an answer to a grade, or to `None` if it can't tell."""
+Verifier = Callable[..., Grade | Awaitable[Grade]]
+"""From a task, an answer and, if it names them, the `messages`, to a grade. `None` if it can't tell."""
 
 
 class RouterOptions(Policy, total=False):
@@ -21,6 +21,10 @@ class RouterOptions(Policy, total=False):
         StrPath | None, Option(help="A file or a postgresql:// URL. Default: a file in your data folder.")
     ]
     scope: Annotated[str | None, Option(None, check_scope, "A name for work that is learned separately.")]
+    explore: Annotated[
+        bool,
+        Option(True, check_explore, "Now and then show a reply that may be better, to learn of its agent."),
+    ]
     verifier: Annotated[Verifier | None, Option(None, check_verifier)]
     seed: Annotated[int | None, Option(None, check_seed, "Makes samples and draws repeatable.")]
     concurrency: Annotated[int, Option(16)]

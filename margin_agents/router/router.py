@@ -14,13 +14,14 @@ from margin_agents.answers import Kind, answered_as, is_built_in
 from margin_agents.learning.cascade import relative_costs
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
-from margin_agents.records import Decision, Response, question_in
+from margin_agents.records import Decision, Message, Response, question_in
 from margin_agents.router import inputs
 from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.deciding import PendingDecision
 from margin_agents.router.feedback import teach
 from margin_agents.router.options import AskOptions, DecideOptions, FeedbackOptions, RouterOptions
 from margin_agents.router.status import Status, status_of
+from margin_agents.router.verifying import Verification
 from margin_agents.store import MEMORY, Store
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Router:
             {name: value for name, value in settings.items() if value is not None},
             store_text=options["store_text"],
         )
-        self._async_store = AsyncStore(self._store)
+        self._async_store = AsyncStore(self._store, explore=options["explore"])
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -72,25 +73,27 @@ class Router:
         refuse_unknown(options, AskOptions.__annotations__)
         inputs.check_pool(self.agents)
         messages = inputs.messages_of(task)
-        pending = self._pending(question_in(messages), options)
+        pending = self._pending(question_in(messages), messages, options)
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
         luck = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
-        learner = await self._async_store.learner(pending.scope)
+        standing = await self._async_store.astanding(pending.scope)
         if self._options["strategy"] == "all":  # which spares looking up the prices
             costs = {agent.name: 1.0 for agent in self.agents}
         else:
             costs = relative_costs(await self._pool.prices())
-        return await self._async_store.arecord(await pending.ask(self._pool, request, learner, costs, luck))
+        return await self._async_store.arecord(await pending.ask(self._pool, request, standing, costs, luck))
 
     def decide(
         self, responses: Iterable[Response], *, task: str = "", **options: Unpack[DecideOptions]
     ) -> Decision:
-        """Vote on responses that were gathered elsewhere. `task` is for a verifier."""
+        """Vote on responses that were gathered elsewhere. `task` is the question that they answer."""
         refuse_unknown(options, ["task", *DecideOptions.__annotations__])
-        responses, pending = inputs.checked_responses(responses), self._pending(task, options)
-        learner = self._store.learner_for_deciding(pending.scope)
-        return self._async_store.record(pending.decide(responses, learner))
+        responses = inputs.checked_responses(responses)
+        pending = self._pending(task, [{"role": "user", "content": task}], options)
+        standing = self._async_store.standing(pending.scope)
+        luck = self._random.random() if standing.may_explore else 0
+        return self._async_store.record(pending.decide(responses, standing, luck))
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
@@ -123,7 +126,7 @@ class Router:
         """Close the store's connections now, rather than when the router is collected."""
         self._store.close()
 
-    def _pending(self, task: str, options: DecideOptions) -> PendingDecision:
+    def _pending(self, task: str, messages: list[Message], options: DecideOptions) -> PendingDecision:
         scope, key = options.get("scope"), options.get("key")
         inputs.check_scope(scope)
         inputs.check_verifier(options.get("verifier"))
@@ -136,4 +139,5 @@ class Router:
             self._own_kinds[own.name] = own
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name
-        return PendingDecision(task, kind, scope, key, verifier, self._options, audited)
+        verification = None if verifier is None else Verification(verifier, task, messages)
+        return PendingDecision(task, kind, scope, key, verification, self._options, audited)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from margin_agents._util.money import dollars
 from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Averages, Trust
 from margin_agents.learning.learner import Learner
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
     from margin_agents.store import Store
 
 _ENOUGH_TO_JUDGE = 20
+_HARDLY_GRADED = 5
+_RECENT = 200
 
 
 class BandStatus(BaseModel):
@@ -73,7 +78,7 @@ def _scope_status(store: Store, scope: str) -> ScopeStatus:
         decisions=made,
         outcomes=learner.outcomes,
         agents=sorted(agents, key=lambda one: one.agent),
-        warnings=_warnings(learner, made, graded),
+        warnings=[*_one_sided(learner, made, graded), *_never_graded(store, scope, learner)],
     )
 
 
@@ -85,7 +90,7 @@ def _agent_status(learner: Learner, index: int) -> AgentStatus:
         version=None if state.version in ("", ANY_VERSION) else state.version,
         source=state.source,
         **_observed(overall, start.overall, alpha),
-        weight=learner.vote.strength(index, overall.accuracy)[0],
+        weight=learner.strength(index)[0],
         bands=[
             BandStatus(
                 low=number / count,
@@ -109,7 +114,7 @@ def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:
     return {"outcomes": now.outcomes, "stated": abs(round(stated, 9)), "accuracy": abs(round(accuracy, 9))}
 
 
-def _warnings(learner: Learner, made: int, graded: int) -> list[str]:
+def _one_sided(learner: Learner, made: int, graded: int) -> list[str]:
     """Feedback can only be one-sided if it is selective: on some decisions, and not by an audit's draw."""
     reports = learner.reports
     if reports.outcomes < _ENOUGH_TO_JUDGE or graded >= 0.9 * made:
@@ -121,3 +126,24 @@ def _warnings(learner: Learner, made: int, graded: int) -> list[str]:
         f"{1 - reports.right:.0%} of the latest say that the winner was wrong. Unless they were picked at "
         "random, every probability is off. Set audit=0.02, and grade each decision that it marks."
     ]
+
+
+def _never_graded(store: Store, scope: str, learner: Learner) -> Iterator[str]:
+    outcomes: Counter[str] = Counter()
+    for state in learner.agents.values():
+        outcomes[state.agent] += state.outcomes
+    if not (suspects := sorted(agent for agent, count in outcomes.items() if count < _HARDLY_GRADED)):
+        return
+    recent = [(record, grades) for record, _, grades in store.history(scope, _RECENT) if record]
+    for agent in suspects:
+        replies = [one for record, _ in recent for one in record.decision.responses if one.agent == agent]
+        if len(replies) < _ENOUGH_TO_JUDGE or agent not in recent[-1][0].pool:
+            continue
+        if all(agent not in grades.known for _, grades in recent):
+            cost = sum(one.cost or 0 for one in replies)
+            paid = f", for {dollars(cost)}" if cost else ""
+            yield (
+                f"{agent} is asked but never graded: it replied in {len(replies)} of the latest "
+                f"{len(recent)} decisions with feedback{paid}, and no feedback was about its reply. Let the "
+                "pool explore, grade its replies with outcomes= or a verifier, or drop it."
+            )

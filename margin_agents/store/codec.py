@@ -8,19 +8,24 @@ import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic_core import to_json, to_jsonable_python
 
+from margin_agents.answers.likeness import Likeness
 from margin_agents.errors import StoreError
-from margin_agents.learning import probability, vote
+from margin_agents.learning import probability
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Averages, Settings, Trust
+from margin_agents.learning.exploration import BlindSpots
 from margin_agents.learning.learner import Learner, Reports
 from margin_agents.learning.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.replies import ReplyScores
+from margin_agents.learning.vote import LearnedVote
+from margin_agents.learning.weights import AgentWeights
 from margin_agents.records import Decision
 from margin_agents.store.entries import DecisionRecord
 
@@ -29,7 +34,7 @@ ALWAYS, IF_SHORT, ON_REQUEST = range(3)
 _USAGE = dict.fromkeys(("cost", "input_tokens", "output_tokens", "seconds"), ALWAYS)
 DECISION = {
     **dict.fromkeys(("id", "kind", "scope", "key", "agent", "probability", "evidence"), ALWAYS),
-    **dict.fromkeys(("abstained", "verified", "audit", "responses", "failures"), ALWAYS),
+    **dict.fromkeys(("abstained", "verified", "audit", "explored", "responses", "failures"), ALWAYS),
     **_USAGE,
     "answer": IF_SHORT,
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
@@ -44,9 +49,13 @@ FAILURE = {"agent": ALWAYS, **_USAGE, "error": ON_REQUEST, "cut_off": ON_REQUEST
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
 VOTE = ("agent", "group", "confidence", "source", "version")
 """Stored as a list in this order, so a new one goes at the end."""
+LIKENESS = ("size", "refuses", "calls_tools")
+"""Beside its `shares`, which are stored in the order of the votes."""
 GRADES = ("known", "winner_only", "truth")
 _SETTINGS = ("alpha", "bands", "shrinkage")
 _AGENT = ("agent", "version", "source", "mean_logit", "last_outcome")
+
+Weights = TypeVar("Weights", bound=AgentWeights)
 
 
 class Unreadable(StoreError):
@@ -108,13 +117,23 @@ def read_record(record: str, observation: str) -> DecisionRecord:
 
 def observation_data(observation: Observation) -> dict[str, Any]:
     votes = [[getattr(one, name) for name in VOTE] for one in observation.votes]
-    return {"votes": votes, **_fields(observation, OBSERVATION)}
+    likenesses = [
+        {"shares": [own.shares.get(other.agent, 0) for other in observation.votes], **_fields(own, LIKENESS)}
+        for vote in observation.votes
+        if (own := vote.likeness)
+    ]
+    return {"votes": votes, **_fields(observation, OBSERVATION)} | (
+        {"likenesses": likenesses} if likenesses else {}
+    )
 
 
 def read_observation(text: str) -> Observation:
     with loaded(text, "a decision") as data:
-        votes = tuple(Vote(**dict(zip(VOTE, one, strict=False))) for one in data["votes"])
-        return Observation(votes, **_known(data, OBSERVATION))
+        votes = [Vote(**dict(zip(VOTE, one, strict=False))) for one in data["votes"]]
+        for index, one in enumerate(data.get("likenesses", ())):
+            shares = {vote.agent: share for vote, share in zip(votes, one["shares"], strict=True) if share}
+            votes[index] = votes[index]._replace(likeness=Likeness(shares, **_known(one, LIKENESS)))
+        return Observation(tuple(votes), **_known(data, OBSERVATION))
 
 
 def grades_text(grades: Grades) -> str:
@@ -134,7 +153,10 @@ def learner_text(learner: Learner) -> str:
             {"index": index, **_fields(one, _AGENT), "overall": one.trust.overall, "bands": one.trust.bands}
             for index, one in learner.agents.items()
         ],
-        "vote": {"agents": learner.vote.agents, **_model_data(learner.vote.model, learner.vote.weights)},
+        "vote": _weights_data(learner.vote),
+        "replies": _weights_data(learner.replies),
+        "by_reply": learner.by_reply,
+        "blind_spots": learner.blind_spots,
         "probability": _model_data(learner.probability_model, list(probability.WEIGHTS)),
         "abstention": _fields(learner.budget, ("recent", "debts")),
         "reports": learner.reports,
@@ -145,12 +167,14 @@ def learner_text(learner: Learner) -> str:
 def read_learner(text: str) -> Learner:
     mend = "Run `margin-agents store rebuild` to learn it again from the log"
     with loaded(text, "the learned state", mend) as data:
-        new = vote.LearnedVote.new(tuple(data["vote"]["agents"]))
         return Learner(
             settings=Settings(**_known(data["settings"], _SETTINGS)),
             outcomes=data["outcomes"],
             agents={one["index"]: _read_agent(one) for one in data["agents"]},
-            vote=vote.LearnedVote(new.agents, _read_model(data["vote"], new.model, new.weights)),
+            vote=_read_weights(LearnedVote, data["vote"]),
+            replies=_read_weights(ReplyScores, data["replies"]) if "replies" in data else ReplyScores.new(),
+            by_reply=data.get("by_reply", False),
+            blind_spots=BlindSpots(*data.get("blind_spots", ())),
             probability_model=_read_model(data["probability"], probability.PRIOR, list(probability.WEIGHTS)),
             budget=ErrorBudget(tuple(data["abstention"]["recent"]), data["abstention"]["debts"]),
             reports=Reports(*data["reports"]),
@@ -160,6 +184,15 @@ def read_learner(text: str) -> Learner:
 def _read_agent(data: Mapping[str, Any]) -> AgentState:
     trust = Trust(Averages(*data["overall"]), tuple(Averages(*band) for band in data["bands"]))
     return AgentState(trust=trust, **_known(data, _AGENT))
+
+
+def _weights_data(weights: AgentWeights) -> dict[str, Any]:
+    return {"agents": weights.agents, **_model_data(weights.model, weights.weights)}
+
+
+def _read_weights(kind: type[Weights], data: Mapping[str, Any]) -> Weights:
+    new = kind.new(tuple(data["agents"]))
+    return kind(new.agents, _read_model(data, new.model, new.weights))
 
 
 def _model_data(model: BayesianLogit, weights: Sequence[str]) -> dict[str, Any]:

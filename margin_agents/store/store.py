@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -40,6 +40,21 @@ _FIND = {
     for by in ("id", "key")
 }
 _EVENTS_OF = sa.select(events.c.number).select_from(_WITH_EVENTS).where(decisions.c.id == sa.bindparam("id"))
+_LAST_EVENT_TIME = (
+    sa.select(events.c.time)
+    .where(events.c.scope == sa.bindparam("scope"))
+    .order_by(events.c.number.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+_LATER_DECISION = (
+    sa.select(decisions.c.time)
+    .where(
+        decisions.c.scope == sa.bindparam("scope"), decisions.c.time > sa.func.coalesce(_LAST_EVENT_TIME, 0)
+    )
+    .limit(1)
+    .offset(sa.bindparam("skipped"))
+)
 
 
 class Store:
@@ -76,6 +91,12 @@ class Store:
                     f"Leave {name} out, or name a new scope."
                 )
         return learner
+
+    def has_feedback_within(self, scope: str, latest: int) -> bool:
+        """Has any come since the `latest` decisions began? No, if the store is away."""
+        with suppress(Unreachable), self.database.connection() as connection:
+            return connection.scalar(_LATER_DECISION, {"scope": scope, "skipped": latest - 1}) is None
+        return False
 
     def record(self, records: Sequence[DecisionRecord]) -> None:
         """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
@@ -149,10 +170,13 @@ class Store:
             # Outcomes that came meanwhile go first. More could come for ever, so now they have to wait.
             self.save(connection, opened if current.last_event == began_at else taught(current))
 
-    def history(self, scope: str) -> Iterator[tuple[DecisionRecord | None, Observation, Grades]]:
-        """Each graded task, in the order in which it was learned. Imported ones have no record."""
+    def history(
+        self, scope: str, latest: int | None = None
+    ) -> Iterator[tuple[DecisionRecord | None, Observation, Grades]]:
+        """Each graded task among the `latest` events, as it was learned. Imported ones have no record."""
         with self.database.snapshot() as connection:
-            for after in range(*log.bounds(connection, scope), log.CHECKPOINT_EVERY):
+            start, last = log.bounds(connection, scope)
+            for after in range(max(start, last - (latest or last)), last, log.CHECKPOINT_EVERY):
                 page = log.page(connection, scope, after, after + log.CHECKPOINT_EVERY, decisions.c.record)
                 for event in filter(log.teaches, page):
                     record = event.record and codec.read_record(event.record, event.observation)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from margin_agents import Decision, Failure, Response, Router
+from margin_agents.answers.likeness import Likeness
 from margin_agents.learning import probability
 from margin_agents.learning.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
@@ -20,7 +21,8 @@ from tests.support.simulation import Rounds, World, responses
         (codec.DECISION, Decision.model_fields),
         (codec.RESPONSE, Response.model_fields),
         (codec.FAILURE, Failure.model_fields),
-        (codec.VOTE, Vote._fields),
+        ([*codec.VOTE, "likeness"], Vote._fields),
+        (["shares", *codec.LIKENESS], Likeness._fields),
         (["votes", *codec.OBSERVATION], [field.name for field in fields(Observation)]),
         (codec.GRADES, [field.name for field in fields(Grades)]),
     ],
@@ -67,7 +69,7 @@ def learner():
 def test_a_learner_comes_back_as_it_was(learner):
     again = codec.read_learner(codec.learner_text(learner))
     for name, part in vars(learner).items():
-        if name in ("vote", "probability_model"):
+        if name in ("vote", "replies", "probability_model"):
             ours, theirs = (vars(getattr(one, "model", one)) for one in (part, getattr(again, name)))
             np.testing.assert_equal(ours, theirs)
         else:

@@ -77,14 +77,10 @@ class Rounds:
         while step := round_.step():
             for agent in step.ask:
                 round_.add(agent, replies[agent])
-        observation, (winner, *prediction, _) = round_.close(exclusive=True, audited=False)
-        return Played(
-            round_.answers[winner].answer,
-            round_.answers[winner].agent,
-            *prediction,
-            round_.answers,
-            observation,
-        )
+        observation, chosen = round_.close(exclusive=True, audited=False)
+        winner = round_.answers[chosen.winner]
+        said = chosen.probability, chosen.abstained, chosen.calibrated
+        return Played(winner.answer, winner.agent, *said, round_.answers, observation)
 
     def teach(self, given, *, silent=(), truth="right", winner_only=False):
         played = self.decide(given, silent)

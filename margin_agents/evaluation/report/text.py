@@ -42,6 +42,13 @@ def verdict(result: Replay | Shift | Kept) -> str:
 
 
 def verdict_parts(result: Replay | Shift | Kept) -> tuple[str, str]:
+    if not (result.comparable or isinstance(result, Shift)):
+        return (
+            "This history can't compare the agents.",
+            "Where they differed, mostly one answer alone was graded, and the figures count the others as "
+            "wrong. Grade every answer of some decisions, with outcomes=, a truth or a verifier, in a scope "
+            "of their own. `margin-agents status` shows what the thumbs have taught.",
+        )
     if isinstance(result, Replay):
         return _on_pool(result)
     return _on_shift(result) if isinstance(result, Shift) else _on_kept(result)

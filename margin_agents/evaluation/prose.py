@@ -1,0 +1,62 @@
+"""A trace of long replies gets the likenesses that a router would have worked out."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from margin_agents._util.tables import Row
+from margin_agents.answers.likeness import Comparer, Likeness
+from margin_agents.answers.prose import terms_of
+from margin_agents.answers.text import Open
+from margin_agents.evaluation.trace import Entry, Trace, votes_in
+from margin_agents.records import Response
+
+SENTENCE = 8
+"""The fewest words, or characters and their pairs, that make an answer prose."""
+SAMPLED_TASKS = 200
+
+_LIKENESS = TypeAdapter(Likeness)
+
+
+def with_likenesses(trace: Trace, prompts: Iterable[str]) -> Trace:
+    """`prompts` are the texts of the tasks. An export has its likenesses already."""
+    if any(entry.likeness for entry in trace.rows):
+        return replace(trace, tasks=[_all_or_none(task) for task in trace.tasks])
+    if not _is_prose(trace):
+        return trace
+    return replace(trace, tasks=list(map(_compared, trace.tasks, prompts)))
+
+
+def read_likeness(row: Row) -> Likeness | None:
+    if not str(cell := row.values.get("likeness")).startswith("{"):  # blank, or a column with another meaning
+        return None
+    try:
+        likeness = _LIKENESS.validate_python(json.loads(cell) if isinstance(cell, str) else cell)
+        if 0 <= likeness.size < 100 and all(0 <= share <= 1 for share in likeness.shares.values()):
+            return likeness
+    except (ValueError, RecursionError):
+        pass
+    raise row.error("likeness is not as `store export` writes it. Export again, or rename the column.")
+
+
+def _is_prose(trace: Trace) -> bool:
+    """Most tasks have an answer of a sentence or more, and right answers can differ."""
+    sample = trace.tasks[:: len(trace.tasks) // SAMPLED_TASKS + 1]
+    long = sum(any(_is_sentence(entry.answer or "") for entry in task) for task in sample)
+    return long > len(sample) / 2 and not (trace.exclusive and trace.comparable)
+
+
+def _is_sentence(answer: str) -> bool:
+    return not answer.startswith(("{", "[")) and sum(map(str.isalpha, terms_of(answer))) >= SENTENCE
+
+
+def _compared(task: Sequence[Entry], prompt: str) -> list[Entry]:
+    responses = [Response(agent=entry.agent, answer=entry.answer or "") for entry in task]
+    likenesses = Comparer(Open(), prompt)(responses, [vote.group for vote in votes_in(task)])
+    return [entry._replace(likeness=likenesses[entry.agent]) for entry in task]
+
+
+def _all_or_none(task: Sequence[Entry]) -> Sequence[Entry]:
+    return task if all(entry.likeness for entry in task) else [one._replace(likeness=None) for one in task]
