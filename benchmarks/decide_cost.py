@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from margin_agents import Response, Router
@@ -60,16 +61,20 @@ def measure(address, folder):
     return map(statistics.median, zip(*rounds, strict=True))
 
 
-def main():
-    command = [sys.executable, "-m", "tests.support.loopback"]
-    with (
-        subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as server,
-        tempfile.TemporaryDirectory() as folder,
-    ):
+@contextmanager
+def loopback():
+    """In a process of its own, so that its CPU time isn't counted."""
+    command, root = [sys.executable, "-m", "tests.support.loopback"], Path(__file__).parents[1]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as server:
         try:
-            litellm, young, old, crowded = measure(server.stdout.readline().strip(), Path(folder))
+            yield server.stdout.readline().strip()
         finally:
             server.terminate()
+
+
+def main():
+    with loopback() as address, tempfile.TemporaryDirectory() as folder:
+        litellm, young, old, crowded = measure(address, Path(folder))
     print(f"one LiteLLM call: {litellm * 1000:.2f} ms of CPU")
     print(f"after {YOUNG:,} decisions: {young / litellm:.2f} of that, target under 1")
     print(f"in a scope that has known {CROWD} agents: {crowded / litellm:.2f} of that, target under 1")

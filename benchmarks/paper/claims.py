@@ -164,8 +164,8 @@ def _lag(study):
     alpha, drift, found = DEFAULT.alpha, 100 * experiments.DRIFT, experiments.lag()
     yield (
         "4",
-        "Under a drift of δ per outcome, the average lags by δ/2α (Proposition 4)",  # noqa: RUF001
+        "Under a drift of δ per outcome, the average lags by δ/2α (Proposition 4)",
         f"At δ = {drift:g} points it lags by {found:.1f}, not {drift / 2 / alpha:.1f}. "
-        f"The true lag is δ(1 - α)/α = {drift * (1 - alpha) / alpha:.1f}",  # noqa: RUF001
+        f"The true lag is δ(1 - α)/α = {drift * (1 - alpha) / alpha:.1f}",
         [found < 1.1 * drift / 2 / alpha],
     )

@@ -71,7 +71,7 @@ class Text(Kind):
 
 
 class Open(Kind):
-    """Each reply stands alone: two agree only if they are the same words or the same tool calls."""
+    """Two replies are one answer only as the same words or tool calls. likeness.py measures the rest."""
 
     name = "open"
     short = False

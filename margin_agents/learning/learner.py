@@ -216,7 +216,8 @@ class Learner:
 
 def _top_reply(scores: Scores, names: Sequence[str]) -> int:
     """Ties go by name, never by order."""
-    return min(range(len(names)), key=lambda index: (-round(scores.mean[index], 9), names[index]))
+    means = scores.mean.round(9).tolist()
+    return min(range(len(names)), key=lambda index: (-means[index], names[index]))
 
 
 def _group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int, float]:

@@ -64,7 +64,7 @@ def test_an_echo_of_our_request_never_shows():
     assert read_reply(f"Herons wade.\n\n{Prompts().text('confidence')}", OPEN).text == "Herons wade."
 
 
-def test_prose_is_not_stored_and_agrees_only_word_for_word():
+def test_prose_is_not_stored_and_is_one_answer_only_word_for_word():
     assert not OPEN.short
     assert not OPEN.exclusive
     assert not OPEN.same("Herons wade.", "herons wade")

@@ -19,6 +19,7 @@ EXAMPLES = {
     "audit": 0.5,
     "store": ":memory:",
     "seed": 1,
+    "explore": False,
     "concurrency": 2,
     "store_text": True,
     "alpha": 0.5,
@@ -43,6 +44,7 @@ def test_the_config_and_the_chat_model_take_them(tmp_path):
 @pytest.mark.parametrize("command", [ask.command, replay.command])
 def test_those_with_a_help_text_are_flags(command):
     flags = {name for name, option in declared(RouterOptions).items() if option.help}
+    flags -= {"explore"} if command is replay.command else set()  # a trace can't say what else was shown
     assert {"vote", "seed"} <= flags <= {parameter.name for parameter in command.params}
 
 
