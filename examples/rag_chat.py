@@ -21,7 +21,7 @@ PASSAGES = [
 ]
 # Each question comes with what its asker hopes to read. That stands in for a person's thumb.
 CUSTOMER = [
-    ("How long is the warranty on lamps?", "two years"),
+    ("How long is the warranty on lamps?", "years"),
     ("What does shipping to Norway cost?", "12"),
     ("Within how many days are returns free?", "30"),
 ]

@@ -1,11 +1,15 @@
 """What a prose reply says, as weighted terms, in any script and with no model."""
 
 import math
+import operator
 import re
 import unicodedata
+from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
-Terms = dict[str, float]
+Terms = defaultdict[float, set[str]]
+"""By their weight, so that sets can do the counting."""
 
 STEM = 5
 """A word's first letters stand for it, which undoes most endings in most languages."""
@@ -37,7 +41,7 @@ class Content(NamedTuple):
     weight: float
 
     def shared_with(self, other: "Content") -> float:
-        return math.fsum(map(self.terms.__getitem__, self.terms.keys() & other.terms.keys()))
+        return math.fsum(weight * len(own & other.terms[weight]) for weight, own in self.terms.items())
 
 
 class Reader:
@@ -45,14 +49,16 @@ class Reader:
 
     def __init__(self, task: str) -> None:
         self._echo = max(len(task) / LONG_TASK, 0.02)
-        self._asked = terms_of(task) if self._echo < 1 else {}
+        self._asked = terms_of(task if self._echo < 1 else "")
 
     def content(self, reply: str) -> Content:
         terms = terms_of(reply)
         # They keep a little weight, as the whole answer to "Oslo or Bergen?" is one of them.
-        for term in terms.keys() & self._asked.keys():
-            terms[term] *= self._echo
-        return Content(terms, math.fsum(terms.values()))
+        for weight, asked in self._asked.items():
+            echoed = terms[weight] & asked
+            terms[weight] -= echoed
+            terms[weight * self._echo] |= echoed
+        return Content(terms, math.fsum(weight * len(own) for weight, own in terms.items()))
 
 
 def terms_of(text: str) -> Terms:
@@ -60,11 +66,13 @@ def terms_of(text: str) -> Terms:
     text = " ".join(set(text.casefold().split()))
     if not text.isascii():
         text = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", text)))
-    terms = {stem: len(stem) / STEM for stem in {word[:STEM] for word in _WORD.findall(text)}}
-    terms.update(dict.fromkeys(map(_plain_number, _NUMBER.findall(text)), NUMBER_WEIGHT))
     runs = _RUN.findall(text)
-    terms.update(dict.fromkeys("".join(runs), CHARACTER_WEIGHT))
-    terms.update(dict.fromkeys((pair for run in runs for pair in map(str.__add__, run, run[1:])), 1.0))
+    terms: Terms = defaultdict(set)
+    terms[1] = set(chain.from_iterable(map(operator.add, run, run[1:]) for run in runs))
+    terms[CHARACTER_WEIGHT] = set("".join(runs))
+    terms[NUMBER_WEIGHT] = set(map(_plain_number, _NUMBER.findall(text)))
+    for stem in {word[:STEM] for word in _WORD.findall(text)}:
+        terms[len(stem) / STEM].add(stem)
     return terms
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from pydantic import TypeAdapter
 
@@ -49,7 +50,8 @@ def _is_prose(trace: Trace) -> bool:
 
 
 def _is_sentence(answer: str) -> bool:
-    return not answer.startswith(("{", "[")) and sum(map(str.isalpha, terms_of(answer))) >= SENTENCE
+    terms = chain.from_iterable(terms_of(answer).values())
+    return not answer.startswith(("{", "[")) and sum(map(str.isalpha, terms)) >= SENTENCE
 
 
 def _compared(task: Sequence[Entry], prompt: str) -> list[Entry]:
