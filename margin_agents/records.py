@@ -1,9 +1,13 @@
 """What a router takes and returns: responses, failures and decisions."""
 
+import json
+import pickle
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from contextlib import suppress
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from margin_agents.errors import InputError
 
@@ -83,6 +87,41 @@ class Failure(Usage):
     """The text so far, if the reply ran into `max_tokens`."""
 
 
+class RecordField(BaseModel):
+    """One field of a record that was merged field by field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: tuple[str | int, ...]
+    value: Any
+    probability: float
+    """That `value` is right."""
+    agents: list[str]
+    """Those that gave it."""
+    doubtful: bool = False
+    """More likely to be wrong than `max_error` allows."""
+
+
+class ValueClass:
+    """The class of a decision's value. Decisions compare and pickle alike with it and without."""
+
+    def __init__(self, held: type | None = None) -> None:
+        self.held = held
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ValueClass)
+
+    def __deepcopy__(self, memo: object) -> "ValueClass":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            pickle.dumps(self.held)
+        except (pickle.PicklingError, AttributeError):  # it was made inside a function
+            return ValueClass, ()
+        return ValueClass, (self.held,)
+
+
 class Decision(Usage):
     """The pool's answer to one task. Cost and tokens are summed over the agents."""
 
@@ -108,6 +147,26 @@ class Decision(Usage):
     responses: list[Response]
     failures: list[Failure] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
+    fields: list[RecordField] = Field(default_factory=list)
+    """Under `per_field`. `agent` is then whoever gave most of them."""
+    _value_class: ValueClass = ValueClass()
+
+    @property
+    def value(self) -> Any:
+        """The answer, parsed: an instance of the schema's class, plain JSON data, a number, or else text."""
+        if self._value_class.held:
+            return TypeAdapter(self._value_class.held).validate_json(self.answer)
+        with suppress(ValueError):  # a kind of the user's may have one of these names
+            if self.kind == "json":
+                return json.loads(self.answer)
+            if self.kind == "number":
+                number = Fraction(self.answer)
+                return int(number) if number.denominator == 1 else float(number)
+        return self.answer
+
+    def parsed_as(self, value_class: type | None) -> Self:
+        self._value_class = ValueClass(value_class)
+        return self
 
     @property
     def winner(self) -> Response:

@@ -19,7 +19,7 @@ __all__ = ["KINDS", "MAX_REPLY", "Kind", "answered_as", "grouper", "is_built_in"
 _MAKERS: dict[str, Callable[..., Kind]] = {
     maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)
 }
-_OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json"}
+_OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json", "per_field": "json"}
 KINDS = tuple(_MAKERS)
 
 
@@ -34,9 +34,10 @@ def make_kind(
     choices: Sequence[object] | None = None,
     schema: dict[str, Any] | type | None = None,
     compare: Sequence[str] | None = None,
+    per_field: bool | None = None,
 ) -> Kind:
     """Build a kind from its name. Left at "text", it follows from the options."""
-    given = {"choices": choices, "schema": schema, "compare": compare}
+    given = {"choices": choices, "schema": schema, "compare": compare, "per_field": per_field or None}
     options = {option: value for option, value in given.items() if value is not None}
     if isinstance(kind, Kind):
         if not getattr(kind, "name", None):

@@ -55,7 +55,7 @@ class Kind:
         return grouped(self.same, responses)
 
     def options(self) -> dict[str, Any]:
-        """The plain data (`choices`, `schema`, `compare`) that another process needs to grade a truth."""
+        """The plain data (such as `choices` or `schema`) that another process needs to grade a truth."""
         return {}
 
 

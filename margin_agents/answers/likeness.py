@@ -52,9 +52,9 @@ class Comparer:
                 shares[second][first] = round(both / prose[first].weight, 2)
         return {
             one.agent: Likeness(
-                shares[one.agent], round(math.log1p(prose[one.agent].weight), 2), refuses(one.answer)
+                shares[one.agent], round(math.log1p(own.weight), 2), not own.weight or refuses(one.answer)
             )
-            if one.agent in prose
+            if (own := prose.get(one.agent))
             else Likeness(shares[one.agent], calls_tools=bool(one.tool_calls))
             for one in responses
         }

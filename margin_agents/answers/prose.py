@@ -29,9 +29,9 @@ _PUNCTUATION = (
     r"\x00-@\[-`{-\xbf\xd7\xf7\u0589\u060c\u061b\u061f\u06d4\u0964\u0965\u0f0b-\u0f14\u104a\u104b"
     r"\u1361-\u1368\u17d4\u2000-\u2bff\u3000-\u303f\u30fb\ufe00-\ufe6f\uff00-\uff20"
 )
-_WORD = re.compile(rf"[^\d{_PUNCTUATION}{_UNSPACED}]+")
+_WORD = re.compile(rf"[^\d{_PUNCTUATION}{_UNSPACED}]+(?:\+\+|#)?")
 _RUN = re.compile(rf"[{_UNSPACED}]+")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_NUMBER = re.compile(r"(?:(?<![^\s(])[-\u2212])?\d+(?:[.,]\d+)*")
 _THOUSANDS = re.compile(r"[.,](?=\d{3}(?!\d))")
 _OPTIONAL_MARKS = re.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
 
@@ -77,5 +77,5 @@ def terms_of(text: str) -> Terms:
 
 
 def _plain_number(number: str) -> str:
-    number = _THOUSANDS.sub("", number).replace(",", ".")
-    return number if number.isascii() else "".join(str(unicodedata.decimal(one, ".")) for one in number)
+    number = _THOUSANDS.sub("", number).replace(",", ".").replace("\u2212", "-")
+    return number if number.isascii() else "".join(str(unicodedata.decimal(one, one)) for one in number)

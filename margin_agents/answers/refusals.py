@@ -13,6 +13,8 @@ _PHRASES = {
         r"\bi(?: a|')m (?:unable|not (?:able|sure))|\bi (?:can ?not|can't|could not|couldn't|won't) "
         r"(?:\w+ )?(?:answer|assist|comply|determine|do that|find|give|help(?! but)|provide|say|tell)"
         r"|\bi (?:do not|don't) (?:know|have (?:\w+ ){0,3}(?:access|data|information))"
+        r"|\bi have no (?:idea|information)"
+        r"|\b(?:context|passage|document|text)s? (?:\w+ )?do(?:es)?(?: not|n't) (?:contain|mention|say)"
     ),
     "French": r"\bje ne (?:peux|sais|dispose|suis pas en mesure)\b|\bje n'ai pas (?:accès|d'information)",
     "German": r"\b(?:ich (?:kann|weiss)|(?:kann|weiss) ich) [^.]{0,40}\b(?:nicht|kein)",

@@ -1,12 +1,20 @@
 """A caller's JSON Schema or pydantic class: checking values, filling defaults, nesting it in another."""
 
 import json
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
+from margin_agents.answers.fields.values import Path
+from margin_agents.answers.shape import Shape
 from margin_agents.errors import InputError
 from margin_agents.records import explain
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError as Breach
 
 _ANNOTATIONS = {"$schema", "$id", "$comment", "$defs", "title", "description", "default", "examples"}
 
@@ -16,6 +24,8 @@ class Schema:
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry
 
+        self.type = source if isinstance(source, type) else None
+        self._targets: dict[str, Any] = {}
         self._model = source if isinstance(source, type) and issubclass(source, BaseModel) else None
         try:
             plain = TypeAdapter(source).json_schema() if isinstance(source, type) else source
@@ -42,6 +52,10 @@ class Schema:
         """The declared top-level properties."""
         return dict(self._resolved(self.plain).get("properties", {}))
 
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape([self.plain], self._resolved)
+
     def fault(self, value: Any) -> str | None:
         """Why the value doesn't fit, or `None` if it does."""
         if error := next(self._validator.iter_errors(value), None):
@@ -52,6 +66,45 @@ class Schema:
             except ValidationError as invalid:
                 return explain(invalid)
         return None
+
+    def invalid_fields(self, value: Any) -> set[Path]:
+        """Where a fault is one field's own. One between fields, such as a wrong sum, is nobody's."""
+        paths = {
+            path for breach in _breaches(self._validator.iter_errors(value)) for path in self._blamed(breach)
+        }
+        try:
+            if self._model:
+                self._model.model_validate_json(json.dumps(value))
+        except ValidationError as invalid:
+            # Under a union, each branch complains, and the schema has told them apart already.
+            own = (one for one in invalid.errors() if not isinstance(one["input"], dict | list))
+            paths.update(one["loc"] for one in own)
+        return paths
+
+    def fault_in_part(self, value: Any) -> str | None:
+        """For a truth, which may leave fields out, give them as empty, and name items by index."""
+        for breach in _breaches(self._validator.iter_errors(value)):
+            by_index = isinstance(breach.instance, dict) and all(map(str.isdecimal, breach.instance))
+            if breach.validator != "required" and breach.instance not in (None, "") and not by_index:
+                return f"{breach.json_path}: {breach.message[:200]}"
+        return None
+
+    def _blamed(self, breach: "Breach") -> list[Path]:
+        path, value = tuple(breach.absolute_path), breach.instance
+        if not isinstance(value, dict | list) or breach.validator in (
+            "type",
+            "enum",
+            "const",
+            "anyOf",
+            "oneOf",
+        ):
+            return [path]
+        if breach.validator == "required" and isinstance(keys := breach.validator_value, list):
+            return [(*path, key) for key in keys if key not in value]
+        if breach.validator == "additionalProperties":
+            shape = Shape([breach.schema], self._resolved)
+            return [(*path, key) for key in value if isinstance(key, str) and not shape.field(key)]
+        return []
 
     def normal(self, value: Any) -> Any:
         """A value that fits, as a pydantic class's validators leave it and with its defaults."""
@@ -107,20 +160,35 @@ class Schema:
         return moved
 
     def _resolved(self, node: Any) -> dict[str, Any]:
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
-        from referencing.jsonschema import DRAFT202012
-
         seen = set()
         while isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
-            resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.plain))
-            try:
-                node = None if reference in seen else resolver.lookup(reference).contents
-            except Unresolvable:
-                node = None
-            if node is None:
+            if (node := None if reference in seen else self._target(reference)) is None:
                 raise InputError(
                     f"schema= refers to {reference!r}, which it doesn't define. Put it in $defs."
                 )
             seen.add(reference)
         return node if isinstance(node, dict) else {}
+
+    def _target(self, reference: str) -> Any:
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+        from referencing.jsonschema import DRAFT202012
+
+        if reference not in self._targets:
+            resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.plain))
+            with suppress(Unresolvable):
+                self._targets[reference] = resolver.lookup(reference).contents
+        return self._targets.get(reference)
+
+
+def _breaches(errors: Iterable["Breach"]) -> Iterator["Breach"]:
+    """In place of a union's complaint, those of the branch that an object or a list comes closest to."""
+    for error in errors:
+        branches: dict[object, list[Breach]] = {}
+        for inner in error.context if isinstance(error.instance, dict | list) else ():
+            branches.setdefault(
+                inner.relative_schema_path[0] if inner.relative_schema_path else None, []
+            ).append(inner)
+        close = [own for own in branches.values() if all(one.path or one.validator != "type" for one in own)]
+        closest = min(close, key=len, default=None)
+        yield from _breaches(closest) if closest else [error]

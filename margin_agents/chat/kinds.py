@@ -9,17 +9,23 @@ from margin_agents.answers.structured import Json
 from margin_agents.errors import InputError
 
 
-def kind_of_format(wanted: object, messages: object, compare: Sequence[str] | None) -> Kind | None:
+def kind_of_format(
+    wanted: object, messages: object, compare: Sequence[str] | None, per_field: bool
+) -> Kind | None:
     """The kind that an OpenAI `response_format` asks for. Its schema may also be a pydantic class."""
     match wanted:
+        case None if per_field:
+            return Json(None, compare, per_field)
+        case {"type": "text"} if per_field:
+            raise InputError("per_field merges JSON replies. Leave it out, or the response_format of text.")
         case None | {"type": "text"} if compare:
             raise InputError("compare names fields of a JSON reply. Add a response_format, or leave it out.")
         case None | {"type": "text"}:
             return None
         case {"type": "json_object"}:
-            return JsonObject(compare, own_confidence="confidence" in str(messages).lower())
+            return JsonObject(compare, per_field, own_confidence="confidence" in str(messages).lower())
         case {"type": "json_schema", "json_schema": {"schema": dict() | type() as schema}}:
-            return Json(schema, compare)
+            return Json(schema, compare, per_field)
     raise InputError(
         'response_format must be {"type": "text"}, {"type": "json_object"} or '
         '{"type": "json_schema", "json_schema": {"name": ..., "schema": {...}}}.'
@@ -33,8 +39,8 @@ def offers_tools(params: Mapping[str, Any]) -> bool:
 class JsonObject(Json):
     """JSON mode: nothing but an object. With `own_confidence`, the caller may want that field."""
 
-    def __init__(self, compare: Sequence[str] | None, *, own_confidence: bool) -> None:
-        super().__init__(compare=compare)
+    def __init__(self, compare: Sequence[str] | None, per_field: bool, *, own_confidence: bool) -> None:
+        super().__init__(None, compare, per_field)
         self._own_confidence = own_confidence
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any]:

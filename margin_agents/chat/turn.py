@@ -41,10 +41,11 @@ async def complete(
     scope: str | None = None,
     key: str | None = None,
     compare: Sequence[str] | None = None,
+    per_field: bool = False,
 ) -> Completion:
     """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
     params = dict(params)
-    kind = kind_of_format(params.pop("response_format", None), messages, compare) or kind or "open"
+    kind = kind_of_format(params.pop("response_format", None), messages, compare, per_field) or kind or "open"
     made = inputs.kind_for(kind, verified=router.options["verifier"] is not None)
     if offers_tools(params) and type(made).read_calls is Kind.read_calls:
         made = AnswerOrCalls(made)
@@ -61,7 +62,9 @@ async def complete(
 def completion_of(decision: Decision) -> Completion:
     message: Message = {"role": "assistant", "content": decision.text}
     if calls := decision.winner.tool_calls:
-        message |= {"content": decision.text or None, "tool_calls": calls}
+        if decision.answer != decision.winner.answer:  # the arguments were merged field by field
+            calls = [calls[0] | {"function": calls[0]["function"] | {"arguments": decision.answer}}]
+        message |= {"content": decision.winner.text or None, "tool_calls": calls}
     return Completion(
         message,
         "tool_calls" if calls else "stop",

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,9 +9,11 @@ import click
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
 from margin_agents.cli.decision import how_sure, read_task, show_responses
-from margin_agents.cli.options import Setup, choices_option, json_option, list_option, pool_options
-from margin_agents.errors import InputError, StoreError
-from margin_agents.records import Decision
+from margin_agents.cli.options import Setup, choices_option, json_option, pool_options, record_options
+from margin_agents.errors import StoreError
+from margin_agents.records import Decision, RecordField
+
+_FIELDS_SHOWN = 10
 
 
 @click.command("ask")
@@ -21,16 +22,13 @@ from margin_agents.records import Decision
     "--kind", type=click.Choice([*KINDS, "code"]), default="text", help="What sort of answer it is."
 )
 @choices_option
-@click.option(
-    "--schema", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A JSON Schema to extract."
-)
-@list_option("--compare", "The fields on which answers must agree. Default: all.")
+@record_options
 @click.option("--key", help="Your own label, by which feedback can find the decision.")
 @pool_options
 @json_option
-def command(setup: Setup, task: str, schema: Path | None, as_json: bool, **options: Any) -> None:
+def command(setup: Setup, task: str, as_json: bool, **options: Any) -> None:
     """Put TASK to the pool, and print the best answer. A TASK of - is read from standard input."""
-    task, options["schema"] = read_task(task), schema and _read_schema(schema)
+    task = read_task(task)
     try:
         decision = setup.router().ask(task, **options)
     except StoreError as error:
@@ -44,23 +42,38 @@ def command(setup: Setup, task: str, schema: Path | None, as_json: bool, **optio
         sys.exit(output.ExitStatus.ABSTAINED)
 
 
-def _read_schema(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not JSON: {error}. Mend that and run again.") from None
-
-
 def _show(decision: Decision, as_json: bool) -> None:
     if as_json:
         output.say_json(decision.model_dump())
         return
     show_responses(decision, "answer", lambda response: output.one_line(response.answer, 40))
     sure = how_sure(decision)
+    if decision.fields:
+        _show_fields(decision.fields)
+    for warning in decision.warnings:
+        output.note(f"Warning: {warning}")
     if decision.abstained:  # nothing on stdout, where a script would take it for an answer
         output.note(f"\nAbstained. The best answer, {output.one_line(decision.answer)!r}, is {sure}.")
     else:
-        output.note(f"\n{decision.agent} wins, {sure}:")
+        won = "gave most fields. The whole record is" if decision.fields else "wins,"
+        output.note(f"\n{decision.agent} {won} {sure}:")
         output.say(decision.answer)
     if decision.audit:
         output.note("This decision was drawn for the audit. Please check it.")
+
+
+def _show_fields(fields: list[RecordField]) -> None:
+    """All that are in doubt, and the least sure of the others."""
+    count = max(sum(field.doubtful for field in fields), _FIELDS_SHOWN)
+    rows = [
+        (
+            ".".join(map(str, field.path)),
+            output.one_line(json.dumps(field.value, ensure_ascii=False), 40),
+            output.percent(field.probability),
+            ", ".join(field.agents),
+            "check" * field.doubtful,
+        )
+        for field in sorted(fields, key=lambda field: (not field.doubtful, field.probability))[:count]
+    ]
+    output.note()
+    output.table(["least sure fields", "value", "probability", "given by", ""], rows, stderr=True)

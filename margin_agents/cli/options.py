@@ -4,6 +4,7 @@ A command is decorated with `@pool_options` or `@store_options`, and gets them a
 """
 
 import functools
+import json
 import os
 import shlex
 from collections.abc import Callable, Collection
@@ -145,6 +146,22 @@ def list_option(flag: str, help: str) -> Callable[[Command], Command]:
 
 
 choices_option = list_option("--choices", "The labels of a classification: a,b,c, or one to a flag.")
+
+
+def record_options(command: Command) -> Command:
+    """--schema, --compare and --per-field."""
+
+    def read(_context: object, _option: object, path: Path | None) -> Any:
+        try:
+            return path and json.loads(path.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{path} is not JSON: {error}. Mend that and run again.") from None
+
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    schema = click.option("--schema", type=file, callback=read, help="A JSON Schema to extract.")
+    compare = list_option("--compare", "The fields on which answers must agree. Default: all.")
+    per_field = click.option("--per-field", is_flag=True, help="Merge the records field by field.")
+    return schema(compare(per_field(command)))
 
 
 def _flag(name: str, settings: dict[str, Any]) -> Callable[[Command], Command]:

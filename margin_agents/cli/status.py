@@ -1,10 +1,14 @@
 """`margin-agents status`"""
 
+from collections import Counter
+
 import click
 
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, store_options
 from margin_agents.router.status import AgentStatus, BandStatus, ScopeStatus
+
+_FIELDS_SHOWN = 30
 
 
 @click.command("status")
@@ -44,9 +48,27 @@ def _show(scope: ScopeStatus) -> None:
         ]
     if rows:
         output.table(["agent", "confidence", "outcomes", "stated", "right", "factor", "weight"], rows)
+    if any(agent.fields for agent in scope.agents):
+        _show_fields(scope.agents)
     for warning in scope.warnings:
         output.say(f"Warning: {warning}")
     output.say()
+
+
+def _show_fields(agents: list[AgentStatus]) -> None:
+    """The fields with most outcomes. --json has them all."""
+    right: dict[str, dict[int, float]] = {}
+    outcomes: Counter[str] = Counter()
+    for column, agent in enumerate(agents):
+        for field in agent.fields:
+            right.setdefault(field.name, {})[column] = field.accuracy
+            outcomes[field.name] = max(outcomes[field.name], field.outcomes)
+    rows = [
+        [name or "(all)", count, *(output.percent(right[name].get(column)) for column in range(len(agents)))]
+        for name, count in sorted(outcomes.most_common(_FIELDS_SHOWN))
+    ]
+    output.say()
+    output.table(["right by field", "outcomes", *(agent.agent for agent in agents)], rows)
 
 
 def _averages(of: AgentStatus | BandStatus) -> list[str]:

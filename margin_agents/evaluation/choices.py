@@ -1,27 +1,32 @@
-"""Ways to choose an answer, and how often they are right.
+"""Ways to choose an answer, and how often they are right."""
 
-A `Choice` has a weight per row: how much of the task goes to that row's answer. So a tie, a random pick and
-the mean of several runs are all one thing. A task on which it has no weight is left out.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, points
-from margin_agents.evaluation.trace import Flags, Floats, Ints, Trace
+from margin_agents.evaluation.prequential import Run
+from margin_agents.evaluation.trace import Flags, Floats, Trace
 from margin_agents.learning.observation import PASS_MARK
 
-Choice = Floats
+
+class Choice(NamedTuple):
+    """A tie, a random pick and the mean of several runs are all one thing."""
+
+    weights: Floats
+    """Per row, how much of the task goes to that row's answer. A task with no weight is left out."""
+    gain: Floats | float = 0.0
+    """Per task, what merging records adds to the grade of those rows."""
 
 
 def baselines(trace: Trace) -> dict[str, Choice]:
     return {
-        "random": _highest(trace, np.zeros(len(trace.rows))),
+        "random": Choice(_highest(trace, np.zeros(len(trace.rows)))),
         "best_agent": of_agent(trace, best_agent(trace)),
         "majority": weighted_vote(trace, np.ones(len(trace.rows))),
         "raw": weighted_vote(trace, trace.confidence),
-        "oracle": _highest(trace, np.nan_to_num(trace.correct, nan=PASS_MARK)),
+        "oracle": Choice(_highest(trace, np.nan_to_num(trace.correct, nan=PASS_MARK))),
     }
 
 
@@ -33,45 +38,51 @@ def best_agent(trace: Trace) -> str:
 
 
 def of_agent(trace: Trace, agent: str) -> Choice:
-    chosen: Floats = (trace.agent == trace.agents.index(agent)) * 1.0
-    return chosen
+    return Choice((trace.agent == trace.agents.index(agent)) * 1.0)
 
 
-def of_runs(trace: Trace, runs: Iterable[Ints]) -> Choice:
-    """From the rows that won in each run."""
-    return _shared(trace, np.bincount(np.concatenate(list(runs)), minlength=len(trace.rows)).astype(float))
+def of_runs(trace: Trace, runs: Sequence[Run], rule: str) -> Choice:
+    rows = np.concatenate([run.chosen[rule] for run in runs])
+    right = np.concatenate([run.right[rule] for run in runs])
+    gain = np.bincount(trace.task[rows], np.nan_to_num(right - trace.correct[rows]), len(trace.tasks))
+    return Choice(
+        _shared(trace, np.bincount(rows, minlength=len(trace.rows)).astype(float)), gain / len(runs)
+    )
 
 
 def weighted_vote(trace: Trace, weights: Floats) -> Choice:
     """Equal scores share the task equally, which is what a random tie-break comes to."""
     scores, voices = np.bincount(trace.answer, weights).astype(float).round(9), np.bincount(trace.answer)
-    return _shared(trace, _highest(trace, scores[trace.answer]) / voices[trace.answer])
+    return Choice(_shared(trace, _highest(trace, scores[trace.answer]) / voices[trace.answer]))
 
 
 def accuracy(trace: Trace, bootstrap: Bootstrap, choice: Choice) -> Estimate:
-    return _mean(trace, bootstrap, choice, trace.per_task(choice) > 0)
+    return _mean(trace, bootstrap, choice, trace.per_task(choice.weights) > 0)
 
 
 def lead(trace: Trace, bootstrap: Bootstrap, choice: Choice, rival: Choice) -> tuple[Estimate, int]:
     """The difference in accuracy on the tasks that both answered, and how many those are."""
-    both = (trace.per_task(choice) > 0) & (trace.per_task(rival) > 0)
-    return _mean(trace, bootstrap, (choice - rival) * both[trace.task], both), int(both.sum())
+    both = (trace.per_task(choice.weights) > 0) & (trace.per_task(rival.weights) > 0)
+    ahead = Choice(
+        (choice.weights - rival.weights) * both[trace.task], np.where(both, choice.gain - rival.gain, 0)
+    )
+    return _mean(trace, bootstrap, ahead, both), int(both.sum())
 
 
-def _mean(trace: Trace, bootstrap: Bootstrap, weights: Floats, counted: Flags) -> Estimate:
+def _mean(trace: Trace, bootstrap: Bootstrap, choice: Choice, counted: Flags) -> Estimate:
     """An unknown outcome counts as wrong, and the interval allows for it to go either way."""
-    known = trace.per_task(weights * np.nan_to_num(trace.correct))
+    known = trace.per_task(choice.weights * np.nan_to_num(trace.correct)) + choice.gain
     # Answers that agree are right or wrong together, so their weights cancel.
-    unknown = np.bincount(trace.answer, weights * np.isnan(trace.correct), len(trace.rows))
+    unknown = np.bincount(trace.answer, choice.weights * np.isnan(trace.correct), len(trace.rows))
     lowest, highest = (known + trace.per_task(side(unknown, 0)) for side in (np.minimum, np.maximum))
     tasks, *sums = bootstrap.sums(np.column_stack([counted, known, lowest, highest]).round(12)).T
     return Estimate.of(*(points(one, tasks) for one in sums))
 
 
-def _highest(trace: Trace, scores: Floats) -> Choice:
+def _highest(trace: Trace, scores: Floats) -> Floats:
     return _shared(trace, (scores == np.maximum.reduceat(scores, trace.starts)[trace.task]) * 1.0)
 
 
-def _shared(trace: Trace, weights: Floats) -> Choice:
+def _shared(trace: Trace, weights: Floats) -> Floats:
     shares: Floats = weights / np.maximum(trace.per_task(weights), 1e-300)[trace.task]
     return shares

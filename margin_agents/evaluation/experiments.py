@@ -61,21 +61,23 @@ def replay(
     for order in orders:
         runs.append(play(trace, order, everyone, tick))
         board.add(order, runs[-1].calibrated)
-    chosen |= {rule: choices.of_runs(trace, (run.chosen[rule] for run in runs)) for rule in runs[0].chosen}
+    chosen |= {rule: choices.of_runs(trace, runs, rule) for rule in runs[0].chosen}
     pool: str = vote
     best = choices.best_agent(trace)
     spent = {"best_agent": Spending(calls=1, cost=trace.prices[best]), pool: spending(trace, runs)}
     if strategy != "all":
         pool, runs = strategy, [play(trace, order, policy, tick) for order in orders]
-        chosen[pool] = choices.of_runs(trace, (run.chosen[vote] for run in runs))
+        chosen[pool] = choices.of_runs(trace, runs, vote)
         spent[pool] = spending(trace, runs)
     chosen["oracle"] = chosen.pop("oracle")
     fields = board.fields(
         accuracy={name: choices.accuracy(trace, bootstrap, one) for name, one in chosen.items()}
     )
-    right = np.array([trace.correct[run.chosen[vote]] for run in runs])
+    right = np.array([run.right[vote] for run in runs])
     sure, known = np.array([run.probability for run in runs]), ~np.isnan(right)
     answered, by_run = ~np.array([run.abstained for run in runs]), 100 * np.nan_to_num(right).mean(axis=1)
+    # A merged record's probability is that all of it is right.
+    right = np.where([trace.by_field[order.tasks] for order in orders], np.floor(right), right)
     fields["reliability"]["pool"] = reliability(binned(sure[known], right[known]))
     result = Replay(
         **described(trace, schedule),
@@ -188,9 +190,11 @@ def _convergence(
     trace: Trace, orders: Sequence[Order], runs: Sequence[Run], chosen: dict[str, choices.Choice]
 ) -> dict[int, dict[str, float]]:
     correct, tasks = np.nan_to_num(trace.correct), np.array([order.tasks for order in orders])
-    right = {name: trace.per_task(chosen[name] * correct)[tasks] for name in ("best_agent", "raw")}
-    right |= {rule: np.array([correct[run.chosen[rule]] for run in runs]) for rule in runs[0].chosen}
-    shared = trace.per_task(chosen["best_agent"])[tasks] > 0  # so that all are scored on the same tasks
+    right = {name: trace.per_task(chosen[name].weights * correct)[tasks] for name in ("best_agent", "raw")}
+    right |= {rule: np.nan_to_num([run.right[rule] for run in runs]) for rule in runs[0].chosen}
+    shared = (
+        trace.per_task(chosen["best_agent"].weights)[tasks] > 0
+    )  # so that all are scored on the same tasks
     return {
         seen: {name: 100 * one[:, :seen][shared[:, :seen]].mean() for name, one in right.items()}
         for seen in CHECKPOINTS

@@ -16,6 +16,7 @@ from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import Row, read_rows
 from margin_agents.errors import InputError
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
+from margin_agents.evaluation.records import read_fields, side_by_side
 from margin_agents.evaluation.trace import Entry, Trace
 from margin_agents.learning.observation import UNSTATED_CONFIDENCE
 from margin_agents.records import Source
@@ -31,6 +32,7 @@ COLUMNS = {
     "version": (),
     "cost": ("cost_usd", "cost ($)"),
     "likeness": (),
+    "fields": (),
     "prompt": ("question", "question_text", "text"),
 }
 REQUIRED = ("task", "agent", "confidence", "correct")
@@ -61,6 +63,10 @@ def read_trace(path: StrPath) -> Trace:
                 "Remove one, or give repeats task names of their own."
             )
         task[entry.agent] = entry
+        if not side_by_side([entry, next(iter(task.values()))]):
+            raise row.error(
+                f"fields doesn't go with the other rows of the task {entry.task!r}. Export again."
+            )
         prompts[entry.group, entry.task] = str(row.values.get("prompt", entry.task))
     if not tasks:
         raise InputError(f"{path} has no rows. A trace has one per task and agent: {', '.join(REQUIRED)}.")
@@ -113,21 +119,24 @@ def _as_csv(trace: Trace) -> str:
     text = io.StringIO()
     text.write("\ufeff")  # or Excel takes it for another encoding
     writer = csv.writer(text)
-    columns = Entry._fields if any(entry.likeness for entry in trace.rows) else Entry._fields[:-1]
+    unused = [name for name in ("likeness", "fields") if not any(getattr(one, name) for one in trace.rows)]
+    columns = [name for name in Entry._fields if name not in unused]
     writer.writerow(columns)
     for entry in trace.rows:
-        cells = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in _cells(entry).values()]
+        cells = [json.dumps(one) if isinstance(one, dict) else one for one in map(_cells(entry).get, columns)]
         writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-            for cell in cells[: len(columns)]
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
         )
     return text.getvalue()
 
 
 def _cells(entry: Entry) -> dict[str, Any]:
     spelt: dict[float | None, object] = {None: UNKNOWN, 0: False, 1: True}
-    likeness = entry.likeness._asdict() if entry.likeness else ""
-    return entry._asdict() | {"correct": spelt.get(entry.correct, entry.correct), "likeness": likeness}
+    return entry._asdict() | {
+        "correct": spelt.get(entry.correct, entry.correct),
+        "likeness": entry.likeness._asdict() if entry.likeness else "",
+        "fields": entry.fields._asdict() if entry.fields else "",
+    }
 
 
 class _Signed(float):
@@ -191,10 +200,8 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
     if row.delimiter and answer in ("null", "NULL", "\\N"):
         answer = ""
-    cost, likeness = _cost(row), read_likeness(row)
-    return Entry(
-        task, agent, confidence, _outcome(row), answer or None, group, source, version, cost, likeness
-    )
+    extras = _cost(row), read_likeness(row), read_fields(row)
+    return Entry(task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras)
 
 
 def _text(row: Row, column: str) -> str:

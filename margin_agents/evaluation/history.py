@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from margin_agents._util.paths import StrPath
+from margin_agents.answers.fields.grading import Marked
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
@@ -70,6 +71,7 @@ def _entries(
             version=vote.version,
             cost=responses[vote.agent].cost if record else None,
             likeness=vote.likeness,
+            fields=Marked(vote.column, grades.marks) if vote.column else None,
         )
         for vote in observation.votes
     ]

@@ -55,8 +55,8 @@ def keep(
         right[name] = np.zeros(len(trace.tasks))  # a task that none of them answered counts as wrong
         orders = schedule.orders(range(start), range(start, len(places)))
         for order in orders:
-            won = play(pool, order, policy, tick).chosen[vote]
-            right[name][places[order.tasks]] += np.nan_to_num(pool.correct[won]) / len(orders)
+            grades = play(pool, order, policy, tick).right[vote]
+            right[name][places[order.tasks]] += np.nan_to_num(grades) / len(orders)
         prices = [trace.prices[agent] for agent in members]
         spent[name] = Spending(calls=len(members), cost=None if None in prices else sum(filter(None, prices)))
     judged = len(trace.tasks) - half

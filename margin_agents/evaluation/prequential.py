@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -10,15 +10,17 @@ from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
 from margin_agents.learning.cascade import relative_costs
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
-from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation, Vote
-from margin_agents.learning.policy import Policy
+from margin_agents.learning.learner import Learner, Prediction
+from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.policy import Policy, VoteRule
 from margin_agents.learning.round import Round
 
 
 class Run(NamedTuple):
     chosen: dict[str, Ints]
     """By vote, the row that won, per place in the run."""
+    right: dict[str, Floats]
+    """Likewise, the grade of the pool's answer. That of a merged record is no row's."""
     probability: Floats
     abstained: Flags
     calibrated: Floats
@@ -28,27 +30,35 @@ class Run(NamedTuple):
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
     learner, costs = Learner(trace.settings), relative_costs(trace.prices)
     waiting: deque[tuple[Observation, Grades]] = deque()
-    chosen: dict[str, list[int]] = {"margin": [], "learned": []}
+    chosen: dict[str, list[int]] = {rule: [] for rule in get_args(VoteRule)}
+    right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     for task, taught, luck in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
         round_ = recorded_round(trace.tasks[task], learner, policy, costs, luck)
         observation, prediction = round_.close(exclusive=trace.exclusive, audited=taught)
         row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
-        rows = [row_of[vote.agent] for vote in observation.votes]
+        rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(round_.answers)
         probability.append(prediction.probability)
         abstained.append(prediction.abstained)
         calibrated[rows] = prediction.calibrated
-        chosen[policy["vote"]].append(rows[prediction.winner])
-        if policy["vote"] == "margin":
-            chosen["learned"].append(rows[learner.predict(observation).winner])
-        else:
-            chosen["margin"].append(rows[_winner_by_eq_8(observation.votes, prediction.calibrated)])
-        waiting.append((observation, grades_of(round_.answers)))
+        for rule in get_args(VoteRule):
+            voted = prediction if rule == policy["vote"] else _by_rule(rule, learner, observation, prediction)
+            chosen[rule].append(rows[voted.winner])
+            if voted.fields and grades.marks and (column := observation.votes[0].column):
+                right[rule].append(grades.marks.share(voted.fields.column(column.slots)))
+            else:
+                right[rule].append(trace.correct[rows[voted.winner]])
+        waiting.append((observation, grades))
         if len(waiting) > order.delay:
             learner.learn(*waiting.popleft())
         tick()
-    by_vote = {vote: np.array(rows) for vote, rows in chosen.items()}
-    return Run(by_vote, np.array(probability), np.array(abstained), calibrated)
+    return Run(
+        {rule: np.array(rows) for rule, rows in chosen.items()},
+        {rule: np.array(own) for rule, own in right.items()},
+        np.array(probability),
+        np.array(abstained),
+        calibrated,
+    )
 
 
 def recorded_round(
@@ -63,7 +73,12 @@ def recorded_round(
     return round_
 
 
-def _winner_by_eq_8(votes: Sequence[Vote], calibrated: Sequence[float]) -> int:
-    """It needs nothing but the calibrated confidences, which spares a second prediction."""
-    features = [VoteFeatures(0, vote.group, sure) for vote, sure in zip(votes, calibrated, strict=True)]
-    return winner(features, summed_confidence(features), [vote.agent for vote in votes])
+def _by_rule(rule: VoteRule, learner: Learner, observation: Observation, other: Prediction) -> Prediction:
+    """Eq. 8 on whole answers needs only the calibrated confidences, which spares a second prediction."""
+    if rule == "learned" or other.fields:
+        return learner.predict(observation, rule)
+    votes = observation.votes
+    features = [VoteFeatures(0, vote.group, sure) for vote, sure in zip(votes, other.calibrated, strict=True)]
+    return other._replace(
+        winner=winner(features, summed_confidence(features), [vote.agent for vote in votes])
+    )

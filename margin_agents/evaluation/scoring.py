@@ -141,6 +141,11 @@ def notes_on(trace: Trace) -> list[str]:
             "The answers are prose, so the learned vote goes by how alike they are. "
             "The other votes count only answers that are the same text."
         )
+    elif trace.by_field.any():
+        notes.append(
+            "The answers are records, and accuracy is the share of right fields. The learned and MARGIN "
+            "votes merge them, so they can beat the oracle, which like the other votes picks one whole."
+        )
     elif split := sum(map(_is_split_by_spelling, trace.tasks)):
         notes.append(
             f"In {split:,} of {len(trace.tasks):,} tasks, right answers differ only in case or punctuation, "

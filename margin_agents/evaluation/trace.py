@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from margin_agents.answers.fields.grading import Marked
 from margin_agents.answers.likeness import Likeness
 from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
@@ -36,6 +37,7 @@ class Entry(NamedTuple):
     version: str = ""
     cost: float | None = None
     likeness: Likeness | None = None
+    fields: Marked | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +101,14 @@ class Trace:
         """No task has two different answers that are both right, or that could be."""
         if any(entry.likeness for entry in self.rows):
             return False
-        right = [{one.answer for one in task if (one.correct or 0) >= PASS_MARK} for task in self.tasks]
+        whole = (task for task in self.tasks if not task[0].fields)
+        right = [{one.answer for one in task if (one.correct or 0) >= PASS_MARK} for task in whole]
         return all(len(answers - {None}) <= 1 for answers in right)
+
+    @cached_property
+    def by_field(self) -> Flags:
+        """The tasks on which a grade is a share of fields."""
+        return np.array([bool(task[0].fields and task[0].fields.marks) for task in self.tasks])
 
     @cached_property
     def comparable(self) -> bool:
@@ -143,14 +151,16 @@ def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
     """An unknown answer agrees with no other. Going by its outcome would give the outcome away."""
     groups = _numbered(index if entry.answer is None else entry.answer for index, entry in enumerate(entries))
     return tuple(
-        Vote(entry.agent, group, entry.confidence, entry.source, entry.version, entry.likeness)
-        for entry, group in zip(entries, groups, strict=True)
+        Vote(one.agent, group, one.confidence, one.source, one.version, one.likeness, column)
+        for one, group in zip(entries, groups, strict=True)
+        for column in [one.fields.column if one.fields else None]
     )
 
 
 def grades_of(entries: Sequence[Entry]) -> Grades:
     known = {entry.agent: entry.correct for entry in entries if entry.correct is not None}
-    return Grades(known, winner_only=len(known) < len(entries))
+    marks = entries[0].fields.marks if entries[0].fields else None
+    return Grades(known, winner_only=len(known) < len(entries), marks=marks)
 
 
 def _numbered(keys: Iterable[object]) -> list[int]:

@@ -110,11 +110,12 @@ class ChatMargin(BaseChatModel):
         include_raw: bool = False,
         strict: bool | None = None,
         compare: Sequence[str] | None = None,
+        per_field: bool = False,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, Any]:
-        """Agents vote on the validated value, or on the fields in `compare`."""
+        """Agents vote on the validated value, on the fields in `compare`, or `per_field` on each."""
         model = self.bind(
-            **{**kwargs, **structured.arguments_for(schema, method, strict, compare)},
+            **{**kwargs, **structured.arguments_for(schema, method, strict, compare, per_field)},
             ls_structured_output_format={"kwargs": {"method": method, "strict": strict}, "schema": schema},
         )
         return model | structured.parser_for(schema, method, include_raw=include_raw)

@@ -23,9 +23,9 @@ Method = Literal["json_schema", "function_calling", "json_mode"]
 class CallArguments(Json):
     """The value is the arguments of a forced tool call."""
 
-    def __init__(self, schema: object, compare: Sequence[str] | None) -> None:
-        super().__init__(schema, compare)
-        self.without_tools = Json(schema, compare)
+    def __init__(self, schema: object, compare: Sequence[str] | None, per_field: bool) -> None:
+        super().__init__(schema, compare, per_field)
+        self.without_tools = Json(schema, compare, per_field)
 
     def prompt_names(self) -> tuple[str, str]:
         return "chat_call", "confidence"
@@ -49,7 +49,7 @@ def lacks_tools(error: NoAnswerError) -> bool:
 
 
 def arguments_for(
-    schema: Any, method: Method, strict: bool | None, compare: Sequence[str] | None
+    schema: Any, method: Method, strict: bool | None, compare: Sequence[str] | None, per_field: bool
 ) -> dict[str, Any]:
     """What to bind to the model."""
     if method not in get_args(Method):
@@ -57,11 +57,11 @@ def arguments_for(
     if schema is None:
         if method != "json_mode" or compare:
             raise InputError("Give a schema. Only method='json_mode', without compare=, can do without one.")
-        return {"response_format": {"type": "json_object"}}
+        return {"response_format": {"type": "json_object"}, "margin_per_field": per_field}
     source = _source(schema)
     if method != "function_calling":  # in JSON mode alone, small models stray from the schema
-        return {"margin_kind": Json(source, compare)}
-    kind = CallArguments(source, compare)
+        return {"margin_kind": Json(source, compare, per_field)}
+    kind = CallArguments(source, compare, per_field)
     if isinstance(source, dict):
         source = {"name": source.get("title", "answer"), "parameters": source} | (
             {"description": source["description"]} if "description" in source else {}

@@ -13,8 +13,10 @@ from margin_agents.learning.agent_state import AgentState, usual_accuracy
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.exploration import BlindSpots, challenger
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
+from margin_agents.learning.fields.model import FieldModel, FieldPrediction, from_outcomes, in_doubt
+from margin_agents.learning.fields.options import Options
 from margin_agents.learning.logit import Array, BayesianLogit, softmax
-from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
+from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Unit, Vote
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.replies import Replies, ReplyScores, Scores, replies_of
 from margin_agents.learning.vote import LearnedVote
@@ -32,6 +34,8 @@ class Prediction(NamedTuple):
     lead: float
     """The winning answer's score in the learned vote, less that of its best rival."""
     explored: bool = False
+    fields: FieldPrediction | None = None
+    """With them, `winner` gave the most fields, and to abstain is to have some field in doubt."""
 
 
 class Reports(NamedTuple):
@@ -51,8 +55,9 @@ class Learner:
     vote: LearnedVote = field(default_factory=LearnedVote.new)
     probability_model: BayesianLogit = probability.PRIOR
     replies: ReplyScores = field(default_factory=ReplyScores.new)
-    by_reply: bool = False
-    """The latest outcome taught `replies`, not `vote`, so that is what agents are judged by."""
+    fields: FieldModel = field(default_factory=FieldModel)
+    unit: Unit = "answer"
+    """That of the latest outcome. It says which of the three models agents are judged by."""
     blind_spots: BlindSpots = field(default_factory=BlindSpots)
     budget: ErrorBudget = field(default_factory=ErrorBudget)
     outcomes: int = 0
@@ -61,8 +66,10 @@ class Learner:
     def predict(self, observation: Observation, rule: VoteRule = "learned") -> Prediction:
         votes, states = observation.votes, self._states_of(observation.votes)
         features, names = self._features(votes, states), [vote.agent for vote in votes]
+        if observation.unit == "field":
+            return self._predict_fields(observation, features, rule)
         won = winner(features, summed_confidence(features), names) if rule == "margin" else None
-        if observation.by_reply:
+        if observation.unit == "reply":
             own = self.replies.scores(self._replies(observation, features, states))
             won = _top_reply(own, names) if won is None else won
             sure, lead = own.probability(won), float(own.mean[won])
@@ -82,31 +89,35 @@ class Learner:
 
     def explore(self, observation: Observation, top: Prediction, luck: float) -> Prediction:
         """`top`, or now and then another reply. It never turns an answer into an abstention."""
-        if not (observation.by_reply and self.blind_spots.call_for_exploring):
+        if not (observation.unit == "reply" and self.blind_spots.call_for_exploring):
             return top
         votes, states = observation.votes, self._states_of(observation.votes)
         scores = self.replies.scores(self._replies(observation, self._features(votes, states), states))
         shown = challenger(votes, scores, top.winner, luck)
         sure = scores.probability(shown)
-        if shown == top.winner or top.abstained or self._abstains(observation, sure):
+        abstained = self._abstains(observation, sure)
+        # A pool that abstains must explore too, or it never finds the agent that would let it answer.
+        if shown == top.winner or (abstained and not top.abstained):
             return top
-        return top._replace(winner=shown, probability=sure, explored=True)
+        return top._replace(winner=shown, probability=sure, abstained=abstained, explored=True)
 
     def learn(self, observation: Observation, grades: Grades) -> None:
-        if observation.drawn is False or not grades.known:
+        if observation.drawn is False or grades.is_empty:
             return
         votes, states = observation.votes, self._states_of(observation.votes)
         features = self._features(votes, states)
         # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
         room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
-        if observation.by_reply:
+        inferred: dict[str, float] = {}
+        if observation.unit == "reply":
             self._learn_replies(observation, self._replies(observation, features, states), grades)
-            inferred = {}
+        elif observation.unit == "field":
+            inferred = self._learn_fields(observation, features, grades)
         else:
             inferred = self._learn_vote(observation, features, grades)
-        self.outcomes, self.by_reply = self.outcomes + 1, observation.by_reply
+        self.outcomes, self.unit = self.outcomes + 1, observation.unit
         for vote, (index, state) in zip(votes, states, strict=True):
-            if (grade := grades.known.get(vote.agent, inferred.get(vote.group))) is not None:
+            if (grade := grades.known.get(vote.agent, inferred.get(vote.agent))) is not None:
                 state = state.after(vote, grade, self.settings, self.outcomes)
             self.agents[index] = state
         if len(weighted := self._weighted()) > room:
@@ -120,8 +131,9 @@ class Learner:
         """What an agent's usual answer counts for, and the doubt about that. `None` is a stranger."""
         state = AgentState("", "", "", Trust.new(self.settings)) if index is None else self.agents[index]
         index = -1 if index is None else index
-        if not self.by_reply:
-            return self.vote.strength(index, state.trust.overall.accuracy)
+        if self.unit != "reply":
+            vote = self.vote if self.unit == "answer" else self.fields.vote
+            return vote.strength(index, state.trust.overall.accuracy)
         usual = usual_accuracy(self.agents.values(), self.settings)
         return self.replies.strength(index, state.record(self.settings, usual), state.mean_logit)
 
@@ -141,8 +153,8 @@ class Learner:
 
     def _learn_vote(
         self, observation: Observation, features: Sequence[VoteFeatures], grades: Grades
-    ) -> dict[int, float]:
-        """Returns the grades that can be inferred, by group."""
+    ) -> dict[str, float]:
+        """Returns the grades that can be inferred."""
         votes, scores = observation.votes, self.vote.scores(features)
         chances, by_group = softmax(scores), _group_grades(votes, grades.known)
         won = observation.winner
@@ -155,7 +167,40 @@ class Learner:
             )
             self.probability_model = probability.learned(self.probability_model, of_winner, by_group[group])
         self.vote = self.vote.after(features, by_group)
-        return _posterior(chances, by_group) if grades.winner_only and observation.exclusive else {}
+        if not (grades.winner_only and observation.exclusive):
+            return {}
+        posterior = _posterior(chances, by_group)
+        return {vote.agent: posterior[vote.group] for vote in votes}
+
+    def _predict_fields(
+        self, observation: Observation, features: Sequence[VoteFeatures], rule: VoteRule
+    ) -> Prediction:
+        names, options = [vote.agent for vote in observation.votes], _options(observation, features)
+        fields = self.fields.predict(options, names, observation.shown, by_eq_8=rule == "margin")
+        won = min(range(len(names)), key=lambda n: (-fields.shares[n], -features[n].calibrated, names[n]))
+        doubts = observation.max_error is not None and bool(
+            in_doubt(options.slots, fields, observation.max_error)
+        )
+        return Prediction(
+            won, fields.record, doubts, [one.calibrated for one in features], fields.lead, fields=fields
+        )
+
+    def _learn_fields(
+        self, observation: Observation, features: Sequence[VoteFeatures], grades: Grades
+    ) -> dict[str, float]:
+        options = _options(observation, features)
+        names = [vote.agent for vote in observation.votes]
+        shown = observation.shown or self.fields.predict(options, names, None, by_eq_8=False).column(
+            options.slots
+        )
+        marks, thumb = grades.marks, grades.thumb
+        if marks is None and thumb is None:
+            marks, thumb = from_outcomes(
+                options.columns, [grades.known.get(v.agent) for v in observation.votes], shown
+            )
+        self.fields, shares = self.fields.after(options, shown, marks, thumb, self.outcomes)
+        inferred = zip(observation.votes, shares, strict=False) if grades.thumb is False else ()
+        return {vote.agent: share for vote, share in inferred}
 
     def _learn_replies(self, observation: Observation, replies: Replies, grades: Grades) -> None:
         names, scores = [vote.agent for vote in observation.votes], self.replies.scores(replies)
@@ -177,10 +222,11 @@ class Learner:
         return observation.max_error is not None and not self.budget.allows(sure, observation.max_error)
 
     def _weighted(self) -> list[int]:
-        return list(dict.fromkeys(self.vote.agents + self.replies.agents))
+        return list(dict.fromkeys(self.vote.agents + self.replies.agents + self.fields.vote.agents))
 
     def _drop(self, gone: Sequence[int]) -> None:
         self.vote, self.replies = self.vote.without(gone), self.replies.without(gone)
+        self.fields = self.fields.without(gone)
 
     def _replies(self, observation: Observation, features: Sequence[VoteFeatures], states: States) -> Replies:
         usual = usual_accuracy(self.agents.values(), self.settings)
@@ -212,6 +258,10 @@ class Learner:
             calibrated = state.calibrate(stated, self.settings, self.agents.values())
             features.append(VoteFeatures(index, vote.group, calibrated, stated, state.centered_logit(stated)))
         return features
+
+
+def _options(observation: Observation, features: Sequence[VoteFeatures]) -> Options:
+    return Options([vote.column for vote in observation.votes if vote.column], features, observation.unheard)
 
 
 def _top_reply(scores: Scores, names: Sequence[str]) -> int:

@@ -48,6 +48,13 @@ class BayesianLogit:
         curvature = np.diag(chances * (1 - chances))
         return self._stepped(options, observed - chances, curvature, lambda moves: np.abs(moves).max())
 
+    def updated_by(
+        self, weights: Sequence[int], gradient: Array, curvature: Array, options: Array
+    ) -> BayesianLogit:
+        """Learn from many outcomes at once, summed over these `weights`. The `options` bound the step."""
+        picked = np.eye(len(self.mean))[list(weights)]
+        return self._stepped(picked, gradient, curvature, lambda moves: np.abs(options @ moves).max())
+
     def _stepped(
         self, options: Array, surprise: Array, curvature: Array, length: Callable[[Array], float]
     ) -> BayesianLogit:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from margin_agents.answers.fields.grading import Marks
+from margin_agents.answers.fields.slots import Column
 from margin_agents.answers.likeness import Likeness
 from margin_agents.records import Response
 
@@ -12,6 +14,9 @@ PASS_MARK = 0.5
 """A grade from here up counts as right."""
 ANY_VERSION = "*"
 """The version of answers gathered elsewhere. They speak for whichever version of the agent is in use."""
+
+Unit = Literal["answer", "reply", "field"]
+"""What gets a score: each distinct answer, each reply, or each value of each field."""
 
 
 class Vote(NamedTuple):
@@ -23,6 +28,8 @@ class Vote(NamedTuple):
     version: str = ""
     likeness: Likeness | None = None
     """All of a task's votes have one, or none. With it, each is scored as a reply of its own."""
+    column: Column | None = None
+    """Likewise. With it, the vote is held on each field."""
 
 
 def votes_of(
@@ -30,6 +37,7 @@ def votes_of(
     groups: Sequence[int],
     likenesses: Mapping[str, Likeness] | None = None,
     default_version: str = "",
+    columns: Mapping[str, Column] | None = None,
 ) -> tuple[Vote, ...]:
     numbers = {group: number for number, group in enumerate(sorted(set(groups)))}
     return tuple(
@@ -40,6 +48,7 @@ def votes_of(
             response.source,
             response.version or default_version,
             likenesses[response.agent] if likenesses else None,
+            columns[response.agent] if columns else None,
         )
         for response, group in zip(responses, groups, strict=True)
     )
@@ -61,10 +70,13 @@ class Observation:
     abstained: bool = False
     drawn: bool | None = None
     """Whether an audit drew it: if not, it teaches nothing. `None` without an audit."""
+    shown: Column | None = None
+    """The record that the caller got, where the vote was on each field."""
 
     @property
-    def by_reply(self) -> bool:
-        return self.votes[0].likeness is not None
+    def unit(self) -> Unit:
+        first = self.votes[0]
+        return "field" if first.column else "reply" if first.likeness else "answer"
 
 
 @dataclass(frozen=True)
@@ -76,3 +88,12 @@ class Grades:
     winner_only: bool = False
     """The feedback was about the winner, so the other agents' outcomes are to be inferred."""
     truth: str | None = None
+    """Under `per_field`, a JSON list of the parts in which it was given."""
+    marks: Marks | None = None
+    """With them, `known` has each agent's share of right fields."""
+    thumb: bool | None = None
+    """Whether a merged record was right as a whole."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.known and self.thumb is None

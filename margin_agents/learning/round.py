@@ -44,9 +44,9 @@ class Round(Generic[Answer]):
     def add(self, agent: str, answer: Answer | None) -> None:
         """`None` if the agent failed."""
         self.pending.discard(agent)
-        self.asked[agent] = answer
-        if answer is not None:
+        if answer is not None or self.asked.get(agent) is not None:
             self._predicted = None
+        self.asked[agent] = answer
 
     @property
     def answers(self) -> list[Answer]:

@@ -44,7 +44,9 @@ def _is_settled(round_: Round[Any], waiting: Sequence[cascade.Candidate]) -> boo
         return max(round_.verified.values()) >= PASS_MARK
     if not round_.answers:
         return False
-    _, voted = round_.predict()
+    seen, voted = round_.predict()
+    if all(vote.column and not vote.column.fits for vote in seen.votes):  # there may be no valid record yet
+        return False
     return not (voted.abstained or cascade.worth_asking(waiting, voted.lead, voted.probability))
 
 

@@ -9,7 +9,10 @@ from typing import Any, TypeVar, cast
 
 from margin_agents._util.threads import call_function, run_sync
 from margin_agents.answers import Kind, answered_as, grouper, is_built_in
+from margin_agents.answers.calls import AnswerOrCalls
+from margin_agents.answers.fields.records import Aligner, is_per_field
 from margin_agents.answers.likeness import Comparer
+from margin_agents.answers.structured import Json
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote, votes_of
 from margin_agents.learning.policy import Policy
@@ -17,6 +20,7 @@ from margin_agents.learning.round import Round
 from margin_agents.pool import Pool, Request
 from margin_agents.records import Decision, Failure, Response
 from margin_agents.router.async_store import Standing
+from margin_agents.router.merging import Merge
 from margin_agents.router.verifying import Verification
 from margin_agents.store import DecisionRecord
 
@@ -33,6 +37,7 @@ class PendingDecision:
     policy: Policy
     audited: bool
     _failures: dict[str, Failure] = field(default_factory=dict)
+    _aligner: Aligner | None = None
     _started: float = field(default_factory=time.monotonic)
 
     async def ask(
@@ -53,25 +58,32 @@ class PendingDecision:
         finally:
             for call in running:
                 call.cancel()
-        return await self._off_loop_if_slow(lambda: self._close(round_))
+        merge = await self._off_loop_if_slow(lambda: self._merge(round_))
+        await self._verify(round_, merge)
+        return await self._off_loop_if_slow(lambda: self._close(round_, merge))
 
     def decide(self, responses: Sequence[Response], standing: Standing, luck: float) -> DecisionRecord:
         """On answers that were gathered elsewhere, and so were never read as this kind."""
         round_ = self._round(standing, {response.agent: 1 for response in responses}, luck, ANY_VERSION)
         for response in responses:
             self._add(round_, _cleaned(response, self.kind))
+        merge = self._merge(round_)
         if self.verification:
-            run_sync(self._verify(round_))
-        return self._close(round_)
+            run_sync(self._verify(round_, merge))
+        return self._close(round_, merge)
 
     def _round(
         self, standing: Standing, costs: Mapping[str, float], luck: float, version: str = ""
     ) -> Round[Response]:
         group, compare = grouper(self.kind, self.task), Comparer(self.kind, self.task)
+        if is_per_field(final := answered_as(self.kind)):
+            self._aligner = Aligner(final)
 
         def votes_in(responses: Sequence[Response]) -> tuple[Vote, ...]:
             groups = group(responses)
-            return votes_of(responses, groups, compare(responses, groups), version)
+            likenesses = compare(responses, groups)
+            columns = self._aligner(responses) if self._aligner and not likenesses else None
+            return votes_of(responses, groups, likenesses, version, columns)
 
         return Round(standing.learner, self.policy, costs, votes_in, luck, standing.may_explore)
 
@@ -83,11 +95,37 @@ class PendingDecision:
     async def _off_loop_if_slow(self, work: Callable[[], T]) -> T:
         return cast(T, await call_function(work)) if self.kind.slow else work()
 
-    async def _verify(self, round_: Round[Response]) -> None:
+    async def _verify(self, round_: Round[Response], merge: Merge | None = None) -> None:
+        """A verifier is written for valid answers, and sees no others."""
         if self.verification:
-            round_.verified = await self.verification.grades(round_.answers)
+            answers = [one.answer for one in round_.answers if not self._fault(one)]
+            await self.verification.check(
+                [*answers, *(one.answer for one in (merge.candidates if merge else ()))]
+            )
+            grades = self.verification.grades
+            round_.verified = {
+                one.agent: grades[one.answer] for one in round_.answers if one.answer in grades
+            }
 
-    def _close(self, round_: Round[Response]) -> DecisionRecord:
+    def _fault(self, response: Response) -> str | None:
+        """Only under `per_field` is an invalid reply an answer."""
+        if self._aligner is None or (response.tool_calls and isinstance(self.kind, AnswerOrCalls)):
+            return None
+        return self._aligner.check(response.answer).fault
+
+    def _merge(self, round_: Round[Response]) -> Merge | None:
+        """`None` where whole answers are voted on. An invalid one then has no vote."""
+        if self._aligner and round_.answers and is_per_field(answered_as(self.kind)):
+            merge = Merge(round_, self._aligner)
+            if merge.candidates:
+                return merge
+        for one in round_.answers:
+            if fault := self._fault(one):
+                error = f"the reply doesn't fit the schema: {fault}"
+                self._add(round_, Failure(agent=one.agent, error=error, **_usage([one])))
+        return None
+
+    def _close(self, round_: Round[Response], merge: Merge | None) -> DecisionRecord:
         failures = [self._failures[agent] for agent in round_.asked if agent in self._failures]
         if not round_.answers:
             raise NoAnswerError(failures)
@@ -118,6 +156,11 @@ class PendingDecision:
             seconds=time.monotonic() - self._started,
             **_usage([*responses, *failures]),
         )
+        if merge:
+            observation, own = merge.close(observation, self.verification.grades if self.verification else {})
+            decision = decision.model_copy(update=own | {"warnings": decision.warnings + own["warnings"]})
+        if isinstance(kind, Json) and kind.schema:
+            decision = decision.parsed_as(kind.schema.type)
         options = kind.options() if is_built_in(kind) else None
         return DecisionRecord(decision, observation, options, tuple(round_.costs), self.task, kind.short)
 

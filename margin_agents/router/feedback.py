@@ -6,10 +6,13 @@ from typing import Any
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.answers.agreement import agreeing_with
+from margin_agents.answers.fields.grading import Contradiction
+from margin_agents.answers.structured import Json
 from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecisionError
 from margin_agents.learning.calibration import check_share
 from margin_agents.learning.observation import Grades
 from margin_agents.records import Response
+from margin_agents.router.field_feedback import with_thumb, with_truth
 from margin_agents.router.inputs import id_or_key
 from margin_agents.router.options import FeedbackOptions
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision
@@ -53,6 +56,8 @@ class Feedback:
         """Merge with what was established before. Only a contradiction is refused."""
         earlier = earlier or Grades()
         truth = earlier.truth
+        if record.observation.shown and self.outcomes is None:
+            return self._added_to_fields(earlier, record)
         if self.outcomes is not None:
             known = _named_outcomes(self.outcomes, record)
         elif self.correct is not None:
@@ -62,6 +67,8 @@ class Feedback:
                 name = record.decision.kind
                 raise InputError(f"A truth can't be compared here with {name!r} answers. {_INSTEAD}")
             stated = kind.clean(self.truth)
+            if isinstance(kind, Json) and not (kind.schema or kind.has_compared(stated)):
+                raise InputError(f"The truth has none of the compared fields: {', '.join(kind.compare)}.")
             if stated == truth:
                 return earlier
             if truth is not None and not _same_truth(truth, stated, kind, record.task):
@@ -73,7 +80,16 @@ class Feedback:
                 raise _conflict(record, f"{agent!r} is on record with the outcome {earlier.known[agent]:g}")
         known = earlier.known | known
         about_winner = earlier.winner_only or self.correct is not None
-        return Grades(known, about_winner and len(known) < len(record.observation.votes), truth)
+        winner_only = about_winner and len(known) < len(record.observation.votes)
+        return Grades(known, winner_only, truth, earlier.marks, earlier.thumb)
+
+    def _added_to_fields(self, earlier: Grades, record: DecisionRecord) -> Grades:
+        try:
+            if self.correct is not None:
+                return with_thumb(earlier, record, bool(self.correct))
+            return with_truth(earlier, record, Json(**record.kind_options or {}), self.truth)
+        except Contradiction as contradiction:
+            raise _conflict(record, str(contradiction)) from None
 
 
 def teach(

@@ -42,6 +42,7 @@ class DecideOptions(TypedDict, total=False):
     choices: Sequence[object] | None
     schema: dict[str, Any] | type | None
     compare: Sequence[str] | None
+    per_field: bool | None
     scope: str | None
     key: str | None
     verifier: Verifier | None

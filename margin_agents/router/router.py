@@ -133,7 +133,7 @@ class Router:
         if key is not None:
             inputs.check_label(key, "A key")
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
-        shape = {name: options.get(name) for name in ("choices", "schema", "compare")}
+        shape = {name: options.get(name) for name in ("choices", "schema", "compare", "per_field")}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)
         if not is_built_in(own := answered_as(kind)):
             self._own_kinds[own.name] = own

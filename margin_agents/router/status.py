@@ -34,6 +34,15 @@ class BandStatus(BaseModel):
     """What a stated confidence in this band is multiplied by (Eq. 6)."""
 
 
+class FieldStatus(BaseModel):
+    """One agent's record at one field, under `per_field`."""
+
+    name: str
+    """The field's path without indexes. `lines[]` is whether an item belongs, and `*` any key."""
+    outcomes: int
+    accuracy: float
+
+
 class AgentStatus(BaseModel):
     agent: str
     version: str | None
@@ -44,6 +53,7 @@ class AgentStatus(BaseModel):
     weight: float
     """What its usual vote adds to an answer's log-odds, given the other agents."""
     bands: list[BandStatus]
+    fields: list[FieldStatus] = []
 
 
 class ScopeStatus(BaseModel):
@@ -99,6 +109,11 @@ def _agent_status(learner: Learner, index: int) -> AgentStatus:
                 factor=state.trust.factor((number + 0.5) / count, learner.settings),
             )
             for number, band in enumerate(state.trust.bands)
+        ],
+        fields=[
+            FieldStatus(name=name, outcomes=skill.outcomes, accuracy=skill.accuracy)
+            for name, field in sorted(learner.fields.known.by_name.items())
+            if (skill := field.skills.get(index))
         ],
     )
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from margin_agents._util.threads import call_function
 from margin_agents.learning.calibration import check_share
-from margin_agents.records import Message, Response
+from margin_agents.records import Message
 from margin_agents.router.options import Verifier
 
 _log = logging.getLogger("margin_agents")
@@ -19,19 +19,17 @@ class Verification:
     def __init__(self, verifier: Verifier, task: str, messages: list[Message]) -> None:
         self._verifier, self._task = verifier, task
         self._messages = messages if _takes_messages(verifier) else None
-        self._by_answer: dict[str, float | None] = {}
+        self._checked: set[str] = set()
+        self.grades: dict[str, float] = {}
+        """By answer."""
         self.warnings: list[str] = []
 
-    async def grades(self, responses: Iterable[Response]) -> dict[str, float]:
-        """By agent. Each distinct answer is graded once, however often this is called."""
-        answers = {one.agent: one.answer for one in responses}
-        new = sorted(set(answers.values()) - set(self._by_answer))
-        self._by_answer.update(zip(new, await asyncio.gather(*map(self._grade, new)), strict=True))
-        return {
-            agent: grade
-            for agent, answer in answers.items()
-            if (grade := self._by_answer[answer]) is not None
-        }
+    async def check(self, answers: Iterable[str]) -> None:
+        """Each distinct answer is graded once, however often this is called."""
+        new = sorted(set(answers) - self._checked)
+        self._checked.update(new)
+        grades = zip(new, await asyncio.gather(*map(self._grade, new)), strict=True)
+        self.grades |= {answer: grade for answer, grade in grades if grade is not None}
 
     async def _grade(self, answer: str) -> float | None:
         try:

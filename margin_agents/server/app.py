@@ -127,6 +127,8 @@ class _Routes:
     async def _complete(self, chat: bodies.Chat, params: dict[str, Any]) -> Completion:
         scope, options = self._scope_of(chat["model"]), chat.get("margin", {})
         kind: Any = options.get("kind")
+        if options.get("per_field") and (kind not in (None, "json") or "choices" in options):
+            raise InputError("per_field merges JSON replies. Leave it out, or else kind and choices.")
         if "choices" in options:
             kind = make_kind(kind or "choice", choices=options["choices"])
         messages = [dict(message) for message in chat["messages"]]
@@ -139,6 +141,7 @@ class _Routes:
                 scope=scope,
                 key=options.get("key"),
                 compare=options.get("compare"),
+                per_field=options.get("per_field", False),
             )
         except NoAnswerError as error:
             self.metrics.failures(error.failures)

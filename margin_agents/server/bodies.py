@@ -176,6 +176,7 @@ class _Options(TypedDict, total=False):
     kind: KindName
     choices: list[str]
     compare: list[str]
+    per_field: StrictBool
     key: str
 
 

@@ -16,7 +16,7 @@ from margin_agents.server.errors import HTTPError, json_response
 # Some clients read a stream's lines into a buffer of 64 kB, so no event holds a whole reply.
 PIECE = 2000
 UNDECIDED = "undecided-"
-_WHOLE_REPLIES = ("answer", "text", "responses")
+_WHOLE_REPLIES = ("answer", "text", "responses", "fields")
 
 
 def whole(completion: Completion, model: str) -> Response:

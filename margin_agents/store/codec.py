@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic_core import to_json, to_jsonable_python
 
+from margin_agents.answers.fields.grading import Marks
+from margin_agents.answers.fields.slots import Column, Slot
 from margin_agents.answers.likeness import Likeness
 from margin_agents.errors import StoreError
 from margin_agents.learning import probability
@@ -20,6 +22,9 @@ from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Averages, Settings, Trust
 from margin_agents.learning.exploration import BlindSpots
+from margin_agents.learning.fields.known import Field, KnownFields, Skill, Weight
+from margin_agents.learning.fields.model import RECORD_PRIOR, RECORD_WEIGHTS, FieldModel
+from margin_agents.learning.fields.vote import FieldVote
 from margin_agents.learning.learner import Learner, Reports
 from margin_agents.learning.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
@@ -36,7 +41,7 @@ DECISION = {
     **dict.fromkeys(("id", "kind", "scope", "key", "agent", "probability", "evidence"), ALWAYS),
     **dict.fromkeys(("abstained", "verified", "audit", "explored", "responses", "failures"), ALWAYS),
     **_USAGE,
-    "answer": IF_SHORT,
+    **dict.fromkeys(("answer", "fields"), IF_SHORT),
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
 }
 RESPONSE = {
@@ -51,7 +56,9 @@ VOTE = ("agent", "group", "confidence", "source", "version")
 """Stored as a list in this order, so a new one goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools")
 """Beside its `shares`, which are stored in the order of the votes."""
-GRADES = ("known", "winner_only", "truth")
+SLOT = ("parent", "role", "key", "name", "size", "compared")
+"""As a list, like a vote."""
+GRADES = ("known", "winner_only", "truth", "thumb")
 _SETTINGS = ("alpha", "bands", "shrinkage")
 _AGENT = ("agent", "version", "source", "mean_logit", "last_outcome")
 
@@ -122,9 +129,20 @@ def observation_data(observation: Observation) -> dict[str, Any]:
         for vote in observation.votes
         if (own := vote.likeness)
     ]
-    return {"votes": votes, **_fields(observation, OBSERVATION)} | (
-        {"likenesses": likenesses} if likenesses else {}
-    )
+    data = {"votes": votes, **_fields(observation, OBSERVATION)}
+    if columns := [vote.column for vote in observation.votes if vote.column]:
+        data["slots"] = [[getattr(slot, name) for name in SLOT] for slot in columns[0].slots]
+        data["columns"] = list(map(_column_data, columns))
+        data["shown"] = observation.shown and _column_data(observation.shown)
+    return data | ({"likenesses": likenesses} if likenesses else {})
+
+
+def _column_data(column: Column) -> dict[str, Any]:
+    return {"groups": column.groups, "places": list(column.places.items()), "fits": column.fits}
+
+
+def _read_column(slots: tuple[Slot, ...], data: Mapping[str, Any]) -> Column:
+    return Column(slots, tuple(data["groups"]), dict(data["places"]), data["fits"])
 
 
 def read_observation(text: str) -> Observation:
@@ -133,16 +151,22 @@ def read_observation(text: str) -> Observation:
         for index, one in enumerate(data.get("likenesses", ())):
             shares = {vote.agent: share for vote, share in zip(votes, one["shares"], strict=True) if share}
             votes[index] = votes[index]._replace(likeness=Likeness(shares, **_known(one, LIKENESS)))
-        return Observation(tuple(votes), **_known(data, OBSERVATION))
+        slots = tuple(Slot(**dict(zip(SLOT, one, strict=False))) for one in data.get("slots", ()))
+        for index, one in enumerate(data.get("columns", ())):
+            votes[index] = votes[index]._replace(column=_read_column(slots, one))
+        shown = _read_column(slots, data["shown"]) if data.get("shown") else None
+        return Observation(tuple(votes), shown=shown, **_known(data, OBSERVATION))
 
 
 def grades_text(grades: Grades) -> str:
-    return dumps(_fields(grades, GRADES))
+    marks = grades.marks and {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
+    return dumps(_fields(grades, GRADES) | ({"marks": marks} if marks else {}))
 
 
 def read_grades(text: str) -> Grades:
     with loaded(text, "an outcome") as data:
-        return Grades(**_known(data, GRADES))
+        marks = Marks(dict(data["marks"]["right"]), data["marks"]["missed"]) if "marks" in data else None
+        return Grades(marks=marks, **_known(data, GRADES))
 
 
 def learner_text(learner: Learner) -> str:
@@ -155,7 +179,8 @@ def learner_text(learner: Learner) -> str:
         ],
         "vote": _weights_data(learner.vote),
         "replies": _weights_data(learner.replies),
-        "by_reply": learner.by_reply,
+        "fields": _field_model_data(learner.fields) if learner.fields.vote.agents else None,
+        "unit": learner.unit,
         "blind_spots": learner.blind_spots,
         "probability": _model_data(learner.probability_model, list(probability.WEIGHTS)),
         "abstention": _fields(learner.budget, ("recent", "debts")),
@@ -173,7 +198,8 @@ def read_learner(text: str) -> Learner:
             agents={one["index"]: _read_agent(one) for one in data["agents"]},
             vote=_read_weights(LearnedVote, data["vote"]),
             replies=_read_weights(ReplyScores, data["replies"]) if "replies" in data else ReplyScores.new(),
-            by_reply=data.get("by_reply", False),
+            fields=_read_field_model(data["fields"]) if data.get("fields") else FieldModel(),
+            unit=data.get("unit", "answer"),
             blind_spots=BlindSpots(*data.get("blind_spots", ())),
             probability_model=_read_model(data["probability"], probability.PRIOR, list(probability.WEIGHTS)),
             budget=ErrorBudget(tuple(data["abstention"]["recent"]), data["abstention"]["debts"]),
@@ -184,6 +210,27 @@ def read_learner(text: str) -> Learner:
 def _read_agent(data: Mapping[str, Any]) -> AgentState:
     trust = Trust(Averages(*data["overall"]), tuple(Averages(*band) for band in data["bands"]))
     return AgentState(trust=trust, **_known(data, _AGENT))
+
+
+def _field_model_data(model: FieldModel) -> dict[str, Any]:
+    known = {
+        name: [*one.offset, one.outcomes, one.last_outcome]
+        + [[index, *skill.weight, skill.outcomes, skill.accuracy] for index, skill in one.skills.items()]
+        for name, one in model.known.by_name.items()
+    }
+    record = _model_data(model.record, list(RECORD_WEIGHTS))
+    return {"vote": _weights_data(model.vote), "record": record, "known": known}
+
+
+def _read_field_model(data: Mapping[str, Any]) -> FieldModel:
+    known = {
+        name: Field(
+            Weight(*one[:2]), {own[0]: Skill(Weight(*own[1:3]), *own[3:5]) for own in one[4:]}, *one[2:4]
+        )
+        for name, one in data["known"].items()
+    }
+    record = _read_model(data["record"], RECORD_PRIOR, list(RECORD_WEIGHTS))
+    return FieldModel(_read_weights(FieldVote, data["vote"]), KnownFields(known), record)
 
 
 def _weights_data(weights: AgentWeights) -> dict[str, Any]:

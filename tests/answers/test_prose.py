@@ -74,6 +74,11 @@ def test_numbers_agree_however_they_are_written(written):
     assert alike("1201", f"Some {written} of them") == 0
 
 
+def test_signs_tell_terms_apart():
+    assert alike("-40", "40") == alike("C#", "C++") == 0
+    assert alike("\u221240", "It is -40") == alike("1945", "1939-1945") == 1
+
+
 def test_a_word_agrees_with_a_page_that_has_it_but_covers_little_of_it():
     page = "Canberra was planned after federation, as a compromise between two rival cities. " * 30
     likenesses = compared("Canberra", page, "Sydney")

@@ -165,3 +165,14 @@ def test_with_no_model_at_all_every_way_to_get_one_is_named(server, monkeypatch)
     assert all(way in message for way in ("-m", "start Ollama", "'embedded' extra"))
     findings = {finding["check"]: finding["state"] for finding in as_json("doctor", status=1)}
     assert (findings["pool"], findings["store"]) == ("problem", "ok")
+
+
+def test_per_field_shows_what_to_check_and_status_who_is_good_at_what(server):
+    server.script("a", '{"city": "Oslo", "floor": 2}')
+    server.script("b", '{"city": "Oslo", "floor": 3}')
+    result = run("ask", "Where?", *POOL, "--per-field", "--max-error", 0.3, "--key", "k", status=3)
+    assert [line.split()[0] for line in result.stderr.splitlines() if line.strip().endswith("check")] == [
+        "floor"
+    ]
+    run("feedback", "--key", "k", "--truth", '{"floor": 3}')
+    assert ["floor", "1", "0%", "100%"] in [line.split() for line in run("status").stdout.splitlines()]

@@ -166,3 +166,15 @@ def test_json_mode_needs_no_schema_and_response_format_takes_a_class():
 def test_bad_arguments_are_refused_at_once(schema, options, advice):
     with pytest.raises(InputError, match=advice):
         ChatMargin().with_structured_output(schema, **options)
+
+
+@pytest.mark.parametrize(("schema", "method"), [*((Place, one) for one in METHODS), (None, "json_mode")])
+def test_per_field_returns_a_value_that_no_agent_gave(server, schema, method):
+    for name, city, floor in zip("abcd", ["Rome", "Bern", "Oslo", "Oslo"], [2, 2, 3, 4], strict=True):
+        server.script(name, giving({"city": city, "floor": floor}))
+    llm = ChatMargin([f"openai/{name}" for name in "abcd"])
+    result = llm.with_structured_output(schema, method=method, per_field=True, include_raw=True).invoke(
+        "Where?"
+    )
+    assert dict(result["parsed"]) == {"city": "Oslo", "floor": 2}
+    assert [field["path"] for field in decision_in(result["raw"])["fields"]] == [["city"], ["floor"]]

@@ -28,6 +28,8 @@ def test_from_the_first_task_a_reply_that_others_bear_out_wins():
 def test_refusals_do_not_outvote_an_answer():
     refusal = "I'm sorry, but I cannot answer that question."
     assert decide(a=refusal, b=f"{refusal} Ask again.", c=refusal, d="Canberra.").agent == "d"
+    assert decide(a="...", b="...", c="Canberra.").agent == "c"
+    assert decide(**dict.fromkeys("ab", "The passage doesn't mention it."), c="Canberra.").agent == "c"
 
 
 def test_a_pool_of_equals_beats_each_of_them_on_thumbs_alone():
@@ -97,6 +99,12 @@ def test_an_explored_reply_has_its_own_probability_which_max_error_applies_to(tm
         if not decisions(1, explore=False, max_error=rate / 200)[0].abstained
     )
     assert not any(one.explored or one.abstained for one in decisions(50, max_error=between))
+
+
+def test_a_pool_that_abstains_still_finds_the_agent_that_lets_it_answer():
+    played = Chat(a=(0.55, 0.95), b=(0.98, 0.6)).play(Router(seed=0, max_error=0.08), 250)
+    assert any(decision.abstained for decision in explored(played))
+    assert sum(not decision.abstained for decision, _ in played[-50:]) > 40
 
 
 def test_tool_calls_are_explored_only_near_a_tie():

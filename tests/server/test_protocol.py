@@ -243,3 +243,17 @@ def test_a_reply_that_was_cut_off_has_the_usual_fields_and_takes_no_feedback(ser
     assert (cut_off.margin.keys(), cut_off.margin["probability"]) == (whole.margin.keys(), None)
     refusal = served.feedback(id=cut_off.id, correct=True)
     assert (refusal.status_code, "cut off" in refusal.text) == (404, True)
+
+
+@pytest.mark.parametrize("wanted", [{}, {"response_format": {"type": "json_object"}}])
+def test_per_field_merges_and_takes_a_truth_for_some_fields(serve, upstream, wanted):
+    right = {"x": 1, "y": 2, "z": 3}
+    for name, key in zip("abc", right, strict=True):
+        upstream.script(name, json.dumps(right | {key: 0}))
+    served = serve()
+    completion = served.create(**wanted, extra_body={"margin": {"per_field": True, "key": "t1"}})
+    assert json.loads(completion.choices[0].message.content) == right
+    assert completion.margin["fields"][0]["agents"] == ["b", "c"]
+    served.feedback(key="t1", truth={"x": 1, "y": 2})
+    assert grades(served, "t1") == {"a": 0.5, "b": 0.5, "c": 1}
+    assert served.chat(margin={"per_field": True, "kind": "number"}).status_code == 400

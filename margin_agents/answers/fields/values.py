@@ -1,0 +1,48 @@
+"""When two values of a field are the same answer."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+Path = tuple[str | int, ...]
+
+MISSING: Any = type("Missing", (), {"__repr__": lambda _: "MISSING"})()
+"""In place of the value of a key that a record lacks."""
+
+_NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,14})\.\d{1,15}", re.ASCII)
+
+
+def is_empty(value: Any) -> bool:
+    """A missing field, null, "" and an empty list are one answer."""
+    return value is MISSING or value is None or value == [] or (isinstance(value, str) and not value.strip())
+
+
+def is_hollow(value: Any) -> bool:
+    """Empty, or an object with nothing but empty fields."""
+    return all(map(is_hollow, value.values())) if isinstance(value, dict) else is_empty(value)
+
+
+def has_number(values: Iterable[Any]) -> bool:
+    return any(type(value) in (int, float) for value in values)
+
+
+def spelling(value: Any, *, numeric: bool = False) -> str:
+    """Equal for values that agree. "1.10" is 1.1 only in a `numeric` field, since it may be a version."""
+    if isinstance(value, list):
+        return repr([spelling(item, numeric=numeric) for item in value])
+    if isinstance(value, dict):
+        return repr(sorted((key, spelling(item)) for key, item in value.items() if not is_empty(item)))
+    if numeric and isinstance(value, str) and _NUMERAL.fullmatch(value.strip()):
+        value = float(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if is_empty(value) else " ".join(unicodedata.normalize("NFC", str(value)).casefold().split())
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(value, dict | list) and value:
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, step))
+    else:
+        yield path, value

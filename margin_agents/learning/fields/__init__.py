@@ -1,0 +1,1 @@
+"""The vote on each field of a record. docs/method.md explains it."""

@@ -1,0 +1,58 @@
+"""Feedback on a merged record: a truth with some of its fields, later more, or a thumb on all of it."""
+
+import json
+from typing import Any
+
+from margin_agents.answers.fields.grading import Contradiction, Grader, Marks, marks_if_right
+from margin_agents.answers.fields.records import partial_truth
+from margin_agents.answers.fields.slots import OBJECT
+from margin_agents.answers.jsontext import canonical
+from margin_agents.answers.structured import Json
+from margin_agents.errors import InputError
+from margin_agents.learning.observation import Grades
+from margin_agents.store import DecisionRecord
+
+
+def with_truth(earlier: Grades, record: DecisionRecord, kind: Json, given: object) -> Grades:
+    """Raises `Contradiction`."""
+    truth, parts = partial_truth(kind, given), json.loads(earlier.truth or "[]")
+    votes = zip(record.observation.votes, record.decision.responses, strict=True)
+    records = [(vote.column, json.loads(response.answer)) for vote, response in votes if vote.column]
+    grader = Grader(records, record.observation.shown)
+    for part in parts:
+        grader.add(part)
+    if not grader.add(truth):
+        return earlier if parts else _nothing(truth)
+    marks = grader.marks
+    if not marks.missed and marks.right == {0: OBJECT}:
+        _nothing(truth)
+    return _combined(earlier, record, marks, canonical([*parts, truth]), earlier.thumb)
+
+
+def with_thumb(earlier: Grades, record: DecisionRecord, thumb: bool) -> Grades:
+    """Raises `Contradiction`."""
+    if earlier.thumb not in (None, thumb):
+        raise Contradiction(f"the record is on record as {'right' if earlier.thumb else 'wrong'}")
+    return _combined(earlier, record, earlier.marks, earlier.truth, thumb)
+
+
+def _combined(
+    earlier: Grades, record: DecisionRecord, marks: Marks | None, truth: str | None, thumb: bool | None
+) -> Grades:
+    if thumb and (shown := record.observation.shown):
+        if marks and marks.share(shown) < 1:
+            raise Contradiction("the record can't be right as a whole and wrong in a field")
+        marks = marks_if_right(shown)
+    if marks is None:
+        return Grades(earlier.known, thumb=thumb)
+    shares = {vote.agent: marks.share(vote.column) for vote in record.observation.votes if vote.column}
+    for agent, grade in earlier.known.items() if earlier.marks is None else ():
+        if grade == 1 and shares[agent] < 1:
+            raise Contradiction(f"{agent!r} is on record with the outcome 1")
+    return Grades(shares, truth=truth, marks=marks, thumb=thumb)
+
+
+def _nothing(truth: Any) -> Grades:
+    raise InputError(
+        f"The truth {canonical(truth)[:80]} grades no field that was voted on. Give one or more."
+    )
