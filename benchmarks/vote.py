@@ -18,7 +18,7 @@ import numpy as np
 from margin_agents._util.options import completed
 from margin_agents.evaluation import read_trace
 from margin_agents.evaluation.metrics import ece
-from margin_agents.evaluation.prequential import recorded_round
+from margin_agents.evaluation.prequential import RecordedScope
 from margin_agents.evaluation.trace import grades_of
 from margin_agents.learning import cascade
 from margin_agents.learning.learner import Learner
@@ -52,11 +52,10 @@ def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit
     """Plays the rounds that Router plays. `complaints` reports every mistake besides the `graded` share."""
     learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter())
     policy = completed(Policy, {"vote": vote, "strategy": "cascade" if costs else "all", "audit": audit})
+    scope = RecordedScope(learner, policy, costs or {entry.agent: 1 for entry in stream[0]})
     for task in stream:
-        equal = {entry.agent: 1 for entry in task}
-        round_ = recorded_round(task, learner, policy, costs or equal, luck=rng.random() if costs else 0)
-        drawn, entries = rng.random() < graded, round_.answers
-        observation, prediction = round_.close(exclusive=True, audited=drawn)
+        luck, drawn = rng.random() if costs else 0, rng.random() < graded
+        observation, prediction, entries = scope.decide(task, luck, exclusive=True, audited=drawn)
         right = entries[prediction.winner].correct
         played.right.append(right)
         played.probability.append(prediction.probability)

@@ -144,6 +144,8 @@ class Decision(Usage):
     kind: str
     scope: str
     key: str | None = None
+    task: str | None = None
+    """In a decision from the store, if its text was kept."""
     responses: list[Response]
     failures: list[Failure] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)

@@ -100,6 +100,15 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on the background loop and wait for it. Ctrl-C cancels it."""
+    future = start(coroutine)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start a coroutine on the background loop, for a caller that will block on it."""
     loop = _threads.loop()
     if _running_loop() is loop:
         coroutine.close()
@@ -107,11 +116,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
             "An async agent or verifier made a blocking call to a router, which would wait for ever. "
             "Await the async form (aask, afeedback), or make the function a plain def."
         )
-    future = asyncio.run_coroutine_threadsafe(coroutine, loop)
-    try:
-        return future.result()
-    finally:
-        future.cancel()
+    return asyncio.run_coroutine_threadsafe(coroutine, loop)
 
 
 async def in_background(coroutine: Coroutine[Any, Any, T]) -> T:

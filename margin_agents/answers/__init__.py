@@ -1,6 +1,6 @@
 """From a model's reply to its answer and confidence, and whether two answers agree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from margin_agents.answers.agreement import grouper
@@ -31,7 +31,7 @@ def is_built_in(kind: Kind) -> bool:
 def make_kind(
     kind: str | Kind = "text",
     *,
-    choices: Sequence[object] | None = None,
+    choices: Sequence[object] | Mapping[str, str] | None = None,
     schema: dict[str, Any] | type | None = None,
     compare: Sequence[str] | None = None,
     per_field: bool | None = None,

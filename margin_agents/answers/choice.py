@@ -19,6 +19,7 @@ _MENTIONED_LETTER = re.compile(
     r"(?:[Oo]ption |[Cc]hoice |\()([A-Z])\b|(?<![\w'\u00b0.-])([B-HJ]|A(?! (?!or |and )[a-z]))(?![\w+#'-])"
 )
 _ALTERNATIVE = re.compile(r"[)\]]?(?:,? or |,? and |, ?|/)\(?[A-Z]\b(?! [a-z])")
+_ONLY_ANSWER = re.compile(r'\{\s*+"answer"\s*+:\s*+"(?:[^"\\]|\\.)++"\s*+\}')
 _NEGATION = re.compile(r"(?:\bnot|\bnon|\bno|n't|\bneither|\bnor)[ -](?:an? )?$")
 
 
@@ -28,9 +29,14 @@ class Choice(Kind):
     def __init__(self, choices: Iterable[object] | None = None) -> None:
         self._labels: dict[str, str] = {}
         """From each label's bare spelling to the caller's."""
+        self._meanings: dict[str, str] = {}
         if choices is None:
             return
-        if isinstance(choices, str | bytes | Mapping) or not isinstance(choices, Iterable):
+        if isinstance(choices, Mapping):
+            if not all(meaning is None or isinstance(meaning, str) for meaning in choices.values()):
+                raise InputError('choices= maps each label to text, as in {"spam": "unwanted offers"}.')
+            self._meanings = {as_text(label): meaning or "" for label, meaning in choices.items()}
+        if isinstance(choices, str | bytes) or not isinstance(choices, Iterable):
             raise InputError('choices= takes a list of labels, such as ["spam", "ham"].')
         for choice in choices:
             if choice is None or not str(choice).strip():
@@ -49,7 +55,26 @@ class Choice(Kind):
         return "labels" if self._labels else "choice", "confidence"
 
     def options(self) -> dict[str, Any]:
-        return {"choices": list(self._labels.values())} if self._labels else {}
+        return {"choices": self._meanings or list(self._labels.values())} if self._labels else {}
+
+    def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
+        if not self._labels:
+            return None
+        fields: dict[str, Any] = {"answer": {"type": "string", "enum": list(self._labels.values())}}
+        fields |= {"confidence": {"type": "integer", "minimum": 0, "maximum": 100}} if verbalized else {}
+        schema = {
+            "type": "object",
+            "properties": fields,
+            "required": [*fields],
+            "additionalProperties": False,
+        }
+        return {"type": "json_schema", "json_schema": {"name": "label", "schema": schema}}
+
+    def split(self, reply: str) -> tuple[str, float | None]:
+        """The text reads the same whether or not the model was held to our JSON."""
+        text, confidence = super().split(reply)
+        held = _ONLY_ANSWER.fullmatch(text) if self._labels else None
+        return f"Answer: {marked_answer(text)}" if held else text, confidence
 
     def read(self, text: str) -> str | None:
         answer = marked_answer(text) or unmarked_answer(text)

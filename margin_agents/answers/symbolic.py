@@ -17,16 +17,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from margin_agents.answers.kind import Kind
-from margin_agents.answers.marks import marked_answer, undecorated
+from margin_agents.answers.marks import marked_answer, marked_answers, undecorated
 from margin_agents.answers.text import as_text, unmarked_answer
 from margin_agents.errors import MarginError, MissingExtraError
 
 SECONDS = 3.0
 """For one comparison. Past it, the answers count as different."""
 _START_SECONDS = 120.0
-_DELIMITED = re.compile(r"(?<!\\)\$\$?([^$]++)\$|\\[(\[]((?:[^\\]|\\[^()\[\]])++)\\[)\]]")
+_DELIMITED = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])++)\$|\\[(\[]((?:[^\\]|\\[^()\[\]])++)\\[)\]]")
 # To math-verify 50% is both 0.5 and 50. Here it is 50, as for the kind `number`.
 _IGNORED = re.compile(r"\\?%|\\left\b|\\right\b|\\[,!;]")
+_COMMAND = re.compile(r"\\[a-zA-Z]+|_\{[^{}]*\}|_\w")
+_EQUATION = re.compile(r"(?:^|[,=])(?=[^,=]*[a-z])(?=[^,=]*[-+^])[^,=]*+=")
 
 
 class Math(Kind):
@@ -43,22 +45,34 @@ class Math(Kind):
 
     def clean(self, answer: object) -> str:
         text = as_text(answer)
-        return _expression(marked_answer(text) or text)
+        if len(boxed := dict.fromkeys(one for _, one in marked_answers(text))) > 1 and "boxed" in text:
+            return ", ".join(map(_expression, boxed))
+        text = marked_answer(text) or text
+        return _expression(text, whole=True)
 
     def same(self, first: str, second: str) -> bool:
         first, second = sorted(_IGNORED.sub("", answer) for answer in (first, second))
         if first.split() == second.split():
             return True
+        # math-verify takes an equation for its right side, which suits x = 3 but not x + y = 0.
+        if ("=" in first) != ("=" in second) and _EQUATION.search(_COMMAND.sub("", f"{first},{second}")):
+            return False
         # An answer that can't even be compared with 0 in time is given up on once, not once per rival.
         workable = all(_equal(answer, "0") is not None for answer in (first, second))
         return workable and bool(_equal(first, second))
 
 
-def _expression(answer: str) -> str:
-    """The formula in an answer, without its delimiters and the sentence around it."""
+def _expression(answer: str, *, whole: bool = False) -> str:
+    """The formula in an answer, without its delimiters and the sentence around it.
+
+    A truth is taken `whole`: none of its formulas and numbers may be lost.
+    """
     answer = undecorated(answer)
     formulas = [dollars or brackets for dollars, brackets in _DELIMITED.findall(answer)]
-    listed = re.fullmatch(r"(?:[$, ]|and|or)*+", _DELIMITED.sub("", answer))
+    around = _DELIMITED.sub("", answer)
+    listed = whole or re.fullmatch(r"(?:[$,; ]|and|or)*+", around)
+    if whole and any(map(str.isdigit, around)):
+        return answer
     return (", ".join(formulas) if formulas and listed else formulas[-1] if formulas else answer).strip()
 
 

@@ -1,1 +1,31 @@
-"""Tasks with known answers, and the loop that puts them to a pool."""
+"""Files of tasks: learn from the rows that have a truth, and predict the others."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
+
+from margin_agents._util.options import refuse_unknown
+from margin_agents._util.tables import rows_in_memory
+from margin_agents.batch.columns import Table
+from margin_agents.batch.files import TaskOptions, tasks_of
+from margin_agents.batch.loop import run_tasks
+from margin_agents.batch.predictions import Predictions
+from margin_agents.router import Router
+
+__all__ = ["run"]
+
+
+def run(
+    router: Router,
+    rows: Iterable[Mapping[str, Any]],
+    *,
+    scope: str | None = None,
+    **options: Unpack[TaskOptions],
+) -> list[dict[str, Any]]:
+    """`margin-agents run --out`, on rows in memory. Returns them with the pool's predictions."""
+    refuse_unknown(options, ["scope", *TaskOptions.__annotations__])
+    file = tasks_of(Table("the rows", rows_in_memory(rows)), "rows", options)
+    predictions = Predictions(router, file)
+    deque(predictions.gathered(run_tasks(router, file, scope=scope or router.options["scope"])), maxlen=0)
+    predictions.vote_anew()
+    return list(predictions.rows())

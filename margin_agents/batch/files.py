@@ -1,28 +1,41 @@
-"""Read a file of tasks, and check all of it before any model is asked."""
+"""From rows to tasks. All of them are checked before any model is asked."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from string import ascii_uppercase as letters
+from typing import Any, TypedDict, Unpack
 
 from margin_agents._util.paths import StrPath
-from margin_agents._util.tables import Row, read_rows
+from margin_agents._util.tables import Row, read_rows, unquoted
 from margin_agents.answers import Kind, make_kind
+from margin_agents.answers.marks import marked_answer
+from margin_agents.answers.text import spelling
+from margin_agents.batch import columns, truths
+from margin_agents.batch.columns import Table
+from margin_agents.batch.options import Options, meant_options, option_columns, options_in
 from margin_agents.batch.task import Question
+from margin_agents.batch.template import Template, as_text, names_in
 from margin_agents.errors import InputError
 from margin_agents.verify import CodeKind
 from margin_agents.verify.python.tasks import CodeTask, code_task
 
-_COLUMNS = {
-    "question": ("prompt", "problem", "input", "query", "text", "task"),
-    "answer": ("truth", "target", "expected", "label", "solution", "output"),
-    "id": ("task_id", "unique_id"),
-    "group": ("subject", "category", "level"),
-}
-_NUMERAL = re.compile(
-    r"[-+\u2212]?[$€£]?(?!0\d)\d+(?:[.,\s]\d{3})*(?:[.,/]\d+)?(?:[eE][-+]?\d+)?\s?[%€]?|-?\.\d+"
-)
-_THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_OF_KIND = ("choices", "schema", "compare", "per_field")
+_TOTALS = re.compile(r"(?:grand |sub)?totals?:?|sum|summe|gesamt|totaal|totale|итого|合计", re.I)
+
+
+class TaskOptions(TypedDict, total=False):
+    """What to ask, and where the truth is. docs/labelling.md describes them."""
+
+    question: str | None
+    answer: str | None
+    instructions: str | None
+    kind: str | None
+    choices: Sequence[str] | Mapping[str, str] | None
+    schema: dict[str, Any] | type | None
+    compare: Sequence[str] | None
+    per_field: bool | None
 
 
 @dataclass(frozen=True)
@@ -30,34 +43,146 @@ class TaskFile:
     name: str
     kind: Kind
     tasks: Sequence[Question | CodeTask]
-    warning: str = ""
+    notes: Sequence[str] = ()
+    instructions: str = ""
+    rows: Sequence[Row] = field(default=(), repr=False)
+    """The tasks are those of the first rows. A row of totals may follow."""
 
 
-def read_tasks(path: StrPath, kind: str | None = None, choices: Sequence[str] | None = None) -> TaskFile:
-    """Without `kind`, the answers tell it: code, number, choice, math or text."""
-    name = Path(path).name.split(".")[0] or "tasks"
-    rows = list(read_rows(path, _COLUMNS, required=("question", "answer")))
-    if not rows:
-        raise InputError(f"{path} holds no tasks. Add rows with a question and an answer.")
+def read_table(path: StrPath, named: Sequence[str] = (), sheet: str | None = None) -> Table:
+    """`named` are columns that the user spoke of, by which the header can be told from a title."""
+    wanted = {**columns.ROLES, **dict.fromkeys(named, ())}
+    table = Table(str(path), [row._replace(values={}) for row in read_rows(path, wanted, sheet=sheet)])
+    for row in table.rows if table.is_our_output and table.rows[0].delimiter else ():
+        row.source.update((header, unquoted(cell)) for header, cell in row.source.items())
+    return table
+
+
+def read_tasks(path: StrPath, sheet: str | None = None, **options: Unpack[TaskOptions]) -> TaskFile:
+    named = [*names_in(options.get("question") or ""), options.get("answer") or ""]
+    table = read_table(path, list(filter(None, named)), sheet)
+    return tasks_of(table, Path(path).name.split(".")[0] or "tasks", options)
+
+
+def tasks_of(table: Table, name: str, options: TaskOptions) -> TaskFile:
+    """Without a `kind`, the truths tell it: code, number, choice, math, json or text."""
+    if not table.rows:
+        raise InputError(f"{table.name} holds no tasks. Add rows with a question or a text.")
+    rows, notes = table.rows, []
+    tasks: list[Question | CodeTask] = []
     if _code_task(rows[0]):
-        if choices or kind not in (None, "code"):
-            raise InputError(f"{path} holds code tasks. Leave out --kind and --choices.")
-        found = TaskFile(name, CodeKind(), [_code_task(row) or _not_code(row) for row in rows])
+        if any(value for option, value in options.items() if value != "code" and option != "instructions"):
+            raise InputError(f"{table.name} holds code tasks. Leave out --kind, --choices and --question.")
+        kind: Kind = CodeKind()
+        tasks += [_code_task(row) or _not_code(row) for row in rows]
     else:
-        if kind in ("code", "open"):
-            raise InputError(f"Answers of the kind {kind!r} can't be graded against a truth. Pick another.")
-        truths = [_truth(row) for row in rows]
-        made = make_kind(kind or ("choice" if choices else _kind_of(truths)), choices=choices or None)
-        numbered = enumerate(zip(rows, truths, strict=True), 1)
-        questions = [_question(row, truth, made, name, number) for number, (row, truth) in numbered]
-        guessed_text = kind is None and made.name == "text"
-        found = TaskFile(name, made, questions, _stray_text(rows, truths) if guessed_text else "")
+        if len(rows) > 1 and _is_totals(rows[-1]):
+            table = Table(table.name, rows[:-1])
+            notes.append(f"Line {rows[-1].line} is a row of totals, and is left out.")
+        kind, questions = _questions(table, name, options, notes)
+        tasks += questions
     lines: dict[str, int] = {}
-    for row, task in zip(rows, found.tasks, strict=True):
+    for row, task in zip(rows, tasks, strict=False):
         if task.id in lines:
             raise row.error(f"the id {task.id!r} is also on line {lines[task.id]}. Give each task its own.")
         lines[task.id] = row.line
-    return found
+    return TaskFile(name, kind, tasks, list(filter(None, notes)), options.get("instructions") or "", rows)
+
+
+def _questions(
+    table: Table, name: str, options: TaskOptions, notes: list[str]
+) -> tuple[Kind, list[Question]]:
+    template = Template(question, table) if (question := options.get("question")) else None
+    spoken_of = list(template.columns.values()) if template else []
+    of_kind: dict[str, Any] = {option: value for option in _OF_KIND if (value := options.get(option))}
+    listed = [] if of_kind else option_columns(table, spoken_of)
+    offered = [options_in(row, listed) if listed else Options([], []) for row in table.rows]
+    header = columns.truth_column(table, options.get("answer"), lambda one: _comparable(table, one, offered))
+    if header in spoken_of:
+        raise InputError(f"--question shows the models the truth in {header!r}. Drop it, or name --answer.")
+    taken = [*listed, *((*columns.OURS, columns.NOTE) if table.is_our_output else ())]
+    asked = spoken_of or columns.asked_columns(table, [header, *taken])
+    prompts = [
+        _prompt(row, template, asked, listed, own) for row, own in zip(table.rows, offered, strict=True)
+    ]
+
+    wanted = options.get("kind")
+    is_json = wanted == "json" or bool(of_kind.keys() - {"choices"})
+    given = [truths.accepted(row, header, is_json=is_json) for row in table.rows]
+    if listed and header:
+        places, note = meant_options(table, header, offered)
+        notes.append(note)
+        for own, place, truth in zip(offered, places, given, strict=True):
+            if place is not None:
+                truth[:] = [letters[place] if wanted in (None, "choice") else own.texts[place]]
+    if wanted in ("code", "open") and (any(given) or wanted == "code"):
+        raise InputError(f"Answers of the kind {wanted!r} can't be graded against a truth. Pick another.")
+    every = [truth for own in given for truth in own]
+    if every and len(asked) > 1 and not (wanted or of_kind) and all(type(one) is bool for one in every):
+        of_kind["choices"] = ["True", "False"]  # or a model's "Yes" would be wrong
+    kind = make_kind(
+        wanted or ("text" if of_kind else "choice" if listed else truths.kind_of(every)), **of_kind
+    )
+    if header is None and options.get("answer") is None and "choices" in of_kind:
+        labels = set(map(spelling, map(str, of_kind["choices"])))
+        columns.check_for_labels(table, asked + taken, lambda cell: spelling(str(cell)) in labels)
+    right = truths.cleaned(table.rows, given, kind)
+    notes.append("" if listed else truths.changes(table.rows, header, right, kind))
+    notes.append(truths.stray_text(table.rows, given) if not wanted and kind.name == "text" else "")
+    notes.append(f"Asked: {', '.join(asked + listed)}. The truth: {header or 'no column'}.")
+
+    return kind, list(_numbered(table, name, prompts, right, [header, *asked]))
+
+
+def _numbered(
+    table: Table, name: str, prompts: list[str], right: list[tuple[str, ...]], taken: list[str | None]
+) -> Iterator[Question]:
+    ids, groups = (
+        table.named(columns.IDS)[:1],
+        [one for one in table.named(columns.GROUPS) if one not in taken],
+    )
+    for number, (row, prompt, own) in enumerate(zip(table.rows, prompts, right, strict=True), 1):
+        if own and not prompt:
+            raise row.error("the question must be text. Fill it in, or remove the row.")
+        key, group = (as_text(row.cell(role[0])) if role else "" for role in (ids, groups))
+        yield Question(
+            key or f"{name}/{number}", group or name, prompt, own[0] if own else None, own[1:], bool(key)
+        )
+
+
+def _prompt(
+    row: Row, template: Template | None, asked: Sequence[str], listed: list[str], own: Options
+) -> str:
+    if template:
+        text = template.filled(row, dict.fromkeys(listed, str(own)))
+    elif isinstance(row.cell(asked[-1]), dict | list):
+        raise row.error("the question must be text. To ask it as it is, name it in --question.")
+    else:
+        text = "\n\n".join(filter(None, (as_text(row.cell(header)) for header in asked)))
+    is_shown = all(re.search(rf"[A-Za-z][.):]\s*{re.escape(option)}", text) for option in own.texts)
+    return text if is_shown or not text else f"{text}\n{own}"
+
+
+def _comparable(table: Table, header: str, offered: Sequence[Options]) -> list[Any]:
+    if offered[0].texts:
+        try:
+            return meant_options(table, header, offered)[0]
+        except InputError:
+            return [header]
+    texts = ([str(truth) for truth in truths.accepted(row, header)] for row in table.rows)
+    return [[spelling(marked_answer(text) or text) for text in own] for own in texts]
+
+
+def _is_totals(row: Row) -> bool:
+    """Its only words are those of a total."""
+    texts = [
+        text for text in map(str, filter(None, map(row.cell, row.source))) if any(map(str.isalpha, text))
+    ]
+    return (
+        len(texts) == 1
+        and bool(_TOTALS.fullmatch(texts[0]))
+        and any(map(str.isdigit, str([*row.source.values()])))
+    )
 
 
 def _code_task(row: Row) -> CodeTask | None:
@@ -69,48 +194,3 @@ def _code_task(row: Row) -> CodeTask | None:
 
 def _not_code(row: Row) -> CodeTask:
     raise row.error("this is no code task, though the first row is. Keep the two sorts in separate files.")
-
-
-def _truth(row: Row) -> object:
-    truth = row.need("answer")
-    # GSM8K gives the working, and then the result after ####.
-    return truth.rpartition("####")[2].strip() if isinstance(truth, str) else truth
-
-
-def _kind_of(truths: Sequence[object]) -> str:
-    if all(isinstance(truth, dict) for truth in truths):
-        return "json"
-    texts = list(map(str, truths))
-    if all(map(_NUMERAL.fullmatch, texts)):
-        return "number"
-    if all(re.fullmatch(r"[A-J]|\([A-J]\)", text) for text in texts):
-        return "choice"
-    return "math" if any(re.search(r"\\(?:boxed|frac|sqrt)\b", text) for text in texts) else "text"
-
-
-def _stray_text(rows: Sequence[Row], truths: Sequence[object]) -> str:
-    """One bad cell among numbers turns the whole file into text, which the user should hear of."""
-    strays = [row for row, truth in zip(rows, truths, strict=True) if not _NUMERAL.fullmatch(str(truth))]
-    if 2 * len(strays) >= len(rows):
-        return ""
-    return (
-        f"Most answers are numbers, but not the one on line {strays[0].line}, so all are compared as text. "
-        "To compare values, mend it or pass --kind number."
-    )
-
-
-def _question(row: Row, truth: object, kind: Kind, name: str, number: int) -> Question:
-    prompt = row.need("question")
-    if isinstance(prompt, dict | list) or not str(prompt).strip():
-        raise row.error("the question must be text.")
-    if isinstance(truth, dict | list) and kind.name != "json":
-        raise row.error("the answer is a list or an object. Give one answer, or pass --kind json.")
-    # Spreadsheets that separate with semicolons write a decimal comma, though not all who type in them do.
-    if kind.name == "number" and row.delimiter == ";" and _THOUSANDS_OR_DECIMALS.fullmatch(str(truth)):
-        raise row.error(f"{truth} could have thousands or decimals. Drop the separator, or add a final 0.")
-    try:
-        cleaned = kind.clean(truth)
-    except InputError as error:
-        raise row.error(str(error)) from None
-    task_id, group = row.values.get("id", f"{name}/{number}"), row.values.get("group", name)
-    return Question(str(task_id), str(group), str(prompt).strip(), cleaned)

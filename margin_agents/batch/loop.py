@@ -1,24 +1,29 @@
-"""Put tasks to a router one by one: choose, then look at the truth, then learn.
+"""Put tasks to a router: choose, then look at the truth, then learn. Tasks without a truth come last.
 
-The store is the only record of progress. A decision is stored under a key made from its task in the step
-that makes it, and the same feedback twice counts once, so a run can be killed anywhere and started again.
+The store is the only record of progress. A decision is stored with a digest of its task in the step that
+makes it, and the same feedback twice counts once, so a run can be killed anywhere and started again.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from margin_agents._util.options import declared
-from margin_agents.answers import Kind
+from margin_agents._util.threads import start
 from margin_agents.batch.files import TaskFile
+from margin_agents.batch.grading import graded
 from margin_agents.batch.task import Question, Result
-from margin_agents.errors import FeedbackConflictError, NoAnswerError
+from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.policy import Policy
-from margin_agents.records import Decision
+from margin_agents.records import Decision, Failure, Message
+from margin_agents.router.inputs import check_label
 from margin_agents.verify.python.tasks import CodeTask
 
 if TYPE_CHECKING:
@@ -26,68 +31,125 @@ if TYPE_CHECKING:
 
 OUTAGE = 5
 """After so many tasks in a row without a reply from anyone, the run stops."""
+LESSONS_PER_TASK = 8
+"""One more task with a truth may be in flight for so many that have taught. The first teach most."""
+
+
+@dataclass
+class _Job:
+    task: Question | CodeTask
+    repeat: int
+    """How many tasks up to this one have its prompt."""
+    result: Result | None = None
+
+    @property
+    def has_truth(self) -> bool:
+        return not (isinstance(self.task, Question) and self.task.truth is None)
+
+
+def messages_for(file: TaskFile, prompt: str) -> list[Message]:
+    """Instructions go in front of a question, but must stay outside a text that is marked for labelling."""
+    if file.instructions and "choices" in file.kind.options():
+        return [{"role": "system", "content": file.instructions}, {"role": "user", "content": prompt}]
+    return [{"role": "user", "content": f"{file.instructions}\n\n{prompt}" if file.instructions else prompt}]
 
 
 def run_tasks(
     router: Router, file: TaskFile, *, scope: str | None = None, params: Mapping[str, Any] | None = None
 ) -> Iterator[Result]:
-    """Yield each task's result as it is learned from. Raises `NoAnswerError` in an outage."""
-    kind = file.kind
-    # All that changes a decision, so that a run with other options is not answered from an earlier one.
-    agents = {
-        one.name: (one.confidence, one.calls, one.agreement, one.version, one.params) for one in router.agents
-    }
-    pool = agents, {name: router.options.get(name) for name in declared(Policy)}, params or {}
+    """Yield each task's result once it is learned from. Raises `NoAnswerError` in an outage."""
     repeats: Counter[str] = Counter()
-    silent = 0
+    jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
     for task in file.tasks:
         repeats[task.prompt] += 1
-        key = _key(scope or kind.name, kind.name, kind.options(), pool, task.prompt, repeats[task.prompt])
-        group = task.group if isinstance(task, Question) else file.name
-        stored = router.decisions(key)
+        job = _Job(task, repeats[task.prompt])
+        jobs[job.has_truth].append(job)
+    calls = sum(agent.calls for agent in router.agents) if router.options["strategy"] == "all" else 1
+    # Tests that ran beside a local model would starve it of cores.
+    most = 1 if file.kind.name == "code" else router.options["concurrency"] // max(calls, 1) + 2
+    run = _Run(router, file, scope, params)
+    yield from run.through(jobs[True], lambda: min(1 + run.answered // LESSONS_PER_TASK, most))
+    yield from run.through(jobs[False], lambda: min(1 + run.answered, most))
+
+
+class _Run:
+    def __init__(
+        self, router: Router, file: TaskFile, scope: str | None, params: Mapping[str, Any] | None
+    ) -> None:
+        self._router, self._file, self._scope, self._params = router, file, scope, params
+        agents = {
+            one.name: (one.confidence, one.calls, one.agreement, one.version, one.params)
+            for one in router.agents
+        }
+        pool = agents, {name: router.options.get(name) for name in declared(Policy)}, params or {}
+        # All that changes a decision, so that a run with other options is not answered from an earlier one.
+        self._setting = scope or file.kind.name, file.kind.name, file.kind.options(), pool
+        self._running: dict[Future[Decision], _Job] = {}
+        self._silent = self.answered = 0
+
+    def through(self, jobs: deque[_Job], width: Callable[[], int]) -> Iterator[Result]:
+        """In the order of the jobs, though they are learned from as they end."""
+        begun: deque[_Job] = deque()
         try:
-            decision = stored[0] if stored else _ask(router, task.prompt, kind, scope, key, params)
+            while jobs or begun:
+                if begun and (result := begun[0].result):
+                    begun.popleft()
+                    yield result
+                elif jobs and len(self._running) < width():
+                    begun.append(jobs.popleft())
+                    self._begin(begun[-1])
+                else:
+                    for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                        self._end(self._running.pop(future), future)
+        finally:
+            for future in self._running:
+                future.cancel()
+
+    def _begin(self, job: _Job) -> None:
+        if not job.task.prompt:
+            job.result = self._result(job, None, [])
+            return
+        places = [(place := self._digest(job.task.prompt, job.repeat), place)]
+        if isinstance(job.task, Question) and job.task.is_key:
+            with suppress(InputError):  # an id that can't be a key is still a name
+                check_label(job.task.id, "An id")
+                places.insert(0, (job.task.id, self._digest(job.task.prompt, 0)))
+        for key, digest in places:
+            for stored in self._router.store.find("key", key):
+                if digest in (key, stored.record.digest):
+                    self._finish(job, stored.graded(), resumed=True)
+                    return
+        (key, digest), messages = places[0], messages_for(self._file, job.task.prompt)
+        asking = self._router.aask(
+            messages, kind=self._file.kind, scope=self._scope, key=key, digest=digest, params=self._params
+        )
+        self._running[start(asking)] = job
+
+    def _end(self, job: _Job, future: Future[Decision]) -> None:
+        try:
+            decision = future.result()
         except NoAnswerError as error:
             replied = any(failure.output_tokens for failure in error.failures)
-            silent = 0 if replied else silent + 1
-            if silent == OUTAGE:
+            self._silent = 0 if replied else self._silent + 1
+            if self._silent == OUTAGE:
                 raise
-            yield Result(task.id, group, None, error.failures)
-            continue
-        silent = 0
-        if isinstance(task, Question):
-            grades = _check(router, decision, task.truth, key)
+            job.result = self._result(job, None, error.failures)
         else:
-            grades = _test(router, decision, task)
-        yield Result(task.id, group, decision, decision.failures, grades, resumed=bool(stored))
+            self._finish(job, decision, resumed=False)
 
+    def _finish(self, job: _Job, decision: Decision, *, resumed: bool) -> None:
+        self._silent, self.answered = 0, self.answered + 1
+        job.result = self._result(job, decision, decision.failures, resumed=resumed)
+        if job.has_truth:
+            job.result = graded(job.result, job.task, self._file.kind, self._router)
 
-def _key(*parts: object) -> str:
-    """Free of the file's name and the task's position, so that an edited file still resumes."""
-    return "run/" + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    def _result(
+        self, job: _Job, decision: Decision | None, failures: list[Failure], *, resumed: bool = False
+    ) -> Result:
+        group = job.task.group if isinstance(job.task, Question) else self._file.name
+        return Result(job.task.id, group, decision, failures, resumed=resumed, has_truth=job.has_truth)
 
-
-def _ask(
-    router: Router, prompt: str, kind: Kind, scope: str | None, key: str, params: Mapping[str, Any] | None
-) -> Decision:
-    # By name, so that the decision can take a truth in any process.
-    return router.ask(prompt, kind=kind.name, **kind.options(), scope=scope, key=key, params=params)
-
-
-def _check(router: Router, decision: Decision, truth: str, key: str) -> dict[str, bool]:
-    try:
-        router.feedback(decision.id, truth=truth)
-    except FeedbackConflictError:  # The file's answer was mended since the last run.
-        router.feedback(decision.id, truth=truth, replace=True)
-    graded = next(one for one in router.decisions(key) if one.id == decision.id)
-    return {response.agent: response.grade == 1 for response in graded.responses}
-
-
-def _test(router: Router, decision: Decision, task: CodeTask) -> dict[str, bool]:
-    grades = {r.agent: r.grade == 1 for r in decision.responses if r.grade is not None}
-    untested = [response for response in decision.responses if response.grade is None]
-    passed = task.grade([response.answer for response in untested]) if untested else []
-    news = {r.agent: grade for r, grade in zip(untested, passed, strict=True) if grade is not None}
-    if news:
-        router.feedback(decision.id, outcomes=news)
-    return grades | news
+    def _digest(self, prompt: str, repeat: int) -> str:
+        """Free of the file's name and the task's position, so that an edited file still resumes."""
+        parts = [*self._setting, prompt, repeat, *filter(None, [self._file.instructions])]
+        return "run/" + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

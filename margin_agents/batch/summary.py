@@ -1,7 +1,7 @@
 """The figures of a run: accuracy with its interval, and stated against calibrated against actual."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from statistics import NormalDist, fmean
@@ -18,7 +18,8 @@ class Score:
     asked: int
     """All tasks, but for those on which a cascade spared the agent."""
     answered: int
-    correct: int
+    correct: float
+    """Whole, unless records are scored by their share of right fields."""
     accuracy: float | None
     interval: tuple[float, float] | None
     """Wilson's, at 95%."""
@@ -38,7 +39,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Summary(Scores):
-    correct: int
+    correct: float
     resumed: int
     unanswered: int
     abstained: int
@@ -47,40 +48,56 @@ class Summary(Scores):
     """By agent, on how many tasks it gave no answer."""
     cost: float | None
     groups: dict[str, Scores]
+    predicted: int
+    """Tasks without a truth that got a decision. They are in the counts and the cost, and in no score."""
 
 
-def summarize(results: Sequence[Result], agents: Sequence[str]) -> Summary:
-    decided = [(result, result.decision) for result in results if result.decision]
+def summarize(every: Iterable[Result], agents: Sequence[str]) -> Summary:
+    results, costs = [], []
+    counts: Counter[str] = Counter()
+    failed: Counter[str] = Counter()
+    for result in every:
+        results += [result] * result.has_truth
+        failed += _failed([result])
+        if decision := result.decision:
+            costs.append(decision.cost)
+            counts.update(
+                resumed=result.resumed, abstained=decision.abstained, predicted=not result.has_truth
+            )
+            counts["ungraded"] += result.has_truth and decision.agent not in result.grades
+        counts["unanswered"] += decision is None
     groups: dict[str, list[Result]] = {}
     for result in results:
         groups.setdefault(result.group, []).append(result)
-    costs = [decision.cost for _, decision in decided if decision.cost is not None]
     overall = _scores(results, agents)
     return Summary(
         **vars(overall),
         correct=overall.pool.correct,
-        resumed=sum(result.resumed for result in results),
-        unanswered=len(results) - len(decided),
-        abstained=sum(decision.abstained for _, decision in decided),
-        ungraded=sum(decision.agent not in result.grades for result, decision in decided),
-        failed=dict(_failed(results)),
-        cost=sum(costs) if costs and len(costs) == len(decided) else None,
+        resumed=int(counts["resumed"]),
+        unanswered=int(counts["unanswered"]),
+        abstained=int(counts["abstained"]),
+        ungraded=int(counts["ungraded"]),
+        predicted=int(counts["predicted"]),
+        failed=dict(failed),
+        cost=sum(filter(None, costs), 0.0) if costs and None not in costs else None,
         groups={group: _scores(members, agents) for group, members in groups.items()},
     )
 
 
 def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
-    answers: dict[str, list[tuple[float | None, float | None, bool]]] = {agent: [] for agent in agents}
-    chosen = []
+    answers: dict[str, list[tuple[float | None, float | None, float]]] = {agent: [] for agent in agents}
+    chosen: list[tuple[None, float | None, float]] = []
     for result in results:
         if (decision := result.decision) is None:
             continue
         for response in result.responses:
             if (right := result.grades.get(response.agent)) is not None:
                 answers[response.agent].append((response.confidence, response.calibrated, right))
-        if decision.agent in result.grades and not decision.abstained:
+        if result.merged is not None:
+            chosen.append((None, _mean([field.probability for field in decision.fields]), result.merged))
+        elif decision.agent in result.grades and not decision.abstained:
             chosen.append((None, decision.probability, result.correct))
-    possible = [(None, None, any(result.grades.values())) for result in results if result.grades]
+    possible = [(None, None, max(result.grades.values())) for result in results if result.grades]
     tasks = len(results)
     asked = Counter(response.agent for result in results for response in result.responses) + _failed(results)
     by_agent = {agent: _score(given, asked[agent]) for agent, given in answers.items()}
@@ -91,7 +108,7 @@ def _failed(results: Sequence[Result]) -> Counter[str]:
     return Counter(failure.agent for result in results for failure in result.failures)
 
 
-def _score(answers: Sequence[tuple[float | None, float | None, bool]], tasks: int) -> Score:
+def _score(answers: Sequence[tuple[float | None, float | None, float]], tasks: int) -> Score:
     correct = sum(right for _, _, right in answers)
     means = (_mean([answer[column] for answer in answers]) for column in range(3))
     if not tasks:
@@ -104,7 +121,7 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def wilson(correct: int, tasks: int) -> tuple[float, float]:
+def wilson(correct: float, tasks: int) -> tuple[float, float]:
     centre = correct + _Z**2 / 2
     spread = _Z * sqrt(correct * (tasks - correct) / tasks + _Z**2 / 4)
     return max((centre - spread) / (tasks + _Z**2), 0.0), min((centre + spread) / (tasks + _Z**2), 1.0)

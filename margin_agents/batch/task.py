@@ -1,16 +1,21 @@
-"""A question with a known answer, and what came of putting a task to the pool."""
+"""A question, and what came of putting a task to the pool."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from margin_agents.answers.fields.grading import Marked
 from margin_agents.records import Decision, Failure, Response
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     id: str
     group: str
     prompt: str
-    truth: str
+    truth: str | None
+    also_right: tuple[str, ...] = ()
+    is_key: bool = False
+    """The id is the file's own, and not one that we made up."""
 
 
 @dataclass(frozen=True)
@@ -20,16 +25,23 @@ class Result:
     decision: Decision | None
     """`None` if no agent answered."""
     failures: list[Failure]
-    grades: dict[str, bool] = field(default_factory=dict)
-    """By agent. One whose answer could not be tested is left out."""
+    grades: Mapping[str, float] = field(default_factory=dict)
+    """By agent, a bool or a share of fields. One whose answer could not be tested is left out."""
     resumed: bool = False
     """The decision came from the store, and no model was asked."""
+    has_truth: bool = True
+    merged: float | None = None
+    """The grade of a record that was merged."""
+    fields: Mapping[str, Marked] = field(default_factory=dict)
 
     @property
     def responses(self) -> list[Response]:
         return self.decision.responses if self.decision else []
 
     @property
-    def correct(self) -> bool:
+    def correct(self) -> float:
+        """A merged record counts though some of its fields are in doubt."""
+        if self.merged is not None:
+            return self.merged
         decision = self.decision
         return decision is not None and not decision.abstained and self.grades.get(decision.agent, False)

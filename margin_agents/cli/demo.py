@@ -39,8 +39,9 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
     output.note(f"{len(tasks)} sums, from '{tasks[0].prompt}' to '{tasks[-1].prompt}'")
     output.note("The pool picks each answer, and only then learns the truth.\n")
     results = run_tasks(router, TaskFile(_SCOPE, make_kind("number"), tasks), scope=scope)
-    finished = list(scoreboard.with_progress(results, len(tasks)))
-    summary = summarize(finished, [agent.name for agent in router.agents])
+    summary = summarize(
+        scoreboard.with_progress(results, len(tasks)), [agent.name for agent in router.agents]
+    )
     if as_json:
         output.say_json(asdict(summary))
     elif summary.unanswered < summary.tasks:

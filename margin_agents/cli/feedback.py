@@ -1,12 +1,15 @@
 """`margin-agents feedback`"""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from margin_agents.cli import output
-from margin_agents.cli.options import Setup, json_option, store_options
+from margin_agents.cli.options import Setup, answer_option, json_option, sheet_option, store_options
 from margin_agents.errors import InputError
+from margin_agents.router import Router
+from margin_agents.router.feedback import teach
 
 
 @click.command("feedback")
@@ -17,29 +20,62 @@ from margin_agents.errors import InputError
 @click.option("--wrong", is_flag=True, help="The winner was wrong.")
 @click.option("--outcome", "outcomes", multiple=True, metavar="AGENT=GRADE", help="From 0 to 1. Repeat it.")
 @click.option("--replace", is_flag=True, help="Correct earlier feedback.")
+@click.option("--file", type=click.Path(path_type=Path), help="Many outcomes, by `decision` or by `id`.")
+@answer_option
+@sheet_option
 @store_options
 @json_option
-def command(
-    setup: Setup, right: bool, wrong: bool, outcomes: tuple[str, ...], as_json: bool, **given: Any
-) -> None:
-    """Say how the decision ID turned out. Needs no model and no key."""
-    if [given["truth"] is not None, right, wrong, bool(outcomes)].count(True) != 1:
-        raise InputError("Give exactly one of --truth ANSWER, --right, --wrong and --outcome AGENT=GRADE.")
-    if (given["decision_id"] is None) == (given["key"] is None):
-        raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
-    grades = dict(map(_outcome, outcomes)) or None
-    if not setup.has_store:
-        raise InputError(
-            f"There is no store at {setup.address}, so no decision. Give the --store that `ask` had."
-        )
-    correct, scope = right if right or wrong else None, setup.flags.get("scope")
-    news = setup.store_router().feedback(scope=scope, correct=correct, outcomes=grades, **given)
+def command(setup: Setup, file: Path | None, as_json: bool, **given: Any) -> None:
+    """Say how the decision ID turned out, or those of a file. Needs no model and no key."""
+    news = _from_file(setup, file, **given) if file else _of_one(setup, **given)
     if as_json:
         output.say_json({"recorded": news})
     elif news:
         output.say("Recorded." if news == 1 else f"Recorded for {news} decisions.")
     else:
         output.say("Already on record, so nothing changed.")
+
+
+def _of_one(
+    setup: Setup,
+    right: bool,
+    wrong: bool,
+    outcomes: tuple[str, ...],
+    answer: str | None,
+    sheet: str | None,
+    **given: Any,
+) -> int:
+    if [given["truth"] is not None, right, wrong, bool(outcomes)].count(True) != 1 or answer or sheet:
+        raise InputError(
+            "Give exactly one of --truth ANSWER, --right, --wrong, --outcome AGENT=GRADE and --file."
+        )
+    if (given["decision_id"] is None) == (given["key"] is None):
+        raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
+    grades = dict(map(_outcome, outcomes)) or None
+    correct, scope = right if right or wrong else None, setup.flags.get("scope")
+    return _router(setup).feedback(scope=scope, correct=correct, outcomes=grades, **given)
+
+
+def _from_file(
+    setup: Setup, path: Path, answer: str | None, sheet: str | None, replace: bool, **others: Any
+) -> int:
+    from margin_agents.batch.outcomes import read_lessons
+
+    if any(others.values()):
+        raise InputError("With --file, the file says which decisions and which outcomes. Leave out the rest.")
+    store = _router(setup).store
+    lessons = read_lessons(
+        path, store, answer, sheet, {"scope": setup.flags.get("scope"), "replace": replace}
+    )
+    return teach(store, lessons, {})
+
+
+def _router(setup: Setup) -> Router:
+    if not setup.has_store:
+        raise InputError(
+            f"There is no store at {setup.address}, so no decision. Give the --store that `ask` had."
+        )
+    return setup.store_router()
 
 
 def _outcome(text: str) -> tuple[str, float]:

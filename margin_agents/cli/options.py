@@ -32,6 +32,8 @@ from margin_agents.store.database import MEMORY, may_exist
 Command = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+answer_option = click.option("--answer", metavar="COLUMN", help="The column with the right answers.")
+sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 
 _AGENT_FLAGS: dict[str, dict[str, Any]] = {
     "confidence": {"type": click.Choice(["verbalized", "consistency"]), "help": "Stated, or measured."},
@@ -145,7 +147,16 @@ def list_option(flag: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, multiple=True, callback=listed, help=help)
 
 
-choices_option = list_option("--choices", "The labels of a classification: a,b,c, or one to a flag.")
+def choices_option(command: Command) -> Command:
+    """--choices and --label, as one argument."""
+
+    @functools.wraps(command)
+    def gathered(choices: list[str] | None, label: tuple[tuple[str, str], ...], **given: Any) -> Any:
+        return command(choices=dict.fromkeys(choices or (), "") | dict(label) if label else choices, **given)
+
+    plain = list_option("--choices", "The labels of a classification: a,b,c, or one to a flag.")
+    told = click.option("--label", nargs=2, multiple=True, metavar="NAME MEANING", help="A label. Repeat it.")
+    return plain(told(gathered))
 
 
 def record_options(command: Command) -> Command:

@@ -1,74 +1,133 @@
 """`margin-agents run`"""
 
 import sys
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import click
 
 from margin_agents.answers import KINDS
-from margin_agents.batch.files import read_tasks
-from margin_agents.batch.loop import run_tasks
+from margin_agents.batch.files import TaskFile, read_tasks
+from margin_agents.batch.loop import messages_for, run_tasks
+from margin_agents.batch.predictions import Predictions
 from margin_agents.batch.summary import Scores, summarize
+from margin_agents.batch.task import Question
 from margin_agents.batch.trace import check_trace_path, traced
 from margin_agents.cli import output, scoreboard
-from margin_agents.cli.options import Setup, choices_option, json_option, pool_options
+from margin_agents.cli.options import (
+    Setup,
+    answer_option,
+    choices_option,
+    json_option,
+    pool_options,
+    record_options,
+    sheet_option,
+)
 from margin_agents.errors import NoAnswerError
+from margin_agents.pool.prompts import Prompts
+from margin_agents.records import text_of
+from margin_agents.router import Router
 from margin_agents.store import MEMORY
 from margin_agents.verify import CodeKind
 
 _GROUPS_SHOWN = 6
+_SHOWN = 1500
+"""Characters of each message."""
 
 
 @click.command("run")
 @click.argument("tasks", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), help="Write the rows with predictions here.")
+@click.option("--question", metavar="TEMPLATE", help='What to ask, over the columns: "{subject}: {body}".')
+@answer_option
+@click.option("--instructions", metavar="TEXT", help="What the models are told beside each task.")
+@sheet_option
 @click.option("--limit", type=click.IntRange(1), help="Take only the first so many tasks.")
-@click.option("--trace", type=click.Path(path_type=Path), help="Write every answer here, for replay.")
+@click.option("--trace", type=click.Path(path_type=Path), help="Write every graded answer here, for replay.")
 @click.option(
     "--kind",
-    type=click.Choice([*(kind for kind in KINDS if kind != "open"), "code"]),
+    type=click.Choice([*KINDS, "code"]),
     help="What sort of answers they are. Default: told from the file's answers.",
 )
 @choices_option
+@record_options
 @pool_options
 @json_option
 def command(
-    setup: Setup, tasks: Path, limit: int | None, trace: Path | None, as_json: bool, **shape: Any
+    setup: Setup,
+    tasks: Path,
+    out: Path | None,
+    limit: int | None,
+    trace: Path | None,
+    as_json: bool,
+    **shape: Any,
 ) -> None:
-    """Put each of TASKS to the pool, then check the answer and learn from it.
+    """Put the rows of TASKS to the pool. Learn from those with a truth, and with --out predict the others.
 
-    TASKS is JSON Lines, a JSON array or CSV with a question and an answer column, or GSM8K, HumanEval or
-    MBPP as published. To resume after an interruption, give the same command again.
+    TASKS is CSV, xlsx, JSON Lines or a JSON array, or GSM8K, HumanEval or MBPP as published. To resume
+    after an interruption, or to vote anew after a review, give the same command again.
     """
     file = read_tasks(tasks, **shape)
+    unlabelled = [
+        place for place, one in enumerate(file.tasks) if isinstance(one, Question) and one.truth is None
+    ]
+    if unlabelled and not out:
+        raise file.rows[unlabelled[0]].error(
+            "no answer. To predict the rows that have none, add --out FILE. If the truths are in another "
+            "column, name it with --answer."
+        )
     file = replace(file, tasks=file.tasks[:limit])
     if trace:
         check_trace_path(trace)
     if isinstance(file.kind, CodeKind):
         file.kind.workspace  # noqa: B018  # Without a sandbox, stop before any model is paid.
-        router = setup.router(store_text=True)  # A resumed run may still have to test the programs.
-    else:
-        router = setup.router()
-    output.note(f"Tasks: {len(file.tasks)}, of the kind {file.kind.name}. {file.warning}".strip())
-    results = run_tasks(router, file, scope=setup.router_options.get("scope"))
-    if trace:
-        results = traced(results, trace, file.kind)
-    try:
-        finished = list(scoreboard.with_progress(results, len(file.tasks)))
-    except (KeyboardInterrupt, NoAnswerError):
-        if setup.address != MEMORY:
-            output.note("Stopped. The same command goes on from here.")
-        raise
-    finally:
-        router.close()
-    summary = summarize(finished, [agent.name for agent in router.agents])
+    # A resumed run needs the long answers, and a reviewer the tasks.
+    keeps_text = not file.kind.short or setup.router_options.get("store_text", bool(unlabelled))
+    with closing(setup.router(store_text=keeps_text)) as router:
+        results = run_tasks(router, file, scope=setup.router_options.get("scope"))
+        if trace:
+            results = traced(results, trace, file.kind)
+        if out:
+            predictions = Predictions(router, file)
+            predictions.check_path(out, tasks)
+            results = predictions.gathered(results)
+        _introduce(file, router)
+        try:
+            agents = [agent.name for agent in router.agents]
+            summary = summarize(scoreboard.with_progress(results, len(file.tasks)), agents)
+        except (KeyboardInterrupt, NoAnswerError):
+            if setup.address != MEMORY:
+                output.note("Stopped. The same command goes on from here.")
+            raise
+        if out:
+            predictions.vote_anew()
+            predictions.write(out)
     if as_json:
         output.say_json(asdict(summary))
     else:
-        whole: dict[str, Scores] = {"all": summary}
         scoreboard.show_accuracy(summary)
+    if summary.tasks and not as_json:
+        whole: dict[str, Scores] = {"all": summary}
         output.say()
         scoreboard.show_trust(summary.groups if 1 < len(summary.groups) <= _GROUPS_SHOWN else whole)
-    if summary.unanswered + summary.ungraded == summary.tasks:
+    if out:
+        output.note(f"Wrote {out}." + " To teach the pool, run `margin-agents review`." * bool(unlabelled))
+    if summary.unanswered + summary.ungraded == len(file.tasks):
         sys.exit(output.ExitStatus.NO_ANSWER)
+
+
+def _introduce(file: TaskFile, router: Router) -> None:
+    output.note(" ".join([f"Tasks: {len(file.tasks)}, of the kind {file.kind.name}.", *file.notes]))
+    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
+    sent = Prompts(router.options["prompts"]).prepare(
+        messages_for(file, first.prompt), file.kind, verbalized=False
+    )
+    texts = (text_of(message) for message in (sent[0], sent[-1])[len(sent) == 1 :])
+    shown = "\n\n".join(text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in texts)
+    output.note(f"The first, as the models see it:\n{indent(shown, '| ', lambda _: True)}")
+    if isinstance(first, Question) and first.truth is not None:
+        output.note(f"Its truth: {output.one_line(' or '.join([first.truth, *first.also_right]), 200)}")
+    output.note()

@@ -11,6 +11,8 @@ from margin_agents.cli import output
 
 _FAILURES_SHOWN = 3
 """For each agent."""
+_LINES = 500
+"""A longer run gets a line only now and then."""
 
 
 def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
@@ -18,19 +20,26 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
     console = output.console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
     failed: dict[str, int] = {}
-    right = 0
+    right, spent = 0.0, 0.0
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=total)
         for done, result in enumerate(results, 1):
             right += result.correct
-            progress.update(bar, completed=done, description=f"{right} right")
+            spent += (result.decision.cost or 0) if result.decision and not result.resumed else 0
+            so_far = [f"{right:.0f} right"] * result.has_truth + [f"{dollars(spent)} spent"] * bool(spent)
+            progress.update(bar, completed=done, description=", ".join(so_far))
             if not result.resumed:
                 lines = [f"{done}/{total} {output.one_line(result.task, 40)}: {_verdict(result)}"]
+                if total > _LINES and result.decision and done % (total // _LINES + 1):
+                    lines.clear()
+                elif spent and not console.is_terminal:
+                    lines[0] += f" ({dollars(spent)} spent)"
                 for failure in result.failures:
                     failed[failure.agent] = failed.get(failure.agent, 0) + 1
                     if failed[failure.agent] <= _FAILURES_SHOWN:
                         lines.append(f"  {failure.agent} failed: {failure.error}")
-                console.print(output.printable("\n".join(lines)), soft_wrap=True)
+                if lines:
+                    console.print(output.printable("\n".join(lines)), soft_wrap=True)
             yield result
 
 
@@ -38,31 +47,37 @@ def _verdict(result: Result) -> str:
     decision = result.decision
     if decision is None:
         return "no answer"
+    if result.merged is not None:
+        return f"{result.merged:.0%} of the fields are right"
     if decision.abstained:
         return "abstained"
-    verdict = {True: "right", False: "wrong", None: "not tested"}[result.grades.get(decision.agent)]
+    grade = result.grades.get(decision.agent)
+    verdict = " is not tested" if grade is None else " is right" if grade else " is wrong"
     chosen = decision.agent if decision.kind == "code" else output.one_line(decision.answer, 40)
-    return f"{chosen} (probability {decision.probability:.0%}) is {verdict}"
+    return f"{chosen} (probability {decision.probability:.0%}){verdict * result.has_truth}"
 
 
 def show_accuracy(summary: Summary) -> None:
     scores = [*summary.agents.items(), ("pool", summary.pool), ("oracle (any agent)", summary.oracle)]
-    output.table(
-        ["", "asked", "answered", "right", "accuracy", "95% interval"],
-        [(name, score.asked, score.answered, score.correct, *_accuracy(score)) for name, score in scores],
-    )
+    if summary.tasks:
+        output.table(
+            ["", "asked", "answered", "right", "accuracy", "95% interval"],
+            [(name, one.asked, one.answered, round(one.correct, 1), *_accuracy(one)) for name, one in scores],
+        )
     counts = {
+        "Tasks without a truth that were predicted": summary.predicted,
         "Tasks from the store, and not asked again (to ask anew, name another --scope)": summary.resumed,
         "Tasks without an answer, and asked again if this is rerun": summary.unanswered,
         "Tasks that the pool abstained on": summary.abstained,
         "Tasks that could not be tested, and count as not right": summary.ungraded,
         **{
-            f"Tasks on which {agent} failed, and that count against it": n
+            f"Tasks on which {agent} failed{', and that count against it' * (not summary.predicted)}": n
             for agent, n in summary.failed.items()
         },
     }
     cost = "unknown" if summary.cost is None else dollars(summary.cost)
-    output.say(f"\nThe pool got {summary.correct} of {summary.tasks} right. Cost: {cost}.")
+    scored = f"The pool got {round(summary.correct, 1)} of {summary.tasks} right. " * bool(summary.tasks)
+    output.say(f"\n{scored}Cost: {cost}.")
     for what, count in counts.items():
         if count:
             output.say(f"{what}: {count}")

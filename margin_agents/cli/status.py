@@ -26,7 +26,9 @@ def command(setup: Setup, as_json: bool) -> None:
         _show(scope)
     if any(scope.agents for scope in status.scopes):
         output.note(
-            "Stated and right are recent averages. Weight is what a vote adds, given the other agents."
+            "Stated and right are recent averages over graded answers. Weight is what a vote adds, given the "
+            "other agents. The estimate is of accuracy over all answers. Without outcomes it rests on "
+            "agreement and stated confidence."
         )
     else:
         output.say("Nothing has been learned yet. Run `margin-agents ask`, then `margin-agents feedback`.")
@@ -40,14 +42,26 @@ def _show(scope: ScopeStatus) -> None:
     for agent in scope.agents:
         versions = {other.version for other in scope.agents if other.agent == agent.agent}
         name = f"{agent.agent} ({agent.version or 'no version'})" if len(versions) > 1 else agent.agent
-        rows.append([name, agent.source, *_averages(agent), "", f"{agent.weight:.2f}"])
+        guesses = map(output.percent, (agent.agreement, agent.estimated_accuracy))
+        rows.append([name, agent.source, *_averages(agent), "", f"{agent.weight:.2f}", *guesses])
         rows += [
-            ["", f"  {band.low:.0%} to {band.high:.0%}", *_averages(band), f"{band.factor:.2f}", ""]
+            ["", f"  {band.low:.0%} to {band.high:.0%}", *_averages(band), f"{band.factor:.2f}", "", "", ""]
             for band in agent.bands
             if band.outcomes
         ]
     if rows:
-        output.table(["agent", "confidence", "outcomes", "stated", "right", "factor", "weight"], rows)
+        headers = [
+            "agent",
+            "confidence",
+            "outcomes",
+            "stated",
+            "right",
+            "factor",
+            "weight",
+            "agrees",
+            "estimate",
+        ]
+        output.table(headers, rows)
     if any(agent.fields for agent in scope.agents):
         _show_fields(scope.agents)
     for warning in scope.warnings:

@@ -101,6 +101,8 @@ def export_command(setup: Setup, path: Path | None, force: bool) -> None:
     if path and path.exists() and not force:
         raise InputError(f"{path} exists. Name another file, or pass --force.")
     trace = read_history(setup.address, setup.router_options.get("scope"))
+    if trace.is_estimated.any():
+        output.note("The graded tasks are no fair sample, so the ungraded ones follow, with estimated_grade.")
     if path:
         write_trace(trace, path)
         output.note(f"Wrote {len(trace.rows):,} answers to {len(trace.tasks):,} tasks to {path}.")
@@ -110,10 +112,7 @@ def export_command(setup: Setup, path: Path | None, force: bool) -> None:
 
 def _chosen(setup: Setup) -> tuple[Store, list[str]]:
     store = Store(existing(setup.address))
-    scopes, named = store.scopes(), setup.flags.get("scope")
-    if named and named not in scopes:
-        raise InputError(f"The store has no scope {named!r}. `margin-agents status` lists them.")
-    return store, [named] if named else scopes
+    return store, store.scopes(setup.flags.get("scope"))
 
 
 def _report(counts: dict[str, int], what: str, as_json: bool) -> None:

@@ -10,6 +10,9 @@ from margin_agents.evaluation.prequential import Run
 from margin_agents.evaluation.trace import Flags, Floats, Trace
 from margin_agents.learning.observation import PASS_MARK
 
+DOUBT = 2.0
+"""The odds of estimated grades may all be off by this factor."""
+
 
 class Choice(NamedTuple):
     """A tie, a random pick and the mean of several runs are all one thing."""
@@ -26,14 +29,14 @@ def baselines(trace: Trace) -> dict[str, Choice]:
         "best_agent": of_agent(trace, best_agent(trace)),
         "majority": weighted_vote(trace, np.ones(len(trace.rows))),
         "raw": weighted_vote(trace, trace.confidence),
-        "oracle": Choice(_highest(trace, np.nan_to_num(trace.correct, nan=PASS_MARK))),
+        "oracle": Choice(_highest(trace, np.nan_to_num(trace.grade, nan=PASS_MARK))),
     }
 
 
 def best_agent(trace: Trace) -> str:
     """In hindsight, on the tasks that it answered. An agent that was seldom there could top that by luck."""
     answered = np.bincount(trace.agent)
-    accuracy = np.bincount(trace.agent, np.nan_to_num(trace.correct)) / answered
+    accuracy = np.bincount(trace.agent, np.nan_to_num(trace.grade)) / answered
     return trace.agents[int(np.argmax(np.where(answered >= answered.max() / 2, accuracy, -1)))]
 
 
@@ -44,7 +47,7 @@ def of_agent(trace: Trace, agent: str) -> Choice:
 def of_runs(trace: Trace, runs: Sequence[Run], rule: str) -> Choice:
     rows = np.concatenate([run.chosen[rule] for run in runs])
     right = np.concatenate([run.right[rule] for run in runs])
-    gain = np.bincount(trace.task[rows], np.nan_to_num(right - trace.correct[rows]), len(trace.tasks))
+    gain = np.bincount(trace.task[rows], np.nan_to_num(right - trace.grade[rows]), len(trace.tasks))
     return Choice(
         _shared(trace, np.bincount(rows, minlength=len(trace.rows)).astype(float)), gain / len(runs)
     )
@@ -70,13 +73,22 @@ def lead(trace: Trace, bootstrap: Bootstrap, choice: Choice, rival: Choice) -> t
 
 
 def _mean(trace: Trace, bootstrap: Bootstrap, choice: Choice, counted: Flags) -> Estimate:
-    """An unknown outcome counts as wrong, and the interval allows for it to go either way."""
-    known = trace.per_task(choice.weights * np.nan_to_num(trace.correct)) + choice.gain
+    """An unknown outcome counts as wrong. The interval allows for it, and for an estimate, to be off."""
+    grade = np.nan_to_num(trace.grade)
+    known = trace.per_task(choice.weights * grade) + choice.gain
+    down, up = (np.where(trace.is_estimated, _moved(grade, by) - grade, 0) for by in (1 / DOUBT, DOUBT))
     # Answers that agree are right or wrong together, so their weights cancel.
-    unknown = np.bincount(trace.answer, choice.weights * np.isnan(trace.correct), len(trace.rows))
-    lowest, highest = (known + trace.per_task(side(unknown, 0)) for side in (np.minimum, np.maximum))
+    moves = [
+        np.bincount(trace.answer, choice.weights * move, len(trace.rows))
+        for move in (down, up + np.isnan(trace.grade))
+    ]
+    lowest, highest = (known + trace.per_task(side(*moves)) for side in (np.minimum, np.maximum))
     tasks, *sums = bootstrap.sums(np.column_stack([counted, known, lowest, highest]).round(12)).T
     return Estimate.of(*(points(one, tasks) for one in sums))
+
+
+def _moved(chance: Floats, odds: float) -> Floats:
+    return chance * odds / (1 + chance * (odds - 1))
 
 
 def _highest(trace: Trace, scores: Floats) -> Floats:

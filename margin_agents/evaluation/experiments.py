@@ -74,7 +74,10 @@ def replay(
         accuracy={name: choices.accuracy(trace, bootstrap, one) for name, one in chosen.items()}
     )
     right = np.array([run.right[vote] for run in runs])
-    sure, known = np.array([run.probability for run in runs]), ~np.isnan(right)
+    sure, known = (
+        np.array([run.probability for run in runs]),
+        ~np.isnan([trace.correct[run.chosen[vote]] for run in runs]),
+    )
     answered, by_run = ~np.array([run.abstained for run in runs]), 100 * np.nan_to_num(right).mean(axis=1)
     # A merged record's probability is that all of it is right.
     right = np.where([trace.by_field[order.tasks] for order in orders], np.floor(right), right)
@@ -85,7 +88,7 @@ def replay(
         pool=pool,
         against_best=comparison(best, *choices.lead(trace, bootstrap, chosen[pool], chosen["best_agent"])),
         spending=spent,
-        probability_ece=_mean_ece(sure, right),
+        probability_ece=_mean_ece(sure, np.where(known, right, np.nan)),
         order_effect=(by_run.min(), by_run.max()),
         convergence=convergence,
         coverage=_coverage_curve(sure.ravel(), right.ravel()),
@@ -189,7 +192,7 @@ def spending(trace: Trace, runs: Sequence[Run]) -> Spending:
 def _convergence(
     trace: Trace, orders: Sequence[Order], runs: Sequence[Run], chosen: dict[str, choices.Choice]
 ) -> dict[int, dict[str, float]]:
-    correct, tasks = np.nan_to_num(trace.correct), np.array([order.tasks for order in orders])
+    correct, tasks = np.nan_to_num(trace.grade), np.array([order.tasks for order in orders])
     right = {name: trace.per_task(chosen[name].weights * correct)[tasks] for name in ("best_agent", "raw")}
     right |= {rule: np.nan_to_num([run.right[rule] for run in runs]) for rule in runs[0].chosen}
     shared = (

@@ -1,8 +1,5 @@
 """Traces as files: JSON Lines or CSV, plain or gzipped."""
 
-import csv
-import gzip
-import io
 import json
 import math
 import re
@@ -13,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from margin_agents._util.paths import StrPath
-from margin_agents._util.tables import Row, read_rows
+from margin_agents._util.tables import Row, bare, read_rows, unquoted, write_rows
 from margin_agents.errors import InputError
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.records import read_fields, side_by_side
@@ -26,13 +23,15 @@ COLUMNS = {
     "agent": ("model", "model_name"),
     "confidence": ("confidence (%)", "confidence %", "conf"),
     "correct": ("is_correct", "outcome", "grade"),
-    "answer": ("prediction",),
+    "answer": (),
+    "prediction": (),
     "group": ("subject", "category", "dataset"),
     "source": (),
     "version": (),
     "cost": ("cost_usd", "cost ($)"),
     "likeness": (),
     "fields": (),
+    "estimated_grade": (),
     "prompt": ("question", "question_text", "text"),
 }
 REQUIRED = ("task", "agent", "confidence", "correct")
@@ -46,16 +45,21 @@ _OUTCOMES: dict[str, float | None] = {
 }
 _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _HIGHEST_RATING = 10
+_NULLS = ("null", "NULL", "\\N")
+_OPTIONAL = ("likeness", "fields", "estimated_grade")
 
 
 def read_trace(path: StrPath) -> Trace:
     """Read a trace. Rows may come in any order; a task's place is that of its first row."""
     tasks: dict[tuple[str, str], dict[str, Entry]] = {}
-    scale, prompts = _Scale(), {}
+    scale, prompts, predictions = _Scale(), {}, {}
     for row in read_rows(path, COLUMNS, REQUIRED):
+        if not tasks:
+            _check_columns(row)
         entry = _entry(row, scale)
+        if "prediction" in row.values:
+            predictions[entry.group, entry.task, entry.agent] = _text(row, "prediction")
         task = tasks.setdefault((entry.group, entry.task), {})
         if entry.agent in task:
             raise row.error(
@@ -75,17 +79,16 @@ def read_trace(path: StrPath) -> Trace:
         raise InputError(f"{path} states no confidence. Add the column `confidence`, from 0 to 1 or as 85%.")
     percent = scale.is_percent()
     entries = [[task[agent] for agent in sorted(task)] for task in tasks.values()]
+    entries = _with_own_answers(path, entries, predictions)
     if percent or scale.has_signs:
         entries = [[one._replace(confidence=_share(one.confidence, percent)) for one in t] for t in entries]
     return with_likenesses(Trace(Path(path).name, entries), prompts.values())
 
 
 def write_trace(trace: Trace, path: StrPath) -> None:
-    """Write CSV if the name ends in .csv or .csv.gz, else JSON Lines. A name in .gz is compressed."""
-    name = Path(path).name.lower()
-    text = _as_csv(trace) if name.removesuffix(".gz").endswith(".csv") else "".join(json_lines(trace))
-    content = text.encode(errors="backslashreplace")
-    write_file(path, gzip.compress(content) if name.endswith(".gz") else content)
+    """Write CSV or xlsx if the name ends so, else JSON Lines. A name in .gz is compressed."""
+    unused = [name for name in _OPTIONAL if all(getattr(one, name) is None for one in trace.rows)]
+    write_rows(Path(path), [name for name in Entry._fields if name not in unused], map(_cells, trace.rows))
 
 
 def write_file(path: StrPath, content: bytes) -> None:
@@ -97,7 +100,37 @@ def write_file(path: StrPath, content: bytes) -> None:
 
 def json_lines(trace: Trace) -> Iterator[str]:
     for entry in trace.rows:
-        yield json.dumps({name: value for name, value in _cells(entry).items() if value != ""}) + "\n"
+        yield json.dumps(_cells(entry)) + "\n"
+
+
+def _check_columns(row: Row) -> None:
+    """A column's own name settles it. Two of its other names don't."""
+    for column in ("confidence", "correct"):
+        names = [header for header in row.source if bare(header) in map(bare, (column, *COLUMNS[column]))]
+        if len(names) > 1 and column not in map(bare, names):
+            raise row.error(f"each of {', '.join(names)} could be `{column}`. Rename the right one so.")
+
+
+def _with_own_answers(
+    path: StrPath, tasks: list[list[Entry]], predictions: dict[tuple[str, str, str], str]
+) -> list[list[Entry]]:
+    """Many files have the truth in `answer`, which is then the same for the right and the wrong."""
+    mixed = [task for task in tasks if {0, 1} <= {one.correct for one in task} and task[0].answer]
+    is_truth = all(len({one.answer for one in task}) == 1 for task in (tasks if predictions else mixed))
+    if not predictions:
+        if is_truth and len(mixed) > 1:
+            raise InputError(
+                f"{path}: `answer` is the same for agents that are right and wrong, so it looks like the "
+                "truth. Rename it, and name the column with each agent's own answer `answer`."
+            )
+        return tasks
+    predicted = [
+        [one._replace(answer=predictions.get((one.group, one.task, one.agent)) or None) for one in task]
+        for task in tasks
+    ]
+    if not (is_truth or predicted == tasks):
+        raise InputError(f"{path}: either of answer and prediction could be the agent's answer. Remove one.")
+    return predicted
 
 
 def _check_names(path: StrPath, tasks: dict[tuple[str, str], dict[str, Entry]]) -> None:
@@ -115,28 +148,15 @@ def _check_names(path: StrPath, tasks: dict[tuple[str, str], dict[str, Entry]]) 
                 )
 
 
-def _as_csv(trace: Trace) -> str:
-    text = io.StringIO()
-    text.write("\ufeff")  # or Excel takes it for another encoding
-    writer = csv.writer(text)
-    unused = [name for name in ("likeness", "fields") if not any(getattr(one, name) for one in trace.rows)]
-    columns = [name for name in Entry._fields if name not in unused]
-    writer.writerow(columns)
-    for entry in trace.rows:
-        cells = [json.dumps(one) if isinstance(one, dict) else one for one in map(_cells(entry).get, columns)]
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
-        )
-    return text.getvalue()
-
-
 def _cells(entry: Entry) -> dict[str, Any]:
     spelt: dict[float | None, object] = {None: UNKNOWN, 0: False, 1: True}
-    return entry._asdict() | {
+    cells = entry._asdict() | {
+        "estimated_grade": "" if entry.estimated_grade is None else round(entry.estimated_grade, 4),
         "correct": spelt.get(entry.correct, entry.correct),
         "likeness": entry.likeness._asdict() if entry.likeness else "",
         "fields": entry.fields._asdict() if entry.fields else "",
     }
+    return {name: value for name, value in cells.items() if value != ""}
 
 
 class _Signed(float):
@@ -198,9 +218,7 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     # `source` is a common name for a column, so another meaning of it is no fault.
     source = sys.intern(source) if source in _SOURCES else "verbalized"
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
-    if row.delimiter and answer in ("null", "NULL", "\\N"):
-        answer = ""
-    extras = _cost(row), read_likeness(row), read_fields(row)
+    extras = _cost(row), read_likeness(row), read_fields(row), _estimate(row)
     return Entry(task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras)
 
 
@@ -209,9 +227,9 @@ def _text(row: Row, column: str) -> str:
     if isinstance(value, float):  # a column of whole numbers with gaps, as pandas writes it
         value = "" if math.isnan(value) else int(value) if value.is_integer() else value
     if not isinstance(value, str):
-        value = json.dumps(value, sort_keys=True)
-    elif row.delimiter and value.startswith("'") and _FORMULA.match(value):
-        value = value[1:]
+        value = json.dumps(value, sort_keys=True, default=str)
+    elif row.delimiter:
+        value = "" if column in ("answer", "prediction") and value in _NULLS else unquoted(value)
     return sys.intern(value.strip())
 
 
@@ -228,6 +246,15 @@ def _outcome(row: Row) -> float | None:
     if grade > (100 if signed else 1):
         raise row.error(f"correct is {value!r}. Write {wanted}.")
     return grade / 100 if signed else grade
+
+
+def _estimate(row: Row) -> float | None:
+    if "estimated_grade" not in row.values:
+        return None
+    chance, _ = _number(row, "estimated_grade", "a number from 0 to 1")
+    if chance is not None and chance > 1:
+        raise row.error(f"estimated_grade is {chance:g}. Write a number from 0 to 1.")
+    return chance
 
 
 def _cost(row: Row) -> float | None:

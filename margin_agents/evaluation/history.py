@@ -7,14 +7,20 @@ from margin_agents._util.paths import StrPath
 from margin_agents.answers.fields.grading import Marked
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
+from margin_agents.learning import estimates
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
 from margin_agents.router.inputs import check_label
 from margin_agents.store import DecisionRecord, Store
 from margin_agents.store.database import existing
 
+MOST_ESTIMATED = 5000
+
 
 def read_history(store: StrPath, scope: str | None = None) -> Trace:
-    """The tasks that a scope has learned from, in that order. A store's only scope needs no naming."""
+    """The tasks that a scope has learned from, in that order. A store's only scope needs no naming.
+
+    If feedback was selective, the ungraded tasks follow, with estimates.
+    """
     with closing(Store(existing(store))) as opened:
         scopes = [name for name in opened.scopes() if opened.learner(name).outcomes]
         if not scopes:
@@ -32,7 +38,28 @@ def read_history(store: StrPath, scope: str | None = None) -> Trace:
         ]
         if not tasks:
             raise InputError(f"The history of the scope {scope!r} has been pruned. Give more feedback first.")
-        return Trace(f"scope {scope}", tasks, chronological=True, settings=opened.learner(scope).settings)
+        estimated = _passed_over(opened, scope, len(tasks))
+        return Trace(f"scope {scope}", tasks + estimated, not estimated, opened.learner(scope).settings)
+
+
+def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[Entry]]:
+    """The ungraded tasks with estimates, if those that were graded were picked for being hard or easy."""
+    learner, recent = store.learner(scope), store.recent(scope, MOST_ESTIMATED + graded_tasks)
+    graded = [one for one in recent if one.grades.known]
+    ungraded = [one for one in recent if one.grades.is_empty and one.observation.drawn is None]
+    if not estimates.is_selective(*([one.observation for one in side] for side in (graded, ungraded))):
+        return []
+    expected = estimates.expected_grades(
+        learner, [(one.observation, one.grades) for one in ungraded + graded]
+    )
+    return [
+        [
+            entry._replace(estimated_grade=chance)
+            for entry, chance in zip(_entries(decision, stored.record, seen, grades), chances, strict=True)
+        ]
+        for (decision, seen, grades, _), chances in zip(ungraded, expected, strict=False)
+        for stored in store.find("id", decision)
+    ]
 
 
 def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -> None:

@@ -1,6 +1,6 @@
 """Which few agents are worth paying for: picked on half of the tasks, and judged on the other half."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,8 @@ from margin_agents.evaluation.trace import Floats, Ints, Trace
 from margin_agents.learning.policy import Policy, VoteRule
 
 NEWTON_STEPS = 8
+NEAR_ACCURACY, NEAR_GAIN = 0.01, 0.25
+"""A cheaper agent is preferred within a point of the best, or if it adds all but this share as much."""
 
 
 def keep(
@@ -83,17 +85,31 @@ def picked(trace: Trace, count: int) -> list[str]:
     A run of the learned vote per candidate would take minutes, so one fit of a like model stands in.
     Accuracy is a poor guide: a second agent seldom changes a winner, so a clone would do as well as any.
     """
-    correct = np.nan_to_num(trace.correct)
+    correct = np.nan_to_num(trace.grade)
     _, first, answer = np.unique(trace.answer, return_index=True, return_inverse=True)
     support = np.zeros((len(first), len(trace.agents)))
     support[answer, trace.agent] = _fixed_weights(trace)
-    kept = [int(np.argmax(np.bincount(trace.agent, correct)))]
+
+    def fit(agents: list[int]) -> float:
+        return _fit(support[:, agents], trace.task[first], correct[first])
+
+    right = dict(enumerate(np.bincount(trace.agent, correct).tolist()))
+    kept = [_cheapest_of_the_best(trace, right, NEAR_ACCURACY * len(trace.tasks))]
     while len(kept) < count:
-        others = (agent for agent in range(len(trace.agents)) if agent not in kept)
-        kept.append(
-            max(others, key=lambda new: _fit(support[:, [*kept, new]], trace.task[first], correct[first]))
-        )
+        so_far = fit(kept)
+        gains = {new: fit([*kept, new]) - so_far for new in right if new not in kept}
+        kept.append(_cheapest_of_the_best(trace, gains, max(NEAR_GAIN * max(gains.values()), 1)))
     return [trace.agents[agent] for agent in kept]
+
+
+def _cheapest_of_the_best(trace: Trace, merits: Mapping[int, float], margin: float) -> int:
+    near = {
+        agent: trace.prices[trace.agents[agent]]
+        for agent in merits
+        if merits[agent] >= max(merits.values()) - margin
+    }
+    priced = None not in near.values()
+    return min(near, key=lambda agent: (near[agent] if priced else 0, -merits[agent]))
 
 
 def _fit(support: Floats, task: Ints, right: Floats) -> float:

@@ -12,6 +12,7 @@ from margin_agents.learning.cascade import relative_costs
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.learner import Learner, Prediction
 from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.peers import WINDOW, LatestPeers
 from margin_agents.learning.policy import Policy, VoteRule
 from margin_agents.learning.round import Round
 
@@ -28,16 +29,16 @@ class Run(NamedTuple):
 
 
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
-    learner, costs = Learner(trace.settings), relative_costs(trace.prices)
+    learner = Learner(trace.settings)
+    scope = RecordedScope(learner, policy, relative_costs(trace.prices))
     waiting: deque[tuple[Observation, Grades]] = deque()
     chosen: dict[str, list[int]] = {rule: [] for rule in get_args(VoteRule)}
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     for task, taught, luck in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
-        round_ = recorded_round(trace.tasks[task], learner, policy, costs, luck)
-        observation, prediction = round_.close(exclusive=trace.exclusive, audited=taught)
+        observation, prediction, entries = scope.decide(trace.tasks[task], luck, trace.exclusive, taught)
         row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
-        rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(round_.answers)
+        rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(entries)
         probability.append(prediction.probability)
         abstained.append(prediction.abstained)
         calibrated[rows] = prediction.calibrated
@@ -47,7 +48,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
             if voted.fields and grades.marks and (column := observation.votes[0].column):
                 right[rule].append(grades.marks.share(voted.fields.column(column.slots)))
             else:
-                right[rule].append(trace.correct[rows[voted.winner]])
+                right[rule].append(trace.grade[rows[voted.winner]])
         waiting.append((observation, grades))
         if len(waiting) > order.delay:
             learner.learn(*waiting.popleft())
@@ -61,16 +62,28 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
     )
 
 
-def recorded_round(
-    entries: Sequence[Entry], learner: Learner, policy: Policy, costs: Mapping[str, float], luck: float
-) -> Round[Entry]:
-    """Played to its end. The pool of a task is the agents whose answer to it is on record."""
-    recorded = {entry.agent: entry for entry in entries}
-    round_ = Round(learner, policy, {agent: costs[agent] for agent in recorded}, votes_in, luck)
-    while step := round_.step():
-        for agent in step.ask:
-            round_.add(agent, recorded[agent])
-    return round_
+class RecordedScope:
+    """Decides as a router does, from recorded entries."""
+
+    def __init__(self, learner: Learner, policy: Policy, costs: Mapping[str, float]) -> None:
+        self._learner, self._policy, self._costs = learner, policy, costs
+        self._peers, self._latest = LatestPeers(), deque[Observation](maxlen=WINDOW)
+
+    def decide(
+        self, entries: Sequence[Entry], luck: float, exclusive: bool, audited: bool
+    ) -> tuple[Observation, Prediction, list[Entry]]:
+        """The pool is the agents whose answer is on record. Also returns the entries that were asked for."""
+        recorded = {entry.agent: entry for entry in entries}
+        costs = {agent: self._costs[agent] for agent in recorded}
+        peers = self._peers.get(self._learner.outcomes, lambda: self._latest)
+        round_ = Round(self._learner, self._policy, costs, votes_in, luck, peers=peers)
+        while step := round_.step():
+            for agent in step.ask:
+                round_.add(agent, recorded[agent])
+        observation, prediction = round_.close(exclusive=exclusive, audited=audited)
+        self._latest.append(observation)
+        self._peers.new_decisions += 1
+        return observation, prediction, round_.answers
 
 
 def _by_rule(rule: VoteRule, learner: Learner, observation: Observation, other: Prediction) -> Prediction:

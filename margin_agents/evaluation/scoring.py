@@ -81,7 +81,7 @@ class Scoreboard:
         counts = np.bincount(trace.agent)
         right, stated = (
             100 * np.bincount(trace.agent, np.nan_to_num(values)) / counts
-            for values in (trace.correct, trace.confidence)
+            for values in (trace.grade, trace.confidence)
         )
         agents = [
             AgentResult(
@@ -151,7 +151,12 @@ def notes_on(trace: Trace) -> list[str]:
             f"In {split:,} of {len(trace.tasks):,} tasks, right answers differ only in case or punctuation, "
             "which splits their votes. Write answers that agree as exactly the same text."
         )
-    if unknown := int(np.isnan(trace.correct).sum()):
+    if estimated := int(trace.is_estimated.sum()):
+        notes.append(
+            f"The graded tasks are no fair sample, so accuracy also counts {estimated:,} ungraded answers, "
+            "each by its chance of being right. That favours the pool. Calibration is of the graded ones."
+        )
+    if unknown := int(np.isnan(trace.grade).sum()):
         notes.append(
             f"{unknown:,} of {len(trace.rows):,} answers have no known outcome. Accuracy counts them as "
             "wrong, and its intervals allow for either. Calibration leaves them out, which can bias it."

@@ -38,6 +38,8 @@ class Entry(NamedTuple):
     cost: float | None = None
     likeness: Likeness | None = None
     fields: Marked | None = None
+    estimated_grade: float | None = None
+    """The chance that it is right, where nobody graded it and the graded ones are no fair sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,17 @@ class Trace:
         return np.array([entry.correct for entry in self.rows], dtype=float)
 
     @cached_property
+    def grade(self) -> Floats:
+        """`correct`, or else the estimate."""
+        return np.array(
+            [one.estimated_grade if one.correct is None else one.correct for one in self.rows], float
+        )
+
+    @cached_property
+    def is_estimated(self) -> Flags:
+        return np.isnan(self.correct) & ~np.isnan(self.grade)
+
+    @cached_property
     def votes(self) -> list[tuple[Vote, ...]]:
         return [votes_in(task) for task in self.tasks]
 
@@ -114,7 +127,7 @@ class Trace:
     def comparable(self) -> bool:
         """Where agents differed, does feedback mostly say more than how the shown answer did?"""
         answers = np.bincount(self.answer, minlength=len(self.rows))
-        graded = np.bincount(self.answer, ~np.isnan(self.correct), len(self.rows))
+        graded = np.bincount(self.answer, ~np.isnan(self.grade), len(self.rows))
         contested, compared = (np.count_nonzero(self.per_task(one > 0) > 1) for one in (answers, graded))
         return bool(compared >= contested / 2)
 

@@ -6,12 +6,15 @@ import math
 from dataclasses import dataclass, field
 
 WINDOW = 200
-PATIENCE = 10.0
-"""A debt of this many errors cuts the error that is aimed at to 1/e of `max_error`."""
+LEAST_PATIENCE, MOST_PATIENCE = 2.0, 10.0
+"""A debt of so many errors cuts the aim to 1/e of `max_error`. Few answers can't hide much, so it grows."""
+MANY_ANSWERS = 800
+RESERVE = 1.0
+"""Errors held back, after the first answers. Probabilities that are a little high leave a steady debt."""
 MOST_SLACK = 2.0
 MOST_CREDIT = 30.0
 """So that a long easy spell can't pay for a long run of errors."""
-FORGIVENESS = 0.002
+FORGIVENESS = 0.001
 """Per graded abstention. Without it, a debt that stops all answers could never be paid."""
 MOST_RATES = 16
 
@@ -22,21 +25,26 @@ class ErrorBudget:
     """The probabilities of the latest graded decisions."""
     debts: dict[str, float] = field(default_factory=dict)
     """Per `max_error`, the wrong answers beyond those that it allows."""
+    answers: dict[str, int] = field(default_factory=dict)
+    """Likewise, how many graded answers there were."""
 
     def allows(self, probability: float, max_error: float) -> bool:
         """Would answering all recent tasks that were at least this sure have kept to the budget?"""
-        debt = self.debts.get(repr(max_error), 0.0)
-        aim = max_error * min(math.exp(-debt / PATIENCE), MOST_SLACK)
+        debt, answers = self.debts.get(repr(max_error), 0.0), self.answers.get(repr(max_error), 0)
+        patience = LEAST_PATIENCE + (MOST_PATIENCE - LEAST_PATIENCE) * min(answers / MANY_ANSWERS, 1)
+        aim = max_error * min(math.exp(-(debt + RESERVE * min(answers / 20, 1)) / patience), MOST_SLACK)
         surer = [probability, *(other for other in self.recent if other > probability)]
         return 1 - sum(surer) / len(surer) <= aim
 
     def after(
         self, probability: float, grade: float, max_error: float | None, abstained: bool
     ) -> ErrorBudget:
-        debts = dict(self.debts)
+        debts, answers = dict(self.debts), dict(self.answers)
         if max_error is not None:
             debt = debts.pop(repr(max_error), 0.0)
             change = -FORGIVENESS * max(debt, 0) if abstained else 1 - grade - max_error
             debts[repr(max_error)] = max(debt + change, -MOST_CREDIT)
+            answers[repr(max_error)] = answers.get(repr(max_error), 0) + (not abstained)
         recent = (*self.recent, round(probability, 4))[-WINDOW:]
-        return ErrorBudget(recent, dict(list(debts.items())[-MOST_RATES:]))
+        debts = dict(list(debts.items())[-MOST_RATES:])
+        return ErrorBudget(recent, debts, {rate: answers[rate] for rate in debts})

@@ -67,3 +67,11 @@ def usual_accuracy(states: Collection[AgentState], settings: Settings) -> float:
     """The mean recent accuracy, in which an agent counts as far as it has been graded."""
     graded = sum(1 - state._unlearned(settings) for state in states)  # noqa: SLF001
     return 0.5 + sum(state.trust.overall.accuracy - 0.5 for state in states) / (graded + 0.2)
+
+
+def pool_factor(states: Iterable[AgentState], source: str, now: int) -> float:
+    """MARGIN's overall factor, for all the agents with this source that were graded lately."""
+    lately = [
+        one.trust.overall for one in states if one.source == source and now - one.last_outcome < SENIORITY
+    ]
+    return (sum(one.accuracy for one in lately) + 0.01) / (sum(one.confidence for one in lately) + 0.01)

@@ -14,6 +14,16 @@ class VoteFeatures(NamedTuple):
     stated: float = 0.5
     centered_logit: float = 0.0
     """How far the stated confidence lies above the agent's usual one, in log-odds."""
+    peer_score: float = 0.0
+    pool_factor: float = 1.0
+
+    @property
+    def relative(self) -> float:
+        """Its calibrated confidence, without what recent tasks did to all agents alike.
+
+        Those may have been graded for being hard, and how hard this one is shows in its votes.
+        """
+        return self.calibrated / self.pool_factor
 
 
 def logit(probability: float, margin: float = 0.02) -> float:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import NamedTuple
 
 from margin_agents.learning import cascade, probability
 from margin_agents.learning.abstention import ErrorBudget
-from margin_agents.learning.agent_state import AgentState, usual_accuracy
+from margin_agents.learning.agent_state import AgentState, pool_factor, usual_accuracy
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.exploration import BlindSpots, challenger
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.fields.model import FieldModel, FieldPrediction, from_outcomes, in_doubt
 from margin_agents.learning.fields.options import Options
-from margin_agents.learning.logit import Array, BayesianLogit, softmax
+from margin_agents.learning.logit import BayesianLogit, softmax
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Unit, Vote
+from margin_agents.learning.peers import fade
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.replies import Replies, ReplyScores, Scores, replies_of
-from margin_agents.learning.vote import LearnedVote
+from margin_agents.learning.vote import LearnedVote, group_grades, posterior
 from margin_agents.learning.weights import MOST_AGENTS
 
 States = list[tuple[int, AgentState]]
@@ -64,11 +64,12 @@ class Learner:
     reports: Reports = field(default_factory=Reports)
 
     def predict(self, observation: Observation, rule: VoteRule = "learned") -> Prediction:
-        votes, states = observation.votes, self._states_of(observation.votes)
+        votes, states = observation.votes, self.states_of(observation.votes)
         features, names = self._features(votes, states), [vote.agent for vote in votes]
         if observation.unit == "field":
             return self._predict_fields(observation, features, rule)
         won = winner(features, summed_confidence(features), names) if rule == "margin" else None
+        proven = 1.0
         if observation.unit == "reply":
             own = self.replies.scores(self._replies(observation, features, states))
             won = _top_reply(own, names) if won is None else won
@@ -77,23 +78,22 @@ class Learner:
             scores = self.vote.scores(features)
             won = winner(features, scores.tolist(), names) if won is None else won
             group = votes[won].group
-            of_winner = probability.features_of(features, group, softmax(scores)[group], observation.unheard)
             rival = max((score for other, score in enumerate(scores[:-1]) if other != group), default=0)
-            sure, lead = (
-                probability.probability(self.probability_model, of_winner),
-                float(scores[group] - rival),
-            )
-        return Prediction(
-            won, sure, self._abstains(observation, sure), [one.calibrated for one in features], lead
-        )
+            sure, lead = self._probability(observation, features, group), float(scores[group] - rival)
+            if observation.max_error is not None and any(one.peer_score for one in features):
+                # Only outcomes stand behind the promise of `max_error`.
+                proven = self._probability(
+                    observation, [one._replace(peer_score=0) for one in features], group
+                )
+        abstained = self._abstains(observation, min(sure, proven))
+        return Prediction(won, sure, abstained, [one.calibrated for one in features], lead)
 
     def explore(self, observation: Observation, top: Prediction, luck: float) -> Prediction:
         """`top`, or now and then another reply. It never turns an answer into an abstention."""
         if not (observation.unit == "reply" and self.blind_spots.call_for_exploring):
             return top
-        votes, states = observation.votes, self._states_of(observation.votes)
-        scores = self.replies.scores(self._replies(observation, self._features(votes, states), states))
-        shown = challenger(votes, scores, top.winner, luck)
+        scores = self.reply_scores(observation)
+        shown = challenger(observation.votes, scores, top.winner, luck)
         sure = scores.probability(shown)
         abstained = self._abstains(observation, sure)
         # A pool that abstains must explore too, or it never finds the agent that would let it answer.
@@ -104,7 +104,7 @@ class Learner:
     def learn(self, observation: Observation, grades: Grades) -> None:
         if observation.drawn is False or grades.is_empty:
             return
-        votes, states = observation.votes, self._states_of(observation.votes)
+        votes, states = observation.votes, self.states_of(observation.votes)
         features = self._features(votes, states)
         # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
         room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
@@ -123,6 +123,15 @@ class Learner:
         if len(weighted := self._weighted()) > room:
             self._drop(sorted(weighted, key=lambda index: self.agents[index].last_outcome)[:-room])
 
+    def features(self, votes: Sequence[Vote]) -> list[VoteFeatures]:
+        return self._features(votes, self.states_of(votes))
+
+    def reply_scores(self, observation: Observation) -> Scores:
+        states = self.states_of(observation.votes)
+        return self.replies.scores(
+            self._replies(observation, self._features(observation.votes, states), states)
+        )
+
     def forget(self, agent: str) -> None:
         self._drop([index for index, state in self.agents.items() if state.agent == agent])
         self.agents = {index: state for index, state in self.agents.items() if state.agent != agent}
@@ -131,9 +140,10 @@ class Learner:
         """What an agent's usual answer counts for, and the doubt about that. `None` is a stranger."""
         state = AgentState("", "", "", Trust.new(self.settings)) if index is None else self.agents[index]
         index = -1 if index is None else index
-        if self.unit != "reply":
-            vote = self.vote if self.unit == "answer" else self.fields.vote
-            return vote.strength(index, state.trust.overall.accuracy)
+        if self.unit == "answer":
+            return self.vote.strength(index, state.trust.overall.accuracy / self._pool_factor(state.source))
+        if self.unit == "field":
+            return self.fields.vote.strength(index, state.trust.overall.accuracy)
         usual = usual_accuracy(self.agents.values(), self.settings)
         return self.replies.strength(index, state.record(self.settings, usual), state.mean_logit)
 
@@ -151,12 +161,17 @@ class Learner:
     def copy(self) -> Learner:
         return replace(self, agents=dict(self.agents))
 
+    def _probability(self, observation: Observation, features: Sequence[VoteFeatures], group: int) -> float:
+        chance = softmax(self.vote.scores(features))[group]
+        of_group = probability.features_of(features, group, chance, observation.unheard)
+        return probability.probability(self.probability_model, of_group)
+
     def _learn_vote(
         self, observation: Observation, features: Sequence[VoteFeatures], grades: Grades
     ) -> dict[str, float]:
         """Returns the grades that can be inferred."""
         votes, scores = observation.votes, self.vote.scores(features)
-        chances, by_group = softmax(scores), _group_grades(votes, grades.known)
+        chances, by_group = softmax(scores), group_grades(votes, grades.known)
         won = observation.winner
         if won is None:
             won = winner(features, scores.tolist(), [vote.agent for vote in votes])
@@ -169,8 +184,8 @@ class Learner:
         self.vote = self.vote.after(features, by_group)
         if not (grades.winner_only and observation.exclusive):
             return {}
-        posterior = _posterior(chances, by_group)
-        return {vote.agent: posterior[vote.group] for vote in votes}
+        inferred = posterior(chances, by_group)
+        return {vote.agent: inferred[vote.group] for vote in votes}
 
     def _predict_fields(
         self, observation: Observation, features: Sequence[VoteFeatures], rule: VoteRule
@@ -221,6 +236,9 @@ class Learner:
     def _abstains(self, observation: Observation, sure: float) -> bool:
         return observation.max_error is not None and not self.budget.allows(sure, observation.max_error)
 
+    def _pool_factor(self, source: str) -> float:
+        return pool_factor(self.agents.values(), source, self.outcomes)
+
     def _weighted(self) -> list[int]:
         return list(dict.fromkeys(self.vote.agents + self.replies.agents + self.fields.vote.agents))
 
@@ -232,7 +250,7 @@ class Learner:
         usual = usual_accuracy(self.agents.values(), self.settings)
         return replies_of(observation, features, [state.record(self.settings, usual) for _, state in states])
 
-    def _states_of(self, votes: Sequence[Vote]) -> States:
+    def states_of(self, votes: Sequence[Vote]) -> States:
         """Each vote's state and its index. A new version starts anew, unless it inherits a recording."""
         indexes = {(state.agent, state.version, state.source): index for index, state in self.agents.items()}
         free, states = max(self.agents, default=-1) + 1, []
@@ -253,10 +271,16 @@ class Learner:
 
     def _features(self, votes: Sequence[Vote], states: States) -> list[VoteFeatures]:
         features = []
+        factors = {source: self._pool_factor(source) for source in {vote.source for vote in votes}}
         for vote, (index, state) in zip(votes, states, strict=True):
             stated = vote.confidence
             calibrated = state.calibrate(stated, self.settings, self.agents.values())
-            features.append(VoteFeatures(index, vote.group, calibrated, stated, state.centered_logit(stated)))
+            centered, peer_score = state.centered_logit(stated), vote.peer_score * fade(self.outcomes)
+            features.append(
+                VoteFeatures(
+                    index, vote.group, calibrated, stated, centered, peer_score, factors[vote.source]
+                )
+            )
         return features
 
 
@@ -268,18 +292,3 @@ def _top_reply(scores: Scores, names: Sequence[str]) -> int:
     """Ties go by name, never by order."""
     means = scores.mean.round(9).tolist()
     return min(range(len(names)), key=lambda index: (-means[index], names[index]))
-
-
-def _group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int, float]:
-    grades: dict[int, list[float]] = {}
-    for vote in votes:
-        if vote.agent in known:
-            grades.setdefault(vote.group, []).append(known[vote.agent])
-    return {group: fmean(own) for group, own in grades.items()}
-
-
-def _posterior(chances: Array, graded: Mapping[int, float]) -> dict[int, float]:
-    """The chance of each answer, given the grades of some. Leaving dissenters out would bias their record."""
-    rest = {group: float(chance) for group, chance in enumerate(chances) if group not in graded}
-    scale = (1 - max(graded.values())) / max(sum(rest.values()), 1e-300)
-    return {group: min(chance * scale, 1.0) for group, chance in rest.items()} | dict(graded)

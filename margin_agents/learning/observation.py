@@ -30,6 +30,8 @@ class Vote(NamedTuple):
     """All of a task's votes have one, or none. With it, each is scored as a reply of its own."""
     column: Column | None = None
     """Likewise. With it, the vote is held on each field."""
+    peer_score: float = 0.0
+    """What the agent's agreement with the others in earlier decisions adds to its vote."""
 
 
 def votes_of(

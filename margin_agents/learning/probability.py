@@ -12,11 +12,11 @@ from margin_agents.learning.features import VoteFeatures, logit
 from margin_agents.learning.logit import Array, BayesianLogit, softmax
 
 WEIGHTS = {
-    "constant": (0.0, 0.25),
+    "constant": (0.4, 0.1),
     "chance": (0.5, 0.03),  # of the answer, in the learned vote
-    "calibrated": (0.2, 0.02),  # the confidence of its most trusted vote
-    "stated": (0.2, 0.02),  # the mean confidence of its votes
-    "dissent": (-1.0, 0.3),  # the share of votes against it
+    "calibrated": (0.0, 0.01),  # the confidence of its most trusted vote
+    "stated": (0.35, 0.02),  # the mean confidence of its votes
+    "dissent": (-1.5, 1.0),  # the share of votes against it
     "unheard": (0.0, 0.5),  # the share of the pool that failed or wasn't asked
 }
 """Each weight's prior mean and variance. The store keeps weights by these names."""
@@ -31,7 +31,7 @@ def features_of(votes: Sequence[VoteFeatures], group: int, chance: float, unhear
     right = [
         1,
         logit(chance, 0.001),
-        logit(max(one.calibrated for one in behind), 0.05),
+        logit(max(one.relative for one in behind), 0.05),
         logit(fmean([one.stated for one in behind]), 0.01),
         1 - len(behind) / len(votes),
         unheard / (unheard + len(votes)),

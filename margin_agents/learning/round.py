@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from margin_agents.learning.cascade import Candidate
 from margin_agents.learning.learner import Learner, Prediction
 from margin_agents.learning.observation import PASS_MARK, Observation, Vote
+from margin_agents.learning.peers import Peers
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.strategies import STRATEGIES, Step
 
@@ -28,6 +29,7 @@ class Round(Generic[Answer]):
     """A draw from 0 to 1, for exploring."""
     may_explore: bool = False
     """Another reply than the top one may be shown."""
+    peers: Peers = field(default_factory=Peers)
     verified: dict[str, float] = field(default_factory=dict)
     """A verifier's grades, by agent."""
     pending: set[str] = field(default_factory=set)
@@ -64,7 +66,7 @@ class Round(Generic[Answer]):
     def predict(self) -> tuple[Observation, Prediction]:
         """The vote on the answers so far, of which there must be one."""
         if self._predicted is None:
-            votes = self.votes_in(self.answers)
+            votes = self.peers.scored(self.votes_in(self.answers))
             seen = Observation(
                 votes, unheard=len(self.costs) - len(votes), max_error=self.policy["max_error"]
             )

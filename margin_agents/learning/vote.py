@@ -1,24 +1,27 @@
 """The learned vote: how much each agent adds, given the others. docs/method.md explains it."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import ClassVar, Self
 
 import numpy as np
 
 from margin_agents.learning.features import VoteFeatures
 from margin_agents.learning.logit import Array, softmax
+from margin_agents.learning.observation import Vote
 from margin_agents.learning.weights import AgentWeights
 
 
 class LearnedVote(AgentWeights):
     """Scores each distinct answer, and "none of them", by a weighted sum over the votes behind it."""
 
-    # Of the weights on a vote, only the one on calibrated confidence starts above 0. That is Eq. 8.
+    # Of the weights on a vote, only those on calibrated confidence and on peers start above 0.
     SHARED: ClassVar = {
         "vote": (0.0, 0.1),
         "calibrated": (1.5, 0.1),
         "centered_logit": (0.0, 0.2),
         "none": (1.0, 1.0),
+        "peers": (1.0, 0.2),
     }
     OWN: ClassVar = {"vote": (0.0, 0.3), "centered_logit": (0.0, 0.03)}
 
@@ -33,6 +36,14 @@ class LearnedVote(AgentWeights):
             0 if agent in self.agents else self.OWN["vote"][1]
         )
         return float(features @ self.model.mean), float(variance) ** 0.5
+
+    def information(self, votes: Sequence[VoteFeatures]) -> float:
+        """The outcome's Fisher information, in units of the weights' variance."""
+        joined = self._with([one.agent for one in votes])
+        options = joined._options(votes)  # noqa: SLF001
+        chances = softmax(options @ joined.model.mean)
+        spread = options - chances @ options
+        return float(chances @ (spread @ joined.model.covariance * spread).sum(axis=1))
 
     def after(self, votes: Sequence[VoteFeatures], grades: Mapping[int, float]) -> Self:
         """Learn from the grades of some or all groups."""
@@ -56,9 +67,25 @@ class LearnedVote(AgentWeights):
         for one in votes:
             row = rows[one.group]
             row[0] += 1
-            row[1] += one.calibrated
+            row[1] += one.relative
             row[2] += one.centered_logit
+            row[4] += one.peer_score
             if one.agent in self.agents:
                 row[self._own(one.agent)] = 1, one.centered_logit
         rows[-1][3] = 1
         return np.array(rows)
+
+
+def group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int, float]:
+    grades: dict[int, list[float]] = {}
+    for vote in votes:
+        if vote.agent in known:
+            grades.setdefault(vote.group, []).append(known[vote.agent])
+    return {group: fmean(own) for group, own in grades.items()}
+
+
+def posterior(chances: Array, graded: Mapping[int, float]) -> dict[int, float]:
+    """The chance of each answer, given the grades of some. Leaving dissenters out would bias their record."""
+    rest = {group: float(chance) for group, chance in enumerate(chances) if group not in graded}
+    scale = (1 - max(graded.values())) / max(sum(rest.values()), 1e-300)
+    return {group: min(chance * scale, 1.0) for group, chance in rest.items()} | dict(graded)

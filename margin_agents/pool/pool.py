@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from margin_agents._util.limiters import Slots
@@ -49,11 +50,13 @@ class Pool:
         if request.params:
             request = replace(request, params=check_params(request.params))
         backends = [self._backends[name] for name in names]
-        prompts = {
-            source: self._prompts.prepare(request.messages, request.kind, verbalized=source == "verbalized")
-            for source in {backend.agent.confidence for backend in backends}
-        }
-        return [AgentCall(one, request, prompts[one.agent.confidence]).run(self._slots) for one in backends]
+        prepare = cache(partial(self._prompts.prepare, request.messages, request.kind))
+        prompts = (
+            prepare(verbalized=one.agent.confidence == "verbalized", framed=one.framed) for one in backends
+        )
+        return [
+            AgentCall(one, request, own).run(self._slots) for one, own in zip(backends, prompts, strict=True)
+        ]
 
     async def ask(self, request: Request, agents: Sequence[Agent] | None = None) -> list[Response | Failure]:
         """Ask all agents, or some of them. The results are in the agents' order."""

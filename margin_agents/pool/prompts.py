@@ -15,7 +15,8 @@ from margin_agents.records import Message
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 _SHIPPED = _PACKAGE / "prompts" if (_PACKAGE / "prompts").is_dir() else _PACKAGE.parent / "prompts"
-_TURN = re.compile(r"^--- (user|assistant)[ \t]*$", re.M)
+_TURN = re.compile(r"^--- (user|assistant|task)[ \t]*$", re.M)
+_END_OF_TEXT = re.compile(r"<(/text\s*>)", re.I)
 _CONFIDENCE_LINE = re.compile(r"\nConfidence:.*")
 
 
@@ -23,6 +24,7 @@ class Prompts:
     """The shipped prompts, overridden by the files of the same name in `folder` or $MARGIN_AGENTS_PROMPTS.
 
     A file holds an instruction, and then any worked examples, each turn under `--- user` or `--- assistant`.
+    Last, under `--- task`, may come a frame for the caller's one message, which is `$task` in it.
     """
 
     def __init__(self, folder: StrPath | None = None) -> None:
@@ -39,11 +41,15 @@ class Prompts:
             raise InputError(f"There is no prompt named {name!r}. Add {name}.txt to your prompts folder.")
         return text
 
-    def prepare(self, messages: Sequence[Message], kind: Kind, *, verbalized: bool) -> list[Message]:
+    def prepare(
+        self, messages: Sequence[Message], kind: Kind, *, verbalized: bool, framed: bool = True
+    ) -> list[Message]:
         """Return the messages to send. Ours come first and never vary, so that servers can cache them."""
         answer_file, confidence_file = kind.prompt_names()
         instruction, *turns = _TURN.split(kind.instructions or self._find(answer_file) or "")
         options = {name: json.dumps(value, ensure_ascii=False) for name, value in kind.options().items()}
+        frame = turns.pop().strip() if turns[-2:-1] == ["task"] else ""
+        turns = turns[:-1] if len(turns) % 2 else turns
         if not kind.instructions and options:
             instruction = Template(instruction).safe_substitute(options)
         parts = [instruction.strip(), self.text(confidence_file) if verbalized else ""]
@@ -56,6 +62,10 @@ class Prompts:
                     {"role": role, "content": content if verbalized else _CONFIDENCE_LINE.sub("", content)}
                 )
         theirs = [dict(message) for message in messages]
+        asked = [one for one in theirs if one.get("role") not in ("system", "developer")]
+        if frame and framed and len(asked) == 1 and isinstance(task := asked[0].get("content"), str):
+            task = _END_OF_TEXT.sub(r"< \1", task)  # or the text could pose as ours
+            asked[0]["content"] = Template(frame).safe_substitute(options, task=task)
         # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
         if system and theirs[0].get("role") in ("system", "developer"):
             return [{**theirs[0], "content": _after(system, theirs[0].get("content"))}, *theirs[1:]]

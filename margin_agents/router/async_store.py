@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from margin_agents._util.batches import Batches
@@ -11,8 +12,11 @@ from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
 from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
+from margin_agents.learning.peers import WINDOW, LatestPeers, Peers
 from margin_agents.records import Decision
 from margin_agents.store import DecisionRecord, Store, upkeep
+from margin_agents.store.database import Unreachable
+from margin_agents.store.store import CACHED_SCOPES
 
 ASK_THREADS = 8
 FEEDBACK_THREADS = 128
@@ -26,6 +30,7 @@ class Standing(NamedTuple):
 
     learner: Learner
     may_explore: bool
+    peers: Peers
 
 
 class AsyncStore:
@@ -37,6 +42,7 @@ class AsyncStore:
 
     def __init__(self, store: Store, *, explore: bool) -> None:
         self._store, self._explore, self._recorded = store, explore, itertools.count(1)
+        self._peers: dict[str, LatestPeers] = {}
         asks, self._feedback = Slots(ASK_THREADS), Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, Standing] = Batches(lambda scope, _: _off_loop(asks, self.standing, scope))
         self._writes: Batches[DecisionRecord, None] = Batches(
@@ -46,7 +52,8 @@ class AsyncStore:
     def standing(self, scope: str) -> Standing:
         learner = self._store.learner_for_deciding(scope)
         wanted = self._explore and learner.blind_spots.call_for_exploring
-        return Standing(learner, wanted and self._store.has_feedback_within(scope, PATIENCE))
+        may_explore = wanted and self._store.has_feedback_within(scope, PATIENCE)
+        return Standing(learner, may_explore, self._peers_of(scope, learner))
 
     async def astanding(self, scope: str) -> Standing:
         return await self._reads.join(scope, None)
@@ -64,8 +71,19 @@ class AsyncStore:
     async def feedback(self, give: Callable[[], int]) -> int:
         return await _off_loop(self._feedback, give)
 
+    def _peers_of(self, scope: str, learner: Learner) -> Peers:
+        if scope not in self._peers and len(self._peers) >= CACHED_SCOPES:
+            self._peers.clear()
+        latest = self._peers.setdefault(scope, LatestPeers())
+        try:
+            return latest.get(learner.outcomes, partial(self._store.observations, scope, WINDOW))
+        except Unreachable:
+            return latest.fitted or Peers()
+
     def _write(self, records: Sequence[DecisionRecord]) -> None:
         self._store.record(records)
+        if latest := self._peers.get(records[0].decision.scope):
+            latest.new_decisions += sum(one.observation.unit == "answer" for one in records)
         if self._store.database.in_memory:
             for _ in records:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:

@@ -36,6 +36,7 @@ class PendingDecision:
     verification: Verification | None
     policy: Policy
     audited: bool
+    digest: str | None = None
     _failures: dict[str, Failure] = field(default_factory=dict)
     _aligner: Aligner | None = None
     _started: float = field(default_factory=time.monotonic)
@@ -72,6 +73,16 @@ class PendingDecision:
             run_sync(self._verify(round_, merge))
         return self._close(round_, merge)
 
+    def revote(self, earlier: DecisionRecord, standing: Standing) -> DecisionRecord:
+        """The same decision on the same answers, with what has been learned since."""
+        round_ = self._round(standing, dict.fromkeys(earlier.pool, 1), luck=0)
+        results: list[Response | Failure] = [*earlier.decision.responses, *earlier.decision.failures]
+        for result in results:
+            self._add(round_, result)
+        record = self._close(round_, self._merge(round_))
+        kept = {name: getattr(earlier.decision, name) for name in ("id", "seconds")}
+        return record._replace(decision=record.decision.model_copy(update=kept), task=earlier.task)
+
     def _round(
         self, standing: Standing, costs: Mapping[str, float], luck: float, version: str = ""
     ) -> Round[Response]:
@@ -85,7 +96,9 @@ class PendingDecision:
             columns = self._aligner(responses) if self._aligner and not likenesses else None
             return votes_of(responses, groups, likenesses, version, columns)
 
-        return Round(standing.learner, self.policy, costs, votes_in, luck, standing.may_explore)
+        return Round(
+            standing.learner, self.policy, costs, votes_in, luck, standing.may_explore, standing.peers
+        )
 
     def _add(self, round_: Round[Response], result: Response | Failure) -> None:
         round_.add(result.agent, result if isinstance(result, Response) else None)
@@ -162,7 +175,9 @@ class PendingDecision:
         if isinstance(kind, Json) and kind.schema:
             decision = decision.parsed_as(kind.schema.type)
         options = kind.options() if is_built_in(kind) else None
-        return DecisionRecord(decision, observation, options, tuple(round_.costs), self.task, kind.short)
+        return DecisionRecord(
+            decision, observation, options, tuple(round_.costs), self.task, kind.short, self.digest
+        )
 
 
 def _cleaned(response: Response, kind: Kind) -> Response | Failure:

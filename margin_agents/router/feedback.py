@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.answers.agreement import agreeing_with
@@ -92,40 +92,82 @@ class Feedback:
             raise _conflict(record, str(contradiction)) from None
 
 
-def teach(
-    store: Store, decision_id: str | None, given: FeedbackOptions, own_kinds: Mapping[str, Kind]
-) -> int:
-    """Comparing can be slow, so it is done with no lock, and done again if other feedback got in first."""
-    by, label = id_or_key(decision_id, given.get("key"))
-    feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
-    scope, replace = given.get("scope"), given.get("replace", False)
+class Lesson(NamedTuple):
+    """Feedback, and the decisions that it is about."""
+
+    by: str
+    label: str
+    feedback: Feedback
+    scope: str | None = None
+    replace: bool = False
+    where: str = ""
+    """The row of a file that it came from."""
+
+    @classmethod
+    def of(cls, decision_id: str | None, given: FeedbackOptions, where: str = "") -> "Lesson":
+        by, label = id_or_key(decision_id, given.get("key"))
+        feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
+        return cls(by, label, feedback, given.get("scope"), given.get("replace", False), where)
+
+
+def teach(store: Store, lessons: Sequence[Lesson], own_kinds: Mapping[str, Kind]) -> int:
+    """Learn from all of them, or after an error from none.
+
+    Comparing can be slow, so it is done with no lock, and done again if other feedback got in first.
+    """
     while True:
-        found = [one for one in store.find(by, label) if scope in (None, one.record.decision.scope)]
-        if not found:
-            raise UnknownDecisionError(
-                f"The store {store.database.name} has no decision with the {by} {label!r}"
-                f"{'' if scope is None else f' in the scope {scope!r}'}. "
-                f"Check the {by}, and that this is the store which the decision was made with. "
-                "Pruned decisions are gone."
-            )
-        # A truth is for a run's final answer, not for the tool calls under the same key.
-        found = [one for one in found if feedback.fits(one.record, own_kinds)] or found
-        news = []
-        for stored in _to_be_graded(found, replace):
-            grades = feedback.added_to(None if replace else stored.grades, stored.record, own_kinds)
-            if grades != stored.grades:
-                news.append(NewGrades(stored, feedback.given(), grades, replace))
-        if not news or store.grade(news):
-            return len(news)
+        news: dict[str, NewGrades] = {}
+        for lesson in lessons:
+            try:
+                _add(lesson, _found(store, lesson, own_kinds), news, own_kinds)
+            except (InputError, UnknownDecisionError, FeedbackConflictError) as error:
+                raise (type(error)(f"{lesson.where}: {error}") if lesson.where else error) from None
+        changed = [one for one in news.values() if one.grades != one.stored.grades]
+        if not changed or store.grade(changed):
+            return len(changed)
 
 
-def _to_be_graded(found: Sequence[StoredDecision], replace: bool) -> list[StoredDecision]:
-    """The ungraded ones. With none left, the feedback is a repeat of the latest, or amends that."""
-    ungraded = [one for one in found if one.grades is None]
+def withdraw(store: Store, decision_id: str) -> None:
+    """Take back all feedback on a decision."""
+    while graded := [one for one in store.find("id", decision_id) if one.is_graded]:
+        store.grade([NewGrades(graded[0], {}, Grades(), replace=True)])
+
+
+def _found(store: Store, lesson: Lesson, own_kinds: Mapping[str, Kind]) -> list[StoredDecision]:
+    by, label, feedback, scope, replace, where = lesson
+    found = [one for one in store.find(by, label) if scope in (None, one.record.decision.scope)]
+    if not found:
+        raise UnknownDecisionError(
+            f"The store {store.database.name} has no decision with the {by} {label!r}"
+            f"{'' if scope is None else f' in the scope {scope!r}'}. "
+            f"Check the {by}, and that this is the store which the decision was made with. "
+            "Pruned decisions are gone."
+        )
+    # Many files number their rows from 1.
+    if where and len({one.record.task or one.record.digest for one in found}) > 1:
+        raise InputError(
+            f"Different tasks have the id {label!r}. Keep the column `decision` of `run --out` in the file, "
+            "or name a --scope."
+        )
+    # A truth is for a run's final answer, not for the tool calls under the same key.
+    found = [one for one in found if feedback.fits(one.record, own_kinds)] or found
+    ungraded = [one for one in found if not one.is_graded]
     if ungraded and not replace:
         return ungraded
+    # With none left, the feedback is a repeat of the latest, or amends that.
     last_time = max((one.graded_at for one in found if one.graded_at), default=None)
     return [one for one in found if one.graded_at in (None, last_time)]
+
+
+def _add(
+    lesson: Lesson, found: Sequence[StoredDecision], news: dict[str, NewGrades], own_kinds: Mapping[str, Kind]
+) -> None:
+    for stored in found:
+        earlier, given = None if lesson.replace else stored.grades, lesson.feedback.given()
+        if before := news.get(stored.record.decision.id):
+            earlier, given = before.grades, before.given | given
+        grades = lesson.feedback.added_to(earlier, stored.record, own_kinds)
+        news[stored.record.decision.id] = NewGrades(stored, given, grades, lesson.replace)
 
 
 def _conflict(record: DecisionRecord, earlier: str) -> FeedbackConflictError:

@@ -27,9 +27,9 @@ class RouterOptions(Policy, total=False):
     ]
     verifier: Annotated[Verifier | None, Option(None, check_verifier)]
     seed: Annotated[int | None, Option(None, check_seed, "Makes samples and draws repeatable.")]
-    concurrency: Annotated[int, Option(16)]
+    concurrency: Annotated[int, Option(16, help="The most model calls in flight.")]
     prompts: Annotated[StrPath | None, Option()]
-    store_text: Annotated[bool, Option(False)]
+    store_text: Annotated[bool, Option(False, help="Also store tasks and whole replies.")]
     alpha: Annotated[float | None, Option()]
     bands: Annotated[int | None, Option()]
     shrinkage: Annotated[float | None, Option()]
@@ -39,7 +39,7 @@ class DecideOptions(TypedDict, total=False):
     """What both `ask` and `decide` take."""
 
     kind: str | Kind
-    choices: Sequence[object] | None
+    choices: Sequence[object] | Mapping[str, str] | None
     schema: dict[str, Any] | type | None
     compare: Sequence[str] | None
     per_field: bool | None
@@ -50,6 +50,8 @@ class DecideOptions(TypedDict, total=False):
 
 class AskOptions(DecideOptions, total=False):
     params: Mapping[str, Any] | None
+    digest: str | None
+    """Internal: `run` knows its decisions again by it."""
 
 
 class FeedbackOptions(TypedDict, total=False):

@@ -18,8 +18,9 @@ from margin_agents.records import Decision, Message, Response, question_in
 from margin_agents.router import inputs
 from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.deciding import PendingDecision
-from margin_agents.router.feedback import teach
+from margin_agents.router.feedback import Lesson, teach
 from margin_agents.router.options import AskOptions, DecideOptions, FeedbackOptions, RouterOptions
+from margin_agents.router.review import to_review
 from margin_agents.router.status import Status, status_of
 from margin_agents.router.verifying import Verification
 from margin_agents.store import MEMORY, Store
@@ -60,6 +61,11 @@ class Router:
         return self._pool.agents
 
     @property
+    def store(self) -> Store:
+        """Internal: for files and commands, which work on many decisions at once."""
+        return self._store
+
+    @property
     def options(self) -> RouterOptions:
         """A copy of those that it was made with, and of the others' defaults."""
         return self._options.copy()
@@ -74,6 +80,7 @@ class Router:
         inputs.check_pool(self.agents)
         messages = inputs.messages_of(task)
         pending = self._pending(question_in(messages), messages, options)
+        pending.digest = options.get("digest")
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
         luck = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
@@ -101,7 +108,7 @@ class Router:
         Returns the number of decisions for which this was news, so 0 for a repeat.
         """
         refuse_unknown(given, FeedbackOptions.__annotations__)
-        return teach(self._store, decision_id, given, self._own_kinds)
+        return teach(self._store, [Lesson.of(decision_id, given)], self._own_kinds)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""
@@ -111,6 +118,10 @@ class Router:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
         inputs.check_label(key, "A key")
         return [stored.graded() for stored in self._store.find("key", key)]
+
+    def review(self, n: int, scope: str | None = None) -> list[Decision]:
+        """The `n` ungraded decisions that would teach most, with some random ones among them."""
+        return [stored.graded() for stored in to_review(self._store, n, scope, self._random)]
 
     def status(self, scope: str | None = None) -> Status:
         """What has been learned, in every scope or in one."""

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from margin_agents._util.money import dollars
-from margin_agents.errors import InputError
+from margin_agents.learning import estimates, peers
+from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Averages, Trust
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION
 
 if TYPE_CHECKING:
     from margin_agents.store import Store
+    from margin_agents.store.entries import RecentDecision
 
 _ENOUGH_TO_JUDGE = 20
 _HARDLY_GRADED = 5
@@ -50,6 +54,13 @@ class AgentStatus(BaseModel):
     outcomes: int
     stated: float | None
     accuracy: float | None
+    """Over its recent graded answers, which may have been picked for being hard."""
+    answers: int = 0
+    """In the scope's latest decisions, graded or not. The next two are over these."""
+    estimated_accuracy: float | None = None
+    """From the grade where there is one, and else the chance that the answer is right."""
+    agreement: float | None = None
+    """With the other agents."""
     weight: float
     """What its usual vote adds to an answer's log-odds, given the other agents."""
     bands: list[BandStatus]
@@ -71,17 +82,28 @@ class Status(BaseModel):
     scopes: list[ScopeStatus]
 
 
+Identity = int | tuple[str, str, str]
+"""An agent's index in the learner or, if it was never graded, its name, version and source."""
+
+
+@dataclass
+class _Answers:
+    """One agent's, in the latest decisions."""
+
+    state: AgentState
+    grades: list[float] = field(default_factory=list)
+    agreements: list[float] = field(default_factory=list)
+
+
 def status_of(store: Store, scope: str | None) -> Status:
-    names = store.scopes()
-    if scope is not None and scope not in names:
-        raise InputError(f"The store has no scope {scope!r}. It has: {', '.join(names) or 'none yet'}.")
-    return Status(scopes=[_scope_status(store, name) for name in names if scope in (None, name)])
+    return Status(scopes=[_scope_status(store, name) for name in store.scopes(scope)])
 
 
 def _scope_status(store: Store, scope: str) -> ScopeStatus:
     learner = store.learner(scope)
     made, graded = store.counts(scope)
-    agents = [_agent_status(learner, index) for index in learner.agents]
+    answers = _answers(learner, store.recent(scope, peers.WINDOW), store.resets(scope))
+    agents = [_agent_status(learner, identity, own) for identity, own in answers.items()]
     return ScopeStatus(
         scope=scope,
         settings=vars(learner.settings),
@@ -92,14 +114,39 @@ def _scope_status(store: Store, scope: str) -> ScopeStatus:
     )
 
 
-def _agent_status(learner: Learner, index: int) -> AgentStatus:
-    state, count = learner.agents[index], learner.settings.bands
+def _answers(
+    learner: Learner, recent: Sequence[RecentDecision], resets: Mapping[str, float]
+) -> dict[Identity, _Answers]:
+    answers: dict[Identity, _Answers] = {index: _Answers(state) for index, state in learner.agents.items()}
+    decisions = [(one.observation, one.grades) for one in recent]
+    for (_, seen, _, time), expected in zip(
+        recent, estimates.expected_grades(learner, decisions), strict=True
+    ):
+        agreements = estimates.agreements(seen)
+        for place, (index, state) in enumerate(learner.states_of(seen.votes)):
+            if time < resets.get(state.agent, 0):
+                continue
+            own = answers.setdefault(index if index in learner.agents else state[:3], _Answers(state))
+            own.grades.append(expected[place])
+            own.agreements += agreements[place : place + 1]
+    return answers
+
+
+def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> AgentStatus:
+    state, count, index = (
+        answers.state,
+        learner.settings.bands,
+        identity if isinstance(identity, int) else None,
+    )
     overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
     return AgentStatus(
         agent=state.agent,
         version=None if state.version in ("", ANY_VERSION) else state.version,
         source=state.source,
         **_observed(overall, start.overall, alpha),
+        answers=len(answers.grades),
+        estimated_accuracy=fmean(answers.grades) if answers.grades else None,
+        agreement=fmean(answers.agreements) if answers.agreements else None,
         weight=learner.strength(index)[0],
         bands=[
             BandStatus(
@@ -112,8 +159,8 @@ def _agent_status(learner: Learner, index: int) -> AgentStatus:
         ],
         fields=[
             FieldStatus(name=name, outcomes=skill.outcomes, accuracy=skill.accuracy)
-            for name, field in sorted(learner.fields.known.by_name.items())
-            if (skill := field.skills.get(index))
+            for name, known in sorted(learner.fields.known.by_name.items())
+            if index is not None and (skill := known.skills.get(index))
         ],
     )
 
@@ -139,7 +186,8 @@ def _one_sided(learner: Learner, made: int, graded: int) -> list[str]:
     return [
         f"Feedback looks one-sided: {graded} of {made} decisions have an outcome, and "
         f"{1 - reports.right:.0%} of the latest say that the winner was wrong. Unless they were picked at "
-        "random, every probability is off. Set audit=0.02, and grade each decision that it marks."
+        "random or by `review`, every probability is off. Set audit=0.02, and grade each decision that it "
+        "marks."
     ]
 
 

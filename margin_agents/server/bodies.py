@@ -174,7 +174,7 @@ class _StreamOptions(TypedDict, total=False):
 @with_config(_CLOSED)
 class _Options(TypedDict, total=False):
     kind: KindName
-    choices: list[str]
+    choices: list[str] | dict[str, str]
     compare: list[str]
     per_field: StrictBool
     key: str

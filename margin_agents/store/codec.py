@@ -18,7 +18,7 @@ from margin_agents.answers.fields.slots import Column, Slot
 from margin_agents.answers.likeness import Likeness
 from margin_agents.errors import StoreError
 from margin_agents.learning import probability
-from margin_agents.learning.abstention import ErrorBudget
+from margin_agents.learning.abstention import MANY_ANSWERS, ErrorBudget
 from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Averages, Settings, Trust
 from margin_agents.learning.exploration import BlindSpots
@@ -52,7 +52,7 @@ RESPONSE = {
 }
 FAILURE = {"agent": ALWAYS, **_USAGE, "error": ON_REQUEST, "cut_off": ON_REQUEST}  # errors quote prompts
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
-VOTE = ("agent", "group", "confidence", "source", "version")
+VOTE = ("agent", "group", "confidence", "source", "version", "peer_score")
 """Stored as a list in this order, so a new one goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools")
 """Beside its `shares`, which are stored in the order of the votes."""
@@ -105,7 +105,8 @@ def decision_row(record: DecisionRecord, *, store_text: bool) -> dict[str, Any]:
     decision = _kept(record.decision.model_dump(exclude_defaults=True), DECISION, level)
     for name, shape in (("responses", RESPONSE), ("failures", FAILURE)):
         decision[name] = [_kept(one, shape, level) for one in decision.get(name, ())]
-    data = {"decision": decision, "kind_options": record.kind_options, "pool": record.pool}
+    data: dict[str, Any] = {"decision": decision, "kind_options": record.kind_options, "pool": record.pool}
+    data |= {"digest": record.digest} if record.digest else {}
     return {
         **_fields(record.decision, ("id", "scope", "key")),
         "observation": dumps(observation_data(record.observation)),
@@ -119,7 +120,8 @@ def read_record(record: str, observation: str) -> DecisionRecord:
         fields["responses"] = [{"answer": ""} | _kept(one, RESPONSE) for one in fields["responses"]]
         fields["failures"] = [{"error": ""} | _kept(one, FAILURE) for one in fields.get("failures", ())]
         decision, seen = Decision.model_validate(fields), read_observation(observation)
-        return DecisionRecord(decision, seen, data["kind_options"], tuple(data["pool"]), data["task"])
+        options, pool = data["kind_options"], tuple(data["pool"])
+        return DecisionRecord(decision, seen, options, pool, data["task"], digest=data.get("digest"))
 
 
 def observation_data(observation: Observation) -> dict[str, Any]:
@@ -169,6 +171,11 @@ def read_grades(text: str) -> Grades:
         return Grades(marks=marks, **_known(data, GRADES))
 
 
+def reset_agent(given: str) -> str:
+    with loaded(given, "a reset") as data:
+        return str(data["agent"])
+
+
 def learner_text(learner: Learner) -> str:
     data = {
         "settings": _fields(learner.settings, _SETTINGS),
@@ -183,7 +190,7 @@ def learner_text(learner: Learner) -> str:
         "unit": learner.unit,
         "blind_spots": learner.blind_spots,
         "probability": _model_data(learner.probability_model, list(probability.WEIGHTS)),
-        "abstention": _fields(learner.budget, ("recent", "debts")),
+        "abstention": _fields(learner.budget, ("recent", "debts", "answers")),
         "reports": learner.reports,
     }
     return to_json(data).decode()  # written at each outcome, and faster on floats than `json`
@@ -202,9 +209,14 @@ def read_learner(text: str) -> Learner:
             unit=data.get("unit", "answer"),
             blind_spots=BlindSpots(*data.get("blind_spots", ())),
             probability_model=_read_model(data["probability"], probability.PRIOR, list(probability.WEIGHTS)),
-            budget=ErrorBudget(tuple(data["abstention"]["recent"]), data["abstention"]["debts"]),
+            budget=_read_budget(data["abstention"]),
             reports=Reports(*data["reports"]),
         )
+
+
+def _read_budget(data: Mapping[str, Any]) -> ErrorBudget:
+    answers = dict.fromkeys(data["debts"], MANY_ANSWERS) | data.get("answers", {})  # format 1 didn't count
+    return ErrorBudget(tuple(data["recent"]), data["debts"], answers)
 
 
 def _read_agent(data: Mapping[str, Any]) -> AgentState:

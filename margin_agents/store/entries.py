@@ -18,6 +18,16 @@ class DecisionRecord(NamedTuple):
     task: str | None = None
     short: bool = False
     """Its answers may be stored."""
+    digest: str | None = None
+    """Of all that `run` asked, by which it knows the decision again."""
+
+
+class RecentDecision(NamedTuple):
+    id: str
+    observation: Observation
+    grades: Grades
+    """Empty without feedback."""
+    time: float
 
 
 class StoredDecision(NamedTuple):
@@ -30,10 +40,15 @@ class StoredDecision(NamedTuple):
     graded_at: float | None
     """When its first outcome came. Decisions that were graded together share it."""
 
+    @property
+    def is_graded(self) -> bool:
+        """Not if its feedback was taken back."""
+        return not (self.grades is None or self.grades.is_empty)
+
     def graded(self) -> Decision:
         decision, known = self.record.decision, self.grades.known if self.grades else {}
         responses = [one.model_copy(update={"grade": known.get(one.agent)}) for one in decision.responses]
-        return decision.model_copy(update={"responses": responses})
+        return decision.model_copy(update={"responses": responses, "task": self.record.task})
 
 
 class NewGrades(NamedTuple):

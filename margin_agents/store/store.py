@@ -13,48 +13,21 @@ from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
-from margin_agents.store import codec, log
+from margin_agents.store import codec, log, queries
 from margin_agents.store.database import Database, Unreachable
-from margin_agents.store.entries import DecisionRecord, NewGrades, StoredDecision
+from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
 from margin_agents.store.log import Log
 from margin_agents.store.relearning import Relearning
 from margin_agents.store.schema import decisions, events, scopes
 
 CACHED_SCOPES = 256
+RECENT_TEXT = 4_000_000
+"""Characters of observations that are read at once. Those of long records are large."""
+FEW_OUTCOMES = 20
+"""More at once are learned before the lock is taken."""
 
 Head = Any
 """A scope's row, with its `name`, `last_event` and `revision`."""
-
-# Built once: making a statement costs more than running it.
-_THIS_SCOPE = scopes.c.name == sa.bindparam("scope")
-_HEAD = sa.select(scopes.c.name, scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
-_LOCK = _HEAD.with_for_update()
-_LEARNER = sa.select(scopes.c.revision, scopes.c.learner).where(_THIS_SCOPE)
-_RECORD = decisions.insert()
-_WITH_EVENTS = decisions.outerjoin(events, events.c.decision == decisions.c.id)
-_FIND = {
-    by: sa.select(decisions, events.c.number, events.c.grades, events.c.time.label("graded_at"))
-    .select_from(_WITH_EVENTS)
-    .where(decisions.c[by] == sa.bindparam("label"))
-    .order_by(decisions.c.time, decisions.c.id, events.c.number)
-    for by in ("id", "key")
-}
-_EVENTS_OF = sa.select(events.c.number).select_from(_WITH_EVENTS).where(decisions.c.id == sa.bindparam("id"))
-_LAST_EVENT_TIME = (
-    sa.select(events.c.time)
-    .where(events.c.scope == sa.bindparam("scope"))
-    .order_by(events.c.number.desc())
-    .limit(1)
-    .scalar_subquery()
-)
-_LATER_DECISION = (
-    sa.select(decisions.c.time)
-    .where(
-        decisions.c.scope == sa.bindparam("scope"), decisions.c.time > sa.func.coalesce(_LAST_EVENT_TIME, 0)
-    )
-    .limit(1)
-    .offset(sa.bindparam("skipped"))
-)
 
 
 class Store:
@@ -72,7 +45,7 @@ class Store:
 
     def learner(self, scope: str) -> Learner:
         with self.database.connection() as connection:
-            if head := connection.execute(_HEAD, {"scope": scope}).first():
+            if head := connection.execute(queries.HEAD, {"scope": scope}).first():
                 return self._learner(connection, scope, head.revision)
         self._cache.pop(scope, None)
         return Learner(self._settings)
@@ -95,7 +68,7 @@ class Store:
     def has_feedback_within(self, scope: str, latest: int) -> bool:
         """Has any come since the `latest` decisions began? No, if the store is away."""
         with suppress(Unreachable), self.database.connection() as connection:
-            return connection.scalar(_LATER_DECISION, {"scope": scope, "skipped": latest - 1}) is None
+            return connection.scalar(queries.LATER_DECISION, {"scope": scope, "skipped": latest - 1}) is None
         return False
 
     def record(self, records: Sequence[DecisionRecord]) -> None:
@@ -108,11 +81,11 @@ class Store:
             if (known := {one.agent: one.grade for one in record.decision.responses if one.grade is not None})
         ]
         with self.database.transaction([scope] if verified else []) as connection:
-            if connection.execute(_HEAD, {"scope": scope}).first() is None:
+            if connection.execute(queries.HEAD, {"scope": scope}).first() is None:
                 log.start_log(connection, scope, self._settings)
-            connection.execute(_RECORD, [row | {"time": time.time()} for row in rows])
+            connection.execute(queries.RECORD, [row | {"time": time.time()} for row in rows])
             if verified:
-                opened = self.open_log(connection, connection.execute(_LOCK, {"scope": scope}).one())
+                opened = self.open_log(connection, connection.execute(queries.LOCK, {"scope": scope}).one())
                 for record, known in verified:
                     given = {"outcomes": known, "by": "verifier"}
                     opened.outcome(record.decision.id, record.observation, given, Grades(known))
@@ -121,7 +94,7 @@ class Store:
     def find(self, by: str, label: str) -> list[StoredDecision]:
         """The decisions whose `by` ("id" or "key") is `label`, oldest first."""
         with self.database.connection() as connection:
-            rows = connection.execute(_FIND[by], {"label": label}).all()
+            rows = connection.execute(queries.FIND[by], {"label": label}).all()
             first = {row.id: row for row in reversed(rows)}
             return [
                 StoredDecision(
@@ -138,20 +111,47 @@ class Store:
         """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
         names = {one.stored.record.decision.scope for one in news}
         relearnings = _relearnings(news)
+        drafts = self._drafts(names - relearnings.keys(), news) if len(news) > FEW_OUTCOMES else {}
         with self.locked(names, relearnings.values()) as (connection, heads):
-            for stored, *_ in news:
-                numbers = connection.scalars(_EVENTS_OF, {"id": stored.record.decision.id}).all()
-                if not numbers or max(numbers) != stored.last_event:
-                    return False
-            logs = {head.name: self.open_log(connection, head, relearnings.get(head.name)) for head in heads}
-            for stored, given, grades, replace in news:
-                decision = stored.record.decision
-                if stored.grades is None:
-                    logs[decision.scope].outcome(decision.id, stored.record.observation, given, grades)
-                else:
-                    logs[decision.scope].amendment(decision.id, given, grades, replace)
-            self.save(connection, *logs.values())
+            last_events = queries.last_events(connection, [one.stored.record.decision.id for one in news])
+            if last_events != {one.stored.record.decision.id: one.stored.last_event for one in news}:
+                return False
+            logs = [
+                drafts.get((head.name, head.revision))
+                or _taught(self.open_log(connection, head, relearnings.get(head.name)), news)
+                for head in heads
+            ]
+            self.save(connection, *logs)
         return True
+
+    def revise(self, records: Sequence[DecisionRecord]) -> None:
+        """Put these in the place of the decisions with their ids, unless those have had feedback."""
+        rows = [codec.decision_row(record, store_text=record.task is not None) for record in records]
+        with self.locked({record.decision.scope for record in records}) as (connection, _):
+            connection.execute(queries.REVISE, [{f"new_{name}": one[name] for name in one} for one in rows])
+
+    def recent(self, scope: str, count: int, *, ungraded: bool = False) -> list[RecentDecision]:
+        """The latest `count` decisions, or fewer if they are large. Oldest first."""
+        found, size, asked = [], 0, {"scope": scope, "count": count}
+        query = queries.RECENT_UNGRADED if ungraded else queries.RECENT
+        with self.database.snapshot() as connection, connection.execute(query, asked) as rows:
+            for row in rows:
+                grades = codec.read_grades(row.grades) if row.grades else Grades()
+                found.append(
+                    RecentDecision(row.id, codec.read_observation(row.observation), grades, row.time)
+                )
+                if (size := size + len(row.observation)) > RECENT_TEXT:
+                    break
+        return found[::-1]
+
+    def resets(self, scope: str) -> dict[str, float]:
+        """By agent, when it was last reset."""
+        with self.database.connection() as connection:
+            rows = connection.execute(queries.RESETS, {"scope": scope})
+            return {codec.reset_agent(given): when for given, when in rows}
+
+    def observations(self, scope: str, count: int) -> list[Observation]:
+        return [one.observation for one in self.recent(scope, count)]
 
     def warm_start(self, scope: str, recorded: Sequence[tuple[Observation, Grades]]) -> None:
         """Learn from tasks that were answered elsewhere: from all of them, or after an error from none."""
@@ -163,7 +163,7 @@ class Store:
 
         with self.database.transaction() as connection:
             log.start_log(connection, scope, self._settings)
-            opened = self.open_log(connection, connection.execute(_HEAD, {"scope": scope}).one())
+            opened = self.open_log(connection, connection.execute(queries.HEAD, {"scope": scope}).one())
         began_at, opened = opened.last_event, taught(opened)
         with self.locked([scope]) as (connection, [head]):
             current = self.open_log(connection, head)
@@ -182,9 +182,13 @@ class Store:
                     record = event.record and codec.read_record(event.record, event.observation)
                     yield record, codec.read_observation(event.observation), codec.read_grades(event.latest)
 
-    def scopes(self) -> list[str]:
+    def scopes(self, named: str | None = None) -> list[str]:
+        """All of them, or the one that is named, which must exist."""
         with self.database.connection() as connection:
-            return sorted(connection.scalars(sa.select(scopes.c.name)))
+            names = sorted(connection.scalars(sa.select(scopes.c.name)))
+        if named is not None and named not in names:
+            raise InputError(f"The store has no scope {named!r}. It has: {', '.join(names) or 'none yet'}.")
+        return names if named is None else [named]
 
     def counts(self, scope: str) -> tuple[int, int]:
         """How many decisions are on record, and how many of them have an outcome."""
@@ -207,7 +211,9 @@ class Store:
                 # More is done under the lock each time, so that a stream of outcomes can't keep us out.
                 most = min(8 << attempt, log.CHECKPOINT_EVERY)
                 with self.database.transaction(names) as connection:
-                    heads = [connection.execute(_LOCK, {"scope": name}).one() for name in sorted(names)]
+                    heads = [
+                        connection.execute(queries.LOCK, {"scope": name}).one() for name in sorted(names)
+                    ]
                     if all(one.finish(connection, most) for one in relearnings):
                         yield connection, heads
                         return
@@ -225,6 +231,13 @@ class Store:
             # Should the commit fail, no row will have this revision, and the copy goes unused.
             self._remember(one.scope, one.save(connection, now), one.learner)
 
+    def _drafts(self, names: Collection[str], news: Sequence[NewGrades]) -> dict[tuple[str, int], Log]:
+        """By scope, and by the revision that it must still have."""
+        with self.database.snapshot() as connection:
+            heads = [connection.execute(queries.HEAD, {"scope": name}).one() for name in names]
+            logs = {(head.name, head.revision): self.open_log(connection, head) for head in heads}
+        return {key: _taught(opened, news) for key, opened in logs.items()}
+
     def _is_long(self, relearning: Relearning) -> bool:
         with self.database.connection() as connection:
             last = relearning.until or log.bounds(connection, relearning.scope)[1]
@@ -234,7 +247,7 @@ class Store:
         cached = self._cache.get(scope)
         if cached and cached[0] == revision:
             return cached[1]
-        revision, text = connection.execute(_LEARNER, {"scope": scope}).one()
+        revision, text = connection.execute(queries.LEARNER, {"scope": scope}).one()
         learner = codec.read_learner(text)
         self._remember(scope, revision, learner)
         return learner
@@ -243,6 +256,16 @@ class Store:
         if scope not in self._cache and len(self._cache) >= CACHED_SCOPES:
             self._cache.clear()
         self._cache[scope] = revision, learner
+
+
+def _taught(opened: Log, news: Sequence[NewGrades]) -> Log:
+    for stored, given, grades, replace in news:
+        decision = stored.record.decision
+        if decision.scope == opened.scope and stored.grades is None:
+            opened.outcome(decision.id, stored.record.observation, given, grades)
+        elif decision.scope == opened.scope:
+            opened.amendment(decision.id, given, grades, replace)
+    return opened
 
 
 def _relearnings(news: Sequence[NewGrades]) -> dict[str, Relearning]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from margin_agents import Decision, Failure, Response, Router
+from margin_agents.answers.fields.slots import Slot
 from margin_agents.answers.likeness import Likeness
 from margin_agents.learning import probability
 from margin_agents.learning.logit import BayesianLogit
@@ -18,13 +19,14 @@ from tests.support.simulation import Rounds, World, responses
 @pytest.mark.parametrize(
     ("stored", "in_memory"),
     [
-        (codec.DECISION, Decision.model_fields),
+        ([*codec.DECISION, "task"], Decision.model_fields),
         (codec.RESPONSE, Response.model_fields),
         (codec.FAILURE, Failure.model_fields),
-        ([*codec.VOTE, "likeness"], Vote._fields),
+        ([*codec.VOTE, "likeness", "column"], Vote._fields),
+        (codec.SLOT, Slot._fields),
         (["shares", *codec.LIKENESS], Likeness._fields),
-        (["votes", *codec.OBSERVATION], [field.name for field in fields(Observation)]),
-        (codec.GRADES, [field.name for field in fields(Grades)]),
+        (["votes", "shown", *codec.OBSERVATION], [field.name for field in fields(Observation)]),
+        ([*codec.GRADES, "marks"], [field.name for field in fields(Grades)]),
     ],
 )
 def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):
@@ -34,7 +36,8 @@ def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):
 def with_more(value):
     if isinstance(value, dict):
         return {
-            name: item if name in ("known", "debts") else with_more(item) for name, item in value.items()
+            name: item if name in ("known", "debts", "answers") else with_more(item)
+            for name, item in value.items()
         } | {"from_a_later_release": 1}
     return list(map(with_more, value)) if isinstance(value, list) else value
 
@@ -72,7 +75,7 @@ def test_a_learner_comes_back_as_it_was(learner):
         if name in ("vote", "replies", "probability_model"):
             ours, theirs = (vars(getattr(one, "model", one)) for one in (part, getattr(again, name)))
             np.testing.assert_equal(ours, theirs)
-        else:
+        elif name != "fields":  # tests/router/test_field_feedback.py has that
             assert getattr(again, name) == part
     assert again.vote.agents == learner.vote.agents
 

@@ -7,6 +7,8 @@ from margin_agents._util.money import dollars
 from margin_agents.evaluation.metrics import FEWEST_TASKS
 from margin_agents.evaluation.results import Calibration, Comparison, Kept, Replay, Result, Shift, Spending
 
+MUCH_WORSE = 2
+"""In points."""
 CALIBRATORS = {
     "raw": "As stated",
     "temperature": "Temperature scaling",
@@ -190,7 +192,12 @@ def _on_kept(result: Kept) -> tuple[str, str]:
         text += compared("all", f"all {result.pool_size} agents")
     if len(result.kept) > 1:
         text += compared("best_agent", f"{result.best_agent} alone")
-    return f"Keep {', '.join(result.kept)}.", text + _if_few(result.kept_against["all"])
+    kept, whole = ", ".join(result.kept), result.kept_against["all"]
+    if whole.call == "worse" and whole.lead < -MUCH_WORSE:
+        return f"Keep more than {_count(len(result.kept), 'agent')}.", f"The pick was {kept}. {text}"
+    if result.kept_against["best_agent"].call == "worse":
+        return f"Keep {result.best_agent} alone.", f"The pick was {kept}. {text}"
+    return f"Keep {kept}.", text + _if_few(whole)
 
 
 def _lead(against: Comparison) -> str:

@@ -42,7 +42,7 @@ class FieldPrediction(NamedTuple):
     shares: list[float]
     """By vote, how many of its answers were chosen."""
     expected: list[float]
-    """By vote, how many of its answers are likely to be right."""
+    """By vote, the share of its answers that is likely to be right."""
 
     def column(self, slots: tuple[Slot, ...]) -> Column:
         return Column(slots, tuple(self.chosen), {})
@@ -79,7 +79,9 @@ class FieldModel:
             ),
             float(leads.min(initial=math.inf)),
             np.einsum("so,sov->v", picked[counted], options.behind[counted]).tolist(),
-            np.einsum("so,sov->v", chances[counted], options.behind[counted]).tolist(),
+            (
+                np.einsum("so,sov->v", chances[counted], options.behind[counted]) / max(counted.sum(), 1)
+            ).tolist(),
         )
 
     def after(

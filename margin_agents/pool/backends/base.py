@@ -50,6 +50,9 @@ Deliver = Callable[[int, Reply | Exception], None]
 class Backend:
     """The live side of an agent. Making one does no I/O."""
 
+    framed = True
+    """It gets the task in the frame that the kind's prompt has for it."""
+
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.version = fingerprint(agent.version, agent.api_base)

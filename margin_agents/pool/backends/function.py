@@ -15,6 +15,8 @@ from margin_agents.pool.tools import tool_call
 class FunctionBackend(Backend):
     """The function gets the messages, and those model parameters that its signature takes."""
 
+    framed = False  # it may be rules or a classifier, which read the last message as the text
+
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._takes = _parameters_taken(agent.model)

@@ -1,0 +1,44 @@
+"""Tell a file's format from its content, and stream its rows."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from margin_agents._util.paths import StrPath
+from margin_agents._util.tables import text
+from margin_agents._util.tables.rows import Columns, Row, picked
+from margin_agents.errors import InputError
+
+
+def read_rows(
+    path: StrPath, columns: Columns, required: Collection[str] = (), sheet: str | None = None
+) -> Iterator[Row]:
+    """The header is the line that names most `columns`. CSV cells are strings; others keep their types."""
+    name = os.fspath(path)
+    try:
+        with Path(path).open("rb") as raw:
+            start = raw.peek(16)
+            if start.startswith(b"SQLite format 3\0"):
+                raise InputError(f"{name} is a SQLite database. If it is a store, name it with --store.")
+            if start.startswith(b"\xd0\xcf\x11\xe0"):
+                raise InputError(
+                    f"{name} is an old or encrypted Excel file. Save it as plain .xlsx or as CSV."
+                )
+            if start.startswith(b"PK\x03\x04"):
+                from margin_agents._util.tables import xlsx
+
+                yield from picked(name, xlsx.read(name, columns, required, sheet), columns)
+                return
+            stream = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f\x8b") else raw
+            with io.TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
+                rows, delimiter = text.read(name, decoded, columns, required)
+                yield from picked(name, rows, columns, delimiter)
+    except UnicodeError:
+        raise InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8" or as JSON Lines.') from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{name} is a damaged or cut-off gzip file. Copy or compress it again.") from None
+    except OSError as error:
+        raise InputError(f"Can't read {name}: {error.strerror}. Check the path.") from None

@@ -1,0 +1,158 @@
+"""Rows in text: JSON Lines, a JSON array, or CSV."""
+
+import csv
+import io
+import json
+import re
+import threading
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from typing import TextIO
+
+from margin_agents._util.tables.rows import (
+    TITLE_ROWS,
+    Columns,
+    Numbered,
+    distinct,
+    header_among,
+    matched,
+    repeats,
+)
+from margin_agents.errors import InputError
+
+MAX_ROW = 16_000_000
+"""Characters in one row."""
+_CHUNK = 1 << 20
+_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
+_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
+_field_limit = threading.Lock()
+_FOR_EVERY_ROW = ("instruction", "instructions", "prompt", "task_prefix")
+
+
+def read(path: str, text: TextIO, columns: Columns, required: Collection[str]) -> tuple[Numbered, str]:
+    """Also returns the delimiter, which for JSON is empty."""
+    head = text.read(_CHUNK)
+    if _JSON_START.match(head):
+        return _unwrapped(path, _json_rows(path, head, text), columns), ""
+    lines = _lines(path, head, text)
+    top = list(islice(lines, TITLE_ROWS))
+    if "\0" in "".join(top[:2]):
+        raise UnicodeError
+    splits = [
+        (number, delimiter) for number, line in enumerate(top, 1) if line.strip() for delimiter in ",;\t|"
+    ]
+    titles = [(number, _titles(top[number - 1], delimiter)) for number, delimiter in splits]
+    found = header_among(path, titles, columns, required)
+    (number, delimiter), (_, headers) = splits[found], titles[found]
+    return _csv_rows(path, chain(top[number:], lines), number, delimiter, headers), delimiter
+
+
+def _titles(line: str, delimiter: str) -> list[str]:
+    cells = _next_cells(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
+    headers = [cell.strip() for cell in cells or ()]
+    while headers and not headers[-1]:
+        headers.pop()
+    return headers
+
+
+def _unwrapped(path: str, rows: Numbered, columns: Columns) -> Numbered:
+    """A file may be one object, with the rows in a list."""
+    top = list(islice(rows, 2))
+    whole = top[0][1] if len(top) == 1 else {}
+    plain = matched([key for key, value in whole.items() if not isinstance(value, list)], columns)
+    lists = [
+        key
+        for key, value in whole.items()
+        if value and isinstance(value, list) and all(isinstance(item, dict) for item in value)
+        if not plain or len(matched(value[0], columns)) > len(plain)
+    ]
+    if len(lists) > 1:
+        raise InputError(f"{path} has rows under each of {', '.join(lists)}. Keep one list in the file.")
+    if not lists:
+        return chain(top, rows)
+    shared = {key: whole[key] for key in _FOR_EVERY_ROW if whole.get(key)}
+    return enumerate((shared | row for row in whole[lists[0]]), 1)
+
+
+def _lines(path: str, head: str, text: TextIO) -> Iterator[str]:
+    rest = iter(lambda: text.readline(MAX_ROW + 1), "")
+    for number, line in enumerate(chain(io.StringIO(head + next(rest, "")), rest), 1):
+        if len(line) > MAX_ROW:
+            raise _too_long(path, number)
+        yield line
+
+
+def _too_long(path: str, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: the row is longer than {MAX_ROW:,} characters. Shorten it.")
+
+
+def _json_rows(path: str, buffer: str, text: TextIO) -> Numbered:
+    """One object after another, which covers JSON Lines and the inside of an array alike."""
+    decode = json.JSONDecoder().raw_decode
+    in_array = buffer.lstrip().startswith("[")
+    position = buffer.index("[") + 1 if in_array else 0
+    line, counted = 1, 0
+    while True:
+        position = _BETWEEN_ROWS.match(buffer, position).end()  # type: ignore[union-attr]  # always matches
+        line, counted = line + buffer.count("\n", counted, position), position
+        if in_array and buffer.startswith("]", position):
+            in_array, position = False, position + 1
+            continue
+        try:
+            row, position = decode(buffer, position)
+        except (ValueError, RecursionError) as error:
+            buffer, position, counted = buffer[position:], 0, 0
+            if _may_go_on(error) and (more := text.read(_CHUNK)):
+                if len(buffer) > MAX_ROW:
+                    raise _too_long(path, line) from None
+                buffer += more
+                continue
+            if not buffer and not in_array:
+                return
+            cause = getattr(error, "msg", "too large or too deep") if buffer else "the file is cut off"
+            raise InputError(
+                f"{path}, line {line}: not valid JSON ({cause}). Mend or remove the row."
+            ) from None
+        if not isinstance(row, dict):
+            raise InputError(
+                f'{path}, line {line}: each row must be a JSON object, like {{"column": "value"}}.'
+            )
+        if row:
+            yield line, row
+
+
+def _may_go_on(error: Exception) -> bool:
+    """No JSON token spans lines, so only a fault on the last line can be the end of the buffer."""
+    return isinstance(error, json.JSONDecodeError) and error.doc.find("\n", error.pos) < 0
+
+
+def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
+    """The limit on a cell's size is the whole process's, so ours holds only while a row is read."""
+    with _field_limit:
+        theirs = csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+        try:
+            return next(reader, None)
+        finally:
+            csv.field_size_limit(theirs)
+
+
+def _csv_rows(
+    path: str, lines: Iterator[str], header_line: int, delimiter: str, headers: list[str]
+) -> Numbered:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line, names = header_line + 1, distinct(headers)
+    try:
+        while (cells := _next_cells(reader)) is not None:
+            if "".join(cells[len(headers) :]).strip():
+                raise InputError(
+                    f"{path}, line {line}: more cells than the header has columns. "
+                    f"Put double quotes around a value that holds {delimiter!r}."
+                )
+            cells += [""] * len(headers)
+            if "".join(cells).strip() and not repeats(cells, headers):
+                yield line, dict(zip(names, cells, strict=False))
+            line = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'{path}, line {line}: broken quoting ({error}). Write a " in a cell as "".'
+        ) from None

@@ -1,0 +1,87 @@
+"""Write rows in the format that a file's name says. Text stays text in a spreadsheet."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, cast
+
+from margin_agents.errors import InputError
+
+ENDINGS = (".csv", ".tsv", ".jsonl", ".json", ".xlsx")
+_FORMULA = re.compile(r"(?![-+][\d.,]+%?\Z)'*(?: *[=+\-@]|[\t\r])")
+
+
+def check_writable(path: Path) -> None:
+    if _ending(path) not in ENDINGS or path.name.lower().endswith(".xlsx.gz"):
+        raise InputError(f"The name {path} says no format. End it in {', '.join(ENDINGS)}.")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"Can't write {path}. Name a file in a folder that you can write to.")
+
+
+def write_rows(
+    path: Path, headers: Sequence[str], rows: Iterable[Mapping[str, Any]], delimiter: str = ","
+) -> None:
+    """The file is replaced only once all is written. An unknown ending gets JSON Lines."""
+    target, zipped = path.resolve(), path.suffix.lower() == ".gz"
+    draft = target.with_name(f".{target.name}.{os.getpid()}") if target.is_file() else target
+    try:
+        with cast("IO[bytes]", gzip.open(draft, "wb")) if zipped else draft.open("wb") as file:
+            _write(file, _ending(path), headers, rows, delimiter)
+        if draft != target:
+            draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except BaseException as error:
+        if draft.is_file():
+            draft.unlink()
+        if isinstance(error, OSError):
+            raise InputError(f"Can't write {path}: {error.strerror}. Close it, or name another.") from None
+        raise
+
+
+def unquoted(cell: str) -> str:
+    """Takes off the ' that kept a CSV cell from being a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _write(
+    file: IO[bytes], ending: str, headers: Sequence[str], rows: Iterable[Mapping[str, Any]], delimiter: str
+) -> None:
+    cells = chain([headers], ([_flat(row.get(header)) for header in headers] for row in rows))
+    if ending == ".xlsx":
+        from margin_agents._util.tables import xlsx
+
+        xlsx.write(file, cells)
+        return
+    is_csv = ending in (".csv", ".tsv")
+    # Without a byte-order mark, Excel takes CSV for another encoding.
+    with io.TextIOWrapper(file, "utf-8-sig" if is_csv else "utf-8", "backslashreplace", newline="") as text:
+        if is_csv:
+            writer = csv.writer(text, delimiter="\t" if ending == ".tsv" else delimiter)
+            writer.writerows(map(_quoted, row) for row in cells)
+        else:
+            text.writelines(_json_lines(rows, in_array=ending == ".json"))
+
+
+def _json_lines(rows: Iterable[Mapping[str, Any]], *, in_array: bool) -> Iterator[str]:
+    yield "[\n" * in_array
+    for number, row in enumerate(rows):
+        yield "," * bool(in_array and number) + json.dumps(row, default=str) + "\n"
+    yield "]\n" * in_array
+
+
+def _flat(value: Any) -> Any:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | tuple) else value
+
+
+def _quoted(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -1,0 +1,176 @@
+"""Which column has which role. Where that is in doubt, the run stops and names the flag that settles it."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+from margin_agents._util.tables import Row, bare
+from margin_agents.errors import InputError
+
+QUESTIONS = ("question", "prompt", "problem", "input", "query", "text", "task")
+TEXTS = (
+    "body",
+    "message",
+    "review",
+    "sentence",
+    "content",
+    "ticket",
+    "document",
+    "description",
+    "instruction",
+)
+"""Asked only if there is no question."""
+PASSAGES = ("passage", "context", "article", "paragraph", "story")
+TRUTHS = (
+    *("answer", "truth", "target", "expected", "label", "solution", "output", "answers", "accepted_answers"),
+    *("gold", "ground_truth", "correct_answer", "final_answer", "expected_answer", "expected_output"),
+    *("answerkey", "answer_key", "answer_index", "answer_idx", "target_scores"),
+)
+OPTIONS = ("options", "choices", "endings", "target_scores")
+IDS = ("id", "task_id", "unique_id")
+GROUPS = ("group", "subject", "category", "level")
+OURS = ("prediction", "probability", "decision")
+NOTE = "prediction_note"
+ROLES = {
+    "question": QUESTIONS + TEXTS,
+    "passage": PASSAGES,
+    "answer": TRUTHS,
+    "id": IDS,
+    "group": GROUPS,
+    "decision": (),
+}
+
+_PARTS = re.compile(
+    r"instructions?|system|system_prompt|task_prefix|premise|hypothesis|table|code|hint|(?:sentence|text)_?\w"
+)
+_HEADINGS = ("subject", "title")
+_ASIDES = re.compile(
+    r"explan|rationale|reason|solution|cot_|note|comment|source|author|licen|meta|answer|respon|predict|equation"
+    r"|distractor|url|step|proof"
+)
+_SENTENCE = 8
+_SAMPLE = 200
+
+
+@dataclass
+class Table:
+    name: str
+    rows: Sequence[Row]
+
+    @cached_property
+    def headers(self) -> list[str]:
+        return list(dict.fromkeys(header for row in self.rows for header in row.source))
+
+    @cached_property
+    def is_our_output(self) -> bool:
+        return set(OURS) <= set(self.headers)
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [one for one in self.headers if any(row.cell(one) is not None for row in self.rows)]
+
+    def named(self, names: Iterable[str]) -> list[str]:
+        """The columns with these names that hold anything, best first."""
+        return [header for name in names for header in self.filled if bare(header) == name]
+
+    def header(self, name: str, flag: str) -> str:
+        """The column that the user named."""
+        for header in self.headers:
+            if name == header or (bare(name) == bare(header) and name not in self.headers):
+                return header
+        raise InputError(f"{flag} names {name!r}, but {self.name} has only: {self.listing}.")
+
+    @property
+    def listing(self) -> str:
+        return ", ".join(map(str, self.headers[:40]))
+
+    def sample(self, header: str) -> list[Any]:
+        cells = [cell for row in self.rows if (cell := row.cell(header)) is not None]
+        return cells[:: len(cells) // _SAMPLE + 1]
+
+    def is_prose(self, header: str) -> bool:
+        """Characters stand in for words, for the scripts that have no spaces."""
+        texts = list(map(str, self.sample(header)))
+        return (
+            median(max(len(one.split()), 0 if one.isascii() else len(one) / 5) for one in texts) >= _SENTENCE
+        )
+
+
+def asked_columns(table: Table, taken: Collection[str | None]) -> list[str]:
+    """Any passage, and the question. `taken` are the columns that have another role."""
+    free = [header for header in table.filled if header not in taken]
+    questions = [one for one in table.named(QUESTIONS) if one in free]
+    passages = [one for one in table.named(PASSAGES) if one in free][:1]
+    texts = (questions or [one for one in table.named(TEXTS) if one in free] or passages)[:1]
+    if not texts:
+        likely = [one for one in free if table.is_prose(one)] or free[:2]
+        raise InputError(
+            f"{table.name} has no column named question or text. It has: {table.listing}. Say what to ask, "
+            f"as in {_flag(likely or ['column'])}."
+        )
+    asked = [one for one in passages if not _is_within(table, one, texts)] + texts
+    unused = [one for one in free if one not in asked and _looks_asked(table, one, texts[0])]
+    if unused := [one for one in unused if not _is_within(table, one, asked)]:
+        together = [one for one in table.headers if one in asked + unused]
+        raise InputError(
+            f"{table.name} has {_listed(unused)} beside {_listed(asked)}, and that looks like part of the "
+            f"task. To ask it too, add {_flag(together)}. To leave it out, add {_flag(asked)}."
+        )
+    return asked
+
+
+def truth_column(table: Table, named: str | None, read: Callable[[str], list[Any]]) -> str | None:
+    """`read` gives a column's truths, in a form in which two columns that say the same are equal."""
+    if named is not None:
+        return table.header(named, "--answer") if named else None
+    first, *others = table.named(TRUTHS) or [""]
+    worked = [one for one in others if bare(one) == "solution" and table.is_prose(one)]
+    if rivals := [one for one in others if one not in worked and read(one) != read(first)]:
+        raise InputError(
+            f"In {table.name}, each of {_listed([first, *rivals])} could be the truth, and they differ. "
+            f"Name the right one, as in --answer {shlex.quote(first)}."
+        )
+    return first or None
+
+
+def check_for_labels(table: Table, taken: Collection[str], is_label: Callable[[Any], bool]) -> None:
+    """With no column of truths in sight, one that holds the labels under another name may be it."""
+    for header in table.filled:
+        cells = table.sample(header)
+        if header not in taken and sum(map(is_label, cells)) > len(cells) / 2:
+            raise InputError(
+                f"The column {header!r} of {table.name} holds labels. If they are right, add "
+                f"--answer {shlex.quote(header)}. To leave them out, add --answer ''."
+            )
+
+
+def _looks_asked(table: Table, header: str, question: str) -> bool:
+    name, texts = bare(header), list(map(str, table.sample(header)))
+    is_varied = len(set(texts)) > len(texts) / 2
+    if name in _HEADINGS:  # a ticket's subject, as against a quiz's
+        return is_varied and bare(question) in ("text", *TEXTS)
+    if name == "task":  # often the name of the benchmark
+        return median(len(text.split()) for text in texts) > 3
+    if name in QUESTIONS + TEXTS + PASSAGES or _PARTS.fullmatch(name):
+        return True
+    return name not in TRUTHS + IDS + GROUPS and not _ASIDES.search(name) and table.is_prose(header)
+
+
+def _is_within(table: Table, header: str, asked: Sequence[str]) -> bool:
+    return all(
+        any(str(cell) in str(row.cell(one)) for one in asked)
+        for row in table.rows
+        if (cell := row.cell(header)) is not None
+    )
+
+
+def _listed(headers: Sequence[str]) -> str:
+    return " and ".join(map(repr, headers))
+
+
+def _flag(headers: Sequence[str]) -> str:
+    return "--question " + shlex.quote("\\n\\n".join(f"{{{header}}}" for header in headers))

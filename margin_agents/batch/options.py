@@ -1,0 +1,114 @@
+"""The options of a multiple-choice task, and which of them a truth means."""
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from string import ascii_uppercase as letters
+from typing import Any, NamedTuple
+
+from margin_agents._util.tables import Row, bare
+from margin_agents.answers.text import spelling
+from margin_agents.batch.columns import OPTIONS, Table
+from margin_agents.errors import InputError
+
+_OWN_COLUMN = re.compile(r"(?:(?:option|opt|op|choice|answer|ending)_?)([a-j\d])|([a-j])")
+_MARK = re.compile(r"\(?([A-Za-z])[.):]\s*")
+
+
+class Options(NamedTuple):
+    texts: list[str]
+    names: list[str]
+    """What the file calls each. It needn't be the letter under which it is asked."""
+
+    def __str__(self) -> str:
+        return "\n".join(f"{letter}. {text}" for letter, text in zip(letters, self.texts, strict=False))
+
+
+def option_columns(table: Table, excluded: Collection[str]) -> list[str]:
+    """One column with a list, or one for each option."""
+    if listed := table.named(OPTIONS):
+        return listed[:1]
+    own = {_name(one): one for one in table.filled if one not in excluded and _name(one)}
+    names = "".join(sorted(own))
+    in_a_row = any(series.startswith(names) for series in (letters, "0123456789", "123456789"))
+    return [own[name] for name in names] if len(names) > 1 and in_a_row else []
+
+
+def options_in(row: Row, columns: Sequence[str]) -> Options:
+    cell: Any = row.cell(columns[0]) if len(columns) == 1 else {_name(one): row.cell(one) for one in columns}
+    if isinstance(cell, str):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+            cell = ast.literal_eval(cell)
+    match cell:
+        case {"text": list(texts), "label": list(names)} if len(texts) == len(names):
+            pass
+        case dict() if bare(columns[0]) == "target_scores":
+            texts, names = list(cell), list(letters)
+        case dict():
+            names = [name for name, text in cell.items() if text is not None]
+            texts = [cell[name] for name in names]
+        case [{"text": _, "label": _}, *_] if all(isinstance(one, dict) for one in cell):
+            texts, names = ([one.get(key) for one in cell] for key in ("text", "label"))
+        case _:
+            texts, names = list(cell) if isinstance(cell, list | tuple) else [], list(letters)
+    if cell and not (2 <= len(texts) <= len(letters) and all(type(one) not in (dict, list) for one in texts)):
+        raise row.error(
+            f'{columns[0]} must be a list of 2 to 26 options, like ["Rome", "Oslo"]. To ask it as it is, '
+            "rename the column, and name it in --question."
+        )
+    texts = [str(text).strip() for text in texts]
+    marks = [_MARK.match(text) for text in texts]
+    if all(mark and mark[1].upper() == letter for mark, letter in zip(marks, letters, strict=False)):
+        texts = [_MARK.sub("", text, count=1) for text in texts]
+    return Options(texts, [str(name).upper() for name in names[: len(texts)]])
+
+
+def meant_options(table: Table, header: str, options: Sequence[Options]) -> tuple[list[int | None], str]:
+    """By row, the place of the option that the truth means; and a note, if it was given as a number.
+
+    Only the whole column tells whether it holds letters, texts or numbers, and whether those start at 0 or 1.
+    """
+    given = [(_truth(row, header), own) for row, own in zip(table.rows, options, strict=True)]
+    readings = {
+        "letter": [_place(truth, [name.casefold() for name in own.names]) for truth, own in given],
+        "text": [_place(truth, list(map(spelling, own.texts))) for truth, own in given],
+        "0": [_place(truth, [str(n) for n in range(len(own.texts))]) for truth, own in given],
+        "1": [_place(truth, [str(n + 1) for n in range(len(own.texts))]) for truth, own in given],
+    }
+    if any(type(truth) is int for truth, _ in given) and type(table.rows[0].cell(header)) is not str:
+        readings["text"] = (
+            readings["text"] if -1 in readings["0"] and -1 in readings["1"] else [-1] * len(given)
+        )
+    fitting = {how: places for how, places in readings.items() if -1 not in places}
+    if not fitting:
+        nearest = min(readings.values(), key=lambda places: places.count(-1))
+        row = table.rows[nearest.index(-1)]
+        raise row.error(f"{row.cell(header)!r} is none of the options. Give the right one's letter.")
+    how, places = next(iter(fitting.items()))
+    if how == "text" and any(other != places for other in fitting.values()):
+        raise InputError(f"In {table.name}, {header} could be an option's text or its number. Use letters.")
+    return places, f"The numbers in {header} are taken to count the options from {how}." * how.isdigit()
+
+
+def _truth(row: Row, header: str) -> Any:
+    cell = row.cell(header)
+    if isinstance(cell, dict) and cell and bare(header) == "target_scores":
+        if list(cell.values()).count(max(cell.values())) > 1:
+            raise row.error("several options are right. Keep one, or leave the row out.")
+        return letters[list(cell.values()).index(max(cell.values()))]
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _place(truth: Any, spellings: Sequence[str]) -> int | None:
+    """-1 if it is none of them."""
+    if truth is None or not spellings:
+        return None
+    spelt = spelling(str(truth))
+    spelt = spelt if spelt in spellings else spelt.strip("()")
+    return spellings.index(spelt) if spelt in spellings else -1
+
+
+def _name(header: str) -> str:
+    found = _OWN_COLUMN.fullmatch(bare(header))
+    return (found[1] or found[2]).upper() if found else ""

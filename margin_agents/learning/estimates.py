@@ -1,0 +1,101 @@
+"""What a learner makes of decisions that have no outcome: who was right, and which are worth grading."""
+
+import math
+from collections.abc import Sequence
+from random import Random
+from statistics import fmean, pvariance
+
+import numpy as np
+
+from margin_agents.learning import peers
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.logit import sigmoid, softmax
+from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.vote import group_grades, posterior
+
+RANDOM_SHARE = 0.25
+"""Of a review. Without it, nobody would ever see a mistake that all agents share."""
+FEWEST_TO_COMPARE = 10
+LOSERS_SHRINKAGE = 50
+
+
+def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Grades]]) -> list[list[float]]:
+    """By decision and vote, its grade where it has one, and else the chance that it is right."""
+    fitted = peers.fit([seen for seen, _ in decisions[-peers.WINDOW :]])
+    if all(len(grades.known) == len(seen.votes) for seen, grades in decisions):
+        return [[grades.known[vote.agent] for vote in seen.votes] for seen, grades in decisions]
+    chances = [_chances(learner, fitted.rescored(seen), grades) for seen, grades in decisions]
+    # The vote takes one answer to be right, but may be wrong in that. The graded losers show by how much.
+    losers = [
+        (chance, grades.known[vote.agent])
+        for (seen, grades), own in zip(decisions, chances, strict=True)
+        for vote, (chance, lost) in zip(seen.votes, own, strict=True)
+        if lost and vote.agent in grades.known
+    ]
+    missed = sum(grade - chance for chance, grade in losers) / (len(losers) + LOSERS_SHRINKAGE)
+    return [
+        [
+            grades.known.get(vote.agent, min(max(chance + lost * missed, 0), 1))
+            for vote, (chance, lost) in zip(seen.votes, own, strict=True)
+        ]
+        for (seen, grades), own in zip(decisions, chances, strict=True)
+    ]
+
+
+def _chances(learner: Learner, observation: Observation, grades: Grades) -> list[tuple[float, bool]]:
+    """By vote, the chance that it is right, and whether that is as an answer which lost and had no thumb."""
+    votes = observation.votes
+    if observation.unit == "reply":
+        scores = learner.reply_scores(observation)
+        return [(scores.probability(index), False) for index in range(len(votes))]
+    if fields := (top := learner.predict(observation)).fields:
+        return [(share, False) for share in fields.expected]
+    thumbed = group_grades(votes, grades.known) if grades.winner_only else {}
+    won = votes[top.winner].group
+    by_group = posterior(
+        softmax(learner.vote.scores(learner.features(votes))), thumbed or {won: top.probability}
+    )
+    return [(by_group[vote.group], vote.group != won and not thumbed) for vote in votes]
+
+
+def information(learner: Learner, observation: Observation) -> float:
+    """About how much its outcome would narrow the belief about the weights."""
+    if observation.unit == "answer":
+        return learner.vote.information(learner.features(observation.votes))
+    if observation.unit == "reply":
+        scores = learner.reply_scores(observation)
+        return float(sigmoid(scores.mean) * sigmoid(-scores.mean) @ np.diag(scores.covariance))
+    fields = learner.predict(observation).fields
+    return math.log1p(sum(chance * (1 - chance) for chance in fields.chances)) if fields else 0
+
+
+def picks(worths: Sequence[float], count: int, random: Random) -> list[int]:
+    """Drawn by worth, since the very top ones are much alike. The random ones are mixed in."""
+    count = min(count, len(worths))
+    drawn = set(random.sample(range(len(worths)), int(count * RANDOM_SHARE + random.random())))
+    waits = [random.expovariate(1) / (worth**4 + 1e-24) for worth in worths]
+    picked = sorted(range(len(worths)), key=lambda index: (index not in drawn, waits[index]))[:count]
+    return random.sample(picked, count)
+
+
+def is_selective(graded: Sequence[Observation], ungraded: Sequence[Observation]) -> bool:
+    """Did the agents differ more, or less, on the graded tasks than chance allows?"""
+    if min(len(graded), len(ungraded)) < FEWEST_TO_COMPARE:
+        return False
+    ours, rest = ([fmean(agreements(one) or [1]) for one in side] for side in (graded, ungraded))
+    noise = math.sqrt(pvariance(ours + rest) * (1 / len(ours) + 1 / len(rest)))
+    return abs(fmean(ours) - fmean(rest)) > max(3 * noise, 0.02)
+
+
+def agreements(observation: Observation) -> list[float]:
+    """By vote, how far it agrees with the others. Empty if there are none."""
+    votes = observation.votes
+    if len(votes) < 2:
+        return []
+    if observation.unit == "reply":
+        shares = np.array([[v.likeness.shares.get(w.agent, 0) for w in votes] for v in votes if v.likeness])
+        alike = np.maximum(shares, shares.T)
+    else:
+        groups = np.array([vote.column.groups if vote.column else [vote.group] for vote in votes])
+        alike = (groups[:, None] == groups[None]).mean(axis=2)
+    return list(((alike.sum(axis=1) - alike.diagonal()) / (len(votes) - 1)).tolist())

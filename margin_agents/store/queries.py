@@ -1,0 +1,82 @@
+"""The statements of `Store`, built once, since making one costs more than running it."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from margin_agents.learning.observation import Grades
+from margin_agents.store import codec
+from margin_agents.store.schema import decisions, events, scopes
+
+_IDS_AT_ONCE = 500
+
+_THIS_SCOPE = scopes.c.name == sa.bindparam("scope")
+HEAD = sa.select(scopes.c.name, scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
+LOCK = HEAD.with_for_update()
+LEARNER = sa.select(scopes.c.revision, scopes.c.learner).where(_THIS_SCOPE)
+RECORD = decisions.insert()
+_WITH_EVENTS = decisions.outerjoin(events, events.c.decision == decisions.c.id)
+FIND = {
+    by: sa.select(decisions, events.c.number, events.c.grades, events.c.time.label("graded_at"))
+    .select_from(_WITH_EVENTS)
+    .where(decisions.c[by] == sa.bindparam("label"))
+    .order_by(decisions.c.time, decisions.c.id, events.c.number)
+    for by in ("id", "key")
+}
+_LAST_EVENT_TIME = (
+    sa.select(events.c.time)
+    .where(events.c.scope == sa.bindparam("scope"))
+    .order_by(events.c.number.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+LATER_DECISION = (
+    sa.select(decisions.c.time)
+    .where(
+        decisions.c.scope == sa.bindparam("scope"), decisions.c.time > sa.func.coalesce(_LAST_EVENT_TIME, 0)
+    )
+    .limit(1)
+    .offset(sa.bindparam("skipped"))
+)
+_GRADES = (
+    sa.select(events.c.grades)
+    .where(events.c.decision == decisions.c.id)
+    .order_by(events.c.number.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+_NO_GRADES = codec.grades_text(Grades())
+_IS_UNGRADED = sa.func.coalesce(_GRADES, _NO_GRADES) == _NO_GRADES
+RECENT = (
+    sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, _GRADES.label("grades"))
+    .where(decisions.c.scope == sa.bindparam("scope"))
+    .order_by(decisions.c.time.desc())
+    .limit(sa.bindparam("count"))
+    .execution_options(yield_per=100)
+)
+RECENT_UNGRADED = RECENT.where(_IS_UNGRADED)
+RESETS = (
+    sa.select(events.c.given, events.c.time)
+    .where(events.c.scope == sa.bindparam("scope"), events.c.decision.is_(None), events.c.type == "reset")
+    .order_by(events.c.number)
+)
+REVISE = (
+    decisions.update()
+    .where(decisions.c.id == sa.bindparam("new_id"), _IS_UNGRADED)
+    .values(observation=sa.bindparam("new_observation"), record=sa.bindparam("new_record"))
+)
+_LAST_EVENTS = (
+    sa.select(decisions.c.id, sa.func.max(events.c.number))
+    .select_from(_WITH_EVENTS)
+    .where(decisions.c.id.in_(sa.bindparam("ids", expanding=True)))
+    .group_by(decisions.c.id)
+)
+
+
+def last_events(connection: sa.Connection, ids: Sequence[str]) -> dict[str, int | None]:
+    """For each of these decisions that exists, the number of its latest event."""
+    return {
+        decision: number
+        for start in range(0, len(ids), _IDS_AT_ONCE)
+        for decision, number in connection.execute(_LAST_EVENTS, {"ids": ids[start : start + _IDS_AT_ONCE]})
+    }
