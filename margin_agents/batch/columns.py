@@ -106,6 +106,8 @@ def asked_columns(table: Table, taken: Collection[str | None]) -> list[str]:
     questions = [one for one in table.named(QUESTIONS) if one in free]
     passages = [one for one in table.named(PASSAGES) if one in free][:1]
     texts = (questions or [one for one in table.named(TEXTS) if one in free] or passages)[:1]
+    if not texts and (blank := [one for one in table.headers if bare(one) in QUESTIONS and one not in taken]):
+        raise InputError(f"The column {blank[0]!r} of {table.name} is empty. Fill it in, or give --question.")
     if not texts:
         likely = [one for one in free if table.is_prose(one)] or free[:2]
         raise InputError(

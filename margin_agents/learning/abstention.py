@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass, field
 
 WINDOW = 200
-LEAST_PATIENCE, MOST_PATIENCE = 2.0, 10.0
+LEAST_PATIENCE, MOST_PATIENCE = 3.0, 10.0
 """A debt of so many errors cuts the aim to 1/e of `max_error`. Few answers can't hide much, so it grows."""
-MANY_ANSWERS = 800
+MANY_ANSWERS = 300
 RESERVE = 1.0
 """Errors held back, after the first answers. Probabilities that are a little high leave a steady debt."""
 MOST_SLACK = 2.0

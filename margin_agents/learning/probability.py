@@ -21,7 +21,7 @@ WEIGHTS = {
 }
 """Each weight's prior mean and variance. The store keeps weights by these names."""
 PRIOR = BayesianLogit.new(WEIGHTS.values())
-DRIFT = np.array([0.003] + [0.0003] * 5)
+DRIFT = np.array([0.0075] + [0.0003] * 5)
 """Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
 
 

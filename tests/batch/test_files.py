@@ -26,7 +26,7 @@ def test_ids_and_groups_default_to_the_files_name(read):
     file = read("My quiz\nProblem;Target;Subject;ID\nTwice 4?;8;;\n\nHalf of 5?;2,5;halves;h1\n")
     assert file.tasks == [
         Question("quiz/1", "quiz", "Twice 4?", "8"),
-        Question("h1", "halves", "Half of 5?", "2.5"),
+        Question("h1", "halves", "Half of 5?", "2.5", is_key=True),
     ]
 
 
@@ -54,14 +54,30 @@ def test_the_answers_tell_the_kind(read, answers, kind, truths):
     ("content", "options", "message"),
     [
         ("question,answer\n", {}, "holds no tasks"),
-        ("question,answer\nOne?,1\nTwo?,\n", {}, "line 3: no answer"),
         ("question,answer\nOne?,1\nTwo?,many\n", {"kind": "number"}, "line 3: 'many' is not one number"),
         ("question,answer\nOne?,maybe\n", {"choices": ["yes", "no"]}, "line 2: 'maybe' is not one of"),
         ("question;answer\nOne?;1,250\n", {}, "line 2: 1,250 could have thousands or decimals"),
         ("id,question,answer\na,One?,1\na,Two?,2\n", {}, "line 3: the id 'a' is also on line 2"),
         ("question,answer\nOne?,1\n", {"kind": "open"}, "can't be graded"),
-        ([{"question": " ", "answer": 1}], {}, "line 1: the question must be text"),
-        ([{"question": "One?", "answer": ["1", "one"]}], {}, "line 1: the answer is a list"),
+        ([{"question": " ", "answer": 1}, {"question": "Two?"}], {}, "line 1: the question must be text"),
+        ([{"question": "One?", "label": ["1", "one"]}], {}, "line 1: the answer is a list"),
+        ("question,answer,target\nOne?,2,1\n", {}, "'answer' and 'target' could be the truth.*--answer"),
+        (
+            "story_so_far,question\nAnn had two hens and then she got three more.,How many?\n",
+            {},
+            "{story_so_far}",
+        ),
+        ("instruction,input,output\nTranslate,Hund,dog\n", {}, r"'\{instruction\}\\n\\n\{input\}'"),
+        ("subject,text\nLate,It has not come\nBroken,It is in pieces\n", {}, "'subject' beside 'text'"),
+        ("betreff,inhalt\nHallo,Wo ist es?\n", {}, "It has: betreff, inhalt.*--question"),
+        ("text,team\nLate,post\n", {"choices": ["post", "sales"]}, "--answer team"),
+        ("text,label\nLate,post\n", {"question": "{txt}"}, "names 'txt', but .* only: text, label"),
+        ("text,label\nLate,post\n", {"question": "{text} {label}"}, "shows the models the truth"),
+        ("question,A,B,answer\nOne?,2,1,1\n", {}, "text or its number"),
+        ("question,A,B,answer\nOne?,x,y,C\n", {}, "line 2: 'C' is none of the options"),
+        ("question,options,answer\nOne?,['x' 'y'],A\n", {}, "line 2: options must be a list"),
+        ('question,answer\nA?,"1,5"\nB?,2.5\nC?,"1,500"\n', {}, "line 4: .* decimal mark"),
+        ("question,answer\nOne?,#REF!\n", {}, "line 2: the truth is the spreadsheet's error"),
         ([CODE_ROW, {"question": "One?", "answer": 1}], {}, "line 2: this is no code task"),
         ([CODE_ROW], {"kind": "text"}, "holds code tasks"),
     ],
@@ -73,8 +89,73 @@ def test_a_bad_file_is_explained(read, content, options, message):
 
 def test_one_word_among_numbers_is_pointed_out(read):
     content = "question,answer\nOne?,1\nTwo?,#N/A\nThree?,3\n"
-    assert "line 3" in read(content).warning
-    assert not read(content, kind="text").warning
+    assert "line 3" in str(read(content).notes)
+    assert "line 3" not in str(read(content, kind="text").notes)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"choices": ["red", "blue"], "answer": 1},
+        {"options": ["(A) red", "(B) blue"], "label": "b", "answer": None},
+        {"options": "['red', 'blue']", "answer": "Blue", "answer_index": 1},
+        {"options": {"A": "red", "B": "blue"}, "answer": "(B)"},
+        {"choices": {"text": ["red", "blue"], "label": ["1", "2"]}, "answerKey": "2"},
+        {"A": "red", "B": "blue", "answer": "B"},
+        {"option1": "red", "option2": "blue", "answer": "2"},
+        {"target_scores": {"red": 0, "blue": 1}},
+    ],
+)
+def test_options_are_asked_by_letter_however_the_file_has_them(read, row):
+    file = read([{"context": "Look up.", "question": "The sky?", **row}])
+    assert (file.kind.name, file.tasks[0].truth) == ("choice", "B")
+    assert file.tasks[0].prompt == "Look up.\n\nThe sky?\nA. red\nB. blue"
+
+
+@pytest.mark.parametrize(
+    ("answers", "truths"),
+    [
+        (["(€30.50)", "12-", "1,200"], ["-30.5", "-12", "1200"]),
+        (["3,125", "0,5"], ["3.125", "0.5"]),
+        (["7.000", "1.234,56"], ["7000", "1234.56"]),
+        (["042", "360"], ["42", "360"]),
+        ([r"$\sqrt{2}$; $\$ 5$", r"\boxed{1} or \boxed{2}"], [r"\sqrt{2}, \$ 5", "1, 2"]),
+        ([3.0, float("nan"), ""], ["3", None, None]),
+    ],
+)
+def test_no_truth_loses_a_part(read, answers, truths):
+    assert [
+        task.truth for task in read([{"question": "Well?", "answer": one} for one in answers]).tasks
+    ] == truths
+
+
+def test_an_equation_is_not_its_right_side(read):
+    kind = read([{"question": "Well?", "answer": r"\sqrt{2}"}]).kind
+    assert (kind.same("a + b = 4", "4"), kind.same("a = 4", "4")) == (False, True)
+
+
+def test_columns_that_are_no_part_of_the_task_do_not_stop_it(read):
+    worked = r"We add the one to the other, and so get $\boxed{2}$ in all."
+    row = {
+        "problem": "1+1?",
+        "solution": worked,
+        "answer": "2",
+        "subject": "Sums",
+        "task": "math",
+        "level": 1,
+    }
+    assert read([row | {"explanation": worked}]).tasks == [Question("quiz/1", "Sums", "1+1?", "2")]
+
+
+def test_a_template_a_wrapped_list_totals_and_several_answers(read):
+    assert (
+        read("Sums\na,b,sum\n1,2,3\n", question=r"{a} + {B}\n{{?}}", answer="sum").tasks[0].prompt
+        == "1 + 2\n{?}"
+    )
+    wrapped = read(json.dumps({"name": "x", "data": [{"query": "Who?", "answers": ["Al", "Alan"]}]}))
+    assert [(one.prompt, one.truth, one.also_right) for one in wrapped.tasks] == [("Who?", "Al", ("Alan",))]
+    summed = read("question,answer\nOne?,1\nTotal:,1\n")
+    assert (len(summed.tasks), "totals" in summed.notes[0]) == (1, True)
 
 
 def test_made_tasks_are_distinct_and_their_answers_are_right():

@@ -133,7 +133,8 @@ def test_upkeep(server, postgres):
     run("store", "reset", "openai/b", "--store", url)
     run("store", "reset", "openai/b", "--store", url, status=2)
     assert as_json("store", "rebuild", "--store", url) == {"text": 1}
-    assert as_json("status", "--store", url)["scopes"][0]["agents"] == learned[:1]
+    [kept] = as_json("status", "--store", url)["scopes"][0]["agents"]
+    assert kept == learned[0] | {"answers": 0, "estimated_accuracy": None, "agreement": None}
 
 
 def test_feedback_keeps_to_a_scope_that_is_named(server):

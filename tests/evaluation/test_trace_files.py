@@ -123,4 +123,19 @@ def test_no_cell_is_a_formula(tmp_path):
     with (tmp_path / "t.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [cell for row in csv.reader(file) for cell in row]
     assert "'=1+1" in cells
-    assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
+    assert {cell for cell in cells if cell.startswith(tuple("=+-@"))} == {"-3"}  # a number is no formula
+
+
+def test_a_column_of_truths_is_not_taken_for_the_agents_answers(tmp_path):
+    def read(header, *cells):
+        rows = [f"{task},{agent},0.9,{one}" for task in "12" for agent, one in zip("ab", cells, strict=True)]
+        (path := tmp_path / "trace.csv").write_text("\n".join([f"task,agent,confidence,{header}", *rows]))
+        return [entry.answer for entry in read_trace(path).tasks[0]]
+
+    assert read("correct,answer,prediction", "1,x,x", "0,x,y") == ["x", "y"]
+    with pytest.raises(InputError, match="looks like the truth"):
+        read("correct,answer", "1,x", "0,x")
+    with pytest.raises(InputError, match="answer and prediction"):
+        read("correct,answer,prediction", "1,x,p", "0,y,q")
+    with pytest.raises(InputError, match="outcome, grade"):
+        read("outcome,grade", "1,0", "0,1")

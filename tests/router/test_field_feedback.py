@@ -126,7 +126,8 @@ def test_replay_scores_the_merged_records_from_a_store_or_an_export(tmp_path, na
         assert result.accuracy["learned"] == pytest.approx(share)
         assert result.against_best.call == "better"
     warm_start(read_trace(tmp_path / name), tmp_path / "b.db", "json")
-    assert Router(store=tmp_path / "b.db").status().scopes[0].agents == router.status().scopes[0].agents
+    imported, own = (one.status().scopes[0].agents for one in (Router(store=tmp_path / "b.db"), router))
+    assert [(one.weight, one.fields) for one in imported] == [(one.weight, one.fields) for one in own]
 
 
 def test_an_edited_export_is_refused(tmp_path):

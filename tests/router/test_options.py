@@ -44,7 +44,8 @@ def test_the_config_and_the_chat_model_take_them(tmp_path):
 @pytest.mark.parametrize("command", [ask.command, replay.command])
 def test_those_with_a_help_text_are_flags(command):
     flags = {name for name, option in declared(RouterOptions).items() if option.help}
-    flags -= {"explore"} if command is replay.command else set()  # a trace can't say what else was shown
+    if command is replay.command:  # it makes no calls, and a trace can't say what else was shown
+        flags -= {"explore", "concurrency", "store_text"}
     assert {"vote", "seed"} <= flags <= {parameter.name for parameter in command.params}
 
 

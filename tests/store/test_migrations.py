@@ -36,6 +36,10 @@ def router(old):
 def holds(now, then):
     """Later releases may add fields and improve the vote, and other processors round differently."""
     if isinstance(then, dict):
+        if "agents" in then:  # those that were never graded are listed since
+            names = [(one["agent"], one["version"], one["source"]) for one in then["agents"]]
+            own = [(one, (one["agent"], one["version"], one["source"])) for one in now["agents"]]
+            now = now | {"agents": [one for one, name in own if one["outcomes"] or name in names]}
         return all(holds(now[name], value) for name, value in then.items() if name != "weight")
     if isinstance(then, list):
         return all(holds(*pair) for pair in zip(now, then, strict=True))
