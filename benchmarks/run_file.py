@@ -62,8 +62,8 @@ def main():
         usual, large = fresh.map(labelled, [10_000, 100_000], [0, 0])
     growths = [after / before / 10 for before, after in zip(usual, large, strict=True)]
     print(
-        f"100,000 rows take {large[0]:.0f} s and {large[1]:.0f} MB. For each row, that is {growths[0]:.2f} of "
-        f"the time and {growths[1]:.2f} of the memory at 10,000, target at most {MOST}"
+        f"100,000 rows take {large[0]:.0f} s and {large[1]:.0f} MB. For each row, that is {growths[0]:.2f} "
+        f"of the time and {growths[1]:.2f} of the memory at 10,000, target at most {MOST}"
     )
     return int(max(overhead, *growths) > MOST)
 

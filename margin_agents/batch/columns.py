@@ -9,6 +9,9 @@ from statistics import median
 from typing import Any
 
 from margin_agents._util.tables import Row, bare
+from margin_agents.answers import Kind
+from margin_agents.answers.structured import Json
+from margin_agents.answers.text import spelling
 from margin_agents.errors import InputError
 
 QUESTIONS = ("question", "prompt", "problem", "input", "query", "text", "task")
@@ -100,23 +103,28 @@ class Table:
         )
 
 
-def asked_columns(table: Table, taken: Collection[str | None]) -> list[str]:
+def asked_columns(table: Table, truth: str | None, taken: Collection[str]) -> list[str]:
     """Any passage, and the question. `taken` are the columns that have another role."""
-    free = [header for header in table.filled if header not in taken]
+    free = [header for header in table.filled if header not in (truth, *taken)]
     questions = [one for one in table.named(QUESTIONS) if one in free]
     passages = [one for one in table.named(PASSAGES) if one in free][:1]
     texts = (questions or [one for one in table.named(TEXTS) if one in free] or passages)[:1]
     if not texts and (blank := [one for one in table.headers if bare(one) in QUESTIONS and one not in taken]):
         raise InputError(f"The column {blank[0]!r} of {table.name} is empty. Fill it in, or give --question.")
     if not texts:
-        likely = [one for one in free if table.is_prose(one)] or free[:2]
+        longest = sorted(free, key=lambda one: -median(len(str(cell)) for cell in table.sample(one)))
+        likely = [one for one in free if table.is_prose(one)] or longest[:1]
         raise InputError(
             f"{table.name} has no column named question or text. It has: {table.listing}. Say what to ask, "
             f"as in {_flag(likely or ['column'])}."
         )
     asked = [one for one in passages if not _is_within(table, one, texts)] + texts
     unused = [one for one in free if one not in asked and _looks_asked(table, one, texts[0])]
-    if unused := [one for one in unused if not _is_within(table, one, asked)]:
+    # Some files also have the whole exchange in one column.
+    solved = [
+        one for one in unused if truth and all(_is_within(table, part, [one]) for part in (truth, *texts))
+    ]
+    if unused := [one for one in unused if one not in solved and not _is_within(table, one, asked)]:
         together = [one for one in table.headers if one in asked + unused]
         raise InputError(
             f"{table.name} has {_listed(unused)} beside {_listed(asked)}, and that looks like part of the "
@@ -139,15 +147,34 @@ def truth_column(table: Table, named: str | None, read: Callable[[str], list[Any
     return first or None
 
 
-def check_for_labels(table: Table, taken: Collection[str], is_label: Callable[[Any], bool]) -> None:
-    """With no column of truths in sight, one that holds the labels under another name may be it."""
-    for header in table.filled:
+def check_told_apart(
+    table: Table, prompts: Sequence[str], truths: Sequence[Sequence[str]], asked: list[str], unused: list[str]
+) -> None:
+    """If most tasks are the same question with other truths, what tells them apart was left out."""
+    graded = [(prompt, tuple(own)) for prompt, own in zip(prompts, truths, strict=True) if own]
+    varied = [one for one in unused if len(set(map(str, table.sample(one)))) > 1]
+    if varied and 2 * len(dict(graded)) <= len(set(graded)) > 1:
+        raise InputError(
+            f"The tasks of {table.name} have the same question, and other truths. Add the columns that tell "
+            f"them apart, as in {_flag(asked + varied)}."
+        )
+
+
+def check_for_truths(table: Table, taken: Collection[str], kind: Kind) -> None:
+    """With no column of truths in sight, they may be under other names."""
+    labels = set(map(spelling, kind.options().get("choices", ())))
+    fields = kind.schema.fields if isinstance(kind, Json) and kind.schema else ()
+    for header in (one for one in table.filled if one not in (*taken, *table.named(IDS))):
         cells = table.sample(header)
-        if header not in taken and sum(map(is_label, cells)) > len(cells) / 2:
-            raise InputError(
-                f"The column {header!r} of {table.name} holds labels. If they are right, add "
-                f"--answer {shlex.quote(header)}. To leave them out, add --answer ''."
-            )
+        if sum(spelling(str(cell)) in labels for cell in cells) > len(cells) / 2:
+            problem = f"holds labels. If they are right, add --answer {shlex.quote(header)}"
+        elif header in fields:
+            problem = "is a field of the schema. Put truths in one column `truth`, as JSON"
+        else:
+            continue
+        raise InputError(
+            f"The column {header!r} of {table.name} {problem}. To leave it out, add --answer ''."
+        )
 
 
 def _looks_asked(table: Table, header: str, question: str) -> bool:

@@ -101,7 +101,7 @@ def _questions(
     if header in spoken_of:
         raise InputError(f"--question shows the models the truth in {header!r}. Drop it, or name --answer.")
     taken = [*listed, *((*columns.OURS, columns.NOTE) if table.is_our_output else ())]
-    asked = spoken_of or columns.asked_columns(table, [header, *taken])
+    asked = spoken_of or columns.asked_columns(table, header, taken)
     prompts = [
         _prompt(row, template, asked, listed, own) for row, own in zip(table.rows, offered, strict=True)
     ]
@@ -119,17 +119,20 @@ def _questions(
         raise InputError(f"Answers of the kind {wanted!r} can't be graded against a truth. Pick another.")
     every = [truth for own in given for truth in own]
     if every and len(asked) > 1 and not (wanted or of_kind) and all(type(one) is bool for one in every):
-        of_kind["choices"] = ["True", "False"]  # or a model's "Yes" would be wrong
-    kind = make_kind(
-        wanted or ("text" if of_kind else "choice" if listed else truths.kind_of(every)), **of_kind
-    )
-    if header is None and options.get("answer") is None and "choices" in of_kind:
-        labels = set(map(spelling, map(str, of_kind["choices"])))
-        columns.check_for_labels(table, asked + taken, lambda cell: spelling(str(cell)) in labels)
+        of_kind["choices"] = ["yes", "no"]  # as models answer a question on a passage
+        given = [["yes" if truth else "no" for truth in own] for own in given]
+    guessed = "text" if of_kind else "choice" if listed else truths.kind_of(every)
+    kind = make_kind(wanted or guessed, **of_kind)
+    if header is None and options.get("answer") is None:
+        columns.check_for_truths(table, asked + taken, kind)
     right = truths.cleaned(table.rows, given, kind)
     notes.append("" if listed else truths.changes(table.rows, header, right, kind))
     notes.append(truths.stray_text(table.rows, given) if not wanted and kind.name == "text" else "")
+    unused = [one for one in table.filled if one not in (header, *asked, *taken, *table.named(columns.IDS))]
+    if not template:
+        columns.check_told_apart(table, prompts, right, asked, unused)
     notes.append(f"Asked: {', '.join(asked + listed)}. The truth: {header or 'no column'}.")
+    notes.append(f"Not asked: {', '.join(map(str, unused[:20]))}." * bool(unused))
 
     return kind, list(_numbered(table, name, prompts, right, [header, *asked]))
 
@@ -155,8 +158,8 @@ def _prompt(
 ) -> str:
     if template:
         text = template.filled(row, dict.fromkeys(listed, str(own)))
-    elif isinstance(row.cell(asked[-1]), dict | list):
-        raise row.error("the question must be text. To ask it as it is, name it in --question.")
+    elif isinstance(row.cell(asked[-1]), list) or any(isinstance(row.cell(one), dict) for one in asked):
+        raise row.error(f"{' and '.join(asked)} must be text. To ask it as it is, name it in --question.")
     else:
         text = "\n\n".join(filter(None, (as_text(row.cell(header)) for header in asked)))
     is_shown = all(re.search(rf"[A-Za-z][.):]\s*{re.escape(option)}", text) for option in own.texts)

@@ -9,10 +9,11 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from margin_agents._util.options import declared
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 OUTAGE = 5
 """After so many tasks in a row without a reply from anyone, the run stops."""
+LOOKED_UP_AT_ONCE = 200
 LESSONS_PER_TASK = 8
 """One more task with a truth may be in flight for so many that have taught. The first teach most."""
 
@@ -40,6 +42,8 @@ class _Job:
     task: Question | CodeTask
     repeat: int
     """How many tasks up to this one have its prompt."""
+    is_looked_up: bool = False
+    stored: Decision | None = None
     result: Result | None = None
 
     @property
@@ -97,7 +101,7 @@ class _Run:
                     yield result
                 elif jobs and len(self._running) < width():
                     begun.append(jobs.popleft())
-                    self._begin(begun[-1])
+                    self._begin(begun[-1], jobs)
                 else:
                     for future in wait(self._running, return_when=FIRST_COMPLETED).done:
                         self._end(self._running.pop(future), future)
@@ -105,25 +109,41 @@ class _Run:
             for future in self._running:
                 future.cancel()
 
-    def _begin(self, job: _Job) -> None:
+    def _begin(self, job: _Job, upcoming: Iterable[_Job]) -> None:
         if not job.task.prompt:
             job.result = self._result(job, None, [])
             return
-        places = [(place := self._digest(job.task.prompt, job.repeat), place)]
-        if isinstance(job.task, Question) and job.task.is_key:
-            with suppress(InputError):  # an id that can't be a key is still a name
-                check_label(job.task.id, "An id")
-                places.insert(0, (job.task.id, self._digest(job.task.prompt, 0)))
-        for key, digest in places:
-            for stored in self._router.store.find("key", key):
-                if digest in (key, stored.record.digest):
-                    self._finish(job, stored.graded(), resumed=True)
-                    return
-        (key, digest), messages = places[0], messages_for(self._file, job.task.prompt)
+        if not job.is_looked_up:
+            self._look_up([job, *islice(upcoming, LOOKED_UP_AT_ONCE)])
+        if job.stored:
+            self._finish(job, job.stored, resumed=True)
+            return
+        (key, digest), messages = self._places(job)[0], messages_for(self._file, job.task.prompt)
         asking = self._router.aask(
             messages, kind=self._file.kind, scope=self._scope, key=key, digest=digest, params=self._params
         )
         self._running[start(asking)] = job
+
+    def _look_up(self, jobs: list[_Job]) -> None:
+        places = list(map(self._places, jobs))
+        found = {
+            (one.record.decision.key, one.record.digest or one.record.decision.key): one
+            for one in reversed(self._router.store.find("key", *(key for own in places for key, _ in own)))
+        }
+        for job, own in zip(jobs, places, strict=True):
+            job.is_looked_up, job.stored = (
+                True,
+                next((found[one].graded() for one in own if one in found), None),
+            )
+
+    def _places(self, job: _Job) -> list[tuple[str, str]]:
+        """Each key under which it may be stored, with its digest there. Without an id, those are the same."""
+        places = [(digest := self._digest(job.task.prompt, job.repeat), digest)]
+        if isinstance(job.task, Question) and job.task.is_key:
+            with suppress(InputError):  # an id that can't be a key is still a name
+                check_label(job.task.id, "An id")
+                places.insert(0, (job.task.id, self._digest(job.task.prompt, 0)))
+        return places
 
     def _end(self, job: _Job, future: Future[Decision]) -> None:
         try:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from margin_agents._util.tables import Row, bare, check_writable, write_rows
-from margin_agents.answers import Kind
+from margin_agents.answers import make_kind
+from margin_agents.answers.fields.values import leaves
+from margin_agents.answers.jsontext import canonical
 from margin_agents.batch.columns import NOTE, OURS, TRUTHS, Table
 from margin_agents.batch.files import TaskFile, read_table
 from margin_agents.batch.task import Result
@@ -60,14 +64,15 @@ class Predictions:
         """Rows with a truth keep the answer that was chosen before it was seen."""
         store, vote = self._router.store, revoted(self._router.store, self._router.options, self._file.kind)
         for start in range(0, len(self._unlabelled), PAGE):
+            tasks = {self.by_task[one].decision or "": one for one in self._unlabelled[start : start + PAGE]}
             changed = []
-            for task in self._unlabelled[start : start + PAGE]:
-                for stored in store.find("id", self.by_task[task].decision or ""):
-                    if stored.is_graded:
-                        self.by_task[task] = _reviewed(stored)
-                        continue
-                    self.by_task[task] = _prediction((record := vote(stored.record)).decision)
-                    changed += [record] * (record.observation != stored.record.observation)
+            for stored in store.find("id", *tasks):
+                task = tasks[stored.record.decision.id]
+                if stored.is_graded:
+                    self.by_task[task] = _reviewed(stored)
+                    continue
+                self.by_task[task] = _prediction((record := vote(stored.record)).decision)
+                changed += [record] * (record.observation != stored.record.observation)
             if changed:
                 store.revise(changed)
 
@@ -100,11 +105,13 @@ class Predictions:
         if not old.is_our_output:
             raise InputError(f"{path} exists, and is no earlier output. Give --out another name.")
         truths = old.named([*TRUTHS, "correct"])
+        if added := [one for one in old.filled if one not in (*self.table.headers, *truths, *OURS, NOTE)]:
+            raise InputError(f"{path} has a column {added[0]!r} that would be lost. Give --out another name.")
         kept = {_cells(row, truths) for row in self._file.rows}
         for row in old.rows:
             given = any(row.cell(one) is not None for one in truths) and _cells(row, truths) not in kept
             for stored in self._router.store.find("id", str(row.cell("decision"))):
-                if not stored.is_graded and (given or _differs(row.cell(OURS[0]), stored, self._file.kind)):
+                if (given and not stored.is_graded) or is_corrected(row, stored):
                     raise row.error(
                         "this was corrected, and the pool hasn't learned it. Teach it with `margin-agents "
                         "feedback --file`, or remove the file."
@@ -135,7 +142,13 @@ def _reviewed(stored: StoredDecision) -> Prediction:
     elif grades.thumb:
         return Prediction(decision.answer, 1.0, decision.id)
     elif grades.truth:
-        return made._replace(note=f"reviewed: {', '.join(map(json.dumps, json.loads(grades.truth)))}")
+        value = reduce(_corrected, json.loads(grades.truth), json.loads(decision.answer))
+        said = {path for part in json.loads(grades.truth) for path, _ in leaves(part)}
+        unchecked = [one for one in decision.fields if one.path not in said]
+        made = _prediction(decision.model_copy(update={"fields": unchecked, "abstained": False}))
+        return made._replace(
+            answer=canonical(value), probability=round(prod(one.probability for one in unchecked), 4)
+        )
     if grades.thumb is False or grades.known.get(decision.agent) == 0:
         return Prediction(None, 0.0, decision.id, f"reviewed: it is not {decision.answer}")
     return made
@@ -146,8 +159,30 @@ def _cells(row: Row, truths: Sequence[str]) -> tuple[str, ...]:
     return tuple(as_text(row.cell(header)) for header in (next(iter(row.source)), *truths))
 
 
-def _differs(cell: Any, stored: StoredDecision, kind: Kind) -> bool:
+def is_corrected(row: Row, stored: StoredDecision) -> bool:
+    """Has somebody changed the prediction? An output from before a new vote has another probability too."""
+    options, cell = stored.record.kind_options, row.cell("prediction")
+    if cell is None or options is None:
+        return False
+    kind, written = make_kind(stored.record.decision.kind, **options), _prediction(stored.record.decision)
+    ours = [written, _reviewed(stored)] if stored.is_graded else [written]
     try:
-        return cell is not None and not kind.same(kind.clean(cell), stored.record.decision.answer)
+        probability = float(str(row.cell("probability")).replace(",", "."))
+    except ValueError:  # it was rubbed out with the prediction
+        probability = written.probability or 0
+    if not any(round(one.probability or 0, 2) == round(probability, 2) for one in ours):
+        return False
+    try:
+        return not any(one.answer and kind.same(kind.clean(cell), one.answer) for one in ours)
     except InputError:
         return True
+
+
+def _corrected(value: Any, truth: Any) -> Any:
+    """A record with what a partial truth says of it."""
+    if isinstance(truth, dict) and isinstance(value, list):
+        items = [(item, truth.get(str(place), {})) for place, item in enumerate(value)]
+        return [_corrected(item, said) for item, said in items if said is not None]
+    if isinstance(truth, dict) and isinstance(value, dict):
+        return value | {key: _corrected(value.get(key), said) for key, said in truth.items()}
+    return value if truth == {} else truth

@@ -26,6 +26,8 @@ def accepted(row: Row, header: str | None, *, is_json: bool = False) -> list[Any
         return [cell] * (cell is not None)
     if isinstance(cell, dict) and bare(header) == "answers" and isinstance(cell.get("text"), list):
         cell = cell["text"]  # as in SQuAD
+    elif isinstance(cell, dict) and isinstance(cell.get("aliases"), list) and "value" in cell:
+        cell = [cell["value"], *cell["aliases"]]  # as in TriviaQA
     if isinstance(cell, list) and (len(cell) < 2 or "answer" in bare(header) or bare(header) == "target"):
         return list(map(_result, cell))
     if _CELL_ERROR.fullmatch(str(cell)):

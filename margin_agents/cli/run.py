@@ -77,7 +77,7 @@ def command(
     if unlabelled and not out:
         raise file.rows[unlabelled[0]].error(
             "no answer. To predict the rows that have none, add --out FILE. If the truths are in another "
-            "column, name it with --answer."
+            f"column, name it with --answer. The columns are: {', '.join(file.rows[0].source)[:500]}."
         )
     file = replace(file, tasks=file.tasks[:limit])
     if trace:

@@ -19,7 +19,7 @@ _WITH_EVENTS = decisions.outerjoin(events, events.c.decision == decisions.c.id)
 FIND = {
     by: sa.select(decisions, events.c.number, events.c.grades, events.c.time.label("graded_at"))
     .select_from(_WITH_EVENTS)
-    .where(decisions.c[by] == sa.bindparam("label"))
+    .where(decisions.c[by].in_(sa.bindparam("labels", expanding=True)))
     .order_by(decisions.c.time, decisions.c.id, events.c.number)
     for by in ("id", "key")
 }

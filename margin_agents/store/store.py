@@ -91,10 +91,10 @@ class Store:
                     opened.outcome(record.decision.id, record.observation, given, Grades(known))
                 self.save(connection, opened)
 
-    def find(self, by: str, label: str) -> list[StoredDecision]:
-        """The decisions whose `by` ("id" or "key") is `label`, oldest first."""
+    def find(self, by: str, *labels: str) -> list[StoredDecision]:
+        """The decisions whose `by` ("id" or "key") is one of up to some hundred `labels`, oldest first."""
         with self.database.connection() as connection:
-            rows = connection.execute(queries.FIND[by], {"label": label}).all()
+            rows = connection.execute(queries.FIND[by], {"labels": labels}).all()
             first = {row.id: row for row in reversed(rows)}
             return [
                 StoredDecision(

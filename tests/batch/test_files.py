@@ -69,6 +69,13 @@ def test_the_answers_tell_the_kind(read, answers, kind, truths):
         ),
         ("instruction,input,output\nTranslate,Hund,dog\n", {}, r"'\{instruction\}\\n\\n\{input\}'"),
         ("subject,text\nLate,It has not come\nBroken,It is in pieces\n", {}, "'subject' beside 'text'"),
+        ("question,sum,answer\nSolve,2+3,5\nSolve,4+4,8\n", {}, "same question.*{sum}"),
+        ('text\tlabel\n"good\t1\nbad\t0\n12"\t1\n', {}, "line 2: broken quoting"),
+        (
+            "text,total\nA bill,5\n",
+            {"schema": {"properties": {"total": {}}}},
+            "'total' .* field of the schema",
+        ),
         ("betreff,inhalt\nHallo,Wo ist es?\n", {}, "It has: betreff, inhalt.*--question"),
         ("text,team\nLate,post\n", {"choices": ["post", "sales"]}, "--answer team"),
         ("text,label\nLate,post\n", {"question": "{txt}"}, "names 'txt', but .* only: text, label"),

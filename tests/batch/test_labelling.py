@@ -83,6 +83,20 @@ def test_a_corrected_output_is_taught_whole_or_not_at_all_and_never_overwritten(
     label()
 
 
+def test_a_changed_prediction_is_a_truth_and_one_from_before_a_new_vote_is_not(server):
+    label()
+    rows = load("out.csv")
+    rows[0]["prediction"] = rows[2]["prediction"] = "even"
+    save("out.csv", [list(rows[0]), *(row.values() for row in rows)])
+    label(status=2)
+    assert as_json("feedback", "--file", "out.csv") == {"recorded": 2}
+    label("new.csv")
+    assert load("new.csv")[4]["prediction"] != rows[4]["prediction"]
+    assert as_json("feedback", "--file", "out.csv") == {"recorded": 0}
+    save("out.csv", [[*rows[0], "comment"], [*rows[0].values(), "mine"]])
+    assert "'comment' that would be lost" in label(status=2).stderr
+
+
 def test_predictions_are_not_taken_for_truths_nor_one_files_ids_for_anothers(server):
     save("in.csv", [["id", "text"], ["t0", "0"]])
     label()
@@ -169,6 +183,9 @@ def test_records_are_scored_by_field_and_their_trace_replays(server):
     summary = as_json("run", "in.csv", "--out", "out.jsonl", *pool)
     assert (summary["correct"], summary["agents"]["openai/a"]["correct"]) == (2, pytest.approx(2 / 3))
     assert load("out.jsonl")[2]["prediction"] == right
+    run("feedback", load("out.jsonl")[2]["decision"], "--truth", '{"y": 7}')
+    run("run", "in.csv", "--out", "out.jsonl", *pool)
+    assert load("out.jsonl")[2]["prediction"] == right | {"y": 7}
     assert as_json("replay", "t.jsonl", "--shuffles", 0)["accuracy"]["learned"] == 100
 
 

@@ -148,11 +148,14 @@ def _csv_rows(
                     f"{path}, line {line}: more cells than the header has columns. "
                     f"Put double quotes around a value that holds {delimiter!r}."
                 )
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                raise csv.Error("a quote runs on over later rows")
             cells += [""] * len(headers)
             if "".join(cells).strip() and not repeats(cells, headers):
                 yield line, dict(zip(names, cells, strict=False))
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f'{path}, line {line}: broken quoting ({error}). Write a " in a cell as "".'
+            f'{path}, line {line}: broken quoting ({error}). Write a " in a cell as "", and put the cell '
+            "in quotes."
         ) from None
