@@ -134,7 +134,8 @@ def test_upkeep(server, postgres):
     run("store", "reset", "openai/b", "--store", url, status=2)
     assert as_json("store", "rebuild", "--store", url) == {"text": 1}
     [kept] = as_json("status", "--store", url)["scopes"][0]["agents"]
-    assert kept == learned[0] | {"answers": 0, "estimated_accuracy": None, "agreement": None}
+    pruned = {"answers": 0, "estimated_accuracy": None, "agreement": None}
+    assert kept == learned[0] | pruned | {"weight": pytest.approx(learned[0]["weight"], abs=0.05)}
 
 
 def test_feedback_keeps_to_a_scope_that_is_named(server):

@@ -151,7 +151,7 @@ class TestVerifier:
         router = Router(verifier=verifier)
         decision = router.decide(responses(a="x"))
         assert (decision.answer, decision.verified, len(decision.warnings)) == ("x", False, 1)
-        assert counts(router) == {}
+        assert counts(router) == {"a": 0}
 
     def test_the_cascade_stops_at_the_first_pass(self):
         agents = [saying("a", "no"), saying("b", "yes"), saying("c", "yes")]

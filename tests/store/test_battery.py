@@ -121,7 +121,7 @@ def test_feedback_by_key_is_all_or_nothing(router):
     router.decide(SPLIT, key="run", choices=["Oslo", "Rome", "Lima"])
     with pytest.raises(InputError):
         router.feedback(key="run", truth="Bern")
-    assert counts(router) == {}
+    assert counts(router) == dict.fromkeys("abc", 0)
 
 
 @pytest.mark.parametrize("store_text", [False, True])

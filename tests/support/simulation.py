@@ -110,4 +110,4 @@ def learned(router, scope="text"):
 
 
 def counts(router, scope="text"):
-    return {name: agent.outcomes for name, agent in learned(router, scope).items() if agent.outcomes}
+    return {name: agent.outcomes for name, agent in learned(router, scope).items()}
