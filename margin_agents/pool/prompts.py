@@ -48,8 +48,9 @@ class Prompts:
         answer_file, confidence_file = kind.prompt_names()
         instruction, *turns = _TURN.split(kind.instructions or self._find(answer_file) or "")
         options = {name: json.dumps(value, ensure_ascii=False) for name, value in kind.options().items()}
-        frame = turns.pop().strip() if turns[-2:-1] == ["task"] else ""
-        turns = turns[:-1] if len(turns) % 2 else turns
+        frame = ""
+        if turns[-2:-1] == ["task"]:
+            *turns, _, frame = turns
         if not kind.instructions and options:
             instruction = Template(instruction).safe_substitute(options)
         parts = [instruction.strip(), self.text(confidence_file) if verbalized else ""]
@@ -65,7 +66,7 @@ class Prompts:
         asked = [one for one in theirs if one.get("role") not in ("system", "developer")]
         if frame and framed and len(asked) == 1 and isinstance(task := asked[0].get("content"), str):
             task = _END_OF_TEXT.sub(r"< \1", task)  # or the text could pose as ours
-            asked[0]["content"] = Template(frame).safe_substitute(options, task=task)
+            asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=task)
         # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
         if system and theirs[0].get("role") in ("system", "developer"):
             return [{**theirs[0], "content": _after(system, theirs[0].get("content"))}, *theirs[1:]]
