@@ -20,14 +20,18 @@ CHECKPOINT_EVERY = 250
 
 _APPEND = events.insert()
 _SAVE = scopes.update().where(scopes.c.name == sa.bindparam("scope"))
-_later = events.alias("later")
-_LATEST_GRADES = (
-    sa.select(_later.c.grades)
-    .where(_later.c.decision == events.c.decision)
-    .order_by(_later.c.number.desc())
-    .limit(1)
-    .scalar_subquery()
-)
+
+
+def latest_grades(decision: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
+    """Those of the decision whose id is in this column of the outer query."""
+    later = events.alias("later")
+    newest_first = (
+        sa.select(later.c.grades).where(later.c.decision == decision).order_by(later.c.number.desc())
+    )
+    return newest_first.limit(1).scalar_subquery()
+
+
+_LATEST_GRADES = latest_grades(events.c.decision)
 
 
 @dataclass

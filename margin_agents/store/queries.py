@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from margin_agents.learning.observation import Grades
-from margin_agents.store import codec
+from margin_agents.store import codec, log
 from margin_agents.store.schema import decisions, events, scopes
 
 _IDS_AT_ONCE = 500
@@ -38,13 +38,7 @@ LATER_DECISION = (
     .limit(1)
     .offset(sa.bindparam("skipped"))
 )
-_GRADES = (
-    sa.select(events.c.grades)
-    .where(events.c.decision == decisions.c.id)
-    .order_by(events.c.number.desc())
-    .limit(1)
-    .scalar_subquery()
-)
+_GRADES = log.latest_grades(decisions.c.id)
 _NO_GRADES = codec.grades_text(Grades())
 _IS_UNGRADED = sa.func.coalesce(_GRADES, _NO_GRADES) == _NO_GRADES
 RECENT = (
