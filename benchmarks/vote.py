@@ -20,7 +20,6 @@ from margin_agents.evaluation import read_trace
 from margin_agents.evaluation.metrics import ece
 from margin_agents.evaluation.prequential import RecordedScope
 from margin_agents.evaluation.trace import grades_of
-from margin_agents.learning import cascade
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.policy import Policy
 
@@ -35,6 +34,7 @@ class Played:
     right: list
     probability: list
     asked: Counter
+    seconds: float = 0.0
 
 
 def streams(trace):
@@ -48,20 +48,27 @@ def streams(trace):
         yield tuple(rng.sample(whole, min(LENGTH, len(whole))))
 
 
-def play(stream, vote="learned", *, delay=0, graded=1.0, complaints=False, audit=None, costs=None):
+def play(
+    stream, vote="learned", *, delay=0, graded=1.0, complaints=False, thumbs=False, prices=None, **policy
+):
     """Plays the rounds that Router plays. `complaints` reports every mistake besides the `graded` share."""
     learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter())
-    policy = completed(Policy, {"vote": vote, "strategy": "cascade" if costs else "all", "audit": audit})
-    scope = RecordedScope(learner, policy, costs or {entry.agent: 1 for entry in stream[0]})
+    policy = completed(Policy, {"vote": vote, **policy})
+    scope = RecordedScope(learner, policy, prices or {entry.agent: 1 for entry in stream[0]})
     for task in stream:
-        luck, drawn = rng.random() if costs else 0, rng.random() < graded
-        observation, prediction, entries = scope.decide(task, luck, exclusive=True, audited=drawn)
-        right = entries[prediction.winner].correct
-        played.right.append(right)
-        played.probability.append(prediction.probability)
-        played.asked.update(entry.agent for entry in entries)
-        if drawn or (complaints and not right):
-            pending.append((observation, grades_of(entries)))
+        luck, drawn = 0 if policy["strategy"] == "all" else rng.random(), rng.random() < graded
+        one = scope.decide(task, luck, exclusive=True, audited=drawn)
+        shown = one.voters[one.prediction.winner]
+        played.right.append(shown.correct)
+        played.probability.append(one.prediction.probability)
+        played.asked.update(entry.agent for entry in one.asked)
+        played.seconds += one.seconds
+        if drawn or (complaints and not shown.correct):
+            seen = [
+                e if not thumbs or e is shown or e.answer == (shown.answer or 0) else e._replace(correct=None)
+                for e in one.graded
+            ]
+            pending.append((one.observation, grades_of(seen)))
         if len(pending) > delay:
             learner.learn(*pending.popleft())
     return played
@@ -106,7 +113,7 @@ def against_the_dear_best(stream):
     """The cascade's cost in percent of always asking the best agent, and its lead in points."""
     best = stream[0][np.argmax(accuracies(stream))].agent
     prices = {entry.agent: DEAR if entry.agent == best else 1 for entry in stream[0]}
-    played = play(stream, costs=cascade.relative_costs(prices))
+    played = play(stream, strategy="cascade", prices=prices)
     cost = sum(prices[agent] * calls for agent, calls in played.asked.items()) / (DEAR * len(stream))
     return 100 * cost, 100 * (fmean(played.right) - max(accuracies(stream)))
 
@@ -118,7 +125,7 @@ def plain(stream, vote="learned"):
 
 @cache
 def cascaded(stream):
-    return play(stream, costs={entry.agent: 1 for entry in stream[0]})
+    return play(stream, strategy="cascade")
 
 
 # A name, how to measure it on one stream, and the range in which its mean over the traces must lie.
@@ -145,11 +152,11 @@ MEASURES = [
 ]
 
 
-def main(paths):
+def main(paths, measures=MEASURES):
     pools = {Path(path).name.split(".")[0]: list(streams(read_trace(path))) for path in paths}
     print(f"| Points, unless marked | {' | '.join(pools)} | Mean |\n|---|{'--:|' * (len(pools) + 1)}")
     missed = False
-    for name, measure, target in MEASURES:
+    for name, measure, target in measures:
         figures = [fmean(map(measure, own)) for own in pools.values()]
         miss = target is not None and not target[0] <= fmean(figures) <= target[1]
         shown = " | ".join(f"{figure:.1f}" for figure in [*figures, fmean(figures)])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from margin_agents.errors import (
     AbstainedError,
+    BudgetError,
     FeedbackConflictError,
     InputError,
     MarginError,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AbstainedError",
     "Agent",
+    "BudgetError",
     "Decision",
     "Failure",
     "FeedbackConflictError",

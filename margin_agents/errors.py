@@ -46,6 +46,10 @@ class NoAnswerError(MarginError):
         return type(self), (self.failures,)
 
 
+class BudgetError(MarginError):
+    """The budget is spent, and the pool has no free agent. No call was made."""
+
+
 class AbstainedError(MarginError):
     """The pool was not sure enough. `decision` holds its best answer and still takes feedback."""
 

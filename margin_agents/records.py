@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -14,7 +14,11 @@ from margin_agents.errors import InputError
 Message = dict[str, Any]
 """One OpenAI-style chat message."""
 
-Source = Literal["verbalized", "consistency", "unstated"]
+Source = Literal["verbalized", "consistency", "logprob", "unstated"]
+Outage = Literal["timeout", "unavailable", "rate_limit", "access", "error"]
+Cause = Literal[Outage, "rejected", "refused", "cut_off", "unreadable", "late", "left_out", "budget"]
+"""docs/models.md says what each means."""
+OUTAGES = get_args(Outage)
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
@@ -64,6 +68,8 @@ class Response(Usage):
     """Set by the router: the confidence after MARGIN."""
     grade: Probability | None = None
     """Set by the router: what the verifier made of this answer."""
+    shadow: bool = False
+    """Set by the router: it had no vote, being a shadow agent's or too late."""
 
     def __init__(self, **fields: Any) -> None:
         if fields.get("confidence") is None:
@@ -83,8 +89,22 @@ class Failure(Usage):
     agent: str
     error: str
     """Free of secrets."""
+    cause: Cause = "error"
     cut_off: str | None = None
     """The text so far, if the reply ran into `max_tokens`."""
+
+
+def voters(responses: Sequence[Response]) -> list[Response]:
+    return [one for one in responses if not one.shadow]
+
+
+def summed_usage(results: Sequence[Usage]) -> dict[str, Any]:
+    """A sum is unknown if a response's share is. A failed call that reports none is taken to be free."""
+    totals = {}
+    for name in ("cost", "input_tokens", "output_tokens"):
+        shares = [getattr(one, name) for one in results if not isinstance(one, Failure) or getattr(one, name)]
+        totals[name] = None if None in shares else sum(shares)
+    return totals
 
 
 class RecordField(BaseModel):

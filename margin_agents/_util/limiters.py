@@ -4,7 +4,7 @@ import asyncio
 import threading
 import weakref
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -71,6 +71,37 @@ class Slots(Limiter[int]):
     def next_up(self) -> Ticket[int] | None:
         first = self.waiting[0]
         return first if first.claim + sum(ticket.claim for ticket in self.held) <= self.size else None
+
+
+class FairSlots(Limiter[tuple[str, int]]):
+    """A claim is an owner and a number of slots. An owner who never gives any back can't stop the others."""
+
+    def __init__(self, size: int, owners: Collection[str]) -> None:
+        super().__init__()
+        self.size, self._owners = size, owners
+        self._kept = max(size // (2 * len(owners)), size >= len(owners)) if owners else 0
+        """For each owner, even an idle one. Lending the rest lets a slow owner have more."""
+
+    def next_up(self) -> Ticket[tuple[str, int]] | None:
+        """Whoever holds fewest goes first."""
+        held = dict.fromkeys(self._owners, 0)
+        for owner, count in (ticket.claim for ticket in self.held):
+            held[owner] += count
+        if not (free := self.size - sum(held.values())):
+            return None
+        oldest: dict[str, Ticket[tuple[str, int]]] = {}
+        for ticket in self.waiting:
+            oldest.setdefault(ticket.claim[0], ticket)
+            if len(oldest) == len(held):
+                break
+        kept = sum(max(self._kept - count, 0) for count in held.values())
+        for ticket in sorted(oldest.values(), key=lambda one: held[one.claim[0]]):
+            owner, count = ticket.claim
+            if count <= free - (kept - max(self._kept - held[owner], 0) if held[owner] else 0):
+                return ticket
+            if not held[owner]:  # or small claims could keep a large one out for ever
+                free = min(free, kept)
+        return None
 
 
 def _reset_all() -> None:

@@ -6,7 +6,7 @@ import inspect
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
@@ -91,7 +91,11 @@ def adopt_running_loop() -> None:
     _threads.adopt(asyncio.get_running_loop())
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
+def background_loop() -> asyncio.AbstractEventLoop:
+    return _threads.loop()
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
         return asyncio.get_running_loop()
     except RuntimeError:
@@ -107,10 +111,26 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         future.cancel()
 
 
+def iterate_sync(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """Likewise for a generator, which is closed with the iterator."""
+
+    async def following() -> list[T]:
+        async for item in items:
+            return [item]
+        return []
+
+    try:
+        while found := run_sync(following()):
+            yield found[0]
+    except GeneratorExit:  # else it has ended, by itself or cancelled
+        asyncio.run_coroutine_threadsafe(items.aclose(), _threads.loop())
+        raise
+
+
 def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Start a coroutine on the background loop, for a caller that will block on it."""
     loop = _threads.loop()
-    if _running_loop() is loop:
+    if running_loop() is loop:
         coroutine.close()
         raise InputError(
             "An async agent or verifier made a blocking call to a router, which would wait for ever. "

@@ -30,7 +30,7 @@ _LABELLED = re.compile(
     (?(open)["'\]>$]?)[*_]{{0,3}}(?!\w)""",
     _FLAGS,
 )
-_IN_TAG = re.compile(_TAGGED, _FLAGS)
+IN_TAG = re.compile(_TAGGED, _FLAGS)
 _IN_WORDS = re.compile(
     rf"""(?:\bI(?:['\u2019]m|[ ]am)[ ]|\bwith[ ]|\(){_VALUE}[ ](?:sure|certain(?:ty)?|confiden(?:t|ce))\b
     (?![ ](?:interval|level))""",
@@ -39,7 +39,7 @@ _IN_WORDS = re.compile(
 # What may follow a statement on its line: a bracket that closes it, a full stop, a reason.
 _REMARK = r"(?:[ ]?\([^\n]{0,300}\)|[ ][-\u2013\u2014][ ][^\n]{0,300})?"
 _TAIL = re.compile(rf"""(?:[)\]]|"$)?{_REMARK}[.*_]{{0,3}}""", re.M)
-_IN_PROSE = re.compile(
+IN_PROSE = re.compile(
     rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[^\w\s,:#/][ ])|(?<=[ ])(?=[(\[])
     |(?<=\w[ ])(?=(?-i:C)onfidence:[ ]\d{{1,3}}%\s*+\Z))[*_(\["]{{0,3}}{_NAME}[*_]{{0,3}}
     [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]"]?{_REMARK}(?:\.[ ]I\b[^\n]{{0,300}})?
@@ -50,7 +50,7 @@ _BARE_VALUE = re.compile(_STATED, _FLAGS)
 _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,300}$\n?", re.M)
 _LEAD_IN = re.compile(r"""(?:[ ]?[|,;(\[]|[ ][-\u2013\u2014]|(?<=\n)[-#"]{1,4})\Z""")
 _DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
-_SIGN_OFF = 300
+SIGN_OFF = 300
 
 
 def read_confidence(value: object) -> float | None:
@@ -65,7 +65,7 @@ def split_labelled(reply: str) -> tuple[str, float | None]:
     answers = marked_answers(reply)
     labelled = [found for found in _LABELLED.finditer(reply) if _is_label(found)]
     statements = [found for found in labelled if found["name"].lower() != "probability"]
-    statements = statements or list(_IN_TAG.finditer(reply))
+    statements = statements or list(IN_TAG.finditer(reply))
     if not statements:
         # Ahead of the answer, or as the answer, a probability is part of the working.
         start = answers[0][0] if answers else len(reply) - len(reply.lstrip())
@@ -83,7 +83,7 @@ def split_prose(reply: str) -> tuple[str, float | None]:
     """For prose and code: drop one statement that is set apart from the rest, and touch nothing else."""
     reply = _without_request(reply)
     code = CodeBlocks(reply)
-    candidates = [*_IN_TAG.finditer(reply), *filter(_reads_as_ours, _IN_PROSE.finditer(reply))]
+    candidates = [*IN_TAG.finditer(reply), *filter(_reads_as_ours, IN_PROSE.finditer(reply))]
     candidates = sorted((found for found in candidates if found.start() not in code), key=re.Match.start)
     for found in candidates[-1:] + candidates[:1]:
         before, after = reply[: found.start()], reply[found.end() :]
@@ -92,7 +92,7 @@ def split_prose(reply: str) -> tuple[str, float | None]:
         if not before.strip():
             return after.lstrip("\r\n"), _probability(found)
         ends_paragraph = before.endswith("\n") and after.startswith("\n\n")
-        if ends_paragraph and len(after) <= _SIGN_OFF and "\n" not in after.strip():
+        if ends_paragraph and len(after) <= SIGN_OFF and "\n" not in after.strip():
             return before.rstrip() + after, _probability(found)
     return reply, None
 

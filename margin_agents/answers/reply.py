@@ -13,6 +13,8 @@ MAX_REPLY = 4_000_000
 
 _TAG = r"(?:think|thinking|thought|reasoning)"
 _OPENING = re.compile(rf"\s*+<({_TAG})>", re.I)
+OPENING = re.compile(rf"""(?<![`"'])<think(?:ing)?>|\A\s*<{_TAG}>""", re.I)
+CLOSING = re.compile(rf"</{_TAG}>", re.I)
 # A tag in quotes or backticks is being talked about.
 _ANY_TAG = re.compile(r"""<(?<![`"']<)(/?)think(?:ing)?>|<(/)think(?:ing)?>(?![`"'])""", re.I)
 
@@ -29,12 +31,12 @@ def read_reply(reply: str, kind: Kind, tool_calls: Sequence[dict[str, Any]] = ()
     """Read a reply in time proportional to its length. What can't be found is `None`."""
     if len(reply) > MAX_REPLY:
         return Reading(None, None, "")
-    text, confidence = kind.split(_without_reasoning(reply))
+    text, confidence = kind.split(without_reasoning(reply))
     answer = kind.read_calls(tool_calls) if tool_calls else None
     return Reading(kind.read(text) if answer is None else answer, confidence, text)
 
 
-def _without_reasoning(reply: str) -> str:
+def without_reasoning(reply: str) -> str:
     if opening := _OPENING.match(reply):
         closing = re.search(f"</{opening[1]}>", reply, re.I)
         reply = reply[closing.end() :].lstrip() if closing else ""

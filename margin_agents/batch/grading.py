@@ -48,7 +48,7 @@ def _teach(router: Router, decision: Decision, **given: Any) -> None:
 
 def _by_field(result: Result, decision: Decision, kind: Json, truth: str) -> Result:
     merged = Response(agent="".join(one.agent for one in decision.responses) + "+", answer=decision.answer)
-    records = [*decision.responses, merged]
+    records = [*result.responses, merged]
     columns = Aligner(kind)(records)
     grader = Grader([(columns[one.agent], json.loads(one.answer)) for one in records], columns[merged.agent])
     grader.add(json.loads(truth))

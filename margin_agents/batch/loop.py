@@ -68,7 +68,9 @@ def run_tasks(
         repeats[task.prompt] += 1
         job = _Job(task, repeats[task.prompt])
         jobs[job.has_truth].append(job)
-    calls = sum(agent.calls for agent in router.agents) if router.options["strategy"] == "all" else 1
+    calls = (
+        sum(agent.calls for agent in router.agents) if router.options["strategy"] in ("all", "race") else 1
+    )
     # Tests that ran beside a local model would starve it of cores.
     most = 1 if file.kind.name == "code" else router.options["concurrency"] // max(calls, 1) + 2
     run = _Run(router, file, scope, params)
@@ -84,8 +86,12 @@ class _Run:
         agents = {
             one.name: (one.confidence, one.calls, one.agreement, one.version, one.params)
             for one in router.agents
+            if not one.shadow
         }
-        pool = agents, {name: router.options.get(name) for name in declared(Policy)}, params or {}
+        policy = {name: router.options.get(name) for name in declared(Policy)}
+        if policy["cost_target"] is None:  # the digests of the first release lack it
+            del policy["cost_target"]
+        pool = agents, policy, params or {}
         # All that changes a decision, so that a run with other options is not answered from an earlier one.
         self._setting = scope or file.kind.name, file.kind.name, file.kind.options(), pool
         self._running: dict[Future[Decision], _Job] = {}

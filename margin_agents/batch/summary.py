@@ -97,7 +97,11 @@ def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
             chosen.append((None, _mean([field.probability for field in decision.fields]), result.merged))
         elif decision.agent in result.grades and not decision.abstained:
             chosen.append((None, decision.probability, result.correct))
-    possible = [(None, None, max(result.grades.values())) for result in results if result.grades]
+    graded = (
+        [result.grades[one.agent] for one in result.responses if one.agent in result.grades]
+        for result in results
+    )
+    possible = [(None, None, max(grades)) for grades in graded if grades]
     tasks = len(results)
     asked = Counter(response.agent for result in results for response in result.responses) + _failed(results)
     by_agent = {agent: _score(given, asked[agent]) for agent, given in answers.items()}

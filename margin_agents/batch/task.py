@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from margin_agents.answers.fields.grading import Marked
-from margin_agents.records import Decision, Failure, Response
+from margin_agents.records import Decision, Failure, Response, voters
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Result:
 
     @property
     def responses(self) -> list[Response]:
-        return self.decision.responses if self.decision else []
+        return voters(self.decision.responses) if self.decision else []
 
     @property
     def correct(self) -> float:

@@ -64,6 +64,7 @@ def _rows(result: Result, kind: Kind) -> Iterator[dict[str, Any]]:
             "samples": response.samples if kind.short else None,
             "tokens": response.output_tokens,
             "cost": response.cost,
+            "seconds": response.seconds and round(response.seconds, 4),
             "fields": marked._asdict() if (marked := result.fields.get(response.agent)) else None,
         }
         yield {

@@ -12,6 +12,7 @@ from margin_agents.chat.kinds import kind_of_format, offers_tools
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.records import Decision, Failure, Message, Response
 from margin_agents.router import Router, inputs
+from margin_agents.router.options import Listener
 
 # What a reply that breaks off can hold of the confidence line and of the wrapper that we asked for.
 _STARTED_CONFIDENCE = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")
@@ -42,6 +43,8 @@ async def complete(
     key: str | None = None,
     compare: Sequence[str] | None = None,
     per_field: bool = False,
+    deadline: float | None = None,
+    listener: Listener | None = None,
 ) -> Completion:
     """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
     params = dict(params)
@@ -51,7 +54,9 @@ async def complete(
         made = AnswerOrCalls(made)
     scope = scope or router.options["scope"] or made.name
     try:
-        decision = await router.aask(messages, kind=made, scope=scope, key=key, params=params)
+        decision = await router.aask(
+            messages, kind=made, scope=scope, key=key, params=params, deadline=deadline, listener=listener
+        )
     except NoAnswerError as error:
         if all(failure.cut_off is None for failure in error.failures):
             raise

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from margin_agents.cli.output import ExitStatus, printable
-from margin_agents.errors import MarginError, NoAnswerError
+from margin_agents.errors import BudgetError, MarginError, NoAnswerError
 
 COMMANDS = {
     "demo": "Watch trust being learned, on live models.",
@@ -41,7 +41,11 @@ class _Commands(click.Group):
             raise
         except (MarginError, OSError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
-            ctx.exit(ExitStatus.NO_ANSWER if isinstance(error, NoAnswerError) else ExitStatus.BAD_INPUT)
+            ctx.exit(
+                ExitStatus.NO_ANSWER
+                if isinstance(error, NoAnswerError | BudgetError)
+                else ExitStatus.BAD_INPUT
+            )
 
 
 @click.group(

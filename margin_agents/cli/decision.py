@@ -20,7 +20,7 @@ def show_responses(decision: Decision, header: str, cell: Callable[[Response], s
         ["model", "stated", "calibrated", header, "time", "cost"],
         [
             (
-                response.agent,
+                response.agent + " (shadow)" * response.shadow,
                 output.percent(response.confidence),
                 output.percent(response.calibrated),
                 cell(response),
@@ -32,10 +32,12 @@ def show_responses(decision: Decision, header: str, cell: Callable[[Response], s
         stderr=True,
     )
     for failure in decision.failures:
-        output.note(f"{failure.agent} failed: {failure.error}")
+        output.note(
+            f"{failure.agent} {'had no vote' if failure.cause == 'late' else 'failed'}: {failure.error}"
+        )
     if decision.explored:
         output.note(
-            f"Another reply scored higher. That of {decision.agent} is shown so that you can grade it."
+            f"Another agent looked better. The reply of {decision.agent} is shown so that you can grade it."
         )
 
 

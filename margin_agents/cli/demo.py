@@ -35,12 +35,13 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
     """
     tasks = list(arithmetic_tasks(per_level))
     scope = setup.flags.get("scope") or _SCOPE
-    router = setup.router(store=setup.flags.get("store") or MEMORY, scope=scope)
+    router = setup.router({"confidence": "logprob"}, store=setup.flags.get("store") or MEMORY, scope=scope)
     output.note(f"{len(tasks)} sums, from '{tasks[0].prompt}' to '{tasks[-1].prompt}'")
     output.note("The pool picks each answer, and only then learns the truth.\n")
     results = run_tasks(router, TaskFile(_SCOPE, make_kind("number"), tasks), scope=scope)
     summary = summarize(
-        scoreboard.with_progress(results, len(tasks)), [agent.name for agent in router.agents]
+        scoreboard.with_progress(results, len(tasks)),
+        [agent.name for agent in router.agents if not agent.shadow],
     )
     if as_json:
         output.say_json(asdict(summary))

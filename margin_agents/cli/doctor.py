@@ -1,5 +1,6 @@
 """`margin-agents doctor`"""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -17,7 +18,7 @@ from margin_agents.pool.agent import EMBEDDED
 from margin_agents.pool.backends.embedded import require_extra
 from margin_agents.pool.backends.ollama_host import host_at
 from margin_agents.pool.scrub import hide_shapes
-from margin_agents.records import Failure
+from margin_agents.records import Failure, Response
 from margin_agents.router import Router
 from margin_agents.verify import find_sandbox
 
@@ -69,27 +70,47 @@ def _models(setup: Setup) -> Iterator[Finding]:
     to_call = []
     for agent in agents:
         if agent.model.startswith(EMBEDDED):
-            yield _check(agent.name, _embedded)
+            yield _check(agent.name, partial(_embedded, agent))
         elif setup.models or setup.config.agents:
             to_call.append(agent)
         else:
-            yield Finding(agent.name, "ok", "installed, and fits in memory")
+            yield Finding(
+                agent.name, "ok", "installed, and fits in memory" + _advice(agent) * host_at().has_logprobs()
+            )
     yield from _call(to_call)
 
 
 def _call(agents: list[Agent]) -> Iterator[Finding]:
-    pool = Pool([agent.model_copy(update={"confidence": "verbalized", "retries": 0}) for agent in agents])
+    plain = {"confidence": "logprob", "retries": 0, "shadow": False}
+    pool = Pool([agent.model_copy(update=plain) for agent in agents])
     request = Request([{"role": "user", "content": "Say hello."}], make_kind("open"), {"max_tokens": 64})
-    for result in run_sync(pool.ask(request)):
-        if isinstance(result, Failure) and result.output_tokens is None and result.cut_off is None:
+    calls = pool.calls(request, pool.voters)
+
+    async def run() -> list[Response | Failure]:
+        return await asyncio.gather(*map(pool.run, calls))
+
+    for agent, call, result in zip(agents, calls, run_sync(run()), strict=True):
+        if isinstance(result, Failure) and not call.replies:
             yield Finding(result.agent, "problem", result.error)
-        else:  # what it said doesn't matter
-            yield Finding(result.agent, "ok", f"replied in {output.seconds(result.seconds)}")
+            continue
+        replied = f"replied in {output.seconds(result.seconds)}"  # what it said doesn't matter
+        if call.replies[0].tokens:
+            yield Finding(agent.name, "ok", replied + _advice(agent))
+        elif agent.confidence == "logprob":
+            advice = "Give it confidence='verbalized' or 'consistency'"
+            yield Finding(agent.name, "note", f"{replied}, but without log-probabilities. {advice}")
+        else:
+            yield Finding(agent.name, "ok", replied)
 
 
-def _embedded() -> str:
+def _advice(agent: Agent) -> str:
+    advice = ". It gives log-probabilities: for short answers, use --confidence logprob"
+    return advice * (agent.confidence != "logprob")
+
+
+def _embedded(agent: Agent) -> str:
     require_extra()
-    return "PyTorch and transformers are installed; the model is downloaded on first use"
+    return "PyTorch and transformers are installed; the model is downloaded on first use" + _advice(agent)
 
 
 def _ollama() -> str:

@@ -7,11 +7,11 @@ import functools
 import json
 import os
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import platformdirs
@@ -22,7 +22,7 @@ from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.learning.policy import Policy
 from margin_agents.pool import Agent, default_models
-from margin_agents.pool.agent import EMBEDDED
+from margin_agents.pool.agent import EMBEDDED, Confidence
 from margin_agents.pool.backends.embedded import is_installed
 from margin_agents.records import Decision
 from margin_agents.router import Router
@@ -36,7 +36,10 @@ answer_option = click.option("--answer", metavar="COLUMN", help="The column with
 sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 
 _AGENT_FLAGS: dict[str, dict[str, Any]] = {
-    "confidence": {"type": click.Choice(["verbalized", "consistency"]), "help": "Stated, or measured."},
+    "confidence": {
+        "type": click.Choice(get_args(Confidence)),
+        "help": "Stated, or measured from samples or from tokens.",
+    },
     "samples": {"type": click.IntRange(2), "help": "How many samples measure consistency."},
     "api_base": {"help": "The address of the models named with -m."},
     "max_tokens": {"type": click.IntRange(1), "help": "The longest reply."},
@@ -88,7 +91,7 @@ class Setup:
     def router_options(self) -> dict[str, Any]:
         return {**self.config.router, **self._given(_ROUTER_FLAGS), "store": self.address}
 
-    def agents(self) -> list[Agent]:
+    def agents(self, for_local: Mapping[str, Any] | None = None) -> list[Agent]:
         """From -m, else the config, else the local models: money goes only to models that the user named."""
         if self.flags.get("api_base") and not self.models:
             raise InputError(
@@ -96,7 +99,7 @@ class Setup:
             )
         entries = [{"model": model} for model in self.models] or self.config.agents
         if not entries:
-            entries = [{"model": model} for model in _local_models()]
+            entries = [{"model": model, **(for_local or {})} for model in _local_models()]
             note(f"No models were named, so the pool is {', '.join(entry['model'] for entry in entries)}.")
         flags = self._given(_AGENT_FLAGS)
         agents = [Agent(**with_key(entry) | flags) for entry in entries]
@@ -104,8 +107,11 @@ class Setup:
             note("--samples has no effect without --confidence consistency.")
         return agents
 
-    def router(self, **options: Any) -> Router:
-        return Router(self.agents(), **self.router_options | options)
+    def router(self, for_local: Mapping[str, Any] | None = None, **options: Any) -> Router:
+        router = Router(self.agents(for_local), **self.router_options | options)
+        if context := click.get_current_context(silent=True):
+            context.call_on_close(router.close)  # which lets shadow agents finish
+        return router
 
     def store_router(self) -> Router:
         """One without agents, for commands that need no model and no key. It makes no new file."""

@@ -41,6 +41,7 @@ _ROUTER_OPTIONS = {
 )
 @click.option("--delay", type=click.IntRange(0), default=0, help="Feedback comes this many tasks late.")
 @click.option("--report", type=_FILE, metavar="FILE.html", help="Also write a page with charts.")
+@click.option("--details", is_flag=True, help="Also compare the votes and the calibrators.")
 @replay_options
 @json_option
 def command(
@@ -49,6 +50,7 @@ def command(
     shift: tuple[str, str] | None,
     keep: int | None,
     report: Path | None,
+    details: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -75,7 +77,7 @@ def command(
     if as_json:
         output.say_json(result.model_dump())
     else:
-        _show(result)
+        _show(result, details)
     for note in result.notes:
         output.note(f"Note: {note}")
     if report:
@@ -108,23 +110,30 @@ def _progress_bar() -> Iterator[experiments.Progress]:
         yield lambda share: bar.update(job, description="Replaying", total=1, completed=share)
 
 
-def _show(result: Replay | Shift | Kept) -> None:
+def _show(result: Replay | Shift | Kept, details: bool) -> None:
     for part in (*text.verdict_parts(result), "", text.setting(result)):
         _paragraph(part)
-    if not isinstance(result, Shift):
+    if isinstance(result, Kept):
         _table(text.choice_table(result))
-    if isinstance(result, Replay):
-        if result.convergence:
-            _table(text.convergence_table(result))
+    elif isinstance(result, Shift):
         _table(text.calibration_table(result))
-        output.say()
+        _lines(text.on_order(result))
+    else:
+        _table(text.strategy_table(result))
         sure = result.probability_ece
         on_pool = "" if sure is None else f"The probability of the pool's answer has an ECE of {sure:.1f}."
-        for line in filter(None, (text.on_calibration(result), on_pool, text.on_abstention(result))):
-            _paragraph(line)
-    if isinstance(result, Shift):
-        _table(text.calibration_table(result))
-    if not isinstance(result, Kept) and (line := text.on_order(result)):
+        _lines(text.on_keeping(result), on_pool, text.on_abstention(result))
+        if details:
+            _table(text.choice_table(result))
+            if result.convergence:
+                _table(text.convergence_table(result))
+            _table(text.calibration_table(result))
+            _lines(text.on_calibration(result), text.on_order(result))
+
+
+def _lines(*lines: str) -> None:
+    for line in filter(None, lines):
+        output.say()
         _paragraph(line)
 
 

@@ -96,7 +96,7 @@ def command(
             results = predictions.gathered(results)
         _introduce(file, router)
         try:
-            agents = [agent.name for agent in router.agents]
+            agents = [agent.name for agent in router.agents if not agent.shadow]
             summary = summarize(scoreboard.with_progress(results, len(file.tasks)), agents)
         except (KeyboardInterrupt, NoAnswerError):
             if setup.address != MEMORY:

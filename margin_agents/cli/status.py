@@ -42,6 +42,7 @@ def _show(scope: ScopeStatus) -> None:
     for agent in scope.agents:
         versions = {other.version for other in scope.agents if other.agent == agent.agent}
         name = f"{agent.agent} ({agent.version or 'no version'})" if len(versions) > 1 else agent.agent
+        name += " (shadow)" * agent.shadow
         guesses = map(output.percent, (agent.agreement, agent.estimated_accuracy))
         rows.append([name, agent.source, *_averages(agent), "", f"{agent.weight:.2f}", *guesses])
         rows += [

@@ -9,7 +9,7 @@ from string import Template
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
 from margin_agents.pool.prompts import Prompts
-from margin_agents.records import Decision
+from margin_agents.records import Decision, voters
 from margin_agents.router import Router
 from margin_agents.verify import Check, CodeKind, CodeVerifier
 from margin_agents.verify.python.suite import read_source
@@ -86,7 +86,9 @@ class Assistant:
             message, kind=self._kind, scope=scope, verifier=verifier if self._tests else None
         )
         return Attempt(
-            decision, {r.agent: checks[r.answer] for r in decision.responses if r.answer in checks}, task
+            decision,
+            {r.agent: checks[r.answer] for r in voters(decision.responses) if r.answer in checks},
+            task,
         )
 
     def _fill(self, prompt: str, **values: str) -> str:

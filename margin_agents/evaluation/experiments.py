@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
@@ -14,12 +15,13 @@ from margin_agents.evaluation import calibrators, choices
 from margin_agents.evaluation.files import read_trace
 from margin_agents.evaluation.metrics import Bootstrap, ece
 from margin_agents.evaluation.orders import Order, Schedule
+from margin_agents.evaluation.picking import picked
 from margin_agents.evaluation.prequential import Run, play
 from margin_agents.evaluation.report import text
 from margin_agents.evaluation.results import Coverage, Kept, Replay, Shift, Spending
 from margin_agents.evaluation.scoring import Scoreboard, binned, comparison, reliability
 from margin_agents.evaluation.trace import Flags, Floats, Trace
-from margin_agents.learning.policy import Policy
+from margin_agents.learning.policy import Policy, StrategyName, check_policy
 
 Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
@@ -47,11 +49,12 @@ def replay(
     policy = completed(Policy, policy)
     vote, strategy, max_error = policy["vote"], policy["strategy"], policy["max_error"]
     trace, schedule = prepared(trace, agents, shuffles, delay, policy["audit"], seed)
-    count, everyone = len(trace.tasks), policy | {"strategy": "all"}
+    count, everyone = len(trace.tasks), policy | {"strategy": "all", "cost_target": None}
+    strategies = _strategies(trace, policy)
     orders = schedule.orders(range(count))
     restarts = replace(schedule, shuffles=schedule.shuffles and max(schedule.shuffles, COLD_STARTS))
     openings = [order.first(CHECKPOINTS[-1]) for order in restarts.orders(range(count))]
-    passes = len(orders) * (1 if strategy == "all" else 2)
+    passes = len(orders) * (1 + len(strategies))
     tick = ticker(progress, passes * count + sum(len(order.tasks) for order in openings))
     bootstrap, chosen = Bootstrap(count, seed), choices.baselines(trace)
     convergence = _convergence(
@@ -64,11 +67,15 @@ def replay(
     chosen |= {rule: choices.of_runs(trace, runs, rule) for rule in runs[0].chosen}
     pool: str = vote
     best = choices.best_agent(trace)
-    spent = {"best_agent": Spending(calls=1, cost=trace.prices[best]), pool: spending(trace, runs)}
-    if strategy != "all":
-        pool, runs = strategy, [play(trace, order, policy, tick) for order in orders]
-        chosen[pool] = choices.of_runs(trace, runs, vote)
-        spent[pool] = spending(trace, runs)
+    of_best = trace.seconds[trace.agent == trace.agents.index(best)].mean()
+    alone = Spending(calls=1, cost=trace.prices[best], seconds=None if np.isnan(of_best) else of_best)
+    spent = {"best_agent": alone, pool: spending(trace, runs)}
+    for name in strategies:
+        own: Policy = policy if name == strategy else {**everyone, "strategy": name}
+        played = [play(trace, order, own, tick) for order in orders]
+        chosen[name], spent[name] = choices.of_runs(trace, played, vote), spending(trace, played)
+        if name == strategy:
+            pool, runs = name, played
     chosen["oracle"] = chosen.pop("oracle")
     fields = board.fields(
         accuracy={name: choices.accuracy(trace, bootstrap, one) for name, one in chosen.items()}
@@ -86,6 +93,7 @@ def replay(
         **described(trace, schedule),
         **fields,
         pool=pool,
+        needed=picked(trace),
         against_best=comparison(best, *choices.lead(trace, bootstrap, chosen[pool], chosen["best_agent"])),
         spending=spent,
         probability_ece=_mean_ece(sure, np.where(known, right, np.nan)),
@@ -184,9 +192,24 @@ def ticker(progress: Progress | None, steps: int) -> Callable[[], None]:
 
 def spending(trace: Trace, runs: Sequence[Run]) -> Spending:
     """Each call counts at its agent's mean cost. One agent without a cost leaves the sum unknown."""
-    asked = np.mean([~np.isnan(run.calibrated) for run in runs], axis=0)
+    asked = np.mean([run.asked for run in runs], axis=0)
     cost = asked @ np.array(list(trace.prices.values()), dtype=float)[trace.agent] / len(trace.tasks)
-    return Spending(calls=asked.sum() / len(trace.tasks), cost=None if np.isnan(cost) else cost)
+    seconds = None if np.isnan(trace.seconds).any() else fmean(run.seconds for run in runs) / len(trace.tasks)
+    return Spending(
+        calls=asked.sum() / len(trace.tasks), cost=None if np.isnan(cost) else cost, seconds=seconds
+    )
+
+
+def _strategies(trace: Trace, policy: Policy) -> list[StrategyName]:
+    """Those to compare with asking everyone."""
+    check_policy(policy)
+    if policy["cost_target"] and None in trace.prices.values():
+        raise InputError(f"cost_target needs every agent's price. Fill in the column `cost` of {trace.name}.")
+    timed = not np.isnan(trace.seconds).any()
+    if policy["strategy"] == "race" and not timed:
+        raise InputError(f"A race needs each answer's time. Fill in the column `seconds` of {trace.name}.")
+    names: list[StrategyName] = ["race", "cascade", "route"] if timed else ["cascade", "route"]
+    return [name for name in names if len(trace.agents) > 1 or name == policy["strategy"]]
 
 
 def _convergence(

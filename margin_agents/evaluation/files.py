@@ -29,6 +29,7 @@ COLUMNS = {
     "source": (),
     "version": (),
     "cost": ("cost_usd", "cost ($)"),
+    "seconds": (),
     "likeness": (),
     "fields": (),
     "estimated_grade": (),
@@ -47,7 +48,7 @@ _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
 _HIGHEST_RATING = 10
 _NULLS = ("null", "NULL", "\\N")
-_OPTIONAL = ("likeness", "fields", "estimated_grade")
+_OPTIONAL = ("likeness", "fields", "estimated_grade", "seconds")
 
 
 def read_trace(path: StrPath) -> Trace:
@@ -152,6 +153,7 @@ def _cells(entry: Entry) -> dict[str, Any]:
     spelt: dict[float | None, object] = {None: UNKNOWN, 0: False, 1: True}
     cells = entry._asdict() | {
         "estimated_grade": "" if entry.estimated_grade is None else round(entry.estimated_grade, 4),
+        "seconds": "" if entry.seconds is None else round(entry.seconds, 4),
         "correct": spelt.get(entry.correct, entry.correct),
         "likeness": entry.likeness._asdict() if entry.likeness else "",
         "fields": entry.fields._asdict() if entry.fields else "",
@@ -218,7 +220,7 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     # `source` is a common name for a column, so another meaning of it is no fault.
     source = sys.intern(source) if source in _SOURCES else "verbalized"
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
-    extras = _cost(row), read_likeness(row), read_fields(row), _estimate(row)
+    extras = _cost(row), read_likeness(row), read_fields(row), _estimate(row), _seconds(row)
     return Entry(task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras)
 
 
@@ -255,6 +257,12 @@ def _estimate(row: Row) -> float | None:
     if chance is not None and chance > 1:
         raise row.error(f"estimated_grade is {chance:g}. Write a number from 0 to 1.")
     return chance
+
+
+def _seconds(row: Row) -> float | None:
+    """Only a race needs it, and says so if it is missing."""
+    parsed = _parsed(str(row.values["seconds"])) if "seconds" in row.values else None
+    return parsed and parsed[0]
 
 
 def _cost(row: Row) -> float | None:

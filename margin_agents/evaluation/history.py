@@ -9,6 +9,7 @@ from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.learning import estimates
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
+from margin_agents.learning.shadows import shadow_grade
 from margin_agents.router.inputs import check_label
 from margin_agents.store import DecisionRecord, Store
 from margin_agents.store.database import existing
@@ -55,7 +56,7 @@ def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[E
     return [
         [
             entry._replace(estimated_grade=chance)
-            for entry, chance in zip(_entries(decision, stored.record, seen, grades), chances, strict=True)
+            for entry, chance in zip(_entries(decision, stored.record, seen, grades), chances, strict=False)
         ]
         for (decision, seen, grades, _), chances in zip(ungraded, expected, strict=False)
         for stored in store.find("id", decision)
@@ -82,8 +83,14 @@ def _entries(
     task: str, record: DecisionRecord | None, observation: Observation, grades: Grades
 ) -> Sequence[Entry]:
     responses = {one.agent: one for one in record.decision.responses} if record else {}
+    # A shadow's prose or record was not compared with the others', as a replay would need.
+    shadows = observation.shadows if observation.unit == "answer" else ()
+    votes = *observation.votes, *shadows
+    known = {
+        one.agent: grade for one in shadows if (grade := shadow_grade(one, observation, grades)) is not None
+    }
     # A trace tells agreement by spelling alone. Long answers aren't stored, so they get a number.
-    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(observation.votes) if record}
+    spelt = {vote.group: responses[vote.agent].answer for vote in reversed(votes) if record}
     if "" in spelt.values() or len(set(spelt.values())) < len(spelt):
         spelt = {}
     rest_is_wrong = grades.winner_only and observation.exclusive and max(grades.known.values()) == 1
@@ -92,13 +99,14 @@ def _entries(
             task,
             vote.agent,
             vote.confidence,
-            grades.known.get(vote.agent, 0.0 if rest_is_wrong else None),
+            (known | grades.known).get(vote.agent, 0.0 if rest_is_wrong else None),
             spelt.get(vote.group, f"answer {vote.group + 1}"),
             source=vote.source,
             version=vote.version,
             cost=responses[vote.agent].cost if record else None,
             likeness=vote.likeness,
             fields=Marked(vote.column, grades.marks) if vote.column else None,
+            seconds=responses[vote.agent].seconds if record else None,
         )
-        for vote in observation.votes
+        for vote in votes
     ]

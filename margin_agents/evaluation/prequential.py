@@ -2,16 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
-from margin_agents.learning.cascade import relative_costs
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.learner import Learner, Prediction
 from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.pacing import Pace, Pacer, relative_costs
 from margin_agents.learning.peers import WINDOW, LatestPeers
 from margin_agents.learning.policy import Policy, VoteRule
 from margin_agents.learning.round import Round
@@ -25,20 +26,27 @@ class Run(NamedTuple):
     probability: Floats
     abstained: Flags
     calibrated: Floats
-    """Per row of the trace. NaN where the agent was not asked."""
+    """Per row of the trace. NaN where the agent had no vote."""
+    asked: Flags
+    """Likewise."""
+    seconds: float
+    """For all tasks."""
 
 
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
     learner = Learner(trace.settings)
-    scope = RecordedScope(learner, policy, relative_costs(trace.prices))
+    scope = RecordedScope(learner, policy, trace.prices)
     waiting: deque[tuple[Observation, Grades]] = deque()
     chosen: dict[str, list[int]] = {rule: [] for rule in get_args(VoteRule)}
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
+    asked, seconds = np.zeros(len(trace.rows), bool), 0.0
     for task, taught, luck in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
-        observation, prediction, entries = scope.decide(trace.tasks[task], luck, trace.exclusive, taught)
+        played = scope.decide(trace.tasks[task], luck, trace.exclusive, taught)
+        observation, prediction, seconds = played.observation, played.prediction, seconds + played.seconds
         row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
-        rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(entries)
+        rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(played.graded)
+        asked[[row_of[entry.agent] for entry in played.asked]] = True
         probability.append(prediction.probability)
         abstained.append(prediction.abstained)
         calibrated[rows] = prediction.calibrated
@@ -59,31 +67,63 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
         np.array(probability),
         np.array(abstained),
         calibrated,
+        asked,
+        seconds,
     )
 
 
+class Played(NamedTuple):
+    observation: Observation
+    prediction: Prediction
+    voters: list[Entry]
+    asked: list[Entry]
+    graded: list[Entry]
+    """The voters, and those that came too late but were heard out."""
+    seconds: float
+
+
 class RecordedScope:
-    """Decides as a router does, from recorded entries."""
+    """Decides as a router does, from recorded entries. Each takes its `seconds` to come."""
 
-    def __init__(self, learner: Learner, policy: Policy, costs: Mapping[str, float]) -> None:
-        self._learner, self._policy, self._costs = learner, policy, costs
+    def __init__(self, learner: Learner, policy: Policy, prices: Mapping[str, float | None]) -> None:
+        self._learner, self._policy, self._prices = learner, policy, prices
+        self._costs = relative_costs(prices, policy["cost_target"])
         self._peers, self._latest = LatestPeers(), deque[Observation](maxlen=WINDOW)
+        self._pacer = Pacer(Pace(), learner.outcomes)
 
-    def decide(
-        self, entries: Sequence[Entry], luck: float, exclusive: bool, audited: bool
-    ) -> tuple[Observation, Prediction, list[Entry]]:
-        """The pool is the agents whose answer is on record. Also returns the entries that were asked for."""
-        recorded = {entry.agent: entry for entry in entries}
-        costs = {agent: self._costs[agent] for agent in recorded}
-        peers = self._peers.get(self._learner.outcomes, lambda: self._latest)
-        round_ = Round(self._learner, self._policy, costs, votes_in, luck, peers=peers)
+    def decide(self, entries: Sequence[Entry], luck: float, exclusive: bool, audited: bool) -> Played:
+        """The pool is the agents whose answer is on record."""
+        recorded, outcomes = {entry.agent: entry for entry in entries}, self._learner.outcomes
+        round_ = Round(
+            self._learner,
+            self._policy,
+            {agent: self._costs[agent] for agent in recorded},
+            votes_in,
+            luck,
+            may_explore=self._policy["strategy"] == "route" and outcomes > 0,
+            peers=self._peers.get(outcomes, lambda: self._latest),
+            pace=self._pacer.pace,
+            graded_share=self._pacer.graded_share(outcomes),
+        )
+        now, due = 0.0, dict[str, float]()
         while step := round_.step():
-            for agent in step.ask:
+            due |= {agent: now + (recorded[agent].seconds or 0) for agent in step.ask}
+            now = min(due.values())
+            for agent in [agent for agent, time in due.items() if time == now]:
                 round_.add(agent, recorded[agent])
+                del due[agent]
         observation, prediction = round_.close(exclusive=exclusive, audited=audited)
+        voters, late = round_.answers, [recorded[agent] for agent in due if round_.hears_out_the_late]
+        if late:
+            observation = replace(observation, shadows=votes_in([*voters, *late])[len(voters) :])
         self._latest.append(observation)
         self._peers.new_decisions += 1
-        return observation, prediction, round_.answers
+        self._pacer.decided(
+            sum(self._prices[agent] or 0 for agent in round_.asked), self._policy["cost_target"]
+        )
+        return Played(
+            observation, prediction, voters, list(map(recorded.__getitem__, round_.asked)), voters + late, now
+        )
 
 
 def _by_rule(rule: VoteRule, learner: Learner, observation: Observation, other: Prediction) -> Prediction:

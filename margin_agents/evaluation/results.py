@@ -53,6 +53,7 @@ class Spending(Record):
     calls: float
     """Per task."""
     cost: float | None
+    seconds: float | None = None
 
 
 class Coverage(Record):
@@ -98,7 +99,9 @@ class Shift(Calibration):
 
 class Replay(Calibration):
     pool: str
-    """The key of `accuracy` that the verdict is about: `learned`, `margin` or `cascade`."""
+    """The key of `accuracy` that the verdict is about: `learned`, `margin`, or a strategy."""
+    needed: list[str] = []
+    """The agents worth keeping. The others add too little, given these."""
     against_best: Comparison
     accuracy: dict[str, float]
     spending: dict[str, Spending]

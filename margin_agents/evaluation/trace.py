@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     fields: Marked | None = None
     estimated_grade: float | None = None
     """The chance that it is right, where nobody graded it and the graded ones are no fair sample."""
+    seconds: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,11 @@ class Trace:
             if entry.cost is not None:
                 costs[entry.agent].append(entry.cost)
         return {agent: math.fsum(own) / len(own) if own else None for agent, own in costs.items()}
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """NaN where it is unknown."""
+        return np.array([entry.seconds for entry in self.rows], dtype=float)
 
     def per_task(self, values: NDArray[Any]) -> Floats:
         """Sum up rows."""

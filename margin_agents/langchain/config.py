@@ -11,7 +11,7 @@ from margin_agents.errors import InputError, unknown_option
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-ENTRIES = ("margin_key", "margin_kind", "margin_scope")
+ENTRIES = ("margin_key", "margin_kind", "margin_scope", "margin_deadline")
 """Prefixed, since a config reaches every step of a program, which may have its own `key` or `scope`."""
 
 

@@ -17,7 +17,7 @@ from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.prompt_values import PromptValue
 
-from margin_agents.chat import Completion
+from margin_agents.chat import Completion, End, Piece
 from margin_agents.errors import InputError
 from margin_agents.pool import tools
 from margin_agents.records import Message
@@ -69,10 +69,13 @@ def message_of(completion: Completion) -> AIMessage:
     return AIMessage(content, tool_calls=valid, invalid_tool_calls=invalid, **_metadata(completion))
 
 
-def chunks_of(completion: Completion) -> Iterator[ChatGenerationChunk]:
-    """The winner, replayed. All metadata is on the last chunk, since merging would add or join it."""
-    for word in _WORD.findall(completion.message["content"] or ""):
-        yield ChatGenerationChunk(message=AIMessageChunk(content=word))
+def chunks_of(part: Piece | End) -> Iterator[ChatGenerationChunk]:
+    """All metadata is on the last chunk, since merging would add or join it."""
+    for text in [part.text] if isinstance(part, Piece) else _WORD.findall(part.rest):
+        yield ChatGenerationChunk(message=AIMessageChunk(content=text))
+    if isinstance(part, Piece):
+        return
+    completion = part.completion
     calls = [
         tool_call_chunk(
             name=call["function"]["name"], args=call["function"]["arguments"], id=call["id"], index=n

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing, closing
+from functools import partial
 from typing import Any, Literal, Self, Unpack
 
 from langchain_core.caches import BaseCache
@@ -16,9 +18,9 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, Field, ValidationError
 
-from margin_agents._util.threads import run_sync
+from margin_agents._util.threads import iterate_sync, run_sync
 from margin_agents.answers import Kind
-from margin_agents.chat import Completion, complete
+from margin_agents.chat import Completion, complete, stream
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
 from margin_agents.langchain import structured
 from margin_agents.langchain.config import ENTRIES, configured, passing_on_config, take_entries
@@ -31,7 +33,7 @@ from margin_agents.pool.params import check_params
 from margin_agents.records import explain
 from margin_agents.router import Router
 from margin_agents.router.inputs import check_scope, kind_for
-from margin_agents.router.options import FeedbackOptions
+from margin_agents.router.options import FeedbackOptions, Listener
 
 Stop = list[str] | None
 _TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
@@ -146,16 +148,25 @@ class ChatMargin(BaseChatModel):
     def _stream(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        yield from chunks_of(run_sync(self._complete(messages, {"stop": stop, **kwargs})))
+        with closing(
+            iterate_sync(stream(partial(self._complete, messages, {"stop": stop, **kwargs})))
+        ) as parts:
+            for part in parts:
+                yield from chunks_of(part)
 
     async def _astream(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        for chunk in chunks_of(await self._complete(messages, {"stop": stop, **kwargs})):
-            yield chunk
+        async with aclosing(stream(partial(self._complete, messages, {"stop": stop, **kwargs}))) as parts:
+            async for part in parts:
+                for chunk in chunks_of(part):
+                    yield chunk
 
-    async def _complete(self, messages: list[BaseMessage], arguments: dict[str, Any]) -> Completion:
+    async def _complete(
+        self, messages: list[BaseMessage], arguments: dict[str, Any], listener: Listener | None = None
+    ) -> Completion:
         options: dict[str, Any] = {"kind": self.kind, "scope": self.scope, **take_entries(arguments)}
+        options["listener"] = listener
         task, params = task_of(messages), self._params(arguments)
         with outside_the_run():
             try:

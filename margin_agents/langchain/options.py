@@ -57,7 +57,7 @@ def fields_from(
 def params_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """One call's arguments as OpenAI's parameters."""
     params = _in_our_terms(arguments)
-    for name in params.keys() & {"key", "kind", "scope"}:
+    for name in params.keys() & {"key", "kind", "scope", "deadline"}:
         raise InputError(
             f"For one call, {name} goes in the config: {{'configurable': {{'margin_{name}': ...}}}}."
         )

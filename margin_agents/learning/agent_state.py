@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.features import logit
 from margin_agents.learning.observation import Vote
 
-MEAN_LOGIT_MEMORY = 100
+MEAN_LOGIT_MEMORY, RESOLUTION_MEMORY = 100, 500
 NEWCOMER_SHRINKAGE = 18
 """From section 9 of the paper."""
 SENIORITY = 100
@@ -26,10 +27,23 @@ class AgentState(NamedTuple):
     """Its usual stated confidence, in log-odds."""
     last_outcome: int = 0
     """The scope's count of outcomes at its latest one."""
+    shadow: bool = False
+    """It has never had a vote, so nothing about the others may rest on it."""
+    logit_variance: float = 0.0
+    logit_covariance: float = 0.0
+    """Of its stated confidence with its grades."""
 
     @property
     def outcomes(self) -> int:
         return self.trust.overall.outcomes
+
+    @property
+    def resolution(self) -> float:
+        """How far the chance that it is right moves with its confidence, less what noise would show."""
+        if not self.logit_variance:
+            return 0.0
+        noise = 0.4 / math.sqrt(min(self.outcomes, RESOLUTION_MEMORY))
+        return max(self.logit_covariance / math.sqrt(self.logit_variance) - noise, 0)
 
     def calibrate(self, confidence: float, settings: Settings, others: Iterable[AgentState]) -> float:
         """Eq. 7. A newcomer's factor is blended toward that of the established agents."""
@@ -56,7 +70,15 @@ class AgentState(NamedTuple):
     def after(self, vote: Vote, grade: float, settings: Settings, now: int) -> AgentState:
         step = (logit(vote.confidence) - self.mean_logit) / min(self.outcomes + 1, MEAN_LOGIT_MEMORY)
         trust = self.trust.after(vote.confidence, grade, settings)
-        return AgentState(self.agent, self.version, self.source, trust, self.mean_logit + step, now)
+        centered, rate = self.centered_logit(vote.confidence), 1 / min(self.outcomes + 1, RESOLUTION_MEMORY)
+        surprise = grade - self.trust.overall.accuracy
+        return self._replace(
+            trust=trust,
+            mean_logit=self.mean_logit + step,
+            last_outcome=now,
+            logit_variance=self.logit_variance + rate * (centered**2 - self.logit_variance),
+            logit_covariance=self.logit_covariance + rate * (centered * surprise - self.logit_covariance),
+        )
 
     def _unlearned(self, settings: Settings) -> float:
         """The share of a moving average that is still its starting value."""

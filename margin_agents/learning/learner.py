@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from margin_agents.learning import cascade, probability
+import numpy as np
+
+from margin_agents.learning import probability
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agent_state import AgentState, pool_factor, usual_accuracy
 from margin_agents.learning.calibration import Settings, Trust
@@ -16,9 +18,12 @@ from margin_agents.learning.fields.model import FieldModel, FieldPrediction, fro
 from margin_agents.learning.fields.options import Options
 from margin_agents.learning.logit import BayesianLogit, softmax
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Unit, Vote
+from margin_agents.learning.outlook import Outlook
 from margin_agents.learning.peers import fade
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.replies import Replies, ReplyScores, Scores, replies_of
+from margin_agents.learning.shadows import shadow_grade
+from margin_agents.learning.skills import Change, Skills
 from margin_agents.learning.vote import LearnedVote, group_grades, posterior
 from margin_agents.learning.weights import MOST_AGENTS
 
@@ -56,6 +61,7 @@ class Learner:
     probability_model: BayesianLogit = probability.PRIOR
     replies: ReplyScores = field(default_factory=ReplyScores.new)
     fields: FieldModel = field(default_factory=FieldModel)
+    skills: Skills = field(default_factory=Skills)
     unit: Unit = "answer"
     """That of the latest outcome. It says which of the three models agents are judged by."""
     blind_spots: BlindSpots = field(default_factory=BlindSpots)
@@ -104,6 +110,21 @@ class Learner:
     def learn(self, observation: Observation, grades: Grades) -> None:
         if observation.drawn is False or grades.is_empty:
             return
+        if grades.thumb is not None or any(vote.agent in grades.known for vote in observation.votes):
+            self._learn_votes(observation, grades)
+        for vote in observation.shadows[: observation.shadows_before_outcome]:
+            self.learn_shadow(vote, observation, grades)
+
+    def learn_shadow(self, vote: Vote, observation: Observation, grades: Grades) -> None:
+        [(index, state)] = self.states_of([vote])
+        grade = shadow_grade(vote, observation, grades, state.trust.calibrate(vote.confidence, self.settings))
+        if grade is not None and observation.drawn is not False:
+            state = state if index in self.agents else state._replace(shadow=True)
+            self.agents[index] = state.after(vote, grade, self.settings, self.outcomes)
+            if index in self.skills.accuracies.agents:
+                self.skills = self.skills.after({index: grade})
+
+    def _learn_votes(self, observation: Observation, grades: Grades) -> None:
         votes, states = observation.votes, self.states_of(observation.votes)
         features = self._features(votes, states)
         # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
@@ -116,10 +137,18 @@ class Learner:
         else:
             inferred = self._learn_vote(observation, features, grades)
         self.outcomes, self.unit = self.outcomes + 1, observation.unit
+        skills, by_agent, by_index = (
+            self._skills_of(index for index, _ in states),
+            inferred | grades.known,
+            {},
+        )
         for vote, (index, state) in zip(votes, states, strict=True):
-            if (grade := grades.known.get(vote.agent, inferred.get(vote.agent))) is not None:
-                state = state.after(vote, grade, self.settings, self.outcomes)
-            self.agents[index] = state
+            if vote.agent in by_agent:
+                by_index[index] = by_agent[vote.agent]
+                state = state.after(vote, by_agent[vote.agent], self.settings, self.outcomes)
+            self.agents[index] = state._replace(shadow=False) if state.shadow else state
+        follow_ups = [index for vote, (index, _) in zip(votes, states, strict=True) if vote.follow_up]
+        self.skills = skills.after(by_index, _grade_of_winner(observation, grades), follow_ups)
         if len(weighted := self._weighted()) > room:
             self._drop(sorted(weighted, key=lambda index: self.agents[index].last_outcome)[:-room])
 
@@ -144,18 +173,23 @@ class Learner:
             return self.vote.strength(index, state.trust.overall.accuracy / self._pool_factor(state.source))
         if self.unit == "field":
             return self.fields.vote.strength(index, state.trust.overall.accuracy)
-        usual = usual_accuracy(self.agents.values(), self.settings)
+        usual = usual_accuracy(self._voters(), self.settings)
         return self.replies.strength(index, state.record(self.settings, usual), state.mean_logit)
 
-    def candidates(self, costs: Mapping[str, float]) -> list[cascade.Candidate]:
-        """The agents in the order in which a cascade asks them, each judged by its latest record."""
-        oldest_first = sorted(self.agents, key=lambda index: self.agents[index].last_outcome)
-        latest = {self.agents[index].agent: index for index in oldest_first}
-        return cascade.in_order(
-            [
-                cascade.Candidate(agent, *self.strength(latest.get(agent)), cost)
-                for agent, cost in costs.items()
-            ]
+    def strengths(self, agents: Iterable[str]) -> list[tuple[float, float]]:
+        return list(map(self.strength, self._latest(agents)))
+
+    def outlook(self, costs: Mapping[str, float], price: float) -> Outlook:
+        indexes = [-1 - place if one is None else one for place, one in enumerate(self._latest(costs))]
+        skills = self._skills_of(indexes)
+        return Outlook(
+            list(costs),
+            *skills.accuracies.of(indexes),
+            resolution=np.array([self.agents[one].resolution if one >= 0 else 0 for one in indexes]),
+            risen=np.array([skills.changes.get(one, Change()).risen for one in indexes]),
+            helpfulness=skills.helpfulness,
+            cost=np.array(list(costs.values()), dtype=float),
+            price=price,
         )
 
     def copy(self) -> Learner:
@@ -236,18 +270,34 @@ class Learner:
     def _abstains(self, observation: Observation, sure: float) -> bool:
         return observation.max_error is not None and not self.budget.allows(sure, observation.max_error)
 
+    def _latest(self, agents: Iterable[str]) -> list[int | None]:
+        """Each agent is judged by the record that it has added to most lately."""
+        oldest_first = sorted(self.agents, key=lambda index: self.agents[index].last_outcome)
+        return list(map({self.agents[index].agent: index for index in oldest_first}.get, agents))
+
+    def _skills_of(self, indexes: Iterable[int]) -> Skills:
+        skills = self.skills
+        for index in indexes:
+            if index not in skills.accuracies.agents and (state := self.agents.get(index)) and state.outcomes:
+                usual = usual_accuracy(self._voters(), self.settings)
+                skills = skills.with_record(index, state.record(self.settings, usual))
+        return skills
+
+    def _voters(self) -> list[AgentState]:
+        return [state for state in self.agents.values() if not state.shadow]
+
     def _pool_factor(self, source: str) -> float:
-        return pool_factor(self.agents.values(), source, self.outcomes)
+        return pool_factor(self._voters(), source, self.outcomes)
 
     def _weighted(self) -> list[int]:
         return list(dict.fromkeys(self.vote.agents + self.replies.agents + self.fields.vote.agents))
 
     def _drop(self, gone: Sequence[int]) -> None:
         self.vote, self.replies = self.vote.without(gone), self.replies.without(gone)
-        self.fields = self.fields.without(gone)
+        self.fields, self.skills = self.fields.without(gone), self.skills.without(gone)
 
     def _replies(self, observation: Observation, features: Sequence[VoteFeatures], states: States) -> Replies:
-        usual = usual_accuracy(self.agents.values(), self.settings)
+        usual = usual_accuracy(self._voters(), self.settings)
         return replies_of(observation, features, [state.record(self.settings, usual) for _, state in states])
 
     def states_of(self, votes: Sequence[Vote]) -> States:
@@ -270,11 +320,11 @@ class Learner:
         return states
 
     def _features(self, votes: Sequence[Vote], states: States) -> list[VoteFeatures]:
-        features = []
+        features, voters = [], self._voters()
         factors = {source: self._pool_factor(source) for source in {vote.source for vote in votes}}
         for vote, (index, state) in zip(votes, states, strict=True):
             stated = vote.confidence
-            calibrated = state.calibrate(stated, self.settings, self.agents.values())
+            calibrated = state.calibrate(stated, self.settings, voters)
             centered, peer_score = state.centered_logit(stated), vote.peer_score * fade(self.outcomes)
             features.append(
                 VoteFeatures(
@@ -286,6 +336,14 @@ class Learner:
 
 def _options(observation: Observation, features: Sequence[VoteFeatures]) -> Options:
     return Options([vote.column for vote in observation.votes if vote.column], features, observation.unheard)
+
+
+def _grade_of_winner(observation: Observation, grades: Grades) -> float | None:
+    if observation.shown:
+        return grades.marks and grades.marks.share(observation.shown)
+    return (
+        None if observation.winner is None else grades.known.get(observation.votes[observation.winner].agent)
+    )
 
 
 def _top_reply(scores: Scores, names: Sequence[str]) -> int:

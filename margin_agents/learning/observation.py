@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from margin_agents.answers.fields.grading import Marks
 from margin_agents.answers.fields.slots import Column
 from margin_agents.answers.likeness import Likeness
+from margin_agents.learning.pacing import Pace
 from margin_agents.records import Response
 
 UNSTATED_CONFIDENCE = 0.5
@@ -32,6 +33,8 @@ class Vote(NamedTuple):
     """Likewise. With it, the vote is held on each field."""
     peer_score: float = 0.0
     """What the agent's agreement with the others in earlier decisions adds to its vote."""
+    follow_up: bool = False
+    """It was asked because earlier answers left doubt, so the task is no fair test of it."""
 
 
 def votes_of(
@@ -74,6 +77,11 @@ class Observation:
     """Whether an audit drew it: if not, it teaches nothing. `None` without an audit."""
     shown: Column | None = None
     """The record that the caller got, where the vote was on each field."""
+    shadows: tuple[Vote, ...] = ()
+    """Answers without a vote. One that agrees with a vote has its group. Each teaches of its agent alone."""
+    shadows_before_outcome: int | None = None
+    """How many came before the first outcome, if not all. The others have events of their own."""
+    pace: Pace | None = None
 
     @property
     def unit(self) -> Unit:

@@ -1,13 +1,15 @@
 """One task's way from "whom to ask" to a winner. A router adds live replies, and a replay recorded ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from margin_agents.learning.cascade import Candidate
 from margin_agents.learning.learner import Learner, Prediction
 from margin_agents.learning.observation import PASS_MARK, Observation, Vote
+from margin_agents.learning.outlook import Outlook
+from margin_agents.learning.pacing import Pace
 from margin_agents.learning.peers import Peers
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.strategies import STRATEGIES, Step
@@ -30,10 +32,22 @@ class Round(Generic[Answer]):
     may_explore: bool = False
     """Another reply than the top one may be shown."""
     peers: Peers = field(default_factory=Peers)
+    pace: Pace = field(default_factory=Pace)
+    graded_share: float = 0.0
+    """Of the recent decisions. Calls that only explore are wasted on the others."""
+    has_verifier: bool = False
+    absent: Collection[str] = ()
+    """Those of the pool that can't be asked."""
+    streams: bool = False
+    """The first agent's reply is shown as it is written, so no other can win beside it."""
+    hurried: bool = False
+    """Half of the deadline has passed."""
     verified: dict[str, float] = field(default_factory=dict)
     """A verifier's grades, by agent."""
     pending: set[str] = field(default_factory=set)
     asked: dict[str, Answer | None] = field(default_factory=dict)
+    _explored: bool = False
+    _follow_ups: set[str] = field(default_factory=set)
     _predicted: tuple[Observation, Prediction] | None = None
 
     def step(self) -> Step | None:
@@ -41,6 +55,8 @@ class Round(Generic[Answer]):
         if step:
             self.asked |= dict.fromkeys(step.ask)
             self.pending.update(step.ask)
+            self._explored |= step.explored
+            self._follow_ups.update(step.ask if step.ask and self.answers else ())
         return step
 
     def add(self, agent: str, answer: Answer | None) -> None:
@@ -57,11 +73,27 @@ class Round(Generic[Answer]):
 
     @property
     def unasked(self) -> list[str]:
-        return [agent for agent in self.costs if agent not in self.asked]
+        return [agent for agent in self.costs if agent not in self.asked and agent not in self.absent]
+
+    @property
+    def heard(self) -> list[str]:
+        return [agent for agent, answer in self.asked.items() if answer is not None]
+
+    @property
+    def votes(self) -> tuple[Vote, ...]:
+        return self.predict()[0].votes
+
+    @property
+    def hears_out_the_late(self) -> bool:
+        """Now and then, so that a slow agent isn't written off. More often at first."""
+        return self.luck * 1000 % 1 < 0.1 + 0.2 * math.exp(
+            -self.learner.outcomes / 100
+        )  # apart from other draws
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
-        return self.learner.candidates(self.costs)
+    def outlook(self) -> Outlook:
+        costs = {agent: cost for agent, cost in self.costs.items() if agent not in self.absent}
+        return self.learner.outlook(costs, self.pace.price)
 
     def predict(self) -> tuple[Observation, Prediction]:
         """The vote on the answers so far, of which there must be one."""
@@ -79,13 +111,19 @@ class Round(Generic[Answer]):
         teaches = audited or self.policy["audit"] is None
         if self.may_explore and teaches and self.policy["vote"] == "learned" and not self.verified:
             voted = self.learner.explore(seen, voted, self.luck)
+        if self._explored and voted.winner == 0 and next(iter(self.asked)) in self.heard:
+            voted = voted._replace(explored=True)
         observation = replace(
             seen,
+            votes=tuple(
+                one._replace(follow_up=True) if one.agent in self._follow_ups else one for one in seen.votes
+            ),
             exclusive=exclusive,
             winner=voted.winner,
             probability=voted.probability,
             max_error=None if self.verified else seen.max_error,
             abstained=voted.abstained,
+            pace=self.pace if self.policy["cost_target"] else None,
             # A verifier grades right and wrong alike, so its outcomes need no audit.
             drawn=None if self.policy["audit"] is None else audited or bool(self.verified),
         )

@@ -21,6 +21,7 @@ Model: TypeAlias = "str | Callable[..., Any] | Runnable[LanguageModelInput, Any]
 
 OLLAMA = "ollama_chat/"
 EMBEDDED = "embedded/"
+Confidence = Literal["verbalized", "consistency", "logprob"]
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -34,7 +35,8 @@ class Agent(BaseModel):
         model: A LiteLLM name, `embedded/<Hugging Face id>`, a LangChain chat model, or a function (sync or
             async) from a list of OpenAI-style messages to the reply's text.
         name: What trust is kept under. Defaults to the model's name; a function must be given one.
-        confidence: `"verbalized"` asks the model for it; `"consistency"` measures how far samples agree.
+        confidence: `"verbalized"` asks the model for it; `"consistency"` measures how far samples agree;
+            `"logprob"` takes it from the probabilities of the answer's tokens.
         samples: How many samples measure consistency.
         agreement: `"majority"` answers with the most common sample; `"first"`, with the first (Eq. 9).
         timeout: The whole deadline in seconds, with samples and retries but without queueing.
@@ -42,6 +44,7 @@ class Agent(BaseModel):
         cost: The price of one call, in place of LiteLLM's.
         version: Change it when the model behind the name changes, and its evidence counts as new.
         num_ctx: The context size of an Ollama model.
+        shadow: It is asked and graded, but never wins, sways or delays a decision.
         extra: Further arguments for the provider, passed on unchecked and kept secret.
         params: Model parameters such as `temperature`, `max_tokens` and `stop`.
     """
@@ -50,7 +53,7 @@ class Agent(BaseModel):
 
     model: Any
     name: Text
-    confidence: Literal["verbalized", "consistency"]
+    confidence: Confidence
     samples: Count
     agreement: Literal["majority", "first"]
     api_base: str | None
@@ -60,6 +63,7 @@ class Agent(BaseModel):
     cost: Annotated[float, Field(ge=0)] | None
     version: Annotated[str, Field(coerce_numbers_to_str=True)] | None
     num_ctx: Count | None
+    shadow: bool
     extra: Secret[dict[str, Any]]
     params: dict[str, Any]
 
@@ -68,7 +72,7 @@ class Agent(BaseModel):
         model: Model,
         *,
         name: str | None = None,
-        confidence: Literal["verbalized", "consistency"] = "verbalized",
+        confidence: Confidence = "verbalized",
         samples: int = 5,
         agreement: Literal["majority", "first"] = "majority",
         api_base: str | None = None,
@@ -78,6 +82,7 @@ class Agent(BaseModel):
         cost: float | None = None,
         version: str | None = None,
         num_ctx: int | None = None,
+        shadow: bool = False,
         extra: Mapping[str, Any] | None = None,
         **params: Any,
     ) -> None:
@@ -126,7 +131,7 @@ class Agent(BaseModel):
 
     def __repr__(self) -> str:
         sampling = f", confidence='consistency', samples={self.samples}" if self.calls > 1 else ""
-        return f"Agent({self.name!r}{sampling})"
+        return f"Agent({self.name!r}{sampling}{', shadow=True' * self.shadow})"
 
     __str__ = __repr__
 

@@ -4,21 +4,24 @@ import asyncio
 import random
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.answers import MAX_REPLY, Kind, grouper, read_reply
 from margin_agents.answers.likeness import Comparer
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
-from margin_agents.pool.backends.base import Backend, Call, Reply
+from margin_agents.pool.backends.base import Backend, Call, CallError, OnText, Reply, cause_of
+from margin_agents.pool.logprobs import confidence_in
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.tools import breach_of_choice
-from margin_agents.records import Failure, Message, Response, question_in
+from margin_agents.records import Cause, Failure, Message, Response, question_in, text_of
 
 SAMPLING_TEMPERATURE = 0.7
+BYTES_A_TOKEN, TOKENS_AN_ATTACHMENT = 3, 1500
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Request:
     """Seeds the consistency samples, each differently."""
     stop_early: bool = False
     """Stop consistency sampling once more samples can't change the answer."""
+    on_text: OnText | None = None
+    """Gets the pieces of a reply as they are written, from any thread."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,14 @@ class Sample:
     text: str = ""
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     error: str = ""
+    cause: Cause = "unreadable"
     cut_off: str | None = None
 
 
 class AgentCall:
     def __init__(self, backend: Backend, request: Request, messages: list[Message]) -> None:
         self.backend, self.agent, self.request, self.messages = backend, backend.agent, request, messages
+        self.verbalized = self.agent.confidence == "verbalized"
         self.sampling = self.agent.confidence == "consistency"
         self.params = {**self.agent.params, **request.params}
         if self.sampling:
@@ -59,21 +66,38 @@ class AgentCall:
         self.replies: list[Reply] = []
         self.samples: list[Sample] = []
         self.seconds: float | None = None
+        self._in_flight = self._broken_off = 0
 
-    async def run(self, slots: Slots) -> Response | Failure:
-        try:
-            await self.backend.prepare()
-            # All of an agent's slots are taken at once, so that it never queues inside its deadline.
-            width = min(self.backend.width(), slots.size)
-            async with self.backend.turn(), slots.hold(width):
-                return await (self._measure(width) if self.sampling else self._ask_once())
-        except Exception as error:
-            return self._failure(Sample(error=_describe(error)))
+    @cached_property
+    def estimate(self) -> float | None:
+        """What one call may cost."""
+        parts = [
+            part for one in self.messages if isinstance(one.get("content"), list) for part in one["content"]
+        ]
+        attachments = sum(isinstance(part, Mapping) and part.get("type") != "text" for part in parts)
+        texts = [f"{text_of(one)}{one.get('tool_calls', '')}" for one in self.messages]
+        size = len(f"{texts}{self.params.get('tools', '')}".encode())
+        tokens = size // BYTES_A_TOKEN + attachments * TOKENS_AN_ATTACHMENT
+        return self.backend.estimate(tokens, self.params.get("max_tokens"))
+
+    @property
+    def spent(self) -> float:
+        """So far, with the estimate wherever the cost is unknown."""
+        cost: float | None = self._usage()["cost"]
+        calls = len(self.replies) + self._in_flight + self._broken_off
+        return cost if cost is not None else calls and calls * (self.estimate or 0)
+
+    async def run(self, width: int) -> Response | Failure:
+        """With `width` calls at once. The back end must be prepared."""
+        return await (self._measure(width) if self.sampling else self._ask_once())
+
+    def failed(self, error: Exception) -> Failure:
+        return self._failure(_sample_of(error))
 
     async def _ask_once(self) -> Response | Failure:
         await self._draw([None], 1)
         sample = self.samples[0]
-        return self._conclude(sample, confidence=sample.confidence)
+        return self._conclude(sample, confidence=sample.confidence, source=self.agent.confidence)
 
     async def _measure(self, width: int) -> Response | Failure:
         agent, total = self.agent, self.agent.samples
@@ -107,39 +131,53 @@ class AgentCall:
         """Add a sample for each seed, within what is left of the deadline."""
         started, left = time.monotonic(), self.agent.timeout - (self.seconds or 0)
         wished = (
-            None
-            if "tools" in self.params
-            else self.request.kind.response_format(verbalized=not self.sampling)
+            None if "tools" in self.params else self.request.kind.response_format(verbalized=self.verbalized)
         )
-        call = Call(self.messages, self.params, started + left, wished)
+        call = Call(
+            self.messages,
+            self.params,
+            started + left,
+            wished,
+            None if self.sampling else self.request.on_text,
+        )
         results: dict[int, Reply | Exception] = {}
+
+        def deliver(number: int, result: Reply | Exception) -> None:
+            results[number] = result
+            self._in_flight = min(len(seeds) - len(results), width)
+            if isinstance(result, Reply):
+                self.replies.append(result)
+                self.backend.longest_reply = max(0.99 * self.backend.longest_reply, result.output_tokens or 0)
+            else:
+                self._broken_off += isinstance(result, CallError) and result.billed
+
         if left > 0:
-            try:
+            self._in_flight = min(len(seeds), width)
+            with suppress(TimeoutError):
                 async with asyncio.timeout(left):
-                    await self.backend.sample(call, seeds, width, results.__setitem__)
-            except TimeoutError:
-                left = 0
+                    await self.backend.sample(call, seeds, width, deliver)
         self.seconds = (self.seconds or 0) + time.monotonic() - started
         for number in range(len(seeds)):
             result = results.get(number)
             if isinstance(result, Reply):
-                self.replies.append(result)
                 self.samples.append(self._read(result))
             elif result is None:
                 late = f"timed out: no reply within {self.agent.timeout:g} s. Raise the agent's timeout"
-                self.samples.append(Sample(error=late))
+                self.samples.append(Sample(error=late, cause="timeout"))
             else:
-                self.samples.append(Sample(error=_describe(result)))
+                self.samples.append(_sample_of(result))
 
     def _read(self, reply: Reply) -> Sample:
         if len(reply.text) > MAX_REPLY:
             return Sample(error=f"the reply is longer than {MAX_REPLY:,} characters. Set max_tokens")
         if reply.refusal:
-            return Sample(error=f"the model refused: {reply.refusal}")
+            return Sample(error=f"the model refused: {reply.refusal}", cause="refused")
         reading = read_reply(reply.text, self.request.kind, reply.tool_calls)
         if reply.cut_off:
             return Sample(
-                error="the reply was cut off at its token limit. Raise max_tokens", cut_off=reading.text
+                error="the reply was cut off at its token limit. Raise max_tokens",
+                cause="cut_off",
+                cut_off=reading.text,
             )
         if not reply.text.strip() and not reply.tool_calls:
             return Sample(error="the reply was empty")
@@ -148,7 +186,10 @@ class AgentCall:
         if reading.answer is None:
             start = scrub(reply.text[:2000], self.agent)[:120]
             return Sample(error=f"the reply holds no readable {self.request.kind.name} answer: {start!r}")
-        return Sample(reading.answer, reading.confidence, reading.text, reply.tool_calls)
+        confidence = reading.confidence
+        if self.agent.confidence == "logprob":
+            confidence = None if reply.tool_calls else confidence_in(reply.tokens, reading, self.request.kind)
+        return Sample(reading.answer, confidence, reading.text, reply.tool_calls)
 
     def _answered(self) -> list[Response]:
         """The samples that have an answer, each named by its index."""
@@ -180,12 +221,17 @@ class AgentCall:
 
     def _failure(self, sample: Sample) -> Failure:
         error = scrub(sample.error, self.agent)
-        return Failure(agent=self.agent.name, error=error, cut_off=sample.cut_off, **self._usage())
+        return Failure(
+            agent=self.agent.name, error=error, cause=sample.cause, cut_off=sample.cut_off, **self._usage()
+        )
 
     def _usage(self) -> dict[str, Any]:
         price = self.agent.cost
+        costs = [reply.cost if price is None else price for reply in self.replies]
+        if lost := self._in_flight + self._broken_off:  # a provider may bill what nobody waited for
+            costs += [self.estimate] * lost
         return {
-            "cost": _total(reply.cost if price is None else price for reply in self.replies),
+            "cost": _total(costs),
             "input_tokens": _total(reply.input_tokens for reply in self.replies),
             "output_tokens": _total(reply.output_tokens for reply in self.replies),
             "seconds": self.seconds,
@@ -197,5 +243,8 @@ def _total(amounts: Iterable[Any]) -> Any:
     return sum(known) if known and None not in known else None
 
 
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")
+def _sample_of(error: Exception) -> Sample:
+    if isinstance(error, CallError):
+        return Sample(error=str(error), cause=error.cause)
+    text = str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")
+    return Sample(error=text, cause=cause_of(getattr(error, "status_code", None)))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -12,8 +12,10 @@ from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
 from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
+from margin_agents.learning.pacing import Pace, Pacer
 from margin_agents.learning.peers import WINDOW, LatestPeers, Peers
 from margin_agents.records import Decision
+from margin_agents.router.options import RouterOptions
 from margin_agents.store import DecisionRecord, Store, upkeep
 from margin_agents.store.database import Unreachable
 from margin_agents.store.store import CACHED_SCOPES
@@ -31,6 +33,7 @@ class Standing(NamedTuple):
     learner: Learner
     may_explore: bool
     peers: Peers
+    pacer: Pacer
 
 
 class AsyncStore:
@@ -40,8 +43,9 @@ class AsyncStore:
     back and forth between cores at every call into the database.
     """
 
-    def __init__(self, store: Store, *, explore: bool) -> None:
-        self._store, self._explore, self._recorded = store, explore, itertools.count(1)
+    def __init__(self, store: Store, options: RouterOptions) -> None:
+        self._store, self._options, self._recorded = store, options, itertools.count(1)
+        self._pacers: dict[str, Pacer] = {}
         self._peers: dict[str, LatestPeers] = {}
         asks, self._feedback = Slots(ASK_THREADS), Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, Standing] = Batches(lambda scope, _: _off_loop(asks, self.standing, scope))
@@ -51,9 +55,10 @@ class AsyncStore:
 
     def standing(self, scope: str) -> Standing:
         learner = self._store.learner_for_deciding(scope)
-        wanted = self._explore and learner.blind_spots.call_for_exploring
+        routes = self._options["strategy"] == "route" and learner.outcomes > 0
+        wanted = self._options["explore"] and (routes or learner.blind_spots.call_for_exploring)
         may_explore = wanted and self._store.has_feedback_within(scope, PATIENCE)
-        return Standing(learner, may_explore, self._peers_of(scope, learner))
+        return Standing(learner, may_explore, self._peers_of(scope, learner), self._pacer_of(scope, learner))
 
     async def astanding(self, scope: str) -> Standing:
         return await self._reads.join(scope, None)
@@ -79,6 +84,17 @@ class AsyncStore:
             return latest.get(learner.outcomes, partial(self._store.observations, scope, WINDOW))
         except Unreachable:
             return latest.fitted or Peers()
+
+    def _pacer_of(self, scope: str, learner: Learner) -> Pacer:
+        if (pacer := self._pacers.get(scope)) is None:
+            if len(self._pacers) >= CACHED_SCOPES:
+                self._pacers.clear()
+            latest = []
+            with suppress(Unreachable):
+                latest = self._store.observations(scope, 1) if self._options["cost_target"] else []
+            pace = next((one.pace for one in latest if one.pace), Pace())
+            pacer = self._pacers[scope] = Pacer(pace, learner.outcomes)
+        return pacer
 
     def _write(self, records: Sequence[DecisionRecord]) -> None:
         self._store.record(records)

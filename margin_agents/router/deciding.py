@@ -1,14 +1,15 @@
-"""From a task to a decision: drives a round with live calls and a verifier, and writes up the result."""
+"""From a task's answers to a decision: the round, the verifier, and the record of the result."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar, cast
 
 from margin_agents._util.threads import call_function, run_sync
 from margin_agents.answers import Kind, answered_as, grouper, is_built_in
+from margin_agents.answers.agreement import Grouper
 from margin_agents.answers.calls import AnswerOrCalls
 from margin_agents.answers.fields.records import Aligner, is_per_field
 from margin_agents.answers.likeness import Comparer
@@ -17,10 +18,10 @@ from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote, votes_of
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.round import Round
-from margin_agents.pool import Pool, Request
-from margin_agents.records import Decision, Failure, Response
+from margin_agents.records import Decision, Failure, Response, summed_usage, voters
 from margin_agents.router.async_store import Standing
 from margin_agents.router.merging import Merge
+from margin_agents.router.shadows import with_shadow
 from margin_agents.router.verifying import Verification
 from margin_agents.store import DecisionRecord
 
@@ -37,56 +38,49 @@ class PendingDecision:
     policy: Policy
     audited: bool
     digest: str | None = None
-    _failures: dict[str, Failure] = field(default_factory=dict)
+    id: str = field(default_factory=lambda: _new_id())
+    failures: dict[str, Failure] = field(default_factory=dict)
     _aligner: Aligner | None = None
     _started: float = field(default_factory=time.monotonic)
 
-    async def ask(
-        self, pool: Pool, request: Request, standing: Standing, costs: Mapping[str, float], luck: float
-    ) -> DecisionRecord:
-        round_ = self._round(standing, costs, luck)
-        running: set[asyncio.Task[Response | Failure]] = set()
-        try:
-            while step := await self._off_loop_if_slow(round_.step):
-                if step.ask:
-                    calls = pool.calls(replace(request, stop_early=step.stop_early), step.ask)
-                    running.update(map(asyncio.create_task, calls))
-                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                for call in done:
-                    self._add(round_, call.result())
-                if not running:  # tests that ran beside a local model would starve it of cores
-                    await self._verify(round_)
-        finally:
-            for call in running:
-                call.cancel()
-        merge = await self._off_loop_if_slow(lambda: self._merge(round_))
-        await self._verify(round_, merge)
-        return await self._off_loop_if_slow(lambda: self._close(round_, merge))
+    @cached_property
+    def group(self) -> Grouper:
+        return grouper(self.kind, self.task)
+
+    async def conclude(self, round_: Round[Response]) -> DecisionRecord:
+        merge = await self.off_loop_if_slow(lambda: self._merge(round_))
+        await self.verify(round_, merge)
+        return await self.off_loop_if_slow(lambda: self._close(round_, merge))
 
     def decide(self, responses: Sequence[Response], standing: Standing, luck: float) -> DecisionRecord:
         """On answers that were gathered elsewhere, and so were never read as this kind."""
-        round_ = self._round(standing, {response.agent: 1 for response in responses}, luck, ANY_VERSION)
+        round_ = self.round(standing, {response.agent: 1 for response in responses}, luck, ANY_VERSION)
         for response in responses:
-            self._add(round_, _cleaned(response, self.kind))
+            self.add(round_, _cleaned(response, self.kind))
         merge = self._merge(round_)
         if self.verification:
-            run_sync(self._verify(round_, merge))
+            run_sync(self.verify(round_, merge))
         return self._close(round_, merge)
 
     def revote(self, earlier: DecisionRecord, standing: Standing) -> DecisionRecord:
         """The same decision on the same answers, with what has been learned since."""
-        round_ = self._round(standing, dict.fromkeys(earlier.pool, 1), luck=0)
-        results: list[Response | Failure] = [*earlier.decision.responses, *earlier.decision.failures]
+        round_ = self.round(standing, dict.fromkeys(earlier.pool, 1), luck=0)
+        results: list[Response | Failure] = [*voters(earlier.decision.responses), *earlier.decision.failures]
         for result in results:
-            self._add(round_, result)
+            self.add(round_, result)
         record = self._close(round_, self._merge(round_))
+        shadows = (one for one in earlier.decision.responses if one.shadow)
+        for response, vote in zip(shadows, earlier.observation.shadows, strict=True):
+            record = with_shadow(record, response, vote.group)
         kept = {name: getattr(earlier.decision, name) for name in ("id", "seconds")}
-        return record._replace(decision=record.decision.model_copy(update=kept), task=earlier.task)
+        return record._replace(
+            decision=record.decision.model_copy(update=kept), task=earlier.task, awaited=earlier.awaited
+        )
 
-    def _round(
+    def round(
         self, standing: Standing, costs: Mapping[str, float], luck: float, version: str = ""
     ) -> Round[Response]:
-        group, compare = grouper(self.kind, self.task), Comparer(self.kind, self.task)
+        group, compare = self.group, Comparer(self.kind, self.task)
         if is_per_field(final := answered_as(self.kind)):
             self._aligner = Aligner(final)
 
@@ -97,21 +91,29 @@ class PendingDecision:
             return votes_of(responses, groups, likenesses, version, columns)
 
         return Round(
-            standing.learner, self.policy, costs, votes_in, luck, standing.may_explore, standing.peers
+            standing.learner,
+            self.policy,
+            costs,
+            votes_in,
+            luck,
+            standing.may_explore,
+            standing.peers,
+            standing.pacer.pace,
+            has_verifier=self.verification is not None,
         )
 
-    def _add(self, round_: Round[Response], result: Response | Failure) -> None:
+    def add(self, round_: Round[Response], result: Response | Failure) -> None:
         round_.add(result.agent, result if isinstance(result, Response) else None)
         if isinstance(result, Failure):
-            self._failures[result.agent] = result
+            self.failures[result.agent] = result
 
-    async def _off_loop_if_slow(self, work: Callable[[], T]) -> T:
+    async def off_loop_if_slow(self, work: Callable[[], T]) -> T:
         return cast(T, await call_function(work)) if self.kind.slow else work()
 
-    async def _verify(self, round_: Round[Response], merge: Merge | None = None) -> None:
+    async def verify(self, round_: Round[Response], merge: Merge | None = None) -> None:
         """A verifier is written for valid answers, and sees no others."""
         if self.verification:
-            answers = [one.answer for one in round_.answers if not self._fault(one)]
+            answers = [one.answer for one in round_.answers if not self.fault(one)]
             await self.verification.check(
                 [*answers, *(one.answer for one in (merge.candidates if merge else ()))]
             )
@@ -120,7 +122,7 @@ class PendingDecision:
                 one.agent: grades[one.answer] for one in round_.answers if one.answer in grades
             }
 
-    def _fault(self, response: Response) -> str | None:
+    def fault(self, response: Response) -> str | None:
         """Only under `per_field` is an invalid reply an answer."""
         if self._aligner is None or (response.tool_calls and isinstance(self.kind, AnswerOrCalls)):
             return None
@@ -133,13 +135,17 @@ class PendingDecision:
             if merge.candidates:
                 return merge
         for one in round_.answers:
-            if fault := self._fault(one):
+            if fault := self.fault(one):
                 error = f"the reply doesn't fit the schema: {fault}"
-                self._add(round_, Failure(agent=one.agent, error=error, **_usage([one])))
+                self.add(
+                    round_, Failure(agent=one.agent, error=error, cause="unreadable", **summed_usage([one]))
+                )
         return None
 
     def _close(self, round_: Round[Response], merge: Merge | None) -> DecisionRecord:
-        failures = [self._failures[agent] for agent in round_.asked if agent in self._failures]
+        failures = [
+            self.failures[agent] for agent in (*round_.asked, *round_.absent) if agent in self.failures
+        ]
         if not round_.answers:
             raise NoAnswerError(failures)
         kind = answered_as(self.kind)
@@ -150,7 +156,7 @@ class PendingDecision:
         ]
         winner = responses[chosen.winner]
         decision = Decision(
-            id=_new_id(),
+            id=self.id,
             answer=winner.answer,
             text=winner.answer if winner.text is None else winner.text,
             agent=winner.agent,
@@ -167,7 +173,7 @@ class PendingDecision:
             failures=failures,
             warnings=self.verification.warnings if self.verification else [],
             seconds=time.monotonic() - self._started,
-            **_usage([*responses, *failures]),
+            **summed_usage([*responses, *failures]),
         )
         if merge:
             observation, own = merge.close(observation, self.verification.grades if self.verification else {})
@@ -185,19 +191,10 @@ def _cleaned(response: Response, kind: Kind) -> Response | Failure:
         if not (answer := kind.clean(response.answer)):
             raise InputError("The answer is empty.")
     except InputError as error:
-        return Failure(agent=response.agent, error=str(error), **_usage([response]))
-    return response.model_copy(update={"answer": answer})
+        return Failure(agent=response.agent, error=str(error), cause="unreadable", **summed_usage([response]))
+    return response.model_copy(update={"answer": answer, "shadow": False})
 
 
 def _new_id() -> str:
     """Ids that begin with the time keep the store's index cheap to extend."""
     return f"{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"
-
-
-def _usage(results: Sequence[Response | Failure]) -> dict[str, Any]:
-    """A sum is unknown if a response's share is. A failed call that reports none is taken to be free."""
-    totals = {}
-    for name in ("cost", "input_tokens", "output_tokens"):
-        shares = [getattr(one, name) for one in results if isinstance(one, Response) or getattr(one, name)]
-        totals[name] = None if None in shares else sum(shares)
-    return totals

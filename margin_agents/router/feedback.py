@@ -12,7 +12,7 @@ from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecis
 from margin_agents.learning.calibration import check_share
 from margin_agents.learning.observation import Grades
 from margin_agents.records import Response
-from margin_agents.router.field_feedback import with_thumb, with_truth
+from margin_agents.router.field_feedback import shadow_shares, with_thumb, with_truth
 from margin_agents.router.inputs import id_or_key
 from margin_agents.router.options import FeedbackOptions
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision
@@ -80,7 +80,7 @@ class Feedback:
                 raise _conflict(record, f"{agent!r} is on record with the outcome {earlier.known[agent]:g}")
         known = earlier.known | known
         about_winner = earlier.winner_only or self.correct is not None
-        winner_only = about_winner and len(known) < len(record.observation.votes)
+        winner_only = about_winner and any(vote.agent not in known for vote in record.observation.votes)
         return Grades(known, winner_only, truth, earlier.marks, earlier.thumb)
 
     def _added_to_fields(self, earlier: Grades, record: DecisionRecord) -> Grades:
@@ -180,7 +180,8 @@ def _conflict(record: DecisionRecord, earlier: str) -> FeedbackConflictError:
 def _named_outcomes(outcomes: Mapping[str, bool | float], record: DecisionRecord) -> dict[str, float]:
     voters = [vote.agent for vote in record.observation.votes]
     # An agent that failed, or that the cascade skipped, gave no answer to be wrong about.
-    known = {agent: float(outcome) for agent, outcome in outcomes.items() if agent in voters}
+    answering = {*voters, *record.awaited}
+    known = {agent: float(outcome) for agent, outcome in outcomes.items() if agent in answering}
     strangers = [agent for agent in outcomes if agent not in record.pool]
     if strangers or not known:
         raise InputError(
@@ -201,10 +202,19 @@ def _kind_for_truth(record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Ki
     return kind if kind and kind.short and kind.exclusive else None
 
 
+def graded_by_truth(truth: str, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> dict[str, float]:
+    """For a truth that is on record."""
+    if record.observation.shown:
+        return shadow_shares(record, truth)
+    kind = _kind_for_truth(record, own_kinds)
+    return _compared(truth, record, kind) if kind else {}
+
+
 def _compared(truth: str, record: DecisionRecord, kind: Kind) -> dict[str, float]:
     if not truth:
         raise InputError(f"The truth is empty. {_INSTEAD}")
-    responses, groups = record.decision.responses, [vote.group for vote in record.observation.votes]
+    responses, seen = record.decision.responses, record.observation
+    groups = [vote.group for vote in (*seen.votes, *seen.shadows)]
     right = agreeing_with(truth, kind, responses, groups, record.task)
     return {response.agent: float(one) for response, one in zip(responses, right, strict=True)}
 

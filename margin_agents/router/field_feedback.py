@@ -1,22 +1,24 @@
 """Feedback on a merged record: a truth with some of its fields, later more, or a thumb on all of it."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from margin_agents.answers.fields.grading import Contradiction, Grader, Marks, marks_if_right
-from margin_agents.answers.fields.records import partial_truth
+from margin_agents.answers.fields.records import Aligner, partial_truth
 from margin_agents.answers.fields.slots import OBJECT
 from margin_agents.answers.jsontext import canonical
 from margin_agents.answers.structured import Json
 from margin_agents.errors import InputError
 from margin_agents.learning.observation import Grades
+from margin_agents.records import voters
 from margin_agents.store import DecisionRecord
 
 
 def with_truth(earlier: Grades, record: DecisionRecord, kind: Json, given: object) -> Grades:
     """Raises `Contradiction`."""
     truth, parts = partial_truth(kind, given), json.loads(earlier.truth or "[]")
-    votes = zip(record.observation.votes, record.decision.responses, strict=True)
+    votes = zip(record.observation.votes, voters(record.decision.responses), strict=True)
     records = [(vote.column, json.loads(response.answer)) for vote, response in votes if vote.column]
     grader = Grader(records, record.observation.shown)
     for part in parts:
@@ -49,7 +51,21 @@ def _combined(
     for agent, grade in earlier.known.items() if earlier.marks is None else ():
         if grade == 1 and shares[agent] < 1:
             raise Contradiction(f"{agent!r} is on record with the outcome 1")
-    return Grades(shares, truth=truth, marks=marks, thumb=thumb)
+    return Grades(shares | shadow_shares(record, truth), truth=truth, marks=marks, thumb=thumb)
+
+
+def shadow_shares(record: DecisionRecord, truth: str | None) -> dict[str, float]:
+    """A shadow's record is in no table with the others, so each is graded by itself."""
+    shares, kind = {}, None
+    for response in (one for one in record.decision.responses if one.shadow and truth):
+        kind = kind or Json(**record.kind_options or {})
+        with suppress(ValueError):  # a tool call is no record
+            [column] = Aligner(kind)([response]).values()
+            grader = Grader([(column, json.loads(response.answer))], column)
+            for part in json.loads(truth or "[]"):
+                grader.add(part)
+            shares[response.agent] = grader.marks.share(column)
+    return shares
 
 
 def _nothing(truth: Any) -> Grades:

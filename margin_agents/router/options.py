@@ -6,12 +6,17 @@ from typing import Annotated, Any, TypedDict
 from margin_agents._util.options import Option
 from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
-from margin_agents.learning.policy import Policy
+from margin_agents.learning.policy import Policy, check_positive
+from margin_agents.router.budget import Limit
 from margin_agents.router.inputs import check_explore, check_scope, check_seed, check_verifier
 
 Grade = bool | float | None
 Verifier = Callable[..., Grade | Awaitable[Grade]]
 """From a task, an answer and, if it names them, the `messages`, to a grade. `None` if it can't tell."""
+Listener = Callable[[str, str], None]
+"""Is given the id that the decision will have, and the next piece of its text."""
+
+check_deadline = check_positive("deadline must be seconds above 0, such as 2.0")
 
 
 class RouterOptions(Policy, total=False):
@@ -24,6 +29,12 @@ class RouterOptions(Policy, total=False):
     explore: Annotated[
         bool,
         Option(True, check_explore, "Now and then show a reply that may be better, to learn of its agent."),
+    ]
+    deadline: Annotated[
+        float | None, Option(None, check_deadline, "Decide with whoever has answered after so many seconds.")
+    ]
+    budget: Annotated[
+        str | None, Option(None, Limit.of, "The most to spend, in dollars: 20/month, or 1/day.")
     ]
     verifier: Annotated[Verifier | None, Option(None, check_verifier)]
     seed: Annotated[int | None, Option(None, check_seed, "Makes samples and draws repeatable.")]
@@ -50,6 +61,9 @@ class DecideOptions(TypedDict, total=False):
 
 class AskOptions(DecideOptions, total=False):
     params: Mapping[str, Any] | None
+    deadline: float | None
+    listener: Listener | None
+    """Internal: the chat front doors stream through it."""
     digest: str | None
     """Internal: `run` knows its decisions again by it."""
 

@@ -7,9 +7,9 @@ from random import Random
 from margin_agents.answers import Kind
 from margin_agents.errors import InputError
 from margin_agents.learning import estimates, peers
-from margin_agents.learning.policy import Policy
 from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.deciding import PendingDecision
+from margin_agents.router.options import RouterOptions
 from margin_agents.store import DecisionRecord, Store, StoredDecision
 
 CANDIDATES = 2000
@@ -29,14 +29,14 @@ def to_review(store: Store, count: int, scope: str | None, random: Random) -> li
     return [one for index in estimates.picks(worths, count, random) for one in store.find("id", ids[index])]
 
 
-def revoted(store: Store, policy: Policy, kind: Kind) -> Callable[[DecisionRecord], DecisionRecord]:
+def revoted(store: Store, options: RouterOptions, kind: Kind) -> Callable[[DecisionRecord], DecisionRecord]:
     """Votes anew on a decision's stored answers, with what its scope knows at the first call."""
-    standing = cache(AsyncStore(store, explore=False).standing)
+    standing = cache(AsyncStore(store, options | {"explore": False}).standing)
 
     def vote(record: DecisionRecord) -> DecisionRecord:
         old = record.decision
         pending = PendingDecision(
-            record.task or "", kind, old.scope, old.key, None, policy, old.audit, record.digest
+            record.task or "", kind, old.scope, old.key, None, options, old.audit, record.digest
         )
         return pending.revote(record, standing(old.scope))
 

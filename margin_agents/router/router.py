@@ -8,19 +8,30 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from margin_agents._util.background import Background
 from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents.answers import Kind, answered_as, is_built_in
-from margin_agents.learning.cascade import relative_costs
+from margin_agents.learning.policy import check_policy
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision, Message, Response, question_in
 from margin_agents.router import inputs
+from margin_agents.router.asking import FOLLOWING, Asking
 from margin_agents.router.async_store import AsyncStore
+from margin_agents.router.budget import Budget
+from margin_agents.router.calling import Caller
 from margin_agents.router.deciding import PendingDecision
 from margin_agents.router.feedback import Lesson, teach
-from margin_agents.router.options import AskOptions, DecideOptions, FeedbackOptions, RouterOptions
+from margin_agents.router.options import (
+    AskOptions,
+    DecideOptions,
+    FeedbackOptions,
+    RouterOptions,
+    check_deadline,
+)
 from margin_agents.router.review import to_review
+from margin_agents.router.shadows import add_late
 from margin_agents.router.status import Status, status_of
 from margin_agents.router.verifying import Verification
 from margin_agents.store import MEMORY, Store
@@ -29,6 +40,8 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from margin_agents.pool.agent import Model
+
+CLOSING_SECONDS = 10
 
 
 class Router:
@@ -43,6 +56,7 @@ class Router:
     @listing(RouterOptions)
     def __init__(self, agents: Sequence[Agent | Model] = (), **options: Unpack[RouterOptions]) -> None:
         self._options = options = completed(RouterOptions, options)
+        check_policy(options)
         self._pool = Pool(agents, concurrency=options["concurrency"], prompts=Prompts(options["prompts"]))
         seed, store = options["seed"], options["store"]
         # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
@@ -54,7 +68,9 @@ class Router:
             {name: value for name, value in settings.items() if value is not None},
             store_text=options["store_text"],
         )
-        self._async_store = AsyncStore(self._store, explore=options["explore"])
+        self._async_store = AsyncStore(self._store, options)
+        budget = None if options["budget"] is None else Budget(self._store, options["budget"])
+        self._caller = Caller(self._pool, budget, Background())
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -78,6 +94,10 @@ class Router:
         """`ask`, for async code."""
         refuse_unknown(options, AskOptions.__annotations__)
         inputs.check_pool(self.agents)
+        if (deadline := options.get("deadline")) is None:
+            deadline = self._options["deadline"]
+        else:
+            check_deadline(deadline)
         messages = inputs.messages_of(task)
         pending = self._pending(question_in(messages), messages, options)
         pending.digest = options.get("digest")
@@ -85,11 +105,11 @@ class Router:
         luck = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
         standing = await self._async_store.astanding(pending.scope)
-        if self._options["strategy"] == "all":  # which spares looking up the prices
-            costs = {agent.name: 1.0 for agent in self.agents}
-        else:
-            costs = relative_costs(await self._pool.prices())
-        return await self._async_store.arecord(await pending.ask(self._pool, request, standing, costs, luck))
+        asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
+        record = await asking.run(standing, luck)
+        decision = await self._async_store.arecord(record)
+        asking.follow_up(record, partial(add_late, self._store, own_kinds=self._own_kinds))
+        return decision
 
     def decide(
         self, responses: Iterable[Response], *, task: str = "", **options: Unpack[DecideOptions]
@@ -134,7 +154,8 @@ class Router:
         return RouterRunnable(self, options)
 
     def close(self) -> None:
-        """Close the store's connections now, rather than when the router is collected."""
+        """Give shadow agents a moment to finish, and close the store's connections."""
+        self._caller.background.finish(FOLLOWING, CLOSING_SECONDS)
         self._store.close()
 
     def _pending(self, task: str, messages: list[Message], options: DecideOptions) -> PendingDecision:

@@ -51,6 +51,8 @@ class AgentStatus(BaseModel):
     agent: str
     version: str | None
     source: str
+    shadow: bool = False
+    """It has been graded, but has never had a vote."""
     outcomes: int
     stated: float | None
     accuracy: float | None
@@ -143,6 +145,7 @@ def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> Ag
         agent=state.agent,
         version=None if state.version in ("", ANY_VERSION) else state.version,
         source=state.source,
+        shadow=state.shadow,
         **_observed(overall, start.overall, alpha),
         answers=len(answers.grades),
         estimated_accuracy=fmean(answers.grades) if answers.grades else None,

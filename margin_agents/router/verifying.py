@@ -17,7 +17,7 @@ _log = logging.getLogger("margin_agents")
 
 class Verification:
     def __init__(self, verifier: Verifier, task: str, messages: list[Message]) -> None:
-        self._verifier, self._task = verifier, task
+        self.verifier, self._task = verifier, task
         self._messages = messages if _takes_messages(verifier) else None
         self._checked: set[str] = set()
         self.grades: dict[str, float] = {}
@@ -33,7 +33,7 @@ class Verification:
 
     async def _grade(self, answer: str) -> float | None:
         try:
-            verifier = self._verifier
+            verifier = self.verifier
             if self._messages is not None:  # a copy each, since a judge may well append its question
                 verifier = partial(verifier, messages=copy.deepcopy(self._messages))
             grade = await call_function(verifier, self._task, answer)

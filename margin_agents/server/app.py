@@ -5,17 +5,20 @@ import logging
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 
 from margin_agents._util.threads import call_function
 from margin_agents.answers import make_kind
-from margin_agents.chat import Completion, complete, completion_of
+from margin_agents.chat import Completion, complete, completion_of, stream
 from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
 from margin_agents.records import Failure
 from margin_agents.router import Router
 from margin_agents.router.inputs import check_label, check_pool
+from margin_agents.router.options import Listener
 from margin_agents.server import bodies, replies
 from margin_agents.server.access import Access
 from margin_agents.server.errors import HTTPError, json_response
@@ -78,13 +81,17 @@ class _Routes:
         self._probe: asyncio.Task[bool] | None = None
 
     async def chat(self, request: Request) -> Response:
-        with self._chats.place(), self.metrics.in_flight.track_inprogress():
+        async with AsyncExitStack() as held:
+            held.enter_context(self._chats.place())
+            held.enter_context(self.metrics.in_flight.track_inprogress())
             chat, params = bodies.read_chat(await read_body(request, self._max_body))
-            completion = await while_connected(request, self._complete(chat, params))
-        if not chat.get("stream"):
-            return replies.whole(completion, chat["model"])
-        include_usage = chat.get("stream_options", {}).get("include_usage", False)
-        return replies.streamed(completion, chat["model"], include_usage=include_usage)
+            if not chat.get("stream"):
+                return replies.whole(
+                    await while_connected(request, self._complete(chat, params)), chat["model"]
+                )
+            parts = await held.enter_async_context(aclosing(stream(partial(self._complete, chat, params))))
+            first = await while_connected(request, anext(parts))
+            return replies.Streamed(first, parts, chat, held.pop_all())
 
     async def feedback(self, request: Request) -> Response:
         with self._feedback.place():
@@ -124,7 +131,9 @@ class _Routes:
             return False
         return True
 
-    async def _complete(self, chat: bodies.Chat, params: dict[str, Any]) -> Completion:
+    async def _complete(
+        self, chat: bodies.Chat, params: dict[str, Any], listener: Listener | None = None
+    ) -> Completion:
         scope, options = self._scope_of(chat["model"]), chat.get("margin", {})
         kind: Any = options.get("kind")
         if options.get("per_field") and (kind not in (None, "json") or "choices" in options):
@@ -142,6 +151,8 @@ class _Routes:
                 key=options.get("key"),
                 compare=options.get("compare"),
                 per_field=options.get("per_field", False),
+                deadline=options.get("deadline"),
+                listener=listener,
             )
         except NoAnswerError as error:
             self.metrics.failures(error.failures)

@@ -13,6 +13,7 @@ from pydantic import (
     Discriminator,
     Field,
     StrictBool,
+    StrictFloat,
     Tag,
     TypeAdapter,
     ValidationError,
@@ -177,6 +178,7 @@ class _Options(TypedDict, total=False):
     choices: list[str] | dict[str, str]
     compare: list[str]
     per_field: StrictBool
+    deadline: StrictFloat
     key: str
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import Response
 
 from margin_agents.errors import (
+    BudgetError,
     FeedbackConflictError,
     InputError,
     MarginError,
@@ -20,6 +21,7 @@ from margin_agents.errors import (
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _PASSING = (408, 429, 503)
 _CODES: dict[type[MarginError], tuple[int, str]] = {
+    BudgetError: (429, "insufficient_quota"),
     InputError: (400, "invalid_request"),
     UnknownDecisionError: (404, "unknown_decision"),
     FeedbackConflictError: (409, "feedback_conflict"),
@@ -44,15 +46,20 @@ class HTTPError(Exception):
                 return cls(status, code, str(error))
         return cls(500, "internal_error", "The server failed on this request. Its log has the cause.")
 
-    def response(self) -> Response:
+    def body(self) -> dict[str, Any]:
         ours = self.status >= 500 or self.status == 424
         type_ = _TYPES.get(self.status, "server_error" if ours else "invalid_request_error")
-        error = {"message": str(self), "type": type_, "param": None, "code": self.code, **self.details}
+        return {
+            "error": {"message": str(self), "type": type_, "param": None, "code": self.code, **self.details}
+        }
+
+    def response(self) -> Response:
         # Left alone, OpenAI's clients repeat every 409 and 5xx, and each repeat pays the whole pool again.
-        headers = {"retry-after": "1"} if self.status in _PASSING else {"x-should-retry": "false"}
+        passes = self.status in _PASSING and self.code != "insufficient_quota"
+        headers = {"retry-after": "1"} if passes else {"x-should-retry": "false"}
         if self.status == 401:
             headers["www-authenticate"] = "Bearer"
-        return json_response({"error": error}, self.status, headers)
+        return json_response(self.body(), self.status, headers)
 
 
 def json_response(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

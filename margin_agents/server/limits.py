@@ -1,9 +1,9 @@
 """Takes a request in within the limits, and lets it go when its client does."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -55,9 +55,9 @@ async def read_body(request: Request, limit: int) -> bytearray:
     return body
 
 
-async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
     """Await `work`, and cancel it if the client hangs up. The body must have been read."""
-    working, watching = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     watching.add_done_callback(lambda _: working.cancel())
     try:
         return await working

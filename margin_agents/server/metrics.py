@@ -51,7 +51,9 @@ class Metrics:
 
     def failures(self, failures: list[Failure]) -> None:
         for failure in failures:
-            self._asked(failure, "failed")
+            self._asked(
+                failure, failure.cause if failure.cause in ("late", "left_out", "budget") else "failed"
+            )
 
     def feedback(self, news: int) -> None:
         self._feedback.labels("recorded" if news else "repeat").inc()

@@ -3,14 +3,18 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AsyncExitStack
 from typing import Any
 
 from fastapi import Response
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
-from margin_agents.chat import Completion
-from margin_agents.errors import StoreError
+from margin_agents.chat import Completion, End, Piece
+from margin_agents.errors import MarginError, StoreError
 from margin_agents.records import Message
+from margin_agents.server.bodies import Chat
 from margin_agents.server.errors import HTTPError, json_response
 
 # Some clients read a stream's lines into a buffer of 64 kB, so no event holds a whole reply.
@@ -23,20 +27,46 @@ def whole(completion: Completion, model: str) -> Response:
     message, finish_reason = _outcome(completion)
     choice = {"index": 0, "message": message, "finish_reason": finish_reason, "logprobs": None}
     body = {"choices": [choice], "usage": _usage(completion), "margin": completion.margin}
-    return json_response(_head(completion, model, "chat.completion") | body)
+    return json_response(_head(_id_of(completion), model, "chat.completion") | body)
 
 
-def streamed(completion: Completion, model: str, *, include_usage: bool) -> Response:
-    """No word is certain before the vote, so all events go at once, and an error keeps its HTTP status."""
-    message, finish_reason = _outcome(completion)
-    chunks: list[dict[str, Any]] = [_chunk(delta) for delta in _deltas(message)]
-    margin = {name: value for name, value in completion.margin.items() if name not in _WHOLE_REPLIES}
-    chunks.append(_chunk({}, finish_reason) | {"margin": margin})
-    if include_usage:
-        chunks.append({"choices": [], "usage": _usage(completion)})
-    head = _head(completion, model, "chat.completion.chunk")
-    events = [*(json.dumps(head | chunk) for chunk in chunks), "[DONE]"]
-    return Response("".join(f"data: {event}\n\n" for event in events), media_type="text/event-stream")
+class Streamed(StreamingResponse):
+    """It begins with the first part in hand, so an error before any text keeps its HTTP status."""
+
+    def __init__(
+        self, first: Piece | End, rest: AsyncIterator[Piece | End], chat: Chat, held: AsyncExitStack
+    ) -> None:
+        """`held` is let go at the end, however that comes."""
+        self._held = held
+        super().__init__(_events(first, rest, chat), media_type="text/event-stream")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._held:
+            await super().__call__(scope, receive, send)
+
+
+async def _events(part: Piece | End, rest: AsyncIterator[Piece | End], chat: Chat) -> AsyncIterator[str]:
+    id_ = part.decision_id if isinstance(part, Piece) else _id_of(part.completion)
+    head, opening = _head(id_, chat["model"], "chat.completion.chunk"), [{"role": "assistant", "content": ""}]
+
+    def events(chunks: Iterable[dict[str, Any]]) -> str:
+        return "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
+
+    try:
+        while isinstance(part, Piece):
+            yield events(map(_chunk, [*opening, *({"content": one} for one in _pieces(part.text))]))
+            part, opening = await anext(rest), []
+    except (MarginError, HTTPError) as error:
+        yield f"data: {json.dumps(HTTPError.of(error).body())}\n\n"
+        return
+    message, finish_reason = _outcome(part.completion)
+    message["content"] = message["content"] and part.rest
+    opening = [one | {"content": message["content"] and ""} for one in opening]
+    margin = {name: value for name, value in part.completion.margin.items() if name not in _WHOLE_REPLIES}
+    chunks = [*map(_chunk, [*opening, *_deltas(message)]), _chunk({}, finish_reason) | {"margin": margin}]
+    if chat.get("stream_options", {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": _usage(part.completion)})
+    yield events(chunks) + "data: [DONE]\n\n"
 
 
 def unrecorded(error: StoreError, completion: Completion) -> HTTPError:
@@ -56,9 +86,12 @@ def _outcome(completion: Completion) -> tuple[Message, str]:
     return {"content": None, "refusal": None, **completion.message}, completion.finish_reason
 
 
-def _head(completion: Completion, model: str, object_: str) -> dict[str, Any]:
-    # The protocol wants an id even where every reply was cut off, and so nothing was decided.
-    id_ = completion.decision.id if completion.decision else UNDECIDED + secrets.token_hex(8)
+def _id_of(completion: Completion) -> str:
+    """The protocol wants one even where every reply was cut off, and so nothing was decided."""
+    return completion.decision.id if completion.decision else UNDECIDED + secrets.token_hex(8)
+
+
+def _head(id_: str, model: str, object_: str) -> dict[str, Any]:
     return {"id": id_, "object": object_, "created": int(time.time()), "model": model}
 
 
@@ -74,7 +107,6 @@ def _chunk(delta: dict[str, Any], finish_reason: str | None = None) -> dict[str,
 
 
 def _deltas(message: Message) -> Iterator[dict[str, Any]]:
-    yield {"role": "assistant", "content": None if message["content"] is None else ""}
     for field in ("content", "refusal"):
         yield from ({field: piece} for piece in _pieces(message[field] or ""))
     for index, call in enumerate(message.get("tool_calls") or ()):

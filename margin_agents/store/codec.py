@@ -28,7 +28,9 @@ from margin_agents.learning.fields.vote import FieldVote
 from margin_agents.learning.learner import Learner, Reports
 from margin_agents.learning.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.pacing import Pace
 from margin_agents.learning.replies import ReplyScores
+from margin_agents.learning.skills import Accuracies, Change, Lead, Skills
 from margin_agents.learning.vote import LearnedVote
 from margin_agents.learning.weights import AgentWeights
 from margin_agents.records import Decision
@@ -45,14 +47,18 @@ DECISION = {
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
 }
 RESPONSE = {
-    **dict.fromkeys(("agent", "confidence", "source", "version", "calibrated", "grade"), ALWAYS),
+    **dict.fromkeys(("agent", "confidence", "source", "version", "calibrated", "grade", "shadow"), ALWAYS),
     **_USAGE,
     **dict.fromkeys(("answer", "samples"), IF_SHORT),
     **dict.fromkeys(("text", "tool_calls"), ON_REQUEST),
 }
-FAILURE = {"agent": ALWAYS, **_USAGE, "error": ON_REQUEST, "cut_off": ON_REQUEST}  # errors quote prompts
+FAILURE = {
+    **dict.fromkeys(("agent", "cause"), ALWAYS),
+    **_USAGE,
+    **dict.fromkeys(("error", "cut_off"), ON_REQUEST),  # errors quote prompts
+}
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
-VOTE = ("agent", "group", "confidence", "source", "version", "peer_score")
+VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up")
 """Stored as a list in this order, so a new one goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools")
 """Beside its `shares`, which are stored in the order of the votes."""
@@ -60,7 +66,16 @@ SLOT = ("parent", "role", "key", "name", "size", "compared")
 """As a list, like a vote."""
 GRADES = ("known", "winner_only", "truth", "thumb")
 _SETTINGS = ("alpha", "bands", "shrinkage")
-_AGENT = ("agent", "version", "source", "mean_logit", "last_outcome")
+_AGENT = (
+    "agent",
+    "version",
+    "source",
+    "mean_logit",
+    "last_outcome",
+    "shadow",
+    "logit_variance",
+    "logit_covariance",
+)
 
 Weights = TypeVar("Weights", bound=AgentWeights)
 
@@ -106,7 +121,7 @@ def decision_row(record: DecisionRecord, *, store_text: bool) -> dict[str, Any]:
     for name, shape in (("responses", RESPONSE), ("failures", FAILURE)):
         decision[name] = [_kept(one, shape, level) for one in decision.get(name, ())]
     data: dict[str, Any] = {"decision": decision, "kind_options": record.kind_options, "pool": record.pool}
-    data |= {"digest": record.digest} if record.digest else {}
+    data |= {name: value for name, value in _fields(record, ("digest", "awaited")).items() if value}
     return {
         **_fields(record.decision, ("id", "scope", "key")),
         "observation": dumps(observation_data(record.observation)),
@@ -121,22 +136,42 @@ def read_record(record: str, observation: str) -> DecisionRecord:
         fields["failures"] = [{"error": ""} | _kept(one, FAILURE) for one in fields.get("failures", ())]
         decision, seen = Decision.model_validate(fields), read_observation(observation)
         options, pool = data["kind_options"], tuple(data["pool"])
-        return DecisionRecord(decision, seen, options, pool, data["task"], digest=data.get("digest"))
+        return DecisionRecord(
+            decision,
+            seen,
+            options,
+            pool,
+            data["task"],
+            digest=data.get("digest"),
+            awaited=tuple(data.get("awaited", ())),
+        )
 
 
 def observation_data(observation: Observation) -> dict[str, Any]:
-    votes = [[getattr(one, name) for name in VOTE] for one in observation.votes]
     likenesses = [
         {"shares": [own.shares.get(other.agent, 0) for other in observation.votes], **_fields(own, LIKENESS)}
         for vote in observation.votes
         if (own := vote.likeness)
     ]
-    data = {"votes": votes, **_fields(observation, OBSERVATION)}
+    data = {"votes": _votes_data(observation.votes), **_fields(observation, OBSERVATION)}
+    if observation.shadows:
+        data["shadows"] = _votes_data(observation.shadows)
+        data["shadows_before_outcome"] = observation.shadows_before_outcome
+    if observation.pace:
+        data["pace"] = observation.pace
     if columns := [vote.column for vote in observation.votes if vote.column]:
         data["slots"] = [[getattr(slot, name) for name in SLOT] for slot in columns[0].slots]
         data["columns"] = list(map(_column_data, columns))
         data["shown"] = observation.shown and _column_data(observation.shown)
     return data | ({"likenesses": likenesses} if likenesses else {})
+
+
+def _votes_data(votes: Sequence[Vote]) -> list[list[Any]]:
+    return [[getattr(one, name) for name in VOTE] for one in votes]
+
+
+def _read_votes(data: Sequence[Sequence[Any]]) -> list[Vote]:
+    return [Vote(**dict(zip(VOTE, one, strict=False))) for one in data]
 
 
 def _column_data(column: Column) -> dict[str, Any]:
@@ -149,7 +184,7 @@ def _read_column(slots: tuple[Slot, ...], data: Mapping[str, Any]) -> Column:
 
 def read_observation(text: str) -> Observation:
     with loaded(text, "a decision") as data:
-        votes = [Vote(**dict(zip(VOTE, one, strict=False))) for one in data["votes"]]
+        votes = _read_votes(data["votes"])
         for index, one in enumerate(data.get("likenesses", ())):
             shares = {vote.agent: share for vote, share in zip(votes, one["shares"], strict=True) if share}
             votes[index] = votes[index]._replace(likeness=Likeness(shares, **_known(one, LIKENESS)))
@@ -157,7 +192,14 @@ def read_observation(text: str) -> Observation:
         for index, one in enumerate(data.get("columns", ())):
             votes[index] = votes[index]._replace(column=_read_column(slots, one))
         shown = _read_column(slots, data["shown"]) if data.get("shown") else None
-        return Observation(tuple(votes), shown=shown, **_known(data, OBSERVATION))
+        return Observation(
+            tuple(votes),
+            shown=shown,
+            shadows=tuple(_read_votes(data.get("shadows", ()))),
+            shadows_before_outcome=data.get("shadows_before_outcome"),
+            pace=Pace(*data["pace"]) if "pace" in data else None,
+            **_known(data, OBSERVATION),
+        )
 
 
 def grades_text(grades: Grades) -> str:
@@ -176,6 +218,11 @@ def reset_agent(given: str) -> str:
         return str(data["agent"])
 
 
+def shadow_index(given: str) -> int:
+    with loaded(given, "a late answer") as data:
+        return int(data["shadow"])
+
+
 def learner_text(learner: Learner) -> str:
     data = {
         "settings": _fields(learner.settings, _SETTINGS),
@@ -187,6 +234,11 @@ def learner_text(learner: Learner) -> str:
         "vote": _weights_data(learner.vote),
         "replies": _weights_data(learner.replies),
         "fields": _field_model_data(learner.fields) if learner.fields.vote.agents else None,
+        "skills": {
+            **_weights_data(learner.skills.accuracies),
+            "changes": [[agent, *one] for agent, one in learner.skills.changes.items()],
+            "lead": learner.skills.lead,
+        },
         "unit": learner.unit,
         "blind_spots": learner.blind_spots,
         "probability": _model_data(learner.probability_model, list(probability.WEIGHTS)),
@@ -206,12 +258,18 @@ def read_learner(text: str) -> Learner:
             vote=_read_weights(LearnedVote, data["vote"]),
             replies=_read_weights(ReplyScores, data["replies"]) if "replies" in data else ReplyScores.new(),
             fields=_read_field_model(data["fields"]) if data.get("fields") else FieldModel(),
+            skills=_read_skills(data["skills"]) if "skills" in data else Skills(),
             unit=data.get("unit", "answer"),
             blind_spots=BlindSpots(*data.get("blind_spots", ())),
             probability_model=_read_model(data["probability"], probability.PRIOR, list(probability.WEIGHTS)),
             budget=_read_budget(data["abstention"]),
             reports=Reports(*data["reports"]),
         )
+
+
+def _read_skills(data: Mapping[str, Any]) -> Skills:
+    changes = {agent: Change(*one) for agent, *one in data["changes"]}
+    return Skills(_read_weights(Accuracies, data), changes, Lead(*data["lead"]))
 
 
 def _read_budget(data: Mapping[str, Any]) -> ErrorBudget:

@@ -20,6 +20,8 @@ class DecisionRecord(NamedTuple):
     """Its answers may be stored."""
     digest: str | None = None
     """Of all that `run` asked, by which it knows the decision again."""
+    awaited: tuple[str, ...] = ()
+    """The agents whose answers may come after it is stored."""
 
 
 class RecentDecision(NamedTuple):
@@ -39,6 +41,12 @@ class StoredDecision(NamedTuple):
     last_event: int | None
     graded_at: float | None
     """When its first outcome came. Decisions that were graded together share it."""
+    size: int = 0
+    """Of its stored observation, which a late answer adds to."""
+
+    @property
+    def version(self) -> tuple[int | None, int]:
+        return self.last_event, self.size
 
     @property
     def is_graded(self) -> bool:

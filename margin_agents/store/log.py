@@ -52,6 +52,11 @@ class Log:
         """The learner must have been relearned with these grades."""
         self._append("correction" if replace else "addition", given, decision, grades)
 
+    def shadow(self, decision: str, observation: Observation, grades: Grades) -> None:
+        """The last of its shadows came after the outcome."""
+        self.learner.learn_shadow(observation.shadows[-1], observation, grades)
+        self._append("shadow", {"shadow": len(observation.shadows) - 1}, decision, grades)
+
     def imported(self, observation: Observation, grades: Grades) -> None:
         self.learner.learn(observation, grades)
         self._append("import", codec.observation_data(observation), None, grades)

@@ -93,7 +93,22 @@ def _with_names(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-STEPS: list[tuple[int, Callable[[Connection], None]]] = [(1, _create_tables), (2, _name_the_weights)]
+def _count_spending(connection: Connection) -> None:
+    _run(
+        connection,
+        """
+        CREATE TABLE margin_spending (
+            day TEXT NOT NULL, scope TEXT NOT NULL, amount BIGINT NOT NULL, budget TEXT NOT NULL,
+            PRIMARY KEY (day, scope))
+        """,
+    )
+
+
+STEPS: list[tuple[int, Callable[[Connection], None]]] = [
+    (1, _create_tables),
+    (2, _name_the_weights),
+    (2, _count_spending),
+]
 """Each with the format that it leaves. One that only adds what older workers can ignore keeps the number."""
 FORMAT = STEPS[-1][0]
 

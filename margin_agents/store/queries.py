@@ -54,23 +54,26 @@ RESETS = (
     .where(events.c.scope == sa.bindparam("scope"), events.c.decision.is_(None), events.c.type == "reset")
     .order_by(events.c.number)
 )
-REVISE = (
+REWRITE = (
     decisions.update()
-    .where(decisions.c.id == sa.bindparam("new_id"), _IS_UNGRADED)
+    .where(decisions.c.id == sa.bindparam("new_id"))
     .values(observation=sa.bindparam("new_observation"), record=sa.bindparam("new_record"))
 )
-_LAST_EVENTS = (
-    sa.select(decisions.c.id, sa.func.max(events.c.number))
+REVISE = REWRITE.where(_IS_UNGRADED)
+_VERSIONS = (
+    sa.select(decisions.c.id, sa.func.max(events.c.number), sa.func.length(decisions.c.observation))
     .select_from(_WITH_EVENTS)
     .where(decisions.c.id.in_(sa.bindparam("ids", expanding=True)))
     .group_by(decisions.c.id)
 )
 
 
-def last_events(connection: sa.Connection, ids: Sequence[str]) -> dict[str, int | None]:
-    """For each of these decisions that exists, the number of its latest event."""
+def versions(connection: sa.Connection, ids: Sequence[str]) -> dict[str, tuple[int | None, int]]:
+    """`StoredDecision.version`, for each of these decisions that exists."""
     return {
-        decision: number
+        decision: (number, size)
         for start in range(0, len(ids), _IDS_AT_ONCE)
-        for decision, number in connection.execute(_LAST_EVENTS, {"ids": ids[start : start + _IDS_AT_ONCE]})
+        for decision, number, size in connection.execute(
+            _VERSIONS, {"ids": ids[start : start + _IDS_AT_ONCE]}
+        )
     }

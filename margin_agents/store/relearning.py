@@ -92,12 +92,15 @@ class Relearning:
         learner, origin = self.learner, min(self._learners)
         for event in page:
             learner = self._learners[event.number] = learner.copy()
-            if log.teaches(event):
+            if log.teaches(event) or (event.type == "shadow" and event.observation):  # unless it is pruned
                 grades = self.amended.get(event.decision) or codec.read_grades(event.latest)
-                learner.learn(codec.read_observation(event.observation), grades)
+                seen = codec.read_observation(event.observation)
+                if event.type == "shadow":
+                    learner.learn_shadow(seen.shadows[codec.shadow_index(event.given)], seen, grades)
+                else:
+                    learner.learn(seen, grades)
             elif event.type == "reset":
-                with codec.loaded(event.given, "a reset") as given:
-                    learner.forget(given["agent"])
+                learner.forget(codec.reset_agent(event.given))
             time.sleep(0)  # or other threads starve for the GIL, perhaps while they hold a lock
             old = event.number - RECENT
             if old > origin and old % log.CHECKPOINT_EVERY:

@@ -17,4 +17,6 @@ events = table(
 )
 checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "learner")))
 
-TABLES = (scopes, decisions, events, checkpoints)
+spending = table("margin_spending", *map(column, ("day", "scope", "amount", "budget")))
+
+TABLES = (scopes, decisions, events, checkpoints, spending)

@@ -103,6 +103,7 @@ class Store:
                     first[row.id].number,
                     row.number,
                     first[row.id].graded_at,
+                    len(row.observation),
                 )
                 for row in {row.id: row for row in rows}.values()
             ]
@@ -113,8 +114,7 @@ class Store:
         relearnings = _relearnings(news)
         drafts = self._drafts(names - relearnings.keys(), news) if len(news) > FEW_OUTCOMES else {}
         with self.locked(names, relearnings.values()) as (connection, heads):
-            last_events = queries.last_events(connection, [one.stored.record.decision.id for one in news])
-            if last_events != {one.stored.record.decision.id: one.stored.last_event for one in news}:
+            if _have_changed(connection, [one.stored for one in news]):
                 return False
             logs = [
                 drafts.get((head.name, head.revision))
@@ -126,9 +126,22 @@ class Store:
 
     def revise(self, records: Sequence[DecisionRecord]) -> None:
         """Put these in the place of the decisions with their ids, unless those have had feedback."""
-        rows = [codec.decision_row(record, store_text=record.task is not None) for record in records]
+        rows = list(map(_rewritten, records))
         with self.locked({record.decision.scope for record in records}) as (connection, _):
-            connection.execute(queries.REVISE, [{f"new_{name}": one[name] for name in one} for one in rows])
+            connection.execute(queries.REVISE, rows)
+
+    def add_shadow(self, stored: StoredDecision, record: DecisionRecord, grades: Grades | None) -> bool:
+        """Replace `stored`, unless it has changed. With `grades`, learn from the last shadow."""
+        row = _rewritten(record)
+        with self.locked([record.decision.scope]) as (connection, [head]):
+            if _have_changed(connection, [stored]):
+                return False
+            connection.execute(queries.REWRITE, row)
+            if grades:
+                opened = self.open_log(connection, head)
+                opened.shadow(record.decision.id, record.observation, grades)
+                self.save(connection, opened)
+        return True
 
     def recent(self, scope: str, count: int, *, ungraded: bool = False) -> list[RecentDecision]:
         """The latest `count` decisions, or fewer if they are large. Oldest first."""
@@ -256,6 +269,16 @@ class Store:
         if scope not in self._cache and len(self._cache) >= CACHED_SCOPES:
             self._cache.clear()
         self._cache[scope] = revision, learner
+
+
+def _have_changed(connection: sa.Connection, found: Sequence[StoredDecision]) -> bool:
+    versions = {one.record.decision.id: one.version for one in found}
+    return queries.versions(connection, list(versions)) != versions
+
+
+def _rewritten(record: DecisionRecord) -> dict[str, Any]:
+    row = codec.decision_row(record, store_text=record.task is not None)
+    return {f"new_{name}": value for name, value in row.items()}
 
 
 def _taught(opened: Log, news: Sequence[NewGrades]) -> Log:

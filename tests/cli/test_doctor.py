@@ -3,6 +3,7 @@ import json
 from click.testing import CliRunner
 
 from margin_agents.cli import main
+from tests.support.loopback import Reply
 
 
 def doctor(*arguments):
@@ -32,3 +33,10 @@ def test_each_problem_says_how_to_mend_it(server, tmp_path, monkeypatch):
     assert "ollama pull absent" in findings["ollama_chat/absent"]["detail"]
     assert "OPENAI_API_KEY" in findings["openai/m"]["detail"]
     assert findings["store"]["state"] == "problem"
+
+
+def test_it_recommends_logprobs_where_they_work(server):
+    server.script("with", Reply("Hello.", logprobs={}))
+    _, findings = doctor("-m", "ollama/with", "-m", "ollama/without")
+    advised = {name for name, one in findings.items() if "--confidence logprob" in one["detail"]}
+    assert advised == {"ollama_chat/with"}

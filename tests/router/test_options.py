@@ -17,6 +17,9 @@ EXAMPLES = {
     "strategy": "cascade",
     "max_error": 0.1,
     "audit": 0.5,
+    "cost_target": 0.01,
+    "deadline": 2.5,
+    "budget": "20/month",
     "store": ":memory:",
     "seed": 1,
     "explore": False,
@@ -45,7 +48,7 @@ def test_the_config_and_the_chat_model_take_them(tmp_path):
 def test_those_with_a_help_text_are_flags(command):
     flags = {name for name, option in declared(RouterOptions).items() if option.help}
     if command is replay.command:  # it makes no calls, and a trace can't say what else was shown
-        flags -= {"explore", "concurrency", "store_text"}
+        flags -= {"explore", "concurrency", "store_text", "deadline", "budget"}
     assert {"vote", "seed"} <= flags <= {parameter.name for parameter in command.params}
 
 

@@ -7,7 +7,7 @@ import pydantic
 import pytest
 
 from margin_agents import Agent, Router
-from tests.server.clients import CHAT, HELLO, error_of
+from tests.server.clients import CHAT, HELLO, error_of, wait_until
 from tests.support.loopback import Reply
 
 WEATHER = {
@@ -257,3 +257,33 @@ def test_per_field_merges_and_takes_a_truth_for_some_fields(serve, upstream, wan
     served.feedback(key="t1", truth={"x": 1, "y": 2})
     assert grades(served, "t1") == {"a": 0.5, "b": 0.5, "c": 1}
     assert served.chat(margin={"per_field": True, "kind": "number"}).status_code == 400
+
+
+def test_a_route_streams_as_the_model_writes_and_frees_its_place_when_the_client_leaves(serve, upstream):
+    upstream.script("a", Reply("Oslo is the capital.", pause=600), "It is Oslo.\nConfidence: 80%")
+    served = serve(Router([upstream.agent("openai/a")], strategy="route"), max_requests=1)
+    with served.create(stream=True) as stream:
+        assert next(text for chunk in stream if (text := chunk.choices[0].delta.content)) == "Oslo"
+    wait_until(lambda: not upstream.active)
+    final = final_of_stream(served)
+    assert final.choices[0].message.content == "It is Oslo."
+    assert served.router.feedback(final.id, correct=True) == 1
+
+
+def test_a_stream_that_breaks_off_ends_in_an_error(serve, upstream):
+    upstream.script("a", Reply("It is not Oslo.", words=2))
+    with pytest.raises(openai.APIError, match="broke off"):
+        list(serve(Router([upstream.agent("openai/a")], strategy="route")).create(stream=True))
+
+
+def test_a_spent_budget_is_a_429_that_is_not_worth_repeating(serve, upstream):
+    served = serve(Router([upstream.agent("openai/a", cost=1)], budget="0.5/day"))
+    with pytest.raises(openai.RateLimitError, match="budget") as caught:
+        served.create(stream=True)
+    assert (caught.value.response.headers["x-should-retry"], upstream.requests) == ("false", [])
+
+
+def test_a_request_can_set_a_deadline(serve, upstream):
+    upstream.script("b", Reply("Hello.", delay=600))
+    failures = serve().create(extra_body={"margin": {"deadline": 2}}).margin["failures"]
+    assert [(one["agent"], one["cause"]) for one in failures] == [("b", "late")]

@@ -25,7 +25,10 @@ from tests.support.simulation import Rounds, World, responses
         ([*codec.VOTE, "likeness", "column"], Vote._fields),
         (codec.SLOT, Slot._fields),
         (["shares", *codec.LIKENESS], Likeness._fields),
-        (["votes", "shown", *codec.OBSERVATION], [field.name for field in fields(Observation)]),
+        (
+            ["votes", "shown", "shadows", "shadows_before_outcome", "pace", *codec.OBSERVATION],
+            [field.name for field in fields(Observation)],
+        ),
         ([*codec.GRADES, "marks"], [field.name for field in fields(Grades)]),
     ],
 )
@@ -75,6 +78,9 @@ def test_a_learner_comes_back_as_it_was(learner):
         if name in ("vote", "replies", "probability_model"):
             ours, theirs = (vars(getattr(one, "model", one)) for one in (part, getattr(again, name)))
             np.testing.assert_equal(ours, theirs)
+        elif name == "skills":
+            assert (again.skills.changes, again.skills.lead) == (part.changes, part.lead)
+            np.testing.assert_equal(vars(again.skills.accuracies.model), vars(part.accuracies.model))
         elif name != "fields":  # tests/router/test_field_feedback.py has that
             assert getattr(again, name) == part
     assert again.vote.agents == learner.vote.agents

@@ -1,7 +1,4 @@
-"""Eight workers start at once on a store of format 1, and send every outcome twice.
-
-Some die in the midst of the migration and others later, and PostgreSQL crashes both times.
-"""
+"""Eight workers on one store, of which some are killed."""
 
 import multiprocessing
 import time
@@ -14,7 +11,7 @@ from margin_agents import Router
 from margin_agents.store import codec, upkeep
 from tests.support.format1 import connected, everything, write_format1
 from tests.support.simulation import counts
-from tests.support.workers import send_feedback
+from tests.support.workers import send_feedback, spend
 
 WORKERS, OUTCOMES = 8, 400
 
@@ -34,6 +31,10 @@ def waiting_decisions(address):
 
 @pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
 def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, request):
+    """They start at once on a store of format 1, and send every outcome twice.
+
+    Some die in the midst of the migration and others later, and PostgreSQL crashes both times.
+    """
     ids, workers = waiting_decisions(address), {}
     unmigrated, receipts = everything(address), [tmp_path / f"receipts{number}" for number in range(WORKERS)]
 
@@ -96,3 +97,23 @@ def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, reque
     before = codec.learner_text(router._store.learner("json"))
     assert upkeep.rebuild(router._store, "json") == OUTCOMES
     assert codec.learner_text(router._store.learner("json")) == before
+
+
+@pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
+def test_one_budget_holds_for_all(address, tmp_path):
+    (bills := tmp_path / "bills").touch()
+    workers = [
+        processes.Process(target=spend, args=(address, bills, "4/month", 0.01)) for _ in range(WORKERS)
+    ]
+    for worker in workers:
+        worker.start()
+    for killed, worker in enumerate(workers[:3], 1):
+        while bills.read_text().count("call") < 80 * killed:
+            assert any(one.is_alive() for one in workers)
+            time.sleep(0.01)
+        worker.kill()
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers[3:]] == [0] * (WORKERS - 3)
+    # A killed worker may have been charged for two calls that it never made.
+    assert 400 - 3 * 2 <= bills.read_text().count("call") <= 400

@@ -17,9 +17,10 @@ import asyncio
 import hashlib
 import itertools
 import json
+import re
 import sys
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
@@ -44,6 +45,12 @@ class Reply:
     usage: tuple = (10, 5)
     body: dict | None = None
     """Sent as it is, in place of what the fields above would make."""
+    logprobs: dict | None = None
+    """By word, for a client that asks for them. Other words get -0.01."""
+    pause: float = 0
+    """Seconds after each word of a stream."""
+    words: int | None = None
+    """A stream ends after so many, with no finish reason."""
 
 
 @dataclass
@@ -211,6 +218,8 @@ class Loopback:
         if reply.drop:
             request.transport.close()
             return web.Response()
+        if seen.body.get("stream") and reply.status == 200:
+            return await _stream(request, seen, reply)
         make = _BODIES[protocol] if reply.status == 200 else _error
         data = json.dumps(make(seen, reply) if reply.body is None else reply.body).encode()
         headers = {"Content-Type": "application/json", **reply.headers}
@@ -239,13 +248,20 @@ def _openai(seen, reply):
             for name, args in reply.tool_calls
         ]
     finish = "length" if reply.cut_off else "tool_calls" if reply.tool_calls else "stop"
-    read, written = reply.usage
+    (read, written), logprobs = reply.usage, _logprobs(seen, reply)
     return {
         "id": f"chatcmpl-{next(_ids)}",
         "object": "chat.completion",
         "created": 1,
         "model": seen.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "choices": [
+            {
+                "index": 0,
+                "message": message,
+                "finish_reason": finish,
+                "logprobs": logprobs and {"content": logprobs},
+            }
+        ],
         "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
     }
 
@@ -277,11 +293,53 @@ def _ollama(seen, reply):
     return {
         "model": seen.model,
         "message": message,
+        "logprobs": _logprobs(seen, reply),
         "done": True,
         "done_reason": "length" if reply.cut_off else "stop",
         "prompt_eval_count": reply.usage[0],
         "eval_count": reply.usage[1],
     }
+
+
+def _words(reply):
+    return re.findall(r"\s*\w+|\s*[^\w\s]|\s+", reply.text or "")
+
+
+def _logprobs(seen, reply):
+    if reply.logprobs is None or not seen.body.get("logprobs"):
+        return None
+    return [
+        {"token": word, "logprob": reply.logprobs.get(word.strip(), -0.01), "top_logprobs": []}
+        for word in _words(reply)
+    ]
+
+
+async def _stream(request, seen, reply):
+    """OpenAI's and Ollama's."""
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+
+    async def send(part, last):
+        whole = _BODIES[seen.protocol](seen, part)
+        if seen.protocol == "ollama":
+            await response.write(json.dumps(whole | {"done": last}).encode() + b"\n")
+            return
+        [choice] = whole["choices"]
+        choice["delta"] = choice.pop("message")
+        for index, call in enumerate(choice["delta"].get("tool_calls", ())):
+            call["index"] = index
+        choice["finish_reason"], whole["usage"] = (
+            (choice["finish_reason"], whole["usage"]) if last else (None, None)
+        )
+        await response.write(f"data: {json.dumps(whole | {'object': 'chat.completion.chunk'})}\n\n".encode())
+
+    for word in _words(reply)[: reply.words]:
+        await send(replace(reply, text=word, tool_calls=[]), last=False)
+        await asyncio.sleep(reply.pause)
+    if reply.words is None:
+        await send(replace(reply, text=""), last=True)
+        await response.write(b"data: [DONE]\n\n" * (seen.protocol == "openai"))
+    return response
 
 
 def _error(seen, reply):

@@ -7,6 +7,7 @@ from margin_agents import Agent, Response
 from margin_agents._util.options import completed
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation, votes_of
+from margin_agents.learning.pacing import Pace, Pacer, relative_costs
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.round import Round
 
@@ -65,18 +66,28 @@ class Played(NamedTuple):
 class Rounds:
     """A learner and its rounds with no router or store around them, for tests of thousands of tasks."""
 
-    def __init__(self, costs=None, **policy):
-        self.learner, self.policy, self.costs = Learner(), completed(Policy, policy), costs or {}
-        self._random = random.Random(0)
+    def __init__(self, prices=None, **policy):
+        self.learner, self.policy, self.prices = Learner(), completed(Policy, policy), prices or {}
+        self._random, self._pacer = random.Random(0), Pacer(Pace(), 0)
 
     def decide(self, given, silent=()):
         """The `silent` agents are of the pool, and fail."""
         replies = {one.agent: one for one in given} | dict.fromkeys(silent)
-        costs = {agent: self.costs.get(agent, 1) for agent in replies}
-        round_ = Round(self.learner, self.policy, costs, _by_spelling, self._random.random())
+        prices, target = {agent: self.prices.get(agent, 1) for agent in replies}, self.policy["cost_target"]
+        round_ = Round(
+            self.learner,
+            self.policy,
+            relative_costs(prices, target),
+            _by_spelling,
+            self._random.random(),
+            may_explore=self.policy["strategy"] == "route",
+            pace=self._pacer.pace,
+            graded_share=self._pacer.graded_share(self.learner.outcomes),
+        )
         while step := round_.step():
             for agent in step.ask:
                 round_.add(agent, replies[agent])
+        self._pacer.decided(sum(map(prices.get, round_.asked)), target)
         observation, chosen = round_.close(exclusive=True, audited=False)
         winner = round_.answers[chosen.winner]
         said = chosen.probability, chosen.abstained, chosen.calibrated
@@ -93,7 +104,7 @@ class Rounds:
         return [self.teach(world.responses(), **options) for _ in range(tasks)]
 
     def weight(self, agent):
-        return self.learner.candidates({agent: 1})[0].strength
+        return self.learner.strengths([agent])[0][0]
 
 
 def _by_spelling(given):

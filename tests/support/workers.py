@@ -2,11 +2,12 @@
 
 import sys
 import time
+from contextlib import suppress
 
 import psycopg  # noqa: F401 - imported once, for all that are forked from here
 from sqlalchemy.dialects import postgresql, sqlite  # noqa: F401
 
-from margin_agents import Router, StoreError
+from margin_agents import Agent, BudgetError, Router, StoreError
 from margin_agents.store import migrations
 
 
@@ -27,3 +28,18 @@ def send_feedback(address, ids, receipts, marker):
                     time.sleep(0.1)
             else:
                 sys.exit("the store stayed away")
+
+
+def spend(address, bills, budget, price):
+    """Asks until the budget is spent. The provider writes a line in `bills` for each call that it begins."""
+
+    def paid(messages):
+        with bills.open("a") as file:
+            file.write("call\n")
+        time.sleep(0.02)
+        return "Answer: 4"
+
+    router = Router([Agent(paid, name=name, cost=price) for name in "ab"], store=address, budget=budget)
+    with suppress(BudgetError):
+        while True:
+            router.ask("?")

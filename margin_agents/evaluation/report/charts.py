@@ -11,6 +11,7 @@ from margin_agents.evaluation.results import Bin, Moment, Replay
 
 INK, FAINT, GRID = "#1c2430", "#667085", "#e7e9ee"
 OURS, STATED, AGENT = "#1f6fd6", "#e07b28", "#98a2b3"
+STRATEGIES = {"race": ("#7a5af8", "^"), "cascade": (STATED, "s"), "route": ("#12805c", "D")}
 
 STYLE = {
     "font.size": 9.5,
@@ -108,7 +109,8 @@ def cost(result: Replay) -> str:
         for name, spent in result.spending.items():
             if name != "best_agent":
                 point = (1000 * (spent.cost or 0) if priced else spent.calls, result.accuracy[name])
-                axes.scatter(*point, 70, STATED if name == "cascade" else OURS, label=CHOICES[name], zorder=3)
+                colour, marker = STRATEGIES.get(name, (OURS, "o"))
+                axes.scatter(*point, 70, colour, marker=marker, label=CHOICES[name], zorder=3, clip_on=False)
         axes.legend(loc="lower right")
         axes.set(
             xlim=(0, None), xlabel="Dollars per 1,000 tasks" if priced else "Calls a task", ylabel="Right, %"

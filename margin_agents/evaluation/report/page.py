@@ -117,6 +117,8 @@ def _trade_offs(result: Replay) -> str:
     ]
     return _section(
         "What does it cost, and what does abstaining buy?",
+        _table(text.strategy_table(result)),
+        _p(text.on_keeping(result)),
         _p(text.on_abstention(result)),
         _figures(figures, "wide"),
     ) + (

@@ -1,11 +1,12 @@
 """Results in words and tables, for the terminal and the report alike."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from margin_agents._util.money import dollars
 from margin_agents.evaluation.metrics import FEWEST_TASKS
 from margin_agents.evaluation.results import Calibration, Comparison, Kept, Replay, Result, Shift, Spending
+from margin_agents.learning.policy import VoteRule
 
 MUCH_WORSE = 2
 """In points."""
@@ -25,7 +26,9 @@ CHOICES = {
     "raw": "Vote by stated confidence",
     "margin": "MARGIN vote (Eq. 8)",
     "learned": "Learned vote",
+    "race": "Race",
     "cascade": "Cascade",
+    "route": "Route",
     "oracle": "Oracle",
     "kept": "The kept agents",
     "all": "The whole pool",
@@ -101,12 +104,49 @@ def on_order(result: Replay | Shift) -> str:
     return f"The order of the tasks alone moves {what} from {low:.1f} to {high:.1f}." * (result.shuffles > 1)
 
 
+def on_keeping(result: Replay) -> str:
+    """Empty for a single agent."""
+    others = len(result.agents) - len(result.needed)
+    if len(result.agents) == 1 or not result.comparable:
+        return ""
+    if not others:
+        return "Keep them all: each adds something that the others lack."
+    rest = "The other one adds" if others == 1 else f"The other {others} add"
+    return (
+        f"Keep {', '.join(result.needed)}. {rest} little that these tasks can show. "
+        f"To check that on tasks that had no part in the pick, run with --keep {len(result.needed)}."
+    )
+
+
+def strategy_table(result: Replay) -> Table:
+    """What a user chooses between."""
+    labels = {"best_agent": f"{result.against_best.rival} alone", _everyone(result): "all"}
+    columns = [
+        (header, show, name)
+        for header, show, name in (
+            ("Calls a task", "{:.1f}".format, "calls"),
+            ("Cost a task", dollars, "cost"),
+            ("Seconds", "{:.2f}".format, "seconds"),
+        )
+        if all(getattr(spent, name) is not None for spent in result.spending.values())
+    ]
+    rows = [
+        [
+            labels.get(way, way),
+            *_figure(result, "accuracy", way),
+            *(show(getattr(spent, name)) for _, show, name in columns),
+        ]
+        for way, spent in result.spending.items()
+    ]
+    caption = "The best agent is known only in hindsight. The strategies start with no history."
+    return Table(["Strategy", "Right %", "95% interval", *(column[0] for column in columns)], rows, caption)
+
+
 def choice_table(result: Replay | Kept) -> Table:
     priced = any(spent.cost is not None for spent in result.spending.values())
     spending = dict(result.spending)
     if isinstance(result, Replay):
-        everyone = spending.get("learned") or spending["margin"]
-        spending |= dict.fromkeys(("majority", "raw", "margin", "learned"), everyone)
+        spending |= dict.fromkeys(("majority", "raw", "margin", "learned"), spending[_everyone(result)])
     rows = [
         [CHOICES[name], *_figure(result, "accuracy", name), *_spent(spending.get(name))[: 1 + priced]]
         for name in result.accuracy
@@ -147,11 +187,16 @@ def convergence_table(result: Replay) -> Table:
     return Table(["Right % from a cold start", *(f"first {seen}" for seen in result.convergence)], rows)
 
 
+def _everyone(result: Replay) -> str:
+    """The key of the vote of all agents."""
+    return next(name for name in get_args(VoteRule) if name in result.spending)  # type: ignore[no-any-return]
+
+
 def _on_pool(result: Replay) -> tuple[str, str]:
     best = result.against_best
     if len(result.agents) == 1:
         return "One agent is no pool, so only its calibration can be judged.", on_calibration(result)
-    subject = "cascade" if result.pool == "cascade" else "pool"
+    subject = "pool" if result.pool in get_args(VoteRule) else result.pool
     headline = {
         "better": f"The {subject} beats its best agent.",
         "worse": f"The {subject} is worse than its best agent.",
@@ -163,9 +208,11 @@ def _on_pool(result: Replay) -> tuple[str, str]:
         f"On the {_count(best.tasks, 'task')}{which}, the {subject} is right {theirs + best.lead:.1f}% "
         f"of the time and {best.rival} {theirs:.1f}%: {_lead(best)}."
     )
-    if result.pool == "cascade":
-        everyone = result.spending.get("learned") or result.spending["margin"]
-        text += f" It makes {result.spending['cascade'].calls / everyone.calls:.0%} of the calls."
+    own, everyone = result.spending[result.pool], result.spending[_everyone(result)]
+    if subject == "race" and own.seconds and everyone.seconds:
+        text += f" It takes {own.seconds / everyone.seconds:.0%} of the time."
+    elif subject != "pool":
+        text += f" It makes {own.calls / everyone.calls:.0%} of the calls."
     return headline, text + _if_few(best)
 
 

@@ -11,13 +11,24 @@ from typing import Any
 
 from margin_agents.errors import MarginError
 from margin_agents.pool.agent import Agent
-from margin_agents.records import Message
+from margin_agents.pool.logprobs import Token
+from margin_agents.records import Cause, Message
 
 NO_TOOLS = "this model can't use tools"
+FIRST_REPLY_TOKENS = 1000
+
+OnText = Callable[[str], object]
 
 
 class CallError(MarginError):
     """A call failed for a cause that we can name. It never leaves the pool."""
+
+    billed = False
+    """The model had begun to write."""
+
+    def __init__(self, message: str, cause: Cause = "unavailable") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Call:
     """By `time.monotonic`."""
     wished_format: dict[str, Any] | None = None
     """A `response_format` that helps, to send only where the model supports it."""
+    on_text: OnText | None = None
+    """Gets each piece of the reply as it is written, from any thread. A back end may ignore it."""
 
     def seeded(self, seed: int | None) -> Call:
         return self if seed is None else replace(self, params={**self.params, "seed": seed})
@@ -42,6 +55,8 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    tokens: Sequence[Token] = ()
+    """For an agent whose confidence is "logprob", if the model gives them."""
 
 
 Deliver = Callable[[int, Reply | Exception], None]
@@ -52,13 +67,21 @@ class Backend:
 
     framed = True
     """It gets the task in the frame that the kind's prompt has for it."""
+    bound_to_loop = False
+    """It runs a user's coroutines, which may need the loop that asks."""
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.version = fingerprint(agent.version, agent.api_base)
+        self.longest_reply = 0.0
+        """In tokens, fading with each reply."""
+
+    async def load(self) -> None:
+        """Do what is slow, once, and must stay outside any deadline: import, download, load."""
 
     async def prepare(self) -> None:
-        """Do what is slow and must stay outside the deadline: import, download, load."""
+        """Before each ask."""
+        await self.load()
 
     def turn(self) -> AbstractAsyncContextManager[None]:
         """Wait until the machine that runs the model has room for it."""
@@ -68,9 +91,16 @@ class Backend:
         """How many calls of one ask are worth making at once."""
         return self.agent.calls
 
-    async def price(self) -> float | None:
-        """Of a typical call."""
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        """Of one call, once the back end is loaded."""
         return None
+
+    def estimate(self, input_tokens: int, max_tokens: int | None) -> float | None:
+        """What a call costs if its reply is as long as the longest of late."""
+        if self.agent.cost is not None:
+            return self.agent.cost
+        expected = round(self.longest_reply) or FIRST_REPLY_TOKENS
+        return self.price(input_tokens, min(expected, max_tokens or expected))
 
     async def reply(self, call: Call) -> Reply:
         raise NotImplementedError
@@ -92,6 +122,14 @@ class Backend:
         async with asyncio.TaskGroup() as group:
             for _ in range(workers):
                 group.create_task(work())
+
+
+def cause_of(status: object) -> Cause:
+    """From an HTTP status, if that is what it is."""
+    if not isinstance(status, int):
+        return "error"
+    named: dict[int, Cause] = {401: "access", 402: "access", 403: "access", 408: "timeout", 429: "rate_limit"}
+    return named.get(status, "rejected" if status in (400, 413, 422) else "unavailable")
 
 
 def fingerprint(*parts: str | None) -> str | None:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -64,7 +65,7 @@ class EmbeddedBackend(Backend):
         super().__init__(agent)
         self._source: str = agent.model.removeprefix(EMBEDDED)
 
-    async def prepare(self) -> None:
+    async def load(self) -> None:
         if self._source not in _engine.models:
             await call_function(_engine.load, self._source)
         self.version = fingerprint(self.agent.version, _engine.models[self._source].revision)
@@ -75,7 +76,7 @@ class EmbeddedBackend(Backend):
     def width(self) -> int:
         return 1  # a batch is one call
 
-    async def price(self) -> float | None:
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return 0.0
 
     async def sample(self, call: Call, seeds: Sequence[int | None], width: int, deliver: Deliver) -> None:
@@ -85,7 +86,8 @@ class EmbeddedBackend(Backend):
             if not stopped.is_set():
                 loop.call_soon_threadsafe(deliver, number, reply)
 
-        generate, params = _engine.models[self._source].generate, call.seeded(seeds[0]).params
+        generate = partial(_engine.models[self._source].generate, on_text=call.on_text)
+        params = {**call.seeded(seeds[0]).params, "logprobs": self.agent.confidence == "logprob"}
         try:
             await loop.run_in_executor(
                 _engine.thread, generate, call.messages, params, len(seeds), stopped, hand_over

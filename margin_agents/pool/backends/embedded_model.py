@@ -11,13 +11,41 @@ import torch
 import transformers
 from transformers.utils import cached_file, extract_commit_hash
 
-from margin_agents.pool.backends.base import NO_TOOLS, CallError, Reply, cut_at
+from margin_agents.pool.backends.base import NO_TOOLS, CallError, OnText, Reply, cut_at
+from margin_agents.pool.logprobs import Token
 from margin_agents.records import Message, text_of
 
 DEFAULT_MAX_TOKENS = 256
 _PREFILL_TOKENS = 256
 """A long prompt is read in pieces of this size, so that a deadline can stop it in between."""
 _FINISHED = re.compile(r"^Answer:.*\n+Confidence: ?[\d.]+ ?%\s*\Z", re.MULTILINE)
+
+
+class _Writing:
+    """Follows one reply token by token."""
+
+    def __init__(self, on_text: OnText | None) -> None:
+        self._on_text, self._text = on_text, ""
+        self._logprobs: Any = None
+        self._of_half_a_character = 0.0
+        self.tokens: list[Token] = []
+
+    def score(self, _: Any, scores: Any) -> Any:
+        """transformers calls this before it applies the temperature."""
+        self._logprobs = scores[0].log_softmax(-1)
+        return scores
+
+    def add(self, token: int, text: str) -> None:
+        """`text` is all of it so far."""
+        logprob = self._of_half_a_character + (0 if self._logprobs is None else float(self._logprobs[token]))
+        if text.endswith("\ufffd") or not (piece := text[len(self._text) :]):
+            self._of_half_a_character = logprob
+            return
+        self._text, self._of_half_a_character = text, 0.0
+        if self._logprobs is not None:
+            self.tokens.append(Token(piece.encode(), logprob))
+        if self._on_text:
+            self._on_text(piece)
 
 
 class EmbeddedModel:
@@ -54,17 +82,23 @@ class EmbeddedModel:
         count: int,
         stopped: threading.Event,
         deliver: Callable[[int, Reply], None],
+        on_text: OnText | None = None,
     ) -> None:
-        """Write `count` replies in one batch and deliver each as it ends, until `stopped` is set."""
+        """Write `count` replies in one batch and deliver each as it ends, until `stopped` is set.
+
+        Log-probabilities and `on_text` are for a batch of one.
+        """
         if "tools" in params:
-            raise CallError(f"{NO_TOOLS}: run it on Ollama for that")
+            raise CallError(f"{NO_TOOLS}: run it on Ollama for that", "rejected")
         prompt = self._encode(messages)
         if len(prompt) >= self._context:
             raise CallError(
-                f"the prompt is too long for the model: {len(prompt):,} tokens, where {self._context:,} fit"
+                f"the prompt is too long for the model: {len(prompt):,} tokens, where {self._context:,} fit",
+                "rejected",
             )
         limit = min(params.get("max_tokens", DEFAULT_MAX_TOKENS), self._context - len(prompt))
         stops, done = params.get("stop", ()), [False] * count
+        writing = _Writing(on_text)
 
         def watch(tokens: Any, scores: Any, **_: Any) -> Any:
             for row, written in enumerate(tokens[:, len(prompt) :].tolist()):
@@ -74,10 +108,11 @@ class EmbeddedModel:
                 text = cut_at(whole, stops)
                 # Small models ramble on after their confidence, and nothing there is read.
                 ended = written[-1] in self._ends or text != whole or bool(_FINISHED.search(text))
+                writing.add(written[-1], text)
                 if ended or len(written) >= limit:
                     done[row] = True
                     took = {"input_tokens": len(prompt), "output_tokens": len(written)}
-                    deliver(row, Reply(text, [], not ended, None, cost=0.0, **took))
+                    deliver(row, Reply(text, [], not ended, None, cost=0.0, tokens=writing.tokens, **took))
             return torch.tensor([flag or stopped.is_set() for flag in done], device=tokens.device)
 
         with torch.inference_mode(), torch.random.fork_rng(enabled="seed" in params):
@@ -93,6 +128,7 @@ class EmbeddedModel:
                 max_new_tokens=limit,
                 eos_token_id=sorted(self._ends),
                 pad_token_id=min(self._ends),
+                logits_processor=transformers.LogitsProcessorList([writing.score] * params["logprobs"]),
                 stopping_criteria=transformers.StoppingCriteriaList([watch]),
                 **{self._cache_argument: cache},
                 **_sampling(params),
@@ -135,5 +171,5 @@ def _sampling(params: Mapping[str, Any]) -> dict[str, Any]:
 def _only_text(message: Message) -> str:
     content = message.get("content")
     if isinstance(content, list) and any(block.get("type") != "text" for block in content):
-        raise CallError("an embedded model reads only text")
+        raise CallError("an embedded model reads only text", "rejected")
     return text_of(message)

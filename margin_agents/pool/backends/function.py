@@ -20,10 +20,11 @@ class FunctionBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._takes = _parameters_taken(agent.model)
+        self.bound_to_loop = inspect.iscoroutinefunction(agent.model)
 
     async def reply(self, call: Call) -> Reply:
         if "tools" in call.params and "tools" not in self._takes:
-            raise CallError(f"{NO_TOOLS}: give the function a `tools` parameter")
+            raise CallError(f"{NO_TOOLS}: give the function a `tools` parameter", "rejected")
         params = {name: value for name, value in call.params.items() if name in self._takes}
         function = partial(self.agent.model, **params, **self.agent.extra.get_secret_value())
         result = await call_function(function, [dict(message) for message in call.messages])
@@ -32,7 +33,8 @@ class FunctionBackend(Backend):
         if not isinstance(result, Mapping) or not isinstance(result.get("content") or "", str):
             raise CallError(
                 f"the function returned {type(result).__name__}. "
-                "Return the reply's text, or an OpenAI-style message with text as its content"
+                "Return the reply's text, or an OpenAI-style message with text as its content",
+                "unreadable",
             )
         return Reply(
             text=cut_at(result.get("content") or "", call.params.get("stop", ())),

@@ -1,17 +1,18 @@
 """A LangChain chat model as a back end."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage, AIMessageChunk, convert_to_messages
 from langchain_core.runnables import RunnableBinding
 from langchain_core.runnables.config import var_child_runnable_config
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, OnText, Reply
+from margin_agents.pool.logprobs import tokens_from
 from margin_agents.pool.tools import forced_tool, tool_call, with_portable_ids
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
@@ -30,12 +31,16 @@ def outside_the_run() -> Iterator[None]:
 
 
 class LangChainBackend(Backend):
+    bound_to_loop = True
+
     async def reply(self, call: Call) -> Reply:
         model, params = self._configured(call)
         messages = convert_to_messages(with_portable_ids(call.messages, self.agent.name))
         with outside_the_run():
             if _only_blocks(self.agent.model):
                 message = await call_function(lambda: model.invoke(messages, **params))
+            elif call.on_text:
+                message = await _streamed(model.astream(messages, **params), call.on_text)
             else:
                 message = await model.ainvoke(messages, **params)
         return _read(message if isinstance(message, AIMessage) else AIMessage(message))
@@ -61,7 +66,16 @@ class LangChainBackend(Backend):
         try:
             return model.bind_tools(params.pop("tools"), **options), params
         except (NotImplementedError, AttributeError):
-            raise CallError(NO_TOOLS) from None
+            raise CallError(NO_TOOLS, "rejected") from None
+
+
+async def _streamed(chunks: AsyncIterator[Any], on_text: OnText) -> AIMessage:
+    gathered = []
+    async for chunk in chunks:
+        gathered.append(AIMessageChunk(content=chunk) if isinstance(chunk, str) else chunk)
+        on_text(str(gathered[-1].text))
+    first, *rest = gathered or [AIMessage("")]
+    return cast(AIMessage, first + rest if rest else first)
 
 
 def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> dict[str, Any]:
@@ -73,6 +87,8 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
         if name in params and field:
             update[field] = params.pop(name)
+    if agent.confidence == "logprob" and "logprobs" in fields:
+        update["logprobs"] = True
     # A model without a field for these may refuse them.
     params.pop("seed", None)
     if agent.calls > 1 and "temperature" not in agent.params:
@@ -92,13 +108,14 @@ def _read(message: AIMessage) -> Reply:
     finish = {str(message.response_metadata.get(key)).lower() for key in _FINISH_KEYS}
     cut_off = bool(finish & {"length", "max_tokens"})
     if message.invalid_tool_calls and not cut_off:
-        raise CallError("the reply holds a tool call whose arguments are not JSON")
-    usage = message.usage_metadata
+        raise CallError("the reply holds a tool call whose arguments are not JSON", "unreadable")
+    usage, logprobs = message.usage_metadata, message.response_metadata.get("logprobs")
     return Reply(
         text=str(message.text),
         tool_calls=[tool_call(item["name"], item["args"], item["id"]) for item in message.tool_calls],
         cut_off=cut_off,
         refusal=message.additional_kwargs.get("refusal"),
+        tokens=tokens_from(logprobs.get("content") if isinstance(logprobs, dict) else logprobs),
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,
     )

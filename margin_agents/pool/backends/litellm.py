@@ -8,17 +8,20 @@ import random
 import sys
 import threading
 import time
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from margin_agents._util.batches import Batches
 from margin_agents._util.threads import call_function, in_background
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply, fingerprint
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, OnText, Reply, fingerprint
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose
+from margin_agents.pool.logprobs import Token, tokens_from
 from margin_agents.pool.tools import tool_call, with_portable_ids
+from margin_agents.records import Message
 
-TYPICAL_CALL = {"prompt_tokens": 500, "completion_tokens": 200}
-_DISPENSABLE = ("temperature", "top_p", "top_k", "seed")
+_DISPENSABLE = ("temperature", "top_p", "top_k", "seed", "logprobs")
 _importing = threading.Lock()
 
 
@@ -57,6 +60,11 @@ def _provider_advice(model: str, providers: list[str]) -> str:
     return f"Put one in front, as in 'ollama_chat/{model}' or 'openai/{model}'"
 
 
+def _tokens_of(choice: Any) -> list[Token]:
+    found = getattr(choice, "logprobs", None)
+    return tokens_from(dict(found).get("content") and map(dict, dict(found)["content"])) if found else []
+
+
 class LiteLLMBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -66,7 +74,7 @@ class LiteLLMBackend(Backend):
         # Or a burst of first asks would start a thread each.
         self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
 
-    async def prepare(self) -> None:
+    async def load(self) -> None:
         if self._litellm is None:
             self._litellm = await self._setting_up.join(self.agent.name, None)
 
@@ -87,16 +95,18 @@ class LiteLLMBackend(Backend):
         self.version = fingerprint(agent.version, address)
         return litellm
 
-    async def price(self) -> float | None:
-        await self.prepare()
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        tokens = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
         try:
-            return sum(self._litellm.cost_per_token(self.agent.model, **TYPICAL_CALL)) or None
+            return sum(self._litellm.cost_per_token(self.agent.model, **tokens)) or None
         except Exception:  # what LiteLLM raises for a model that has no price
             return None
 
     async def reply(self, call: Call) -> Reply:
         if "tools" in call.params and not self._takes_tools:
-            raise CallError(NO_TOOLS)
+            raise CallError(NO_TOOLS, "rejected")
+        if self.agent.confidence == "logprob":
+            call = replace(call, params={**call.params, "logprobs": True})
         calling = self._with_retries(call)
         return await (calling if _host_uses_litellm_here() else in_background(calling))
 
@@ -125,12 +135,12 @@ class LiteLLMBackend(Backend):
             if wished:
                 params["response_format"] = call.wished_format
             try:
-                return await self._complete(call, params)
+                return await self.complete(call, params)
             except ProviderError as error:
                 if refused := next(filter(error.refuses, dispensable), None):
                     self._refused.add(refused)
                 elif wished and (error.refuses("response_format") or error.refuses("schema")):
-                    call = Call(call.messages, call.params, call.deadline)
+                    call = replace(call, wished_format=None)
                 else:
                     raise
 
@@ -149,7 +159,7 @@ class LiteLLMBackend(Backend):
             **agent.extra.get_secret_value(),
         }
 
-    async def _complete(self, call: Call, params: dict[str, Any]) -> Reply:
+    async def complete(self, call: Call, params: dict[str, Any]) -> Reply:
         settings = {
             "drop_params": True,
             **self.arguments(params),
@@ -161,13 +171,44 @@ class LiteLLMBackend(Backend):
             "timeout": self.agent.timeout + 1,
         }
         messages = [dict(message) for message in with_portable_ids(call.messages, self.agent.model)]
+        chunks: list[Any] = []
         try:
+            if call.on_text:
+                return await self._stream(messages, settings, chunks, call.on_text)
             response = await self._litellm.acompletion(self.agent.model, messages, **settings)
         except Exception as error:
             problem = self.diagnose(error)
+            if chunks:  # what was shown can't be taken back, so there is no second try
+                problem = ProviderError(f"the reply broke off: {problem}", "unavailable")
+                problem.billed = True
         else:
             return self.read(response)
         raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
+
+    async def _stream(
+        self,
+        messages: list[Message],
+        settings: dict[str, Any],
+        chunks: list[Any],
+        on_text: OnText,
+    ) -> Reply:
+        settings = {**settings, "stream": True, "stream_options": {"include_usage": True}}
+        tokens = []
+        async with aclosing(
+            await self._litellm.acompletion(self.agent.model, messages, **settings)
+        ) as stream:
+            async for chunk in stream:
+                chunks.append(chunk)
+                for choice in chunk.choices:
+                    tokens += _tokens_of(choice)
+                    if choice.delta.content:
+                        on_text(choice.delta.content)
+        # LiteLLM makes one up for the last chunk.
+        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+            raise ConnectionError("the stream ended before the model did")
+        reply = self.read(self._litellm.stream_chunk_builder(chunks, messages))
+        cost = reply.cost or self.price(reply.input_tokens or 0, reply.output_tokens or 0)
+        return replace(reply, cost=cost, tokens=reply.tokens or tokens)
 
     def diagnose(self, error: Exception) -> ProviderError:
         return diagnose(error, self.agent, self._litellm)
@@ -192,5 +233,6 @@ class LiteLLMBackend(Backend):
             ],
             cut_off=finish == "length",
             refusal=refusal or ("stopped by a content filter" if finish == "content_filter" else None),
+            tokens=_tokens_of(response.choices[0]),
             **took,
         )

@@ -6,7 +6,8 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, CallError
+from margin_agents.pool.backends.base import NO_TOOLS, CallError, cause_of
+from margin_agents.records import Cause
 
 _PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\s*[:-]\s*)+")
 _ABOUT_KEY = re.compile(r"(?i)api[ _-]?key|missing credentials")
@@ -18,9 +19,14 @@ _LOST = re.compile(r"(?i)connect|reset by peer|broken pipe|payload is not comple
 
 class ProviderError(CallError):
     def __init__(
-        self, message: str, status: int | None = None, passing: bool = False, retry_after: float | None = None
+        self,
+        message: str,
+        cause: Cause,
+        status: int | None = None,
+        passing: bool = False,
+        retry_after: float | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, cause)
         self.status, self.passing, self.retry_after = status, passing, retry_after
 
     def refuses(self, parameter: str) -> bool:
@@ -35,25 +41,34 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
         if not agent.api_key and (missing := litellm.validate_environment(agent.model)["missing_keys"]):
             return ProviderError(
                 f"no API key. Set {' and '.join(missing)}, or give the agent an api_key; "
-                "a server that needs none takes any text"
+                "a server that needs none takes any text",
+                "access",
             )
         if status == 401:
-            return ProviderError(f"the API key was refused (401). Check it. {detail}")
+            return ProviderError(f"the API key was refused (401). Check it. {detail}", "access")
     if _NO_QUOTA.search(detail):
-        return ProviderError(f"the account's quota is used up. Check its plan and billing. {detail}")
+        return ProviderError(
+            f"the account's quota is used up. Check its plan and billing. {detail}", "access"
+        )
     if _NO_TOOLS.search(detail):
-        return ProviderError(f"{NO_TOOLS}: {detail}")
+        return ProviderError(f"{NO_TOOLS}: {detail}", "rejected")
     if status in (400, 413) and _TOO_LONG.search(detail):
         advice = "Shorten it, or raise the agent's num_ctx" if "ollama" in agent.model else "Shorten it"
-        return ProviderError(f"the prompt is too long for the model. {advice}. {detail}")
+        return ProviderError(f"the prompt is too long for the model. {advice}. {detail}", "rejected")
     if status is None:
-        return ProviderError(f"{type(error).__name__}: {detail}")
+        return ProviderError(f"{type(error).__name__}: {detail}", "error")
     wait = _retry_after(getattr(error, "litellm_response_headers", None) or {})
     if status == 500 and wait is None and _LOST.search(detail):
-        return ProviderError(f"no connection to the server. Check its address. {detail}", passing=True)
+        return ProviderError(
+            f"no connection to the server. Check its address. {detail}", "unavailable", passing=True
+        )
     advice = f" (the server asks for a wait of {wait:.3g} s)" if wait else ""
     return ProviderError(
-        f"error {status}{advice}: {detail}", status, status in (408, 429) or status >= 500, wait
+        f"error {status}{advice}: {detail}",
+        cause_of(status),
+        status,
+        status in (408, 429) or status >= 500,
+        wait,
     )
 
 

@@ -1,6 +1,7 @@
 """A model on an Ollama server as a back end: LiteLLM makes the calls, and the host gives the turns."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from margin_agents.pool.backends.base import Call, CallError, Reply, fingerprint
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import host_at
+from margin_agents.pool.logprobs import tokens_from
 from margin_agents.pool.tools import forced_tool
 
 _OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
@@ -26,6 +28,7 @@ class OllamaBackend(LiteLLMBackend):
         super().__init__(agent)
         self._model: str = agent.model.removeprefix(OLLAMA)
         self._key = agent.api_key.get_secret_value() if agent.api_key else None
+        self._client: Any = None
         self._missing = f"Ollama has no model {self._model!r}. Run: ollama pull {self._model}"
 
     def _set_up(self) -> Any:
@@ -35,6 +38,10 @@ class OllamaBackend(LiteLLMBackend):
         entry = {"litellm_provider": "ollama_chat", "mode": "chat"}
         free = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}
         litellm.model_cost.setdefault(self.agent.model, {**entry, **free})
+        if self.agent.confidence == "logprob":
+            from margin_agents.pool.backends.ollama_client import KeepingClient
+
+            self._client = KeepingClient()
         return litellm
 
     async def prepare(self) -> None:
@@ -81,7 +88,7 @@ class OllamaBackend(LiteLLMBackend):
     def width(self) -> int:
         return 1  # the host counts turns as calls, and one sample leaves its prompt cached for the next
 
-    async def price(self) -> float | None:
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return 0.0
 
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
@@ -102,12 +109,23 @@ class OllamaBackend(LiteLLMBackend):
             "truncate": False,  # or a prompt that is too long is cut in silence
             "shift": False,
         }
+        if params.get("logprobs"):
+            body["logprobs"], arguments["client"] = True, self._client
         return {**arguments, "api_base": self._host.address, "api_key": self._key, "extra_body": body}
 
     def diagnose(self, error: Exception) -> ProviderError:
         if "not found" in str(error) and self._model in str(error):
-            return ProviderError(self._missing)
+            return ProviderError(self._missing, "unavailable")
         return super().diagnose(error)
 
-    def read(self, response: Any) -> Reply:
-        return replace(super().read(response), cost=0.0)
+    async def complete(self, call: Call, params: dict[str, Any]) -> Reply:
+        if not params.get("logprobs"):
+            return replace(await super().complete(call, params), cost=0.0)
+        from margin_agents.pool.backends.ollama_client import body
+
+        body.set(kept := bytearray())
+        reply = await super().complete(call, params)
+        entries = (
+            one for line in kept.splitlines() if line for one in json.loads(line).get("logprobs") or ()
+        )
+        return replace(reply, cost=0.0, tokens=tokens_from(entries))

@@ -2,9 +2,11 @@
 
 import functools
 import os
+import re
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,6 +22,7 @@ LISTING_TIMEOUT = 5
 LOAD_FACTOR = 1.2
 """A loaded model takes more than its file, for the context and buffers."""
 MAX_OVERTAKEN = 8
+LOGPROBS_SINCE = [0, 12, 11]
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,15 @@ class OllamaHost(Limiter[str]):
 
     def is_warm(self, name: str) -> bool:
         return _short(name) in self._warm
+
+    def has_logprobs(self) -> bool:
+        """By the server's version, which needs no model to be loaded."""
+        import httpx
+
+        with suppress(httpx.HTTPError, ValueError, LookupError):
+            version = httpx.get(f"{self.address}/api/version", timeout=LISTING_TIMEOUT).json()["version"]
+            return [int(part) for part in re.findall(r"\d+", version)] >= LOGPROBS_SINCE
+        return False
 
     def chat_models(self) -> list[str]:
         """The installed models that run here, can chat, and fit in memory each alone; smallest first."""

@@ -176,7 +176,10 @@ def test_a_schema_is_sent_where_it_is_supported_and_dropped_if_refused(server, a
 def test_an_unknown_cost_is_not_zero(server, question):
     agents = [server.agent(name) for name in ("openai/m", "openai/gpt-4o-mini", "ollama/m")]
     pool = Pool([*agents, server.agent("openai/n", cost=2, confidence="consistency", samples=3)])
-    for costs in [r.cost for r in run_sync(pool.ask(question()))], run_sync(pool.prices()).values():
+    for costs in (
+        [r.cost for r in run_sync(pool.ask(question()))],
+        run_sync(pool.prices(pool.voters)).values(),
+    ):
         unknown, listed, local, given = costs
         assert (unknown, local, given) == (None, 0, 6)
         assert 0 < listed < 0.01

@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from margin_agents.answers import make_kind, read_reply
+from margin_agents.answers.streaming import ReplyStream, rest_of
+
+BODIES = [
+    "Oslo is the capital.",
+    "My confidence interval is wide.\n\n- one\n- two",
+    "```yaml\nconfidence: 0.9\nsize: 2\n```\nThat is all.",
+    "Use `<think>` tags, if a < b.",
+    "First.<think>hidden</think> Second.",
+    "好的。",
+]
+OPENINGS = ["", "<think>\nhidden\n</think>\n\n", " <reasoning>hidden</reasoning>"]
+ENDINGS = [
+    "",
+    "\nConfidence: 90%",
+    "\n\n---\n**Confidence:** 90%\n",
+    " Confidence: 90%",
+    "\n<confidence>0.9</confidence>",
+    "\nConfidence: 90%\n\nAsk me more!",
+]
+
+
+def shown_of(pieces):
+    return "".join(map(ReplyStream().feed, pieces))
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.sampled_from(OPENINGS), st.sampled_from(BODIES), st.sampled_from(ENDINGS), st.integers(1, 9))
+def test_the_pieces_add_up_to_the_text_of_the_decision(opening, body, ending, size):
+    reply = opening + body + ending
+    shown, text = (
+        shown_of(reply[n : n + size] for n in range(0, len(reply), size)),
+        read_reply(reply, make_kind("open")).text,
+    )
+    assert shown + rest_of(text, shown) == text
+    assert len(shown) >= len(body.replace("<think>hidden</think>", "")) - 1
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("Oslo", "Oslo"),
+        ("Oslo.\nConf", "Oslo."),
+        ("Oslo.\nConfer", "Oslo.\nConfer"),
+        ("Confidence: 90%\nOslo", "Oslo"),
+        ("<think>Bergen? No,", ""),
+    ],
+)
+def test_only_what_may_be_ours_is_held_back(written, shown):
+    assert shown_of(written) == shown
