@@ -1,7 +1,8 @@
 """Which answers agree, with each other for the vote and with a truth for the grades."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, partial, singledispatch
 
 from margin_agents.answers.kind import Kind, grouped
@@ -9,6 +10,19 @@ from margin_agents.records import Response
 
 Grouper = Callable[[Sequence[Response]], list[int]]
 """Numbers responses so that those which agree share a number."""
+
+
+@dataclass(frozen=True)
+class Screening:
+    """A grouper that also finds faults in answers. Those guide a vote, and are no outcomes."""
+
+    group: Grouper
+    faults: Mapping[str, int]
+    """By answer, of those that it has grouped. Only an answer with the fewest can win."""
+
+    def __call__(self, responses: Sequence[Response]) -> list[int]:
+        return self.group(responses)
+
 
 _CANT_GROUP = (
     "The kind %r can't group this truth (%s), so only the same spelling counts as right. Give the kind a "

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
+from margin_agents.answers.agreement import Grouper, Screening
 from margin_agents.answers.calls import AnswerOrCalls, answered_as
 from margin_agents.answers.kind import Kind
 from margin_agents.answers.prose import Content, Reader
@@ -23,6 +24,8 @@ class Likeness(NamedTuple):
     """The logarithm of how much it says. 0 if it is no prose."""
     refuses: bool = False
     calls_tools: bool = False
+    faults: int = 0
+    """Such as the task's examples that it gets wrong."""
 
 
 def agreement(likenesses: Mapping[str, Likeness], first: str, second: str) -> float:
@@ -38,24 +41,29 @@ class Comparer:
         self._is_prose = isinstance(kind.final if isinstance(kind, AnswerOrCalls) else kind, Open)
         self._contents: dict[str, Content] = {}
 
-    def __call__(self, responses: Sequence[Response], groups: Sequence[Hashable]) -> dict[str, Likeness]:
+    def __call__(
+        self, responses: Sequence[Response], groups: Sequence[Hashable], group: Grouper | None = None
+    ) -> dict[str, Likeness]:
         """By agent. Empty if only one answer can be right. Code and calls agree wholly or not at all."""
         if answered_as(self._kind).exclusive:
             return {}
         prose = {one.agent: self._content(one) for one in responses if self._is_prose and not one.tool_calls}
         shares: dict[str, dict[str, float]] = {one.agent: {} for one in responses}
-        for (first, group), (second, other) in combinations(zip(shares, groups, strict=True), 2):
-            if group == other:
+        for (first, own), (second, other) in combinations(zip(shares, groups, strict=True), 2):
+            if own == other:
                 shares[first][second] = shares[second][first] = 1.0
             elif first in prose and second in prose and (both := prose[first].shared_with(prose[second])):
                 shares[first][second] = round(both / prose[second].weight, 2)
                 shares[second][first] = round(both / prose[first].weight, 2)
+        faults = group.faults if isinstance(group, Screening) else {}
         return {
             one.agent: Likeness(
                 shares[one.agent], round(math.log1p(own.weight), 2), not own.weight or refuses(one.answer)
             )
             if (own := prose.get(one.agent))
-            else Likeness(shares[one.agent], calls_tools=bool(one.tool_calls))
+            else Likeness(
+                shares[one.agent], calls_tools=bool(one.tool_calls), faults=faults.get(one.answer, 0)
+            )
             for one in responses
         }
 

@@ -1,20 +1,27 @@
 """Ask a pool for code, and ask again with the failure if no candidate passes."""
 
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
 
 from margin_agents._util.paths import StrPath
+from margin_agents.coding.candidates import Candidate, Editing
+from margin_agents.coding.files import Files
 from margin_agents.errors import InputError
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision, voters
 from margin_agents.router import Router
 from margin_agents.verify import Check, CodeKind, CodeVerifier
+from margin_agents.verify.project import find_root
 from margin_agents.verify.python.suite import read_source
+from margin_agents.verify.workspace import DEFAULT_OUT
 
 _REPAIRS = "/repair"
+
+Paths = StrPath | Sequence[StrPath]
 
 
 @dataclass(frozen=True)
@@ -23,15 +30,36 @@ class Attempt:
 
     decision: Decision
     checks: dict[str, Check]
-    """By agent. Empty without tests."""
+    """By agent. Without tests, only for those whose edits can't be used."""
     task: str
     """As first put to the models, with the files."""
+    _kind: Editing | None = field(default=None, repr=False, compare=False)
 
     @property
     def failure(self) -> str | None:
-        """What the tests printed, if the best code failed them."""
+        """What the tests printed, if the best code failed them. Or why its edits can't be used."""
         check = self.checks.get(self.decision.agent)
         return check.output if check and not check.passed else None
+
+    @property
+    def changes(self) -> dict[str, str]:
+        """By path, the new text of each file that the best code changes."""
+        if not self._kind:
+            return {}
+        files, changes = self._kind.files, self._kind.candidates[self.decision.answer].changes
+        return {
+            name: new for name, new in changes.items() if new != files.text(name) or not files.exists(name)
+        }
+
+    @property
+    def diff(self) -> str:
+        return self._kind.files.diff(self.changes) if self._kind else ""
+
+    def apply(self) -> None:
+        """Write all of the changes, or none."""
+        if self.failure is not None or not self._kind:
+            raise InputError("An attempt that failed is not written. Repair it, or take attempt.changes.")
+        self._kind.files.write(self.changes)
 
 
 class Assistant:
@@ -48,51 +76,94 @@ class Assistant:
         self._router, self._tests, self._prompts = router, tests, Prompts(prompts)
         self._kind = kind or CodeKind(probe=tests is None)
 
-    def write(self, task: str, *, file: StrPath | None = None, context: Sequence[StrPath] = ()) -> Attempt:
-        """The first round. `file` holds code to change, and `context` names files to read."""
+    def write(
+        self, task: str, *, file: Paths | None = None, context: Paths = (), out: StrPath | None = None
+    ) -> Attempt:
+        """The first round. `file` names files to change or to make, and `context` files to read."""
         if not task.strip():
             raise InputError("The task is empty. Say what the code should do.")
-        shown = [("code_context", path) for path in ([context] if isinstance(context, str) else context)]
-        shown += [("code_file", file)] if file else []
-        parts = [
-            self._fill(name, path=str(path), code=_fenced(read_source(Path(path)))) for name, path in shown
-        ]
-        task = "\n\n".join([*parts, task])
+        named = _listed(file or ())
+        parts = [self._shown("code_context", path) for path in _listed(context)]
+        kind = self._editing(task, named, out)
+        how = "code_edit" if kind.prompt_names()[0] == "code_edits" else "code_file"
+        parts += [self._shown(how if path.exists() else "code_new", path) for path in named]
         # Whatever would spoil the round is found before a model is paid.
         if self._tests:
-            self._tests.rehearse()
-        if self._kind.probe:
+            self._tests.rehearse([kind.files.real(name) for name in kind.files.named if named], task)
+        if self._kind.probe and kind.is_python:
             self._kind.workspace  # noqa: B018
-        return self._ask(task, task, scope=None)
+        message = "\n\n".join([*parts, task])
+        return self._ask(message, message, kind, scope=None)
 
     def repair(self, attempt: Attempt) -> Attempt:
-        """A further round, in which every model sees the best failed code and what the tests printed."""
+        """A further round, in which every model sees the best failed attempt and why it failed."""
         if attempt.failure is None:
             raise InputError("Only an attempt that failed its tests can be repaired. Check attempt.failure.")
-        code, failure = _fenced(attempt.decision.answer), _fenced(attempt.failure, "text")
-        message = self._fill("repair", task=attempt.task, code=code, failure=failure)
+        kind, answer = attempt._kind or self._editing(attempt.task, [], None), attempt.decision.answer  # noqa: SLF001
+        best = kind.candidates.get(answer, Candidate({}, None, answer))
+        is_whole = kind.prompt_names()[0] == "code" and not best.fault and set(best.changes) <= {kind.main}
+        # Its own words, since a diff could quote files that the models were never shown.
+        prompt, code = ("repair", answer) if is_whole else ("repair_edits", best.reply)
+        message = self._fill(
+            prompt, task=attempt.task, code=_fenced(code), failure=_fenced(attempt.failure, "text")
+        )
         # Mending code with a hint is other work than writing it, so it is learned apart.
-        return self._ask(attempt.task, message, attempt.decision.scope.removesuffix(_REPAIRS) + _REPAIRS)
+        return self._ask(
+            attempt.task, message, kind, attempt.decision.scope.removesuffix(_REPAIRS) + _REPAIRS
+        )
 
-    def _ask(self, task: str, message: str, scope: str | None) -> Attempt:
+    def _editing(self, task: str, named: list[Path], out: StrPath | None) -> Editing:
+        tests, out = self._tests, out or (None if named or not self._tests else self._tests.out)
+        if out and len(named) > 1:
+            raise InputError("--out takes the place of one file, and several were named. Leave it out.")
+        in_any_file = tests is not None and tests.command is not None
+        targets = [Path(out)] if out else named or ([] if in_any_file else [Path(DEFAULT_OUT)])
+        root = (tests and tests.root) or find_root((targets[0] if targets else Path()).resolve())
+        if len(targets) > 1 or in_any_file:
+            for stray in (path for path in targets if not path.resolve().is_relative_to(root)):
+                raise InputError(f"{stray} lies outside the project {root}. Change one project at a time.")
+        files = Files(root, targets, tests.paths if tests else (), start=named[0] if out and named else None)
+        main = files.named[0] if len(files.named) == 1 else None
+        return Editing(self._kind, files, files.named if named else [], main, task)
+
+    def _ask(self, task: str, message: str, kind: Editing, scope: str | None) -> Attempt:
         checks: dict[str, Check] = {}
 
-        def verifier(_task: str, code: str) -> bool:
+        def check(answer: str) -> Check:
             assert self._tests
-            checks[code] = self._tests.check(code)
-            return checks[code].passed
+            candidate = kind.candidates[answer]
+            if answer not in checks and not candidate.fault:
+                changes = {kind.files.real(name): text for name, text in candidate.changes.items()}
+                checks[answer] = self._tests.check(changes, main=kind.main and kind.files.real(kind.main))
+            return checks.get(answer) or Check(False, candidate.fault or "", 0)
 
+        # Tests that passed before can rule a candidate out, but say nothing of whether it does the task.
+        proves = self._tests is not None and not self._tests.passes_untouched
+        kind.screen = None if proves or not self._tests else lambda answer: check(answer).passed
+        verifier = (lambda _, answer: check(answer).passed) if proves else _no_grade
         decision = self._router.ask(
-            message, kind=self._kind, scope=scope, verifier=verifier if self._tests else None
+            message, kind=kind, scope=scope, verifier=verifier if self._tests else None
         )
-        return Attempt(
-            decision,
-            {r.agent: checks[r.answer] for r in voters(decision.responses) if r.answer in checks},
-            task,
+        checks |= {answer: Check(False, one.fault, 0) for answer, one in kind.candidates.items() if one.fault}
+        by_agent = {r.agent: checks[r.answer] for r in voters(decision.responses) if r.answer in checks}
+        return Attempt(decision, by_agent, task, kind)
+
+    def _shown(self, prompt: str, path: Path) -> str:
+        return self._fill(
+            prompt, path=str(path), code="" if prompt == "code_new" else _fenced(read_source(path))
         )
 
     def _fill(self, prompt: str, **values: str) -> str:
         return Template(self._prompts.text(prompt)).safe_substitute(values)
+
+
+def _no_grade(_task: str, _answer: str) -> None:
+    """In the place of a router's own verifier, which may be these same tests."""
+
+
+def _listed(paths: Paths) -> list[Path]:
+    listed = [Path(paths)] if isinstance(paths, str | os.PathLike) else map(Path, paths)
+    return list({path.resolve(): path for path in listed}.values())
 
 
 def _fenced(text: str, language: str = "") -> str:

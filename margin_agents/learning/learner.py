@@ -78,7 +78,7 @@ class Learner:
         proven = 1.0
         if observation.unit == "reply":
             own = self.replies.scores(self._replies(observation, features, states))
-            won = _top_reply(own, names) if won is None else won
+            won = won if won is not None and won in observation.eligible else _top_reply(own, observation)
             sure, lead = own.probability(won), float(own.mean[won])
         else:
             scores = self.vote.scores(features)
@@ -103,7 +103,7 @@ class Learner:
         sure = scores.probability(shown)
         abstained = self._abstains(observation, sure)
         # A pool that abstains must explore too, or it never finds the agent that would let it answer.
-        if shown == top.winner or (abstained and not top.abstained):
+        if shown == top.winner or shown not in observation.eligible or (abstained and not top.abstained):
             return top
         return top._replace(winner=shown, probability=sure, abstained=abstained, explored=True)
 
@@ -254,7 +254,7 @@ class Learner:
     def _learn_replies(self, observation: Observation, replies: Replies, grades: Grades) -> None:
         names, scores = [vote.agent for vote in observation.votes], self.replies.scores(replies)
         by_index = {index: grades.known[name] for index, name in enumerate(names) if name in grades.known}
-        won = _top_reply(scores, names) if observation.winner is None else observation.winner
+        won = _top_reply(scores, observation) if observation.winner is None else observation.winner
         if won in by_index:
             self._learn_winner(observation, scores.probability(won), by_index[won])
         self.replies = self.replies.after(replies, by_index)
@@ -346,7 +346,7 @@ def _grade_of_winner(observation: Observation, grades: Grades) -> float | None:
     )
 
 
-def _top_reply(scores: Scores, names: Sequence[str]) -> int:
+def _top_reply(scores: Scores, observation: Observation) -> int:
     """Ties go by name, never by order."""
     means = scores.mean.round(9).tolist()
-    return min(range(len(names)), key=lambda index: (-means[index], names[index]))
+    return min(observation.eligible, key=lambda index: (-means[index], observation.votes[index].agent))

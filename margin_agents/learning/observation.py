@@ -84,6 +84,12 @@ class Observation:
     pace: Pace | None = None
 
     @property
+    def eligible(self) -> list[int]:
+        """The votes that can win."""
+        faults = [vote.likeness.faults if vote.likeness else 0 for vote in self.votes]
+        return [index for index, count in enumerate(faults) if count == min(faults)]
+
+    @property
     def unit(self) -> Unit:
         first = self.votes[0]
         return "field" if first.column else "reply" if first.likeness else "answer"

@@ -49,6 +49,7 @@ class ReplyScores(AgentWeights):
         "size": (0.0, 0.05),  # beside the others'
         "refuses": (-1.0, 1.0),
         "calls_tools": (0.0, 0.2),
+        "faulty": (-3.0, 1.0),
         "unheard": (0.0, 0.3),
     }
     OWN: ClassVar = {"constant": (0.0, 0.4), "centered_logit": (0.0, 0.03)}
@@ -85,9 +86,9 @@ def replies_of(observation: Observation, votes: Sequence[VoteFeatures], records:
     names = [vote.agent for vote in observation.votes]
     likenesses = [vote.likeness for vote in observation.votes if vote.likeness]
     shares = np.array([[one.shares.get(name, 0) for name in names] for one in likenesses])
-    _, sizes, refuses, calls_tools = map(np.array, zip(*likenesses, strict=True))
-    # A refusal speaks neither for another reply nor against it.
-    witnesses = (1 - np.eye(len(names))) * np.square(records) * ~refuses
+    _, sizes, refuses, calls_tools, faults = map(np.array, zip(*likenesses, strict=True))
+    # A refusal speaks neither for another reply nor against it, and nor does one that is ruled out.
+    witnesses = (1 - np.eye(len(names))) * np.square(records) * (~refuses & (faults == faults.min()))
     witnesses /= witnesses.sum(axis=1, keepdims=True) + NEUTRAL_WITNESS * np.mean(np.square(records))
     centered = [one.centered_logit for one in votes]
     columns = [
@@ -100,6 +101,7 @@ def replies_of(observation: Observation, votes: Sequence[VoteFeatures], records:
         (sizes - sizes.sum() / max(np.count_nonzero(sizes), 1)) * (sizes > 0),
         refuses,
         calls_tools,
+        faults > 0,
         np.full(len(names), observation.unheard / (observation.unheard + len(names))),
     ]
     return Replies([one.agent for one in votes], np.array(columns, dtype=float).T, centered)

@@ -132,9 +132,12 @@ class Round(Generic[Answer]):
 
 def _after_verification(seen: Observation, voted: Prediction, verified: Mapping[str, float]) -> Prediction:
     """A pass outranks the vote, and an answer without a grade outranks one that failed."""
-    votes, calibrated = seen.votes, voted.calibrated
+    votes, calibrated, eligible = seen.votes, voted.calibrated, seen.eligible
     grades = {index: verified[vote.agent] for index, vote in enumerate(votes) if vote.agent in verified}
-    ranked = sorted(range(len(votes)), key=lambda i: (-grades.get(i, 0), -calibrated[i], votes[i].agent))
+    ranked = sorted(
+        range(len(votes)),
+        key=lambda i: (-grades.get(i, 0), i not in eligible, -calibrated[i], votes[i].agent),
+    )
     ungraded = [index for index in ranked if index not in grades]
     if (best := max(grades.values())) >= PASS_MARK:
         winner, probability = ranked[0], best

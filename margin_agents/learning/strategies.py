@@ -101,7 +101,9 @@ def _is_open(round_: Round[Any]) -> bool:
         return max(round_.verified.values()) < PASS_MARK
     if not round_.answers:
         return True
-    return all(vote.column and not vote.column.fits for vote in round_.votes)
+    return all(
+        (one.column and not one.column.fits) or (one.likeness and one.likeness.faults) for one in round_.votes
+    )
 
 
 def _may_overturn(round_: Round[Any]) -> bool:

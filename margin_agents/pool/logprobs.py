@@ -2,12 +2,13 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from margin_agents.answers import Kind
-from margin_agents.answers.marks import marked_answers, undecorated
+from margin_agents.answers.marks import marked_answer, marked_answers, undecorated
 from margin_agents.answers.reply import Reading
 
 
@@ -27,15 +28,13 @@ def tokens_from(entries: Iterable[Mapping[str, Any]] | None) -> list[Token]:
 
 def confidence_in(tokens: Sequence[Token], reading: Reading, kind: Kind) -> float | None:
     """The product over a short answer's tokens. Over a long one that would be 0, so there it is per token."""
-    written = b"".join(token.text for token in tokens)
-    for text, whole in _spellings(reading, kind):
-        if text and (start := written.rfind(wanted := _encoded(text))) >= 0:
-            start, end = start + len(wanted) - len(_encoded(whole)), start + len(wanted)
-            ends = accumulate(len(token.text) for token in tokens)
-            own = [
-                one.logprob for one, to in zip(tokens, ends, strict=True) if start < to < end + len(one.text)
-            ]
-            return math.exp(math.fsum(own) / (1 if kind.short else len(own)))
+    written, ends = b"".join(token.text for token in tokens), list(accumulate(len(one.text) for one in tokens))
+    for text, answer in _spellings(reading, kind):
+        if answer and (start := written.rfind(_encoded(text))) >= 0:
+            # A model that works the answer out first only copies it to its last line, and is sure of that.
+            places = re.finditer(rb"(?<![\w.])%s(?!\w|\.\d)|%s\Z" % (2 * (re.escape(_encoded(answer)),)), _encoded(text))
+            spans = (tokens[bisect(ends, start + one.start()) : bisect(ends, start + one.end() - 1) + 1] for one in places)
+            return min(math.exp(sum(one.logprob for one in own) / (1 if kind.short else len(own))) for own in spans)
     return None
 
 
@@ -44,17 +43,14 @@ def _spellings(reading: Reading, kind: Kind) -> list[tuple[str, str]]:
     text, answer = reading.text, reading.answer or ""
     if not kind.short or kind.name == "json":
         return [(one, one) for one in (answer, text.strip())]
-    marked = marked_answers(text)
-    position, value = marked[-1] if marked else (0, text.strip())
-    # With the words before it, or the 4 of a later "4 steps" could be taken for the answer 4.
-    start = max(text.find(value, position), 0)
-    found = list(re.finditer(rf"(?<!\w){re.escape(answer)}(?!\w)", value, re.I))
-    if found:
-        whole, end = found[-1][0], start + found[-1].end()
+    value = marked_answer(text) or text.strip()
+    if found := list(re.finditer(rf"(?<!\w){re.escape(answer)}(?!\w)", value, re.I)):
+        spelt, end = found[-1][0], found[-1].end()
     else:  # it was brought into another form, as 1,250 is
-        whole = undecorated(value)
-        end = text.find(whole, start) + len(whole)
-    return [(text[position:end], whole), (whole, whole)]
+        spelt = undecorated(value)
+        end = value.find(spelt) + len(spelt)
+    before = text[: text.find(value, marked_answers(text)[-1].position if marked_answer(text) else 0)]
+    return [(one, spelt) for one in (before + value[:end], spelt) if one.endswith(spelt)]
 
 
 def _encoded(text: str) -> bytes:

@@ -86,7 +86,7 @@ class PendingDecision:
 
         def votes_in(responses: Sequence[Response]) -> tuple[Vote, ...]:
             groups = group(responses)
-            likenesses = compare(responses, groups)
+            likenesses = compare(responses, groups, group)
             columns = self._aligner(responses) if self._aligner and not likenesses else None
             return votes_of(responses, groups, likenesses, version, columns)
 

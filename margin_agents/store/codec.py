@@ -60,7 +60,7 @@ FAILURE = {
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
 VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up")
 """Stored as a list in this order, so a new one goes at the end."""
-LIKENESS = ("size", "refuses", "calls_tools")
+LIKENESS = ("size", "refuses", "calls_tools", "faults")
 """Beside its `shares`, which are stored in the order of the votes."""
 SLOT = ("parent", "role", "key", "name", "size", "compared")
 """As a list, like a vote."""

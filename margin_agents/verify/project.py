@@ -3,15 +3,19 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Container, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
 from margin_agents.errors import InputError
+from margin_agents.verify.sandbox.interpreter import find_interpreter
 
 MAX_MB = 200
 # Left out even if git tracks them.
 _NEVER = (".env", ".env.*", ".envrc", "*.env", "__pycache__", "node_modules")
+_MANIFESTS = ("package.json", "composer.json", "Gemfile", "go.mod", "pyproject.toml")
+_DEPENDENCIES = ("node_modules", "vendor", ".venv", "venv")
 
 
 class Project:
@@ -21,39 +25,75 @@ class Project:
         self.root = root
         self._files: dict[Path, tuple[bytes, int]] = {}
         self._links: dict[Path, Path] = {}
-        size = 0
+        self.dependencies: list[Path] = []
+        """What the copy's links need to be readable."""
+        # Long enough ago that every build tool takes a candidate's files, and its own products, to be newer.
+        self._time, size = time.time() - 60, 0
         # A home folder is no project, and the models' code must not read it.
         listed = [] if Path.home().resolve().is_relative_to(root) else _unignored(root)
         for path in dict.fromkeys([*listed, *named]):
             try:
                 if path.is_symlink():
-                    target = path.resolve()
-                    # Never followed. One that leaves the project leads nowhere in the sandbox.
-                    inside = target.is_relative_to(root)
-                    self._links[path] = Path(os.path.relpath(target, path.parent)) if inside else target
+                    self._link(path)
                 elif path.is_file() and path.parent.resolve() == path.parent:
                     status = path.stat()
                     if (size := size + status.st_size) > MAX_MB * 2**20:
                         raise InputError(
-                            f"{root} holds over {MAX_MB} MB, too much to copy for each candidate. "
+                            f"{root} holds over {MAX_MB} MB, too much to copy. "
                             "List what the tests don't need in .gitignore."
                         )
                     self._files[path] = path.read_bytes(), status.st_mode & 0o777 | 0o600
             except (PermissionError, FileNotFoundError, RuntimeError):  # the last for a loop of links
                 continue
 
-    def copy_to(self, copy: Path) -> None:
-        for path, (content, mode) in self._files.items():
-            place = self._place(path, copy)
-            place.write_bytes(content)
-            place.chmod(mode)
-        for path, target in self._links.items():
-            self._place(path, copy).symlink_to(target)
+    def __len__(self) -> int:
+        return len(self._files)
 
-    def _place(self, path: Path, copy: Path) -> Path:
-        place = copy / path.relative_to(self.root)
-        place.parent.mkdir(parents=True, exist_ok=True)
-        return place
+    def __contains__(self, path: Path) -> bool:
+        return path in self._files
+
+    def link_dependencies(self) -> None:
+        """Have the copy lead to the installed packages that git ignores."""
+        folders = {self.root, *(path.parent for path in self._files if path.name in _MANIFESTS)}
+        held = {folder for path in self._files for folder in path.parents}
+        for folder in (one / name for one in sorted(folders) for name in _DEPENDENCIES):
+            if folder.is_dir() and folder not in held:
+                self._links.pop(folder, None)
+                self.dependencies.append(folder.resolve())
+                if (folder / "pyvenv.cfg").exists():
+                    self.dependencies += find_interpreter(folder).readable
+                self._link_each(folder) if folder.name == "node_modules" else self._link(folder)
+
+    def copy_to(self, copy: Path, only: Container[str] | None = None) -> None:
+        """`only` are paths in the copy."""
+        made, skipped = {copy}, len(str(self.root).rstrip("/"))
+        copy.mkdir(exist_ok=True)
+        for path in (*self._files, *self._links):
+            if only is not None and f"{copy}{str(path)[skipped:]}" not in only:
+                continue
+            if (place := copy / path.relative_to(self.root)).parent not in made:
+                place.parent.mkdir(parents=True, exist_ok=True)
+                made.add(place.parent)
+            if path in self._links:
+                place.symlink_to(self._links[path])
+            else:
+                place.write_bytes(self._files[path][0])
+                place.chmod(self._files[path][1])
+                os.utime(place, (self._time, self._time))
+
+    def _link_each(self, folder: Path) -> None:
+        """So that tools can write caches beside the packages, and a workspace's own lead to the copy."""
+        for package in folder.iterdir():
+            if package.name.startswith("@") and package.is_dir():
+                self._link_each(package)
+            elif not package.name.startswith((".cache", ".vite", ".tmp")):
+                self._link(package)
+
+    def _link(self, path: Path) -> None:
+        """Never followed. One that leaves the project leads nowhere in the sandbox, but for dependencies."""
+        target = path.resolve()
+        inside = target.is_relative_to(self.root) and not any(map(target.is_relative_to, self.dependencies))
+        self._links[path] = Path(os.path.relpath(target, path.parent)) if inside else target
 
 
 def find_root(path: Path) -> Path:

@@ -1,6 +1,6 @@
-"""Where a candidate runs: a fresh copy of the project, with the candidate in its place."""
+"""Where a candidate runs: a scratch copy of the project, with its files in their places."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
+from margin_agents.verify.copies import Copies
 from margin_agents.verify.project import Project
-from margin_agents.verify.sandbox.base import CORES, Run, Sandbox, scratch_folder
+from margin_agents.verify.sandbox.base import CORES, Run, Sandbox
 from margin_agents.verify.sandbox.interpreter import find_interpreter
 from margin_agents.verify.sandbox.isolation import find_sandbox
+from margin_agents.verify.sandbox.scratch import remove
 from margin_agents.verify.sandbox.supervisor import Limits
 
 T = TypeVar("T")
@@ -30,10 +32,14 @@ class Workspace:
         python: StrPath | None = None,
         sandbox: Sandbox | None = None,
         limits: Limits | None = None,
+        for_command: bool = False,
     ) -> None:
         out = Path(out).resolve()
-        if out.suffix != ".py" or out.is_dir():
-            raise InputError(f"The code is laid at {out}, which must be a file whose name ends in .py.")
+        if out.is_dir() or not (out.suffix == ".py" or for_command):
+            raise InputError(
+                f"The code is laid at {out}, which must be a file whose name ends in .py. "
+                "For other languages, use --test-command (in Python, command=)."
+            )
         if not isinstance(sandbox, Sandbox | None):
             raise InputError(f"sandbox= takes what find_sandbox gives, as in find_sandbox({sandbox!r}).")
         if not isinstance(limits, Limits | None):
@@ -41,7 +47,7 @@ class Workspace:
         self.sandbox = sandbox or find_sandbox()
         self.interpreter = find_interpreter(python)
         self.limits = limits or Limits()
-        self.project = project
+        self.project, self.copies = project, Copies(project, reuse=for_command)
 
         # These three are relative to the project's root.
         self.folder = self.relative(Path.cwd()) or Path()
@@ -59,22 +65,22 @@ class Workspace:
         return path.relative_to(self.project.root) if self.project and inside else None
 
     @contextmanager
-    def holding(self, code: str) -> Iterator[Path]:
-        """Make a scratch copy that holds `code`, and give its root."""
-        with scratch_folder() as scratch:
+    def holding(self, code: str | Mapping[Path, str], *, keep: bool = False) -> Iterator[Path]:
+        """Give the root of a scratch copy that holds `code`: at `out`, or by each path from the root."""
+        with self.copies.lend(keep=keep) as scratch:
             copy = scratch / "project"
-            if self.project:
-                self.project.copy_to(copy)
-                (scratch / "pytest.ini").touch()  # ends pytest's search for settings above the copy
-            for folder in {self.folder, self.out.parent}:
-                (copy / folder).mkdir(parents=True, exist_ok=True)
-            (copy / self.out).write_bytes(code.encode(errors="replace"))
+            (copy / self.folder).mkdir(parents=True, exist_ok=True)
+            for path, text in ({self.out: code} if isinstance(code, str) else code).items():
+                if not (place := (copy / path).resolve()).is_relative_to(copy):
+                    raise InputError(f"{path} leads out of the project, through a link or its dependencies.")
+                place.parent.mkdir(parents=True, exist_ok=True)
+                place.write_bytes(text.encode(errors="replace"))
             yield copy
 
-    def run(self, copy: Path, job: dict[str, Any]) -> Run:
+    def run(self, copy: Path, job: dict[str, Any], also_readable: Sequence[Path] = ()) -> Run:
         folder = copy / self.folder
         path, readable = self._sources(copy) if self.project else ([], [])
-        python = self.interpreter
+        python, readable = self.interpreter, [*readable, *also_readable]
         job = {
             **job,
             "out": str(copy / self.out),
@@ -88,7 +94,8 @@ class Workspace:
     def _sources(self, copy: Path) -> tuple[list[str], list[Path]]:
         """Point editable installs at the copy. Return the import path, and what else it needs."""
         links = copy.parent / "links"
-        links.mkdir(exist_ok=True)
+        remove(links)
+        links.mkdir()
         path = [copy / inner for inner in map(self.relative, self.interpreter.source_folders) if inner]
         elsewhere = []
         for name, place in self.interpreter.source_modules.items():

@@ -17,14 +17,15 @@ HALF = math.log(0.5)
         ("number", ["Answer", ":", "* 4", "\nThat took", " 4", " steps."], 0.5),
         ("number", ["Answer", ":", "* 1", "*,", "*250", "."], 0.125),
         ("number", ["<think>", "Answer: 7", "</think>", "Answer:", "* 7"], 0.5),
+        ("number", ["14 +", " 28 =", "* 4", "*2", "\nAnswer:", "= 42"], 0.25),
         ("number", ["6 * 7 =", "* 42"], 0.5),
         ("text", ["Answer:", "* Zü", "*rich", "."], 0.25),
         ("open", ["*One", "* two", "* three"], 0.5),
     ],
 )
 def test_only_the_answers_tokens_count(kind, pieces, confidence):
-    """They are marked with a star."""
-    tokens = [Token(one.removeprefix("*").encode(), HALF if one[0] == "*" else -5) for one in pieces]
+    """They are marked with a star, or if they are certain with an equals sign."""
+    tokens = [Token(one.lstrip("*=").encode(), {"*": HALF, "=": 0}.get(one[0], -5)) for one in pieces]
     kind, reply = make_kind(kind), b"".join(token.text for token in tokens).decode()
     assert confidence_in(tokens, read_reply(reply, kind), kind) == pytest.approx(confidence)
 

@@ -7,11 +7,13 @@ import copy
 import hashlib
 import io
 import itertools
+import math
 import re
 import runpy
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Set
+from functools import partial
 from typing import Any
 
 
@@ -65,7 +67,20 @@ def call(namespace: dict[str, Any], name: str, arguments: str) -> object:
     return given if result is None and describe(given) != describe(before) else result
 
 
-def run(job: dict[str, Any]) -> list[tuple[bool, str]] | None:
+def matches(value: Any, stated: Any) -> bool:
+    """As a reader takes an example: a list may be a tuple, and a float is rounded."""
+    if isinstance(stated, (list, tuple)) and isinstance(value, (list, tuple, Iterator)):
+        items = list(itertools.islice(value, len(stated) + 1))
+        return len(items) == len(stated) and all(map(matches, items, stated))
+    if isinstance(stated, float) and isinstance(value, float):
+        digits = max(len(repr(stated).partition(".")[2]), 2)
+        return math.isclose(value, stated, rel_tol=1e-6, abs_tol=10.0**-digits / 2)
+    return bool(value == stated)
+
+
+def run(job: dict[str, Any]) -> tuple[list[tuple[bool, str]], int] | None:
+    """What each call did, and how many missed their stated result."""
+
     def interrupt(*_: object) -> None:
         raise TooSlow
 
@@ -88,5 +103,20 @@ def run(job: dict[str, Any]) -> list[tuple[bool, str]] | None:
     if "__loaded__" not in namespace:
         return None
     if job["is_script"]:
-        return [loading]
-    return [observe(lambda: call(namespace, *probe), job["seconds"]) for probe in job["calls"]]  # noqa: B023
+        return [loading], 0
+
+    def is_right(name: str, arguments: str, stated: str) -> object:
+        return matches(call(namespace, name, arguments), eval(stated)) or None
+
+    def meets(name: str, arguments: str, stated: str, seconds: float) -> bool:
+        """By what it returns or, if that is nothing, by what it prints."""
+        outcome = observe(partial(is_right, name, arguments, stated), seconds)
+        return outcome in (observe(lambda: True, seconds), observe(lambda: print(eval(stated)), seconds))
+
+    effects, faults = [], 0
+    for name, arguments, stated, seconds in job["calls"]:
+        effects.append(observe(partial(call, namespace, name, arguments), seconds))
+        faults += stated is not None and (
+            effects[-1][1] == "TooSlow" or not meets(name, arguments, stated, seconds)
+        )
+    return effects, faults

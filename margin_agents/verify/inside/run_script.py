@@ -18,7 +18,11 @@ def run(job: "dict[str, Any]") -> str:
                 exec(compile(source, filename, "exec"), namespace)
             except SystemExit as stop:
                 # A test script may end with sys.exit(0). The candidate may not end it so.
-                if stop.code or filename != job.get("may_exit") or job["out"] in files(stop.__traceback__):
+                if (
+                    stop.code
+                    or filename != job.get("may_exit")
+                    or set(job["candidates"]) & set(files(stop.__traceback__))
+                ):
                     raise
         return "passed" if doctests_pass(job.get("doctests", []), namespace) else "failed"
     except BaseException as error:

@@ -5,15 +5,16 @@ import re
 import textwrap
 import warnings
 
-_FENCED = re.compile(
-    r"^(?P<indent>[ \t]*)(?:[^`\n]*[:.] *)?(?P<fence>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)[^`\n]*\n"
-    r"(?P<body>.*?)(?:^(?P=indent) {0,3}(?P=fence)[`~]*[ \t]*$|(?<=[^`\s])(?P=fence)\s*\Z|\Z)",
-    re.MULTILINE | re.DOTALL,
-)
+from margin_agents.answers.markdown import fenced_blocks
+
 _PYTHON = ("", "python", "python3", "py")
 _START = re.compile(
     r"^(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from [\w.]+ import |@\w)", re.MULTILINE
 )
+_EARLIER = re.compile(
+    r"\b(?:old|original|previous|buggy|broken|wrong|incorrect|don't|avoid|instead of)\b|^\W*before\W*$", re.I
+)
+_MENDED = re.compile(r"\b(?:fix\w*|correct(?:ed)?|new|updated|improved|better|right|this instead)\b", re.I)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -27,12 +28,17 @@ def parse(source: str) -> ast.Module | None:
 
 
 def code_blocks(text: str) -> list[str]:
-    """The fenced blocks that may be Python, without the fence's own indentation."""
-    return [
-        re.sub(rf"(?m)^{block['indent']}", "", block["body"]).strip("\n").rstrip()
-        for block in _FENCED.finditer(text.replace("\r\n", "\n"))
-        if block["language"].lower() in _PYTHON and block["body"].strip()
-    ]
+    """The fenced blocks that may be Python, but for those that the reply calls its earlier, wrong code."""
+    blocks = [one for one in fenced_blocks(text) if one.language in _PYTHON and one.body.strip()]
+    blocks = [one for one in blocks if not _is_disowned(one.before)] or blocks
+    bodies: list[str] = []
+    for block in blocks:
+        if not (bodies and bodies[-1].endswith(block.body.strip("\n").rstrip()) and "```" in bodies[-1]):
+            whole = next(
+                (one for one in (block.body, *block.longer) if parse(textwrap.dedent(one))), block.body
+            )
+            bodies.append(whole.strip("\n").rstrip())
+    return bodies
 
 
 def find_program(reply: str) -> str | None:
@@ -47,13 +53,17 @@ def find_program(reply: str) -> str | None:
         return _unfenced(reply)
     names = [_defined(block) for block in blocks]
     # A later block that defines the same names is a correction. One that defines others is a further part.
-    parts = [
-        block
-        for n, block in enumerate(blocks)
-        if (names[n] and not any(names[n] <= later for later in names[n + 1 :]))
-        or (_only_imports(block) and any(names[n + 1 :]))
-    ]
-    return "\n\n\n".join(parts) or blocks[0]
+    parts, later, used = list[str](), set[frozenset[str]](), set[str]()
+    for block, own in zip(reversed(blocks[-50:]), reversed(names[-50:]), strict=True):
+        if not any(own <= one for one in later) if own else parts and _sets_up(block, used):
+            parts.insert(0, block)
+            used.update(re.findall(r"\w+", block))
+        later.add(frozenset(own))
+    return "\n\n\n".join(parts) or next(filter(_is_program, blocks), blocks[0])
+
+
+def _is_disowned(caption: str) -> bool:
+    return bool(_EARLIER.search(caption)) and not _MENDED.search(caption)
 
 
 def _is_program(text: str) -> bool:
@@ -72,9 +82,17 @@ def _defined(block: str) -> set[str]:
     return {name for name in names if not re.match(r"test(_|$)|Test", name)}
 
 
-def _only_imports(block: str) -> bool:
+def _sets_up(block: str, used: set[str]) -> bool:
+    """It only imports, and sets names that later parts use."""
+
+    def is_needed(node: ast.stmt) -> bool:
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            names = (one for one in ast.walk(node) if isinstance(one, ast.Name))
+            return any(isinstance(one.ctx, ast.Store) and one.id in used for one in names)
+        return isinstance(node, ast.Import | ast.ImportFrom)
+
     tree = parse(block)
-    return tree is not None and all(isinstance(node, ast.Import | ast.ImportFrom) for node in tree.body)
+    return tree is not None and all(map(is_needed, tree.body))
 
 
 def _unfenced(reply: str) -> str | None:

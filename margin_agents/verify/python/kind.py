@@ -4,9 +4,10 @@ import ast
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from margin_agents._util.paths import StrPath
-from margin_agents.answers.agreement import Grouper, grouper, overrides
+from margin_agents.answers.agreement import Grouper, Screening, grouper, overrides
 from margin_agents.answers.kind import Kind
 from margin_agents.records import Response
 from margin_agents.verify.project import Project, find_root
@@ -24,7 +25,15 @@ from margin_agents.verify.workspace import DEFAULT_OUT, Workspace, once_each
 
 _SECONDS_PER_CALL = 0.5
 
-Runs = dict[tuple[Probe, ...], dict[str, Hashable]]
+
+class Behaviour(NamedTuple):
+    key: Hashable
+    """Programs that share one agree."""
+    faults: int
+    """How many of the results that the task states it misses."""
+
+
+Runs = dict[tuple[Probe, ...], dict[str, Behaviour]]
 """What programs did, by the calls that they were given and by their shape."""
 
 
@@ -32,7 +41,9 @@ class CodeKind(Kind):
     """A Python program.
 
     Programs are run in a sandbox on the example calls in the task and the replies, and agree if every call
-    ends alike. With `out`, each runs at that path in a copy of the project. With `probe=False` nothing is
+    ends alike. One that misses a result which the task states is ruled out.
+
+    With `out`, each runs at that path in a copy of the project. With `probe=False` nothing is
     run, and programs agree if they differ only in layout, comments and docstrings.
     """
 
@@ -64,17 +75,20 @@ class CodeKind(Kind):
         return _shape(first) == _shape(second)
 
     def group(self, responses: Sequence[Response], task: str) -> list[int]:
-        return self._group(responses, task, {})
+        return self._group(responses, task, {}, {})
 
-    def _group(self, responses: Sequence[Response], task: str, runs: Runs) -> list[int]:
+    def _group(
+        self, responses: Sequence[Response], task: str, runs: Runs, faults: dict[str, int]
+    ) -> list[int]:
         answers = [response.answer for response in responses]
-        if self.probe and len(answers) > 1:
-            keys = self._behaviours(answers, task, [r.text or r.answer for r in responses], runs)
-        else:
-            keys = {answer: _shape(answer) for answer in answers}
+        keys: dict[str, Hashable] = {answer: _shape(answer) for answer in answers}
+        if self.probe:
+            behaviours = self._behaviours(answers, task, [r.text or r.answer for r in responses], runs)
+            keys |= {answer: one.key for answer, one in behaviours.items()}
+            faults |= {answer: one.faults for answer, one in behaviours.items()}
         numbers: dict[Hashable, int] = {}
         # A program without a key agrees with nothing, not even with a copy of itself.
-        return [numbers.setdefault(keys.get(answer) or n, len(numbers)) for n, answer in enumerate(answers)]
+        return [numbers.setdefault(keys[answer] or n, len(numbers)) for n, answer in enumerate(answers)]
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -85,34 +99,41 @@ class CodeKind(Kind):
 
     def _behaviours(
         self, answers: list[str], task: str, replies: list[str], runs: Runs
-    ) -> dict[str, Hashable]:
+    ) -> dict[str, Behaviour]:
         trees = {answer: tree for answer in answers if (tree := parse(answer))}
         probes = choose_probes(task, replies, list(trees.values()))
+        broken = Behaviour(None, 1 + sum(probe.result is not None for probe in probes))
+        if len(answers) == 1 and broken.faults == 1:  # there is nothing to compare it with
+            return {}
         workspace, imports = self.workspace, shown_imports(task)
 
-        def behaviour(answer: str) -> Hashable:
+        def behaviour(answer: str) -> Behaviour:
             main = main_function(trees[answer])
             job = {
                 "runner": "run_probes",
                 "imports": [] if workspace.project else imports,
                 "is_script": not probes and set(defined_names(trees[answer])) <= {"main"},
-                "calls": [(name or main, arguments) for name, arguments in probes],
+                "calls": [
+                    (name or main, arguments, result, _SECONDS_PER_CALL / (10 if is_varied else 1))
+                    for name, arguments, result, is_varied in probes
+                ],
                 "seconds": _SECONDS_PER_CALL,
             }
             with workspace.holding(answer) as copy:
-                effects = workspace.run(copy, job).result
-            if effects is None:
-                return None
+                report = workspace.run(copy, job).result
+            if report is None:  # which may be for a package that the sandbox lacks
+                return broken if broken.faults > 1 else Behaviour(None, 0)
+            effects, faults = report
             if any(did_something for did_something, _ in effects):
-                return tuple(effects)
-            return None if probes else _shape(answer)
+                return Behaviour(tuple(effects), faults)
+            return Behaviour(None if probes else _shape(answer), faults)
 
         shapes = {answer: _shape(answer) for answer in trees}
         one_of = {shapes[answer]: answer for answer in sorted(trees)}
         seen = runs.setdefault(tuple(probes), {})
         new = once_each(behaviour, [answer for shape, answer in one_of.items() if shape not in seen])
-        seen.update((shapes[answer], effects) for answer, effects in new.items())
-        return {answer: seen[shape] for answer, shape in shapes.items()}
+        seen.update((shapes[answer], one) for answer, one in new.items())
+        return {answer: seen[shapes[answer]] if answer in trees else broken for answer in answers}
 
 
 @grouper.register
@@ -120,7 +141,8 @@ def _running_each_once(kind: CodeKind, task: str) -> Grouper:
     """A program runs again only if a later reply brings new example calls."""
     if overrides(kind, CodeKind.group):
         return lambda responses: kind.group(responses, task)
-    return partial(kind._group, task=task, runs={})  # noqa: SLF001
+    faults: dict[str, int] = {}
+    return Screening(partial(kind._group, task=task, runs={}, faults=faults), faults)  # noqa: SLF001
 
 
 def _shape(code: str) -> str:

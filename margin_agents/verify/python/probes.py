@@ -4,15 +4,24 @@ import ast
 import builtins
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
 
+from margin_agents.verify.python.examples import stated_result, variations
 from margin_agents.verify.python.extraction import DEFINITIONS, code_blocks, parse
 
 MAX_PROBES = 24
 _LONGEST_CALL = 600
 
-Probe = tuple[str | None, str]
-"""A function's name, or `None` for whatever each program calls its main one, and arguments in brackets."""
+
+class Probe(NamedTuple):
+    name: str | None
+    """`None` for whatever each program calls its main function."""
+    arguments: str
+    """In brackets."""
+    result: str | None = None
+    """Python for what the task says that it gives."""
+    is_varied: bool = False
 
 
 def defined_names(program: ast.Module) -> list[str]:
@@ -28,14 +37,26 @@ def main_function(program: ast.Module) -> str | None:
 
 
 def choose_probes(task: str, replies: Sequence[str], programs: Sequence[ast.Module]) -> list[Probe]:
-    """The task's examples, then the replies' in turn, so that no one model supplies them all."""
+    """The task's examples, the replies' in turn so that no one model supplies them all, and variations."""
     defined = {name for program in programs for name in defined_names(program)}
     # Helpers differ from one right program to the next, so only what the task names is called.
     asked = {name for name in defined if re.search(rf"\b{name}\(|`{name}`", task)}
     names = asked or {name for program in programs if (name := main_function(program))}
     proposed = chain.from_iterable(zip_longest(*(_calls(reply, names) for reply in sorted(replies))))
-    calls = filter(None, chain(_calls(task, names), proposed))
-    return list(dict.fromkeys((name if asked else None, arguments) for name, arguments in calls))[:MAX_PROBES]
+    calls: dict[tuple[str | None, str], str | None] = {}
+    for name, arguments, result in _calls(task, names):
+        key = name if asked else None, arguments
+        calls[key] = calls.get(key) or result
+    shown = list(calls)
+    for name, arguments, _ in filter(None, proposed):  # what a model says of its own code proves nothing
+        calls.setdefault((name if asked else None, arguments))
+    probes = [Probe(*call, result) for call, result in calls.items()][:MAX_PROBES]
+    by_name = {name: [one for other, one in shown if other == name][:MAX_PROBES] for name, _ in shown}
+    return probes + [
+        Probe(name, arguments, is_varied=True)
+        for name, examples in by_name.items()
+        for arguments in variations(examples, MAX_PROBES // len(by_name))
+    ]
 
 
 def shown_imports(task: str) -> list[str]:
@@ -44,14 +65,15 @@ def shown_imports(task: str) -> list[str]:
     return [ast.unparse(n) for tree in trees for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)]
 
 
-def _calls(text: str, names: set[str]) -> Iterator[tuple[str, str]]:
+def _calls(text: str, names: set[str]) -> Iterator[tuple[str, str, str | None]]:
     for found in re.finditer(r"(?<!def )(?<!class )\b(\w+)\(", text):
         if found[1] not in names:
             continue
-        rest = text[found.end() - 1 :][:_LONGEST_CALL]
-        attempts = (parse("f" + rest[: end.end()]) for end in re.finditer(r"\)", rest))
-        if tree := next(filter(None, attempts), None):
+        rest = text[found.end() - 1 :][: 2 * _LONGEST_CALL]
+        ends = (end.end() for end in re.finditer(r"\)", rest[:_LONGEST_CALL]))
+        for tree, end in islice(((tree, end) for end in ends if (tree := parse("f" + rest[:end]))), 1):
             variables = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)][1:]
             # `slugify(title)` is a signature, and `fib(n - 1)` a piece of the program.
             if all(hasattr(builtins, name) for name in variables):
-                yield found[1], ast.unparse(tree).removeprefix("f")
+                before = text[max(found.start() - _LONGEST_CALL, 0) : found.start()]
+                yield found[1], ast.unparse(tree).removeprefix("f"), stated_result(before, rest[end:])

@@ -80,7 +80,7 @@ def plan_script(source: str, name: str, workspace: Workspace) -> dict[str, Any] 
         if _has_uncalled_tests(tree):
             return None
         doctests = _docstrings(tree, name)
-        if not doctests and _only_shows_results(tree):
+        if (not doctests and _only_shows_results(tree)) or _drops_a_comparison(tree):
             raise InputError(
                 f"The tests in {name} check nothing, so any code would pass. Write each as: assert f(1) == 2"
             )
@@ -135,6 +135,19 @@ def _only_shows_results(tree: ast.Module) -> bool:
     return any(not isinstance(value, ast.Constant) for value in printed) or any(
         isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in nodes
     )
+
+
+def _drops_a_comparison(tree: ast.Module) -> bool:
+    """A test returns it, and is called for nothing but its effect."""
+    returning = {
+        node.name
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef)
+        and not any(isinstance(one, ast.Assert) for one in ast.walk(node))
+        if any(isinstance(one, ast.Return) and isinstance(one.value, ast.Compare) for one in ast.walk(node))
+    }
+    calls = (node.value for node in ast.walk(tree) if isinstance(node, ast.Expr))
+    return any(isinstance(call, ast.Call) and ast.unparse(call.func) in returning for call in calls)
 
 
 def _docstrings(tree: ast.Module, name: str) -> list[tuple[str, int, str]]:

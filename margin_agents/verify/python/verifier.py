@@ -4,12 +4,14 @@ import os
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from margin_agents._util.paths import StrPath
+from margin_agents._util.paths import StrPath, expanded
 from margin_agents.errors import InputError
+from margin_agents.verify.command import Command
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.python.suite import plan_files, plan_script, split_node_id
 from margin_agents.verify.sandbox.base import Run, Sandbox
@@ -30,7 +32,6 @@ def __getattr__(name):
 _BROKEN = re.compile(
     r"^E?\s*((ModuleNotFound|Syntax|Indentation|Tab)Error: |fixture '.*' not found)", re.MULTILINE
 )
-_KEPT_OUTPUT = 3000
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class CodeVerifier:
     """A verifier for `Router(verifier=...)` that runs tests on each answer, in a sandbox.
 
     `tests` are files, folders or pytest node ids; they run in a copy of their project, taken now, with the
-    answer laid at `out`. Or give plain asserts or doctests as `source`, and no files are copied.
+    answer laid at `out`. Or give plain asserts or doctests as `source`, and no files are copied. Or give
+    a shell `command`, which runs in a copy of the project around the working folder.
 
     >>> CodeVerifier(source="assert double(2) == 4").check("def double(x): return x + x").passed
     True
@@ -58,80 +60,141 @@ class CodeVerifier:
         tests: StrPath | Sequence[StrPath] = (),
         *,
         source: str | None = None,
+        command: str | None = None,
         out: StrPath = DEFAULT_OUT,
         python: StrPath | None = None,
         sandbox: Sandbox | None = None,
         limits: Limits | None = None,
+        readable: Sequence[StrPath] = (),
     ) -> None:
         given = [tests] if isinstance(tests, str | os.PathLike) else tests
-        if bool(given) == (source is not None):
-            raise InputError("Give the tests either as paths or as source=, for example 'test_slug.py'.")
+        if [bool(given), source is not None, bool(command and command.strip())].count(True) != 1:
+            raise InputError(
+                "Give the tests either as paths or as source= or command=, for example 'test_slug.py'."
+            )
         files = [split_node_id(os.fspath(test)) for test in given]
         project = Project(find_root(files[0][0]), [path for path, _ in files]) if files else None
-        self._workspace = Workspace(project, out, python=python, sandbox=sandbox, limits=limits)
-        self._source = source
-        if source is None:
+        if command:
+            if Path.home().resolve().is_relative_to(root := find_root(Path.cwd())):
+                raise InputError(
+                    "A test command runs in a copy of the project. Start it in the project's folder."
+                )
+            (project := Project(root)).link_dependencies()
+        self._workspace = Workspace(
+            project, out, python=python, sandbox=sandbox, limits=limits, for_command=bool(command)
+        )
+        self._source, self._jobs, self._readable = source, [], list(map(_existing, readable))
+        self.command = Command(command, self._workspace, self._readable) if command else None
+        if files:
             self._jobs = plan_files(files, self._workspace)
-        elif job := plan_script(source, "tests.py", self._workspace):
+        elif source is not None and (job := plan_script(source, "tests.py", self._workspace)):
             self._jobs = [job]
-        else:
+        elif not command:
             raise InputError("source= takes plain asserts or doctests. Put tests for pytest in a file.")
-        self.sandbox = self._workspace.sandbox
+        self.sandbox, self.root = self._workspace.sandbox, project.root if project else None
+        self.out = None if out == DEFAULT_OUT else Path(out)
+        self.paths = self.command.paths if self.command else [path for path, _ in files]
+        """Those that hold the tests."""
+        self.passes_untouched = False
+        """After the rehearsal of a command: it passes already, so it can't tell a fix from no change."""
         self._lock = threading.Lock()
         self._rehearsed = False
 
-    def __call__(self, task: str, answer: str) -> bool:
-        return self.check(answer).passed
+    def __call__(self, task: str, answer: str) -> bool | None:
+        passed = self.check(answer).passed
+        return None if self.passes_untouched else passed
 
-    def check(self, code: str) -> Check:
-        """Run the tests on `code`. If it is the tests or the sandbox that failed, raise instead."""
-        self.rehearse()
+    def check(self, code: str | Mapping[Any, str], *, main: Path | None = None) -> Check:
+        """Run the tests on `code`: the text for `out`, or each file's by its path, of which `main` is `out`.
+
+        If it is the tests or the sandbox that failed, raise instead.
+        """
+        changes = {self._workspace.out: code} if isinstance(code, str) else self._placed(code, main)
+        self.rehearse(() if isinstance(code, str) else list(map(Path, code)))
         started = time.perf_counter()
+        if self.command:
+            run = self.command.run(changes)
+            status = f"Exit status {run.result}." * bool(run.result)
+            return Check(run.result == 0, f"{run.ending}\n{status}".strip(), time.perf_counter() - started)
         for job in self._jobs:
-            run, _ = self._run(job, code)
+            run, _ = self._run(job, changes)
             if run.result != "passed":
                 break
-        return Check(run.result == "passed", _ending(run), time.perf_counter() - started)
+        return Check(run.result == "passed", run.ending, time.perf_counter() - started)
 
-    def rehearse(self) -> None:
-        """Run the tests once on a stand-in, and raise `InputError` if they could judge no code at all."""
+    def rehearse(self, files: Sequence[Path] = (), task: str = "") -> None:
+        """Run the tests once, and raise `InputError` if they could judge no change to these files at all."""
         with self._lock:
-            if self._rehearsed:
-                return
-            loaded = False
-            for job in self._jobs:
-                run, marked = self._run(job, _STAND_IN)
-                loaded |= marked
-                if run.exceeded and not marked:
-                    raise InputError(
-                        f"The tests reach a limit before they load {self._workspace.out}. "
-                        f"Raise --time-limit or --memory-limit (in Python, limits=).\n{_ending(run)}"
-                    )
-                if run.result == "empty":
-                    raise InputError(f"No test ran: none was found, or all were skipped.\n{_ending(run)}")
-                if run.result != "passed" and _BROKEN.search(run.output):
-                    raise InputError(
-                        f"The tests fail whatever the code in {self._workspace.out} is. Mend them, or check "
-                        f"--out (the file they import) and --python (their packages).\n{_ending(run)}"
-                    )
-            if not loaded:
-                raise InputError(
-                    f"The tests never load {self._workspace.out}, so they say nothing about the code. "
-                    f"Have them import from {self._workspace.module}, or give the file that they import "
-                    f"as --out (in Python, out=).\n{_ending(run)}".rstrip()
-                )
+            if self.command and not self._rehearsed:
+                self.passes_untouched = self.command.passes_untouched()
+            elif not self._rehearsed:
+                self._rehearse_on_stand_ins(files, task)
             self._rehearsed = True
 
-    def _run(self, job: dict[str, Any], code: str) -> tuple[Run, bool]:
-        with self._workspace.holding(code) as copy:
+    def close(self) -> None:
+        """Remove the scratch copy now, rather than when this is collected."""
+        self._workspace.copies.close()
+
+    def _rehearse_on_stand_ins(self, files: Sequence[Path], task: str) -> None:
+        workspace, main = self._workspace, files[0].resolve() if len(files) == 1 else None
+        modules = [path for path in files if path.suffix == ".py"]
+        stand_ins = (
+            self._placed(dict.fromkeys(modules, _STAND_IN), main) if files else {workspace.out: _STAND_IN}
+        )
+        names, loaded = " or ".join(map(str, stand_ins)), len(modules) < len(files)
+        for job in self._jobs:
+            run, marked = self._run(job, stand_ins)
+            is_to_be_made = self._lacks_a_new_module(run, task, editing=bool(files))
+            loaded |= marked or is_to_be_made
+            if run.exceeded and not marked:
+                raise InputError(
+                    f"The tests reach a limit before they load {names}. "
+                    f"Raise --time-limit or --memory-limit (in Python, limits=).\n{run.ending}"
+                )
+            if run.result == "empty":
+                raise InputError(f"No test ran: none was found, or all were skipped.\n{run.ending}")
+            if run.result != "passed" and _BROKEN.search(run.output) and not is_to_be_made:
+                raise InputError(
+                    f"The tests fail whatever the code in {names} is. Mend them, or check "
+                    f"--out (the file they import) and --python (their packages).\n{run.ending}"
+                )
+        if not loaded:
+            raise InputError(
+                f"The tests never load {names}, so they say nothing about the code. "
+                f"Have them import from {workspace.module}, or give the file that they import "
+                f"as --out (in Python, out=).\n{run.ending}".rstrip()
+            )
+
+    def _lacks_a_new_module(self, run: Run, task: str, *, editing: bool) -> bool:
+        """One that the task spells out, or that would lie in a package which exists."""
+        missing = re.findall(r"No module named '([\w.]+)'", run.output)
+        spelt = (
+            f"{name.rpartition('.')[2]}.py" in task or ("." in name and (editing or name in task))
+            for name in missing
+        )
+        return bool(missing) and self.root is not None and all(spelt)
+
+    def _placed(self, texts: Mapping[Any, str], main: Path | None) -> dict[Path, str]:
+        workspace, placed = self._workspace, {}
+        for given, text in texts.items():
+            inner = workspace.relative(path := Path(given).resolve())
+            if path == main and path.suffix == workspace.out.suffix and (self.out or not self.command):
+                placed[workspace.out] = text
+                if self.out or not inner:
+                    continue
+            placed[inner or Path(os.path.relpath(path))] = text
+        return placed
+
+    def _run(self, job: dict[str, Any], changes: Mapping[Path, str]) -> tuple[Run, bool]:
+        with self._workspace.holding(changes) as copy:
             if self._source is not None and self._workspace.out.name != "tests.py":
                 (copy / "tests.py").write_text(self._source, "utf-8")  # for the lines of a traceback
-            run = self._workspace.run(copy, job)
-            return run, os.path.lexists(f"{copy / self._workspace.out}.loaded")
+            candidates = [str(copy / path) for path in changes]
+            run = self._workspace.run(copy, job | {"candidates": candidates}, self._readable)
+            return run, any(os.path.lexists(f"{path}.loaded") for path in candidates)
 
 
-def _ending(run: Run) -> str:
-    output = run.output.strip()
-    if len(output) > _KEPT_OUTPUT:
-        output = "...\n" + output[-_KEPT_OUTPUT:]
-    return f"{output}\n{run.problem or ''}".strip()
+def _existing(path: StrPath) -> Path:
+    if not expanded(path).exists():
+        raise InputError(f"{path} can't be made readable, since it doesn't exist. Check the path.")
+    return expanded(path).absolute()

@@ -5,12 +5,10 @@ import contextlib
 import marshal
 import os
 import secrets
-import shutil
 import subprocess
 import tempfile
 import threading
-import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from margin_agents.verify.sandbox.interpreter import INSIDE, Interpreter
 from margin_agents.verify.sandbox.supervisor import Limits, Supervisor, die_with_us
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_KEPT_OUTPUT = 3000
 # More runs than cores would let a busy machine turn right answers into time-outs.
 _turns = threading.BoundedSemaphore(max(2, CORES))
 
@@ -49,6 +48,13 @@ class Run:
     """Why there is no result."""
     exceeded: bool = False
     """The problem is one of the limits."""
+
+    @property
+    def ending(self) -> str:
+        output = self.output.strip()
+        if len(output) > _KEPT_OUTPUT:
+            output = "...\n" + output[-_KEPT_OUTPUT:]
+        return f"{output}\n{self.problem or ''}".strip()
 
 
 class Sandbox:
@@ -112,35 +118,6 @@ class NoSandbox(Sandbox):
     def confine(self, launch: Launch, cleanup: contextlib.ExitStack) -> None:
         if os.name != "posix":
             raise SandboxError("Running generated code needs Linux or macOS. On Windows, run: wsl --install")
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    scratch = Path(tempfile.mkdtemp(prefix="margin-agents-")).resolve()
-    # A finalizer also runs at exit, when Ctrl-C has left this thread unfinished.
-    remove = weakref.finalize(threading.current_thread(), _remove, scratch)
-    try:
-        (scratch / "tmp").mkdir()
-        yield scratch
-    finally:
-        remove()
-
-
-def _remove(scratch: Path) -> None:
-    # Not TemporaryDirectory: before Python 3.11.8 its clean-up changes modes through symbolic links.
-    with contextlib.suppress(OSError, RecursionError):
-        try:
-            shutil.rmtree(scratch)
-        except PermissionError:
-            _unlock(scratch)
-            shutil.rmtree(scratch)
-
-
-def _unlock(folder: Path) -> None:
-    folder.chmod(0o700)
-    for child in folder.iterdir():
-        if not child.is_symlink() and child.is_dir():
-            _unlock(child)
 
 
 def _environment(scratch: Path, interpreter: Interpreter) -> dict[str, str]:

@@ -1,16 +1,19 @@
 """The three kinds of isolation, and the trial that one must pass before it is used."""
 
 import json
+import os
 import shutil
 import socket
 import sys
+import tempfile
 from contextlib import ExitStack
 from functools import cache, lru_cache
 from pathlib import Path
 
 from margin_agents.errors import InputError
-from margin_agents.verify.sandbox.base import Launch, Sandbox, SandboxError, scratch_folder
+from margin_agents.verify.sandbox.base import Launch, Sandbox, SandboxError
 from margin_agents.verify.sandbox.interpreter import find_interpreter
+from margin_agents.verify.sandbox.scratch import scratch_folder
 from margin_agents.verify.sandbox.supervisor import Limits
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
@@ -22,10 +25,16 @@ class Bubblewrap(Sandbox):
     name = "bubblewrap"
 
     def confine(self, launch: Launch, cleanup: ExitStack) -> None:
-        scratch = str(launch.scratch)
+        try:
+            from margin_agents.verify.sandbox.syscalls import hidden_memory_filter
+        except (ImportError, RuntimeError) as error:  # the latter if there is no libseccomp
+            raise SandboxError(str(error)) from None
+        scratch, rules = str(launch.scratch), cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        os.pwrite(rules.fileno(), hidden_memory_filter(), 0)
+        launch.descriptors.append(rules.fileno())
         launch.command[:0] = [
             _program("bwrap"),
-            *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
+            *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--seccomp", str(rules.fileno())),
             *("--proc", "/proc", "--dev", "/dev", "--bind", f"{scratch}/tmp", "/dev/shm"),
             *_mounts(tuple(launch.readable)),
             *("--bind", scratch, scratch),

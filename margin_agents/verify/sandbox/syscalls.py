@@ -25,6 +25,7 @@ _ALLOWED = """
     restart_syscall pause alarm getitimer setitimer timer_create timer_settime timer_delete
     nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2
+    capget
     getpid getppid gettid getuid geteuid getgid getegid getresuid getresgid getgroups getpgrp getpgid getsid
     getrlimit setrlimit getrusage getpriority getcpu getrandom sysinfo uname
     sendto recvfrom sendmsg recvmsg shutdown getsockname getpeername getsockopt setsockopt
@@ -54,6 +55,20 @@ def syscall_filter(*, signals: bool) -> bytes:
     # Landlock would let these change any file. They do nothing, and succeed so that shutil.copy2 works.
     add(pretend, "chmod fchmod fchmodat listxattr llistxattr flistxattr")
     add(pretend, "utimensat", Arg(2, NE, 0))
+    return _exported(rules)
+
+
+@cache
+def hidden_memory_filter() -> bytes:
+    """For bubblewrap, which needs no more than this: no memory that belongs to no process."""
+    rules = SyscallFilter(ALLOW)
+    for name in ("memfd_create", "memfd_secret", "shmget", "msgget", "mount", "fsopen"):
+        if resolve_syscall(Arch.NATIVE, name) >= 0:
+            rules.add_rule(ERRNO(errno.ENOSYS), name)
+    return _exported(rules)
+
+
+def _exported(rules: SyscallFilter) -> bytes:
     with tempfile.TemporaryFile() as file:
         rules.export_bpf(file)
         file.seek(0)

@@ -1,0 +1,52 @@
+"""The fenced blocks of a reply."""
+
+import re
+import textwrap
+from functools import cache
+from typing import Any, NamedTuple
+
+# Models open a fence at the end of a sentence, and close the last one at the end of a line of code.
+_OPENED_LATE = re.compile(r"^([^`\n]{1,300}[:.]) *(```+[\w+-]+)[ \t]*$", re.M)
+_CLOSED_EARLY = re.compile(r"(?<=[^`\s])(?=`{3,9}\s*+\Z)")
+
+
+class Block(NamedTuple):
+    info: str
+    body: str
+    before: str
+    """The last line of text in front of it, if no other block lies between."""
+    is_closed: bool
+    longer: list[str]
+    """The body, if the fence that closes it were one of the next few. A program may hold fences itself."""
+
+    @property
+    def language(self) -> str:
+        return re.split(r"[^\w+#-]", self.info)[0].lower()
+
+
+def fenced_blocks(reply: str) -> list[Block]:
+    if "```" not in reply and "~~~" not in reply:
+        return []
+    text = textwrap.dedent(re.sub(r"\r\n?", "\n", reply))
+    text = _CLOSED_EARLY.sub("\n", _OPENED_LATE.sub(r"\1\n\2", text))
+    lines, blocks, previous_end = text.split("\n"), [], 0
+    bare = [number for number, line in enumerate(lines) if line.rstrip() in ("```", "~~~")][:200]
+    for token in _parser().parse(text):
+        if token.type == "fence":
+            start, end = token.map
+            before = next((one.strip() for one in reversed(lines[previous_end:start]) if one.strip()), "")
+            is_closed = end > start + 1 and lines[end - 1].lstrip("> \t").startswith(token.markup)
+            later = [number for number in bare if number >= end][:4] if len(blocks) < 8 else []
+            longer = ["\n".join(lines[start + 1 : number]) for number in later]
+            blocks.append(
+                Block(token.info.strip(), token.content.removesuffix("\n"), before, is_closed, longer)
+            )
+            previous_end = end
+    return blocks
+
+
+@cache
+def _parser() -> Any:
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("zero").enable(["fence", "list", "blockquote", "code"]).disable("inline")

@@ -1,0 +1,39 @@
+"""One question of yes or no, of which it is known early whether anyone can answer it."""
+
+import io
+import select
+import sys
+from contextlib import suppress
+
+import click
+
+from margin_agents.cli import output
+from margin_agents.errors import InputError
+
+_NOBODY = (
+    "Nobody can be asked before files are changed, so all are left as they are. Pass --yes to change them."
+)
+
+
+class Consent:
+    def __init__(self, given: bool) -> None:
+        self._answer = given or None
+
+    def check_possible(self) -> None:
+        """An answer that was piped in is read now. A pipe that is silent so far may yet give one."""
+        if self._answer or (sys.stdin and sys.stdin.isatty()):
+            return
+        with suppress(io.UnsupportedOperation):  # stdin has been replaced by an object
+            if sys.stdin and not select.select([sys.stdin], [], [], 0)[0]:
+                return
+        if not (line := sys.stdin and sys.stdin.readline()):
+            raise InputError(_NOBODY)
+        self._answer = line.strip().lower() in ("y", "yes")
+
+    def given(self, question: str) -> bool:
+        try:
+            return (
+                click.confirm(output.printable(question), err=True) if self._answer is None else self._answer
+            )
+        except click.Abort:
+            raise InputError(_NOBODY) from None

@@ -1,0 +1,160 @@
+"""A reply as a candidate: the files that it would change, or why it can't be used."""
+
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from margin_agents.answers import Kind
+from margin_agents.answers.agreement import Grouper, Screening, grouper
+from margin_agents.answers.kind import grouped
+from margin_agents.answers.markdown import fenced_blocks
+from margin_agents.coding.edits.applying import applied
+from margin_agents.coding.edits.losses import loss_in, placeholder_in
+from margin_agents.coding.edits.reading import Edit, EditError, edits_in, whole_file
+from margin_agents.coding.files import Files
+from margin_agents.errors import InputError
+from margin_agents.records import Response
+from margin_agents.verify import CodeKind
+
+LONG_FILE = 80
+"""From so many lines in all, the models are asked for edits and not for whole files."""
+UNUSABLE = 1000
+"""Counts as so many failed examples."""
+_NOT_A_FILE = ("bash", "sh", "shell", "console", "text", "output")
+
+
+class Candidate(NamedTuple):
+    changes: dict[str, str]
+    """By path, each file's whole new text."""
+    fault: str | None
+    reply: str
+
+
+class Editing(Kind):
+    """One for each task. An answer is the new text of the one file that the task is about, or else a diff."""
+
+    name, short, exclusive, slow = CodeKind.name, False, False, True
+
+    def __init__(
+        self, code: CodeKind, files: Files, shown: Sequence[str], main: str | None, task: str
+    ) -> None:
+        """`shown` are the files to change that the models see. `main` is where code without a path goes."""
+        self.code, self.files, self.shown, self.main, self.task = code, files, shown, main, task
+        self.is_python = main is not None and main.endswith(".py")
+        self.instructions = code.instructions
+        self.candidates: dict[str, Candidate] = {}
+        """By answer."""
+        self.screen: Callable[[str], bool] | None = None
+        """A check that can rule an answer out, though passing it proves nothing."""
+
+    def prompt_names(self) -> tuple[str, str]:
+        if sum(self.files.origin(name).count("\n") for name in self.shown) >= LONG_FILE:
+            return "code_edits", "confidence"
+        return self.code.prompt_names() if self.is_python else ("code_files", "confidence")
+
+    def read(self, text: str) -> str | None:
+        try:
+            if not (edits := self._edits(text)):
+                return None
+            changes = self._changes(edits)
+        except (EditError, InputError) as error:
+            return self._answer(text.strip(), Candidate({}, str(error), text))
+        whole = list(changes) == [self.main]
+        answer = (
+            changes[self.main or ""].replace("\r\n", "\n").strip("\ufeff\n")
+            if whole
+            else self.files.diff(changes)
+        )
+        if fault := self._fault(edits, changes):
+            return self._answer(answer or text.strip(), Candidate({}, fault, text))
+        return self._answer(answer or text.strip(), Candidate(changes, None, text))
+
+    def _answer(self, answer: str, candidate: Candidate) -> str:
+        """The same change may be fine as an edit and unusable as a whole file, so those get two answers."""
+        while self.candidates.setdefault(answer, candidate).fault != candidate.fault:
+            answer += " "
+        return answer
+
+    def _edits(self, reply: str) -> list[Edit]:
+        edits = edits_in(reply, self.files.named)
+        if self.main and not self.shown:  # a model that saw no file makes up captions, and files nobody wants
+            edits = [one for one in edits if one.path and one.path in f"{self.task} {self.main}"]
+        if edits and not (self.is_python and all(self._is_all_of_main(one) for one in edits)):
+            return edits
+        if self.is_python:
+            program = self.code.read(reply)
+            return [] if program is None else [Edit(None, None, program.split("\n"))]
+        return self._without_path(reply)
+
+    def _is_all_of_main(self, edit: Edit) -> bool:
+        return edit.old is None and self._name_of(edit) == self.main
+
+    def _without_path(self, reply: str) -> list[Edit]:
+        blocks = [one for one in fenced_blocks(reply) if one.body.strip()]
+        blocks = [one for one in blocks if one.language not in _NOT_A_FILE] or blocks
+        return [whole_file(None, max(blocks, key=lambda one: len(one.body)))] if blocks else []
+
+    def _changes(self, edits: Sequence[Edit]) -> dict[str, str]:
+        changes: dict[str, str] = {}
+        for edit in edits:
+            name = self._name_of(edit)
+            if edit.old and "".join(edit.old).strip() and not (name in changes or self.files.origin(name)):
+                raise EditError(f"There is no file {name}. To make it, leave SEARCH empty.")
+            try:
+                changes[name] = applied(
+                    edit, changes.get(name, self.files.origin(name)), is_shown=name in self.shown
+                )
+            except EditError as error:
+                raise EditError(f"{name}: {error}") from None
+        if clash := [one for one in changes for other in changes if PurePath(one) in PurePath(other).parents]:
+            raise EditError(f"{clash[0]} can't be both a file and a folder.")
+        return changes
+
+    def _name_of(self, edit: Edit) -> str:
+        if edit.path:
+            return self.files.meant_by(edit.path)
+        quoted = "\n".join(edit.old or ())
+        holding = [
+            name for name in self.shown if quoted and quoted in self.files.origin(name).replace("\r\n", "\n")
+        ]
+        if self.main is None and len(holding) != 1:
+            raise EditError("Put the file's path on a line of its own before each fence.")
+        return self.main or holding[0]
+
+    def _fault(self, edits: Sequence[Edit], changes: dict[str, str]) -> str | None:
+        whole = {self._name_of(edit) for edit in edits if edit.old is None}
+        for name, new in changes.items():
+            if name == self.main and not self.shown:  # the user asked for new code in its place
+                continue
+            old = self.files.origin(name)
+            if line := placeholder_in(old, new):
+                return f"{name}: `{line[:200]}` stands in for code, which would be lost. Write the code out."
+            if self.screen and all(text == self.files.origin(one) for one, text in changes.items()):
+                return "The reply changes nothing."
+            if name in whole and (loss := loss_in(name, old, changes, self.task)):
+                return f"{name} would replace the whole file. {loss} Keep all that the task doesn't touch."
+        return None
+
+
+@grouper.register
+def _usable_ones_first(kind: Editing, task: str) -> Grouper:
+    """Programs for the one Python file are compared as `CodeKind` does, and the others by their text."""
+    programs = grouper(kind.code, kind.task)
+    faults: dict[str, int] = {}
+
+    def is_program(response: Response) -> bool:
+        return kind.is_python and list(kind.candidates[response.answer].changes) == [kind.main]
+
+    def group(responses: Sequence[Response]) -> list[int]:
+        whole = list(filter(is_program, responses))
+        of_whole = iter(programs(whole) if whole else ())
+        faults.update(programs.faults if isinstance(programs, Screening) else {})
+        if kind.screen:
+            faults.update({one.answer: UNUSABLE // 2 for one in responses if not kind.screen(one.answer)})
+        faults.update({answer: UNUSABLE for answer, one in list(kind.candidates.items()) if one.fault})
+        by_text = grouped(str.__eq__, responses)
+        return [
+            next(of_whole) if is_program(one) else -1 - n for one, n in zip(responses, by_text, strict=True)
+        ]
+
+    return Screening(group, faults)

@@ -1,0 +1,151 @@
+"""The edits in a reply: search and replace blocks, unified diffs, and whole files."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from margin_agents.answers.markdown import Block, fenced_blocks
+
+_SEARCH, _DIVIDER, _REPLACE = (
+    re.compile(rf"\s*{mark}\s*") for mark in ("<{5,9} ?SEARCH>?", "={7}", ">{5,9} ?REPLACE")
+)
+_FENCE = re.compile(r"\s*(?:```|~~~)")
+_NAME = r"[\w@+~.\\/:\[\]()-]{1,300}"
+_PATH_LINE = re.compile(
+    rf"""(?:[#>/]++ *|[-*] |\d+\. )?[*`"']*+(?:(?:new )?(?:file ?name|file|path): *[*`"' ]*+)?
+    (?P<path>{_NAME}?)[*`"':]*(?:[ ]\(new[ \w]*\))?[*:]*""".replace("\n    ", ""),
+    re.I,
+)
+_LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://).*(?:\.[A-Za-z]\w*|/\w+)|(?:Make|Docker|Gem|Rake)file")
+_HUNK = re.compile(r"@@(?: -(\d{1,9}))?")
+_TAKEN = "\x01"
+"""Stands where a search and replace block was."""
+
+
+class EditError(Exception):
+    """Why a reply can't be used, in words for the model."""
+
+
+class Edit(NamedTuple):
+    path: str | None
+    """As the reply spells it, if it does."""
+    old: list[str] | None
+    """`None` for a whole file."""
+    new: list[str]
+    line: int | None = None
+    """Where a diff says that `old` begins, counted from 0 with its earlier hunks applied."""
+
+
+def edits_in(reply: str, known: Collection[str]) -> list[Edit]:
+    """Whole files are taken only if they have a path. A sentence can give one of the `known` ones."""
+    edits, rest = _search_blocks(re.split(r"\r?\n", reply), known)
+    blocks = fenced_blocks("\n".join(rest))
+    for block in (one for one in blocks if _TAKEN not in one.body):
+        path, lines = _path_of(block, known), block.body.split("\n")
+        if _is_diff(lines):
+            if not block.is_closed:
+                raise EditError("The diff breaks off before its closing fence.")
+            edits += _hunks(lines, path)
+        elif path and not (_path_in(block.before, ()) is None and any(one.path == path for one in edits)):
+            edits.append(whole_file(path, block))
+    return edits if edits or not _is_diff(rest) else list(_hunks(rest, None))
+
+
+def whole_file(path: str | None, block: Block) -> Edit:
+    if not block.is_closed:
+        raise EditError("The file breaks off before its closing fence.")
+    if block.longer and sum(bool(_FENCE.match(line)) for line in block.body.split("\n")) % 2:
+        raise EditError("The file holds fences itself, so its end is unclear. Fence it with four backticks.")
+    return Edit(path, None, block.body.split("\n"))
+
+
+def _search_blocks(lines: list[str], known: Collection[str]) -> tuple[list[Edit], list[str]]:
+    """Found by their marks and not by their fences, since what they quote may hold fences too."""
+    edits: list[Edit] = []
+    rest: list[str] = []
+    inside: list[str] | None = None
+    indent = ""
+    for line in lines:
+        if _SEARCH.fullmatch(line) and inside is None:
+            inside, indent = [], line[: line.index("<")]
+        elif inside is None:
+            rest.append(line)
+        elif not _REPLACE.fullmatch(line):
+            inside.append(line.removeprefix(indent))
+        else:
+            dividers = [n for n, one in enumerate(inside) if _DIVIDER.fullmatch(one) and one[0] == "="]
+            if len(dividers) != 1 or any(map(_SEARCH.fullmatch, inside)):
+                raise EditError("Each SEARCH needs exactly one line of ======= before its >>>>>>> REPLACE.")
+            above = next((one for one in reversed(rest[-5:]) if one.strip() and not _is_plain_fence(one)), "")
+            path = _path_in(above, known) or _path_in_info(above) or (edits[-1].path if edits else None)
+            edits.append(Edit(path, inside[: dividers[0]], inside[dividers[0] + 1 :]))
+            inside = None
+            rest.append(indent + _TAKEN)
+    if inside is not None:
+        raise EditError("The last SEARCH has no >>>>>>> REPLACE.")
+    return edits, rest
+
+
+def _is_plain_fence(line: str) -> bool:
+    return bool(_FENCE.match(line)) and _path_in_info(line) is None
+
+
+def _path_of(block: Block, known: Collection[str]) -> str | None:
+    comment = re.match(r"(?:#|//) ?(\S+) *\n", block.body)
+    in_comment = comment[1] if comment and comment[1] in known else None
+    return _path_in_info(f"```{block.info}") or _path_in(block.before, known) or in_comment
+
+
+def _path_in_info(fence: str) -> str | None:
+    last = re.split(r"[ :=`~]", fence.strip())[-1].strip("\"'")
+    return last if _FENCE.match(fence) and _LOOKS_LIKE_A_PATH.fullmatch(last) else None
+
+
+def _path_in(line: str, known: Collection[str]) -> str | None:
+    line = line.strip()
+    if (bare := line.strip("#*`:\"' ")) in known:
+        return bare
+    if (found := _PATH_LINE.fullmatch(line)) and _LOOKS_LIKE_A_PATH.fullmatch(found["path"]):
+        return found["path"]
+    named = [one for one in known if re.search(rf"(?<![\w/.]){re.escape(one)}(?![\w/])", line)]
+    return named[0] if len(named) == 1 and line.rstrip("*").endswith(":") else None
+
+
+def _is_diff(lines: list[str]) -> bool:
+    hunk = next((n for n, line in enumerate(lines) if re.match(r"@@(?: |$)", line)), None)
+    return hunk is not None and (hunk == 0 or lines[hunk - 1].startswith("+++ "))
+
+
+def _hunks(lines: list[str], path: str | None) -> Iterator[Edit]:
+    """Models miscount, so a hunk is placed by its text. Its line only decides between equal places."""
+    starts = [n for n, line in enumerate(lines) if line.startswith("@@") or _is_header(lines, n)]
+    shift = 0
+    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
+        if not (header := _HUNK.match(lines[start])):
+            path, shift = _path_in_header(*lines[start : start + 2]), 0
+            continue
+        body = [line for line in lines[start + 1 : end] if not line.startswith("\\")]
+        strays = [n for n, line in enumerate(body) if line[:1] not in " +-"]
+        if strays and any(re.match(r"\+|-\S|-  ", line) for line in body[strays[0] :]):
+            raise EditError(f"This line of the diff starts with neither a space, + nor -: {body[strays[0]]}")
+        body = body[: strays[0]] if strays else body
+        while body and not body[-1]:
+            body.pop()
+        old, new = ([line[1:] for line in body if line[:1] != other] for other in "+-")
+        yield Edit(path, old, new, None if header[1] is None else int(header[1]) - bool(old) + shift)
+        shift += len(new) - len(old)
+
+
+def _is_header(lines: list[str], number: int) -> bool:
+    return [line[:3] for line in lines[number : number + 3]] in (["---", "+++", "@@ "], ["---", "+++", "@@"])
+
+
+def _path_in_header(before: str, after: str) -> str:
+    old, new = (line[4:].partition("\t")[0].strip().strip('"') for line in (before, after))
+    if new == "/dev/null":
+        raise EditError("Files can't be deleted. Leave that to the user.")
+    if new.startswith("b/") and (old.startswith("a/") or old == "/dev/null"):
+        old, new = old.removeprefix("a/"), new.removeprefix("b/")
+    if old != "/dev/null" and not old.startswith(new):
+        raise EditError("Files can't be renamed. Leave that to the user.")
+    return new

@@ -1,0 +1,163 @@
+"""The user's files: as they were when first read, which of them a model may change, and the one write."""
+
+import difflib
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+
+from margin_agents.coding.edits.reading import EditError
+from margin_agents.errors import InputError
+
+_OF_TESTS = """
+    test tests __tests__ spec specs testdata __snapshots__ __mocks__ test_* *_test.* *_spec.* *.test.*
+    *.spec.* test.* tests.* conftest.py pytest.* tox.ini noxfile.py setup.cfg setup.py pyproject.toml
+    *customize.py *.pth package.json package-lock.json tsconfig*.json jest.* vitest.* vite.config.*
+    babel.config.* karma.conf.* makefile gnumakefile *.mk cmakelists.txt cargo.toml build.rs go.mod pom.xml
+    *.gradle *.gradle.kts *.csproj rakefile gemfile phpunit.xml* composer.json node_modules venv .*
+"""
+
+
+class Files:
+    """Paths are spelt as from the working folder."""
+
+    def __init__(
+        self, root: Path, named: Collection[Path], tests: Collection[Path] = (), start: Path | None = None
+    ) -> None:
+        """`named` are those that the user gave to be changed. Edits to the only one begin from `start`."""
+        self._root, self._here = root, Path.cwd()
+        self._named = {path.resolve(): str(path) for path in named}
+        # A folder of tests that holds the code too is judged by its files' names.
+        holding = {self._here, *self._here.parents, *(one for path in self._named for one in path.parents)}
+        self._tests, self._start = [one for one in tests if one not in holding], start
+        self._before: dict[str, bytes | None] = {}
+        for name in self.named:
+            self.text(name)
+
+    @property
+    def named(self) -> list[str]:
+        return list(self._named.values())
+
+    def real(self, name: str) -> Path:
+        return (self._here / name).resolve()
+
+    def exists(self, name: str) -> bool:
+        self.text(name)
+        return self._before[name] is not None
+
+    def text(self, name: str) -> str:
+        """Empty for a file that doesn't exist."""
+        try:
+            if name not in self._before:
+                self._before[name] = self._now(name)
+            text = (self._before[name] or b"").decode()
+        except OSError as error:
+            raise InputError(f"Can't read {name}: {error.strerror}.") from None
+        except UnicodeError:
+            text = "\0"
+        if "\0" in text:
+            raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+        return text
+
+    def origin(self, name: str) -> str:
+        """The text that the models saw under this name."""
+        return self.text(str(self._start) if self._start and name in self.named else name)
+
+    def meant_by(self, spelt: str) -> str:
+        """The file that a model means by a path. Raises `EditError` if it may not change that."""
+        spelt = spelt.replace("\\", "/")
+        if not spelt.isprintable() or spelt.startswith("~") or len(spelt) > 250:
+            raise EditError(f"{spelt[:80]!r} is no path in the project.")
+        path = self.real(spelt)
+        if not os.path.lexists(path) and path not in self._named:
+            ending = [one for one in self._named if one.as_posix().endswith(f"/{spelt}")]
+            others = [*ending[: len(ending) == 1], *filter(Path.exists, [(self._root / spelt).resolve()])]
+            path = next(iter(others), path)
+        if self._start and path == self.real(str(self._start)):
+            return self.named[0]
+        if path in self._named:
+            return self._named[path]
+        if not path.is_relative_to(self._root) or Path.home().resolve().is_relative_to(self._root):
+            raise EditError(f"{spelt} lies outside the project.")
+        parts = path.relative_to(self._root).parts
+        if any(map(path.is_relative_to, self._tests)) or any(
+            fnmatch(part.lower(), pattern) for part in parts for pattern in _OF_TESTS.split()
+        ):
+            raise EditError(f"{spelt} belongs to the tests or the project's set-up. Leave it as it is.")
+        return os.path.relpath(path, self._here)
+
+    def diff(self, changes: Mapping[str, str]) -> str:
+        """As git writes it."""
+        return "".join(line for name in sorted(changes) for line in self._diff(name, changes[name])).rstrip(
+            "\n"
+        )
+
+    def check_writable(self) -> None:
+        for path, name in self._named.items():
+            folder = next(one for one in path.parents if one.exists())
+            if not (folder.is_dir() and os.access(folder, os.W_OK)):
+                raise InputError(
+                    f"{name} can't be written, since {folder} is no folder that you can write to."
+                )
+
+    def write(self, changes: Mapping[str, str]) -> None:
+        """All of them or none. Each is replaced in one step, and keeps its mode and any link to it."""
+        for name in changes:
+            self.text(name)
+            if self._now(name) != self._before[name]:
+                raise InputError(
+                    f"{name} changed while the models worked, so nothing was written. Run again."
+                )
+        with ExitStack() as drafts, ExitStack() as undo:
+            # The old contents are drafted too, so that undoing needs no room on the disk.
+            old = {
+                name: self._draft(name, one, drafts)
+                for name in changes
+                if (one := self._before[name]) is not None
+            }
+            new = {
+                name: self._draft(name, text.encode(errors="replace"), drafts)
+                for name, text in changes.items()
+            }
+            for name, draft in new.items():
+                path = self.real(name)
+                undo.callback(partial(old[name].replace, path) if name in old else partial(path.unlink, True))
+                draft.replace(path)
+            undo.pop_all()
+
+    def _draft(self, name: str, content: bytes, cleanup: ExitStack) -> Path:
+        path = self.real(name)
+        for folder in reversed([one for one in path.parents if not one.exists()]):
+            folder.mkdir()
+            cleanup.callback(_remove_if_empty, folder)
+        draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}")
+        cleanup.callback(draft.unlink, missing_ok=True)
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        return draft
+
+    def _diff(self, name: str, new: str) -> Iterator[str]:
+        old = f"a/{name}" if self.exists(name) else "/dev/null"
+        sides = (re.findall(r".*\n|.+", text) for text in (self.text(name), new))
+        for line in difflib.unified_diff(next(sides), next(sides), old, f"b/{name}"):
+            yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+    def _now(self, name: str) -> bytes | None:
+        path = self.real(name)
+        if path.exists() and not path.is_file():
+            raise InputError(f"{name} is not a plain file. Name one.")
+        return path.read_bytes() if path.exists() else None
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,0 +1,75 @@
+"""The examples in a task that state their result, and further inputs like theirs."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from random import Random
+from typing import Any
+
+from margin_agents.verify.python.extraction import parse
+
+_LINK = re.compile(
+    r"""[`*]*(?:\s*\#)?[ \t]*(?:={1,3}>?|-{1,2}>|[\u279e\u2192\u21d2]
+    | (?:should\ |must\ |to\ )?(?:returns?|gives?|equals?|be|is)\b:?)\s*[`*]*""",
+    re.X,
+)
+# A report of what goes wrong states a result too, and so does a condition in quoted code.
+_NOT_WISHED = re.compile(
+    r"\b(?:currently|now|today|but|instead|wrong\w*|incorrect\w*|bug|fails?|not|never|if|elif|while|when|got)\b",
+    re.I,
+)
+_SPELLINGS = {"true": "True", "false": "False", "null": "None"}
+
+
+def stated_result(before: str, after: str) -> str | None:
+    """Python for the result that is stated of a call, given the text on either side of it."""
+    line = before.rpartition("\n")[2]
+    if link := _LINK.match(after):
+        rest = after[link.end() :].partition("\n")[0]
+    elif line.strip() == ">>>" and not after.partition("\n")[0].strip():
+        rest = after.partition("\n")[2].partition("\n")[0].strip()
+    else:
+        return None
+    rest = re.sub(r"^(true|false|null)\b", lambda found: _SPELLINGS[found[0]], rest)
+    for end in reversed([found.start() for found in re.finditer(r"[\s.,;`*#)]|$", rest)][:80]):
+        value, tail = rest[:end].rstrip(",."), rest[end:].partition("#")[0]
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            ast.literal_eval(parse(value).body[0].value if parse(value) and value.strip() else "")  # type: ignore[union-attr]
+            goes_on = re.match(r"\s*(?:[-+*/%=<>(\[]|\.\d|,\d|or\b|times\b|\w+\()", tail)
+            remarks = re.sub(r"(['\"]).*?\1", "", line + tail)
+            return None if goes_on or _NOT_WISHED.search(remarks) or " should " in tail else value
+    return None
+
+
+def variations(arguments: Sequence[str], count: int) -> list[str]:
+    """Small changes that keep each value's type, so that they are likely to be valid inputs too."""
+    calls = []
+    for one in arguments:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            calls.append(ast.literal_eval(f"[{one[1:-1]}]"))
+    random, found = Random(repr(arguments)), dict.fromkeys(arguments)
+    for _ in range(8 * count if any(calls) else 0):
+        call = list(random.choice([one for one in calls if one]))
+        place = random.randrange(len(call))
+        others = [one[place] for one in calls if len(one) > place and type(one[place]) is type(call[place])]
+        for _ in range(random.randint(1, 2)):
+            call[place] = random.choice([*_near(call[place], random.choice(others), random), call[place]])
+        found[f"({', '.join(map(repr, call))})"] = None
+    return list(found)[len(set(arguments)) :][:count]
+
+
+def _near(value: Any, other: Any, random: Random) -> Iterator[Any]:
+    if isinstance(value, bool):
+        yield not value
+    elif isinstance(value, int | float):
+        steps = (value + 1, value - 1, value + 2, value + 7, value * 2, value // 2 + 1)
+        yield from (one for one in steps if one > 0 or value <= 0)  # many functions take only a positive one
+    elif isinstance(value, str | list | tuple) and value:
+        at = random.randrange(len(value))
+        head, item, tail = value[:at], value[at : at + 1], value[at + 1 :]
+        yield from (value[::-1], tail + item + head, head + item + item + tail, value + other, head + item)  # type: ignore[operator]
+        if isinstance(value, str):
+            yield f"{head}{value[at].swapcase()}{tail}"
+        else:
+            yield from (head + type(value)([one]) + tail for one in _near(value[at], value[0], random))  # type: ignore[operator]
