@@ -9,7 +9,7 @@ import time
 import tomllib
 from pathlib import Path
 
-import ollama
+import httpx
 
 from margin_agents import Router
 from margin_agents.pool.backends import ollama_host
@@ -22,9 +22,9 @@ TASK, PARAMS = "Count from 1 to 12.", {"temperature": 0, "max_tokens": 200}
 
 def seconds(pools, cold):
     if cold:
-        for model in ollama.ps().models:
-            ollama.generate(model.model, keep_alive=0)
-        while ollama.ps().models:
+        api = f"{ollama_host.host_at().address}/api"
+        while loaded := httpx.get(f"{api}/ps").json()["models"]:
+            httpx.post(f"{api}/generate", json={"model": loaded[0]["model"], "keep_alive": 0})
             time.sleep(0.1)
         ollama_host._hosts.clear()  # as in a new process, which doesn't know where the models will run
     start = time.perf_counter()

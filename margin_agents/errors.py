@@ -42,6 +42,12 @@ class NoAnswerError(MarginError):
         causes = "".join(f"\n  {failure.agent}: {failure.error}" for failure in failures)
         super().__init__(f"No agent gave an answer.{causes}")
 
+    @property
+    def callers_fault(self) -> str | None:
+        """The cause, if every agent that was reached turned the request itself down."""
+        causes = {failure.cause for failure in self.failures} - {"left_out", "budget"}
+        return max(causes) if causes and causes <= {"rejected", "too_long"} else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.failures,)
 

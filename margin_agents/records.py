@@ -16,7 +16,9 @@ Message = dict[str, Any]
 
 Source = Literal["verbalized", "consistency", "logprob", "unstated"]
 Outage = Literal["timeout", "unavailable", "rate_limit", "access", "error"]
-Cause = Literal[Outage, "rejected", "refused", "cut_off", "unreadable", "late", "left_out", "budget"]
+Cause = Literal[
+    Outage, "rejected", "too_long", "refused", "cut_off", "unreadable", "late", "left_out", "budget"
+]
 """docs/models.md says what each means."""
 OUTAGES = get_args(Outage)
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -27,6 +29,11 @@ def text_of(message: Message) -> str:
     if isinstance(content, list):
         return "\n".join(str(part.get("text", "") if isinstance(part, Mapping) else part) for part in content)
     return str(content or "")
+
+
+def whole_characters(text: str) -> str:
+    """Half of a surrogate pair can't be written as UTF-8."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def question_in(messages: Sequence[Message]) -> str:

@@ -1,5 +1,6 @@
 import gc
 import os
+import subprocess
 
 import pytest
 
@@ -56,3 +57,21 @@ def address(request, tmp_path):
     if request.param == "postgresql":
         return request.getfixturevalue("postgres").new_store()
     return ":memory:" if request.param == "memory" else str(tmp_path / "margin.db")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Makes a project out of {path: text}, and works in it."""
+    root = tmp_path / "project"
+
+    def make(files, *, git=False):
+        # This environment's many pytest plugins would take seconds to load in each run.
+        for name, text in {"pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n", **files}.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        if git:
+            subprocess.run(["git", "init", "-q", root], check=True)
+        monkeypatch.chdir(root)
+        return root
+
+    return make

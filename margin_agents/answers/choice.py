@@ -2,28 +2,22 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from margin_agents.answers.kind import Kind
-from margin_agents.answers.marks import marked_answer
-from margin_agents.answers.text import as_text, plain, spelling, unmarked_answer
+from margin_agents.answers.marks import corrects, marked_answer
+from margin_agents.answers.mentions import label_in, leading_letter, letter_in
+from margin_agents.answers.refusals import declines
+from margin_agents.answers.short import DoubtError, Short, as_short_text, as_text
+from margin_agents.answers.text import plain, spelling
 from margin_agents.errors import InputError
 
-_LONE_LETTER = re.compile(r"(?:(?:option|choice) )?[(\[$]?([a-z])[)\]$]?", re.I)
-_LEADING_LETTER = re.compile(
-    r"(?i:(?:option|choice) )?[(\[]?(?:([A-Za-z])(?=[)\]:,]|\.(?!\w)| [-\u2013\u2014(])"
-    r"|([B-HJ-Z]|A(?= (?:is|because|since|[A-Z\d])))(?= ))"
-)
-# "A" before a word and "I" are English, unless brackets or "option" say otherwise.
-_MENTIONED_LETTER = re.compile(
-    r"(?:[Oo]ption |[Cc]hoice |\()([A-Z])\b|(?<![\w'\u00b0.-])([B-HJ]|A(?! (?!or |and )[a-z]))(?![\w+#'-])"
-)
-_ALTERNATIVE = re.compile(r"[)\]]?(?:,? or |,? and |, ?|/)\(?[A-Z]\b(?! [a-z])")
+_LONE_LETTER = re.compile(r"(?:(?:option|choice) )?(?:\\\()?[(\[$]*\s?([a-z])\s?[)\]$]*(?:\\\))?", re.I)
 _ONLY_ANSWER = re.compile(r'\{\s*+"answer"\s*+:\s*+"(?:[^"\\]|\\.)++"\s*+\}')
-_NEGATION = re.compile(r"(?:\bnot|\bnon|\bno|n't|\bneither|\bnor)[ -](?:an? )?$")
+_SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 
 
-class Choice(Kind):
+class Choice(Short):
     name = "choice"
 
     def __init__(self, choices: Iterable[object] | None = None) -> None:
@@ -76,26 +70,39 @@ class Choice(Kind):
         held = _ONLY_ANSWER.fullmatch(text) if self._labels else None
         return f"Answer: {marked_answer(text)}" if held else text, confidence
 
-    def read(self, text: str) -> str | None:
-        answer = marked_answer(text) or unmarked_answer(text)
-        if answer is None:
-            return None
-        if exact := self._exactly(answer):
+    def value(self, line: str) -> str | None:
+        if exact := self._exactly(line):
             return exact
-        if all(len(label) == 1 and label.isalpha() for label in self._labels):
-            letter = _letter(plain(answer).replace("*", ""))
-            return self._exactly(letter) if letter else None
-        return self._mentioned(_bare(answer))
+        if declines(line) or corrects(line, 1) is not None:
+            raise DoubtError
+        if self._has_letters:
+            letter = letter_in(_unstressed(line))
+            return letter and self._exactly(letter)
+        label = label_in(_bare(line.replace("*", "")), self._spellings)
+        return label and self._spellings[label]
+
+    def alone(self, line: str) -> str | None:
+        letter = (
+            self._has_letters
+            and re.match(r"\(?[A-Z][.)] ", text := _unstressed(line))
+            and leading_letter(text)
+        )
+        return self._exactly(letter or line)
+
+    def conclusion(self, sentence: str) -> str | None:
+        with suppress(DoubtError):
+            return self.value(sentence)
+        return None
 
     def clean(self, answer: object) -> str:
-        text = as_text(answer)
+        text = as_short_text(answer)
         if label := self._exactly(text):
             return label
         if self._labels:
             labels = ", ".join(self._labels.values())
             raise InputError(f"{text[:60]!r} is not one of the choices. Use one of: {labels}.")
-        if letter := _leading_letter(plain(text).replace("*", "")):
-            return letter[1].upper() if letter[1] else letter[2]
+        if letter := leading_letter(_unstressed(text)):
+            return letter
         raise InputError(f"{text[:60]!r} is not an option's letter. Give one such as B, or pass choices=.")
 
     def same(self, first: str, second: str) -> bool:
@@ -108,44 +115,21 @@ class Choice(Kind):
             return letter[1].upper() if letter else None
         return self._labels.get(bare) or (self._labels.get(letter[1]) if letter else None)
 
-    def _mentioned(self, answer: str) -> str | None:
-        """The label that leads the answer, or the only one that it affirms."""
-        longest_first = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
-        mentions = [
-            found
-            for found in re.finditer(rf"(?<![\w-])(?<!\d\.)(?:{longest_first})(?![\w+#]|[-.]\w)", answer)
-            if not _NEGATION.search(answer, max(found.start() - 12, 0), found.start())
-        ]
-        if not mentions:
-            return None
-        first = mentions[0]
-        leads = first.start() <= 1 and re.match(
-            r"[\"']?(?:[.,:;]| [-\u2013\u2014(]| because)", answer[first.end() :]
-        )
-        listed = len(mentions) > 1 and answer[first.end() : mentions[1].start()].strip(" ,") in (
-            "",
-            "or",
-            "and",
-        )
-        alone = len({found[0] for found in mentions}) == 1
-        return self._labels[first[0]] if alone or (leads and not listed) else None
+    @property
+    def _has_letters(self) -> bool:
+        return all(len(label) == 1 and label.isascii() and label.isalpha() for label in self._labels)
+
+    @property
+    def _spellings(self) -> dict[str, str]:
+        """To a question of true or false, yes is an answer."""
+        if self._labels.keys() in ({"yes", "no"}, {"true", "false"}):
+            return self._labels | {_SYNONYMS[bare]: label for bare, label in self._labels.items()}
+        return self._labels
 
 
 def _bare(label: str) -> str:
     return spelling(label).replace("_", " ")
 
 
-def _leading_letter(answer: str) -> re.Match[str] | None:
-    found = _LEADING_LETTER.match(answer)
-    return None if found is None or _ALTERNATIVE.match(answer, found.end()) else found
-
-
-def _letter(answer: str) -> str | None:
-    if found := _leading_letter(answer):
-        return (found[1] or found[2]).upper()
-    letters = {
-        found[1] or found[2]
-        for found in _MENTIONED_LETTER.finditer(answer)
-        if not _NEGATION.search(answer, max(found.start() - 12, 0), found.start())
-    }
-    return letters.pop() if len(letters) == 1 else None
+def _unstressed(line: str) -> str:
+    return plain(line).replace("*", "")

@@ -3,20 +3,28 @@
 import re
 from collections.abc import Sequence
 
-from margin_agents.answers.marks import CodeBlocks, marked_answers, undecorated, without_run_on
+from margin_agents.answers.languages import CONFIDENCE
+from margin_agents.answers.markdown import CodeBlocks
+from margin_agents.answers.marks import LINE, Mark, corrects, marked_answers, undecorated, without_run_on
 
 _NUMBER = r"(?:\d{1,9}+(?:[.,]\d{1,20}+)?+|\.\d{1,20}+)(?:e-\d{1,2})?+(?!\d)"
+_FROM = r"(?:[01][ ]?(?:-|\u2013|to)[ ]?)?"
 _VALUE = rf"""
     (?:about[ ]|around[ ]|approximately[ ]|roughly[ ]|[~\u2248>][ ]?)?
-    (?P<sign>-)?(?P<number>{_NUMBER})
+    (?P<boxed>\\boxed\{{)?(?:%(?=\d\d))?(?P<sign>-)?(?P<number>{_NUMBER})
     (?:%?[ ]?(?:-|\u2013|to)[ ]?(?P<upper>{_NUMBER}))?
-    (?:[ ]?(?P<percent>\\?%|percent\b)|[ ]?(?:/|out[ ]of)[ ]?(?P<scale>{_NUMBER}))?
+    (?:[ ]?(?P<percent>\\?[%\uff05]|per[ ]?cent\b)
+      |(?:[ ]?(?:/|(?:out[ ])?of)[ ]?|[ ]\(?on[ ]a[ ](?:scale[ ](?:of
+        |from)[ ])?{_FROM})(?P<scale>{_NUMBER})(?:[ -]point)?(?:[ ]scale)?)?
+    (?(boxed)\}}%?)
 """
 _WORD = r"(?:very[ ])?(?:high|medium|moderate|low|certain|unknown|unsure|none|null|n/a)\b"
-_NAME = r"""
-    (?:(?:my|overall|final)[ ])?(?P<name>confidence|certainty|probability)(?:[ _](?:level|score|rating))?
+_NAME = rf"""
+    (?:(?:my|overall|final)[ ])?(?P<name>confidence|certainty|probability
+      |{CONFIDENCE})(?:[ _](?:level|score|rating))?
     (?:[ ]in[ ](?:my|this|the)[ ]answer)?
-    (?:[ ]?\([^()\n]{1,24}\))?
+    (?:[ ]?(?P<range>[(\[][^()\n]{{1,24}}[)\]]|(?:out[ ]of|on[ ]a[ ]scale[ ](?:of
+      |from))[ ][-\d to]{{1,9}}(?<![ ])))?
 """
 # A number, a word, or a word and then a number: "High (90%)".
 _STATED = rf"""(?:(?:{_WORD}[ ]?[(,-][ ]?)?{_VALUE}|{_WORD})"""
@@ -26,8 +34,8 @@ _FLAGS = re.I | re.X
 _LABELLED = re.compile(
     rf"""(?<![a-z0-9])(?:(?P<quote>["'])|[*_]{{1,3}})?{_NAME}(?(quote)["']|[*_]{{0,3}})
     (?P<link>[ ]{{0,3}}[:=\uff1a]|[ ]is:?|[ ]of|[ ]-(?=[ ])|(?=\s{{1,4}}\d))
-    [*_\s]{{0,8}}(?P<open>["'\[<$])?{_STATED}
-    (?(open)["'\]>$]?)[*_]{{0,3}}(?!\w)""",
+    [*_\s]{{0,8}}(?P<open>["'\[<$]|\\[(\[][ ]?)?{_STATED}
+    (?(open)(?:["'\]>$]|[ ]?\\[)\]])?)[*_]{{0,3}}(?!\w)""",
     _FLAGS,
 )
 IN_TAG = re.compile(_TAGGED, _FLAGS)
@@ -50,6 +58,7 @@ _BARE_VALUE = re.compile(_STATED, _FLAGS)
 _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,300}$\n?", re.M)
 _LEAD_IN = re.compile(r"""(?:[ ]?[|,;(\[]|[ ][-\u2013\u2014]|(?<=\n)[-#"]{1,4})\Z""")
 _DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
+_ENGLISH = ("confidence", "certainty", "probability")
 SIGN_OFF = 300
 
 
@@ -59,16 +68,30 @@ def read_confidence(value: object) -> float | None:
     return _probability(found) if found else None
 
 
-def split_labelled(reply: str) -> tuple[str, float | None]:
+def split_labelled(reply: str, *, without_remarks: bool = False) -> tuple[str, float | None]:
     """For short answers: drop every statement, and return the one that belongs to the last answer."""
     reply = without_run_on(_without_request(reply))
-    answers = marked_answers(reply)
+    marks = marked_answers(reply)
     labelled = [found for found in _LABELLED.finditer(reply) if _is_label(found)]
+    # Before the answer, "at a confidence level of 99%" is part of the working.
+    labelled = [
+        one
+        for one in labelled
+        if not (marks and one.start() < marks[0].position and one["link"] in (" of", " is"))
+    ]
     statements = [found for found in labelled if found["name"].lower() != "probability"]
-    statements = statements or list(IN_TAG.finditer(reply))
+    # Beside a proper statement, "a confidence of 100% would need a source" is a remark.
+    statements = (
+        [found for found in statements if _has_colon(found)] or statements or list(IN_TAG.finditer(reply))
+    )
+    boxes = {found.start("boxed") for found in statements}
+    marks = [mark for mark in marks if mark.position not in boxes]
+    answers = [
+        mark for mark in marks if mark.rank == LINE or corrects(reply, marks[0].end) is not None
+    ] or marks
     if not statements:
         # Ahead of the answer, or as the answer, a probability is part of the working.
-        start = answers[0][0] if answers else len(reply) - len(reply.lstrip())
+        start = answers[0].position if answers else len(reply) - len(reply.lstrip())
         statements = [
             found
             for found in labelled
@@ -76,6 +99,10 @@ def split_labelled(reply: str) -> tuple[str, float | None]:
         ]
     statements = statements or list(_IN_WORDS.finditer(reply))
     own = _of_last_answer(statements, answers)
+    # With no mark to go by, the answer is what the statement follows.
+    follows_answer = own and not marks and reply[: own.start()].strip(" \n*#-")
+    if without_remarks and own and follows_answer and corrects(reply, own.end()) is None:
+        reply = reply[: own.end()]
     return _without(reply, statements), _probability(own) if own else None
 
 
@@ -106,9 +133,13 @@ def _without_request(reply: str) -> str:
 
 def _is_label(found: re.Match[str]) -> bool:
     """Without a colon, "probability of 0.3" and "confidence is low" are ordinary words."""
-    if found["link"].endswith((":", "\uff1a")):
-        return True
+    if _has_colon(found):
+        return found["name"].lower() in _ENGLISH or found["number"] is not None
     return found["name"].lower() == "confidence" and found["number"] is not None
+
+
+def _has_colon(found: re.Match[str]) -> bool:
+    return found["link"].endswith((":", "\uff1a"))
 
 
 def _follows_colon(reply: str, position: int) -> bool:
@@ -118,23 +149,23 @@ def _follows_colon(reply: str, position: int) -> bool:
 def _reads_as_ours(found: re.Match[str]) -> bool:
     """Tell the line that we asked for from a setting such as `confidence: 0.9`."""
     name = found["name"]
+    if name.lower() not in _ENGLISH:
+        return bool(found["percent"])
     return name.lower() == "confidence" and bool(name[0].isupper() or found["percent"])
 
 
-def _of_last_answer(
-    statements: Sequence[re.Match[str]], answers: Sequence[tuple[int, str]]
-) -> re.Match[str] | None:
+def _of_last_answer(statements: Sequence[re.Match[str]], answers: Sequence[Mark]) -> re.Match[str] | None:
     if not statements:
         return None
     last = statements[-1]
-    if not answers or last.start() > answers[-1][0] or statements[0].start() < answers[0][0]:
+    if not answers or last.start() > answers[-1].position or statements[0].start() < answers[0].position:
         return last
     # The statement was made of an earlier answer. It holds only if the later ones repeat that.
-    stated_of = max(index for index, (position, _) in enumerate(answers) if position <= last.start())
-    value = answers[stated_of][1]
-    first = undecorated(value.partition(last[0])[0].rstrip(" |,;(")).casefold()
-    repeated = all(undecorated(later).casefold() == first for _, later in answers[stated_of + 1 :])
-    return last if repeated else None
+    stated_of = max(index for index, mark in enumerate(answers) if mark.position <= last.start())
+    first = undecorated(answers[stated_of].value.partition(last[0])[0].rstrip(" |,;(")).casefold()
+    return (
+        last if all(undecorated(one.value).casefold() == first for one in answers[stated_of + 1 :]) else None
+    )
 
 
 def _without(reply: str, statements: Sequence[re.Match[str]]) -> str:
@@ -162,8 +193,24 @@ def _probability(found: re.Match[str]) -> float | None:
     value = _float(found["number"])
     if found["upper"] and _float(found["upper"]) > value:
         value = (value + _float(found["upper"])) / 2
-    scale = _float(found["scale"]) if found["scale"] else 100 if found["percent"] or value > 1 else 1
+    told = found["scale"] or (found["percent"] and "100") or _top_of(found.groupdict().get("range") or "")
+    line = found.string[max(found.start() - 80, 0) : found.start()].rpartition("\n")[2]
+    told = told or (re.search(r"(?i)scale|out of", line) and _top_of(line))
+    if (
+        not told
+        and (
+            found.groupdict().get("range")
+            or re.match(r" ?(?:\(?(?:out )?o[fn]|stars?|\u2030)", found.string[found.end() :][:9])
+        )
+        and 1 < value <= 10
+    ):
+        return None  # on some scale that we can't read
+    scale = _float(told) if told else 100 if value > 1 else 1
     return round(value / scale, 12) if 0 < scale >= value else None
+
+
+def _top_of(scale: str) -> str | None:
+    return "100" if "%" in scale else next(reversed(re.findall(_NUMBER, scale)), None)
 
 
 def _float(number: str) -> float:

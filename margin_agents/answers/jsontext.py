@@ -4,18 +4,28 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from margin_agents.answers.marks import content_lines, keep_backslashes
 
 MAX_DEPTH = 64
-MAX_REPAIRED = 20_000
-"""Characters. Longer JSON must be valid as it is, since mending it can take more than linear time."""
 _VALUES_TRIED = 4
 
 _START = re.compile(r"""\{\s*+(?:["'}]|//|\w++\s*+:|\Z)|\[\s*+(?:[-\d"'{\[\]]|true|false|null|\Z)""")
 # An unclosed string runs to the end, so a bracket in a cut-off string closes nothing.
 _TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?|[][{}]""", re.S)
+_MENDABLE = re.compile(
+    r"""(?P<double>"(?:[^"\\]++|\\.)*+"?) | '(?P<single>(?:[^'\\\n]++|\\.)*+)'
+    | (?P<comment>//[^\n]*+|/\*[^*]*+\*/)
+    | \b(?P<key>[^\W\d]\w*+)(?=\s*+:) | \b(?:True|False|None)\b | (?<![\[{]),(?=\s*+(?://[^\n]*+\s*+)?[}\]])""",
+    re.S | re.X,
+)
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_FOOTNOTE = re.compile(r"\[[\d, ]{1,9}\]")
+_LINE_END = re.compile(r"[ \t.`]*+\r?(?:\n|\Z)")
+_SUPERSEDES = re.compile(r"(?i)\b(?:rather|correct\w*|final|answer|actually|wait|oops|fixed|revised)\b")
 
 
 def canonical(value: Any) -> str:
@@ -41,15 +51,30 @@ def json_values(text: str) -> Iterator[Any]:
         return
     lines = content_lines(text)
     if lines and not lines[-1].endswith(("]", "}")) and (not spans or len(lines) == 1):
-        yield from _parsed(lines[-1].removeprefix("Answer:"), mend=False)  # a bare string or number
-    # A value that starts its line outranks one in a sentence, such as the footnote [1].
-    for start, end in sorted(spans, key=lambda span: (_starts_line(text, span[0]), span), reverse=True):
-        yield from _parsed(text[start:end], mend=end - start <= MAX_REPAIRED)
+        yield from _parsed(lines[-1].removeprefix("Answer:"))  # a bare string or number
+    # A value that has its lines to itself outranks one in a sentence, such as the footnote [1].
+    standing = [span for span in spans if _stands_alone(text, *span)]
+    spans = standing or [
+        span for span in spans if not _FOOTNOTE.fullmatch(text, *span) or _LINE_END.match(text, span[1])
+    ]
+    if len(spans) > 1 and _SUPERSEDES.search(text, spans[-2][1], spans[-1][0]):
+        spans = spans[-1:]
+    values = [list(_parsed(text[start:end])) for start, end in spans]
+    if all(one == values[0] for one in values):
+        yield from values[0] if values else ()
 
 
 def _starts_line(text: str, position: int) -> bool:
     before = text[max(position - 16, 0) : position].rstrip(" \t")
-    return not before or before.endswith(("\n", ":", "```json"))
+    return not before or before.endswith(("\n", ":", ":**", "```json", "```"))
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    line = text[max(start - 300, 0) : start].rpartition("\n")[2]
+    is_aside = (
+        bool(line.strip(" `jsonJSON")) and not _SUPERSEDES.search(line) and text.find("\n", 0, start) >= 0
+    )
+    return _starts_line(text, start) and not is_aside and bool(_LINE_END.match(text, end))
 
 
 def _spans(text: str) -> list[tuple[int, int]] | None:
@@ -67,22 +92,36 @@ def _spans(text: str) -> list[tuple[int, int]] | None:
         if depth and (text[start.start()] == "{" or _starts_line(text, start.start())):
             return None
         if depth:  # An interval such as [0, 1) in a sentence.
-            return [*leading, *inline] or None
+            return sorted([*leading, *inline]) or None
         end = token.end()
-        (leading if _starts_line(text, start.start()) else inline).append((start.start(), end))
-    return [*leading, *inline]
+        is_leading = _starts_line(text, start.start()) and _LINE_END.match(text, end)
+        (leading if is_leading else inline).append((start.start(), end))
+    return sorted([*leading, *inline])
 
 
-def _parsed(source: str, *, mend: bool) -> Iterator[Any]:
+def _parsed(source: str) -> Iterator[Any]:
+    """Only the spelling is mended: quotes, comments, a last comma, Python's constants. Never a value."""
     source = keep_backslashes(source)
-    try:
-        yield json.loads(source, strict=False)
-    except (ValueError, RecursionError):
-        if not mend:
+    for mend in (str, partial(_MENDABLE.sub, _mended)):
+        with suppress(ValueError, RecursionError):
+            yield json.loads(mend(source), strict=False, object_pairs_hook=_without_rivals)
             return
-        import json_repair
 
-        try:
-            yield json_repair.loads(source, skip_json_loads=True, strict=True)
-        except (ValueError, RecursionError):
-            return
+
+def _mended(found: re.Match[str]) -> str:
+    if found["single"] is not None:
+        return (
+            '"'
+            + re.sub(r"""\\.|\"""", lambda one: {"\\'": "'", '"': '\\"'}.get(one[0], one[0]), found["single"])
+            + '"'
+        )
+    if found["comment"] and re.search(r"(?i)\.\.\.|\u2026|\b(?:more|etc|rest|remaining|omitted)\b", found[0]):
+        raise ValueError("part of it is left out")
+    return found["double"] or (found["key"] and f'"{found["key"]}"') or _CONSTANTS.get(found[0], " ")
+
+
+def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs) and any(fields[key] != value for key, value in pairs):
+        raise ValueError("a key has two values")
+    return fields

@@ -49,8 +49,8 @@ class Comparer:
             return {}
         prose = {one.agent: self._content(one) for one in responses if self._is_prose and not one.tool_calls}
         shares: dict[str, dict[str, float]] = {one.agent: {} for one in responses}
-        for (first, own), (second, other) in combinations(zip(shares, groups, strict=True), 2):
-            if own == other:
+        for (first, its), (second, other) in combinations(zip(shares, groups, strict=True), 2):
+            if its == other:
                 shares[first][second] = shares[second][first] = 1.0
             elif first in prose and second in prose and (both := prose[first].shared_with(prose[second])):
                 shares[first][second] = round(both / prose[second].weight, 2)

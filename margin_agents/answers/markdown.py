@@ -2,12 +2,31 @@
 
 import re
 import textwrap
+from bisect import bisect_right
 from functools import cache
 from typing import Any, NamedTuple
 
+FENCE = re.compile(r"^[ \t]{0,8}(`{3,}+|~{3,}+)([^`\n]*+)$", re.M)
 # Models open a fence at the end of a sentence, and close the last one at the end of a line of code.
 _OPENED_LATE = re.compile(r"^([^`\n]{1,300}[:.]) *(```+[\w+-]+)[ \t]*$", re.M)
 _CLOSED_EARLY = re.compile(r"(?<=[^`\s])(?=`{3,9}\s*+\Z)")
+
+
+class CodeBlocks:
+    """Tells whether a position in a text lies inside a closed fence, quickly enough for every reply."""
+
+    def __init__(self, text: str) -> None:
+        self._edges: list[int] = []
+        opening = None
+        for fence in FENCE.finditer(text):
+            if opening is None:
+                opening = fence
+            elif fence[1].startswith(opening[1]) and not fence[2].strip():
+                self._edges += opening.start(), fence.end()
+                opening = None
+
+    def __contains__(self, position: int) -> bool:
+        return bisect_right(self._edges, position) % 2 == 1
 
 
 class Block(NamedTuple):
@@ -29,7 +48,7 @@ def fenced_blocks(reply: str) -> list[Block]:
         return []
     text = textwrap.dedent(re.sub(r"\r\n?", "\n", reply))
     text = _CLOSED_EARLY.sub("\n", _OPENED_LATE.sub(r"\1\n\2", text))
-    lines, blocks, previous_end = text.split("\n"), [], 0
+    lines, blocks, previous_end = text.split("\n"), list[Block](), 0
     bare = [number for number, line in enumerate(lines) if line.rstrip() in ("```", "~~~")][:200]
     for token in _parser().parse(text):
         if token.type == "fence":

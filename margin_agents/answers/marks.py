@@ -5,33 +5,45 @@ Every repetition in a pattern here is bounded or possessive, which keeps reading
 
 import json
 import re
-from bisect import bisect_right
 from collections import deque
+from typing import NamedTuple
+
+from margin_agents.answers.languages import ANSWER
+from margin_agents.answers.markdown import FENCE
 
 MAX_ANSWER = 2_000
 """Characters in a short answer."""
 _MARKS_READ = 8
 
+PHRASE, BOX, LINE = range(3)
+
 _LABEL = re.compile(
-    r"""
-    (?P<quote>["'])(?:final[ _]?)?(?:answer|guess)(?P=quote)[ ]{0,3}:
-    | (?<!\w)(?:final[ _])?(?:answer|guess)[*_]{0,3}[ ]{0,3}[:\uff1a](?:[*_]{2,3}(?=\s))?
-    | ^[#* ]{0,8}(?:final[ ])?answer(?:[* ]{0,4}\r?$|[ ][-\u2013\u2014][ ])
+    rf"""
+    (?P<quote>["'])(?:final[ _]?)?(?:answer|guess)(?P=quote)[ ]{{0,3}}:
+    | (?P<label>(?<!\w)(?:(?:final|correct(?:ed)?)[ _])?(?:answer|guess)|(?<![^\W\u3040-\u9fff])(?:{ANSWER})
+        |^[#* ]{{0,8}}(?:verdict|decision|label|classification|category))
+      [*_]{{0,3}}[ ]{{0,3}}[:\uff1a](?:[*_]{{2,3}}(?=\s))?
+    | ^[#* ]{{0,8}}(?:final[ ])?answer(?:[* ]{{0,4}}\r?$|[ ][-\u2013\u2014][ ])
     | (?P<tag><answer>)
-    | ^\#{4}(?=[ ]{0,3}[-$]?[\d,.]{1,40}[ \r]{0,3}$)
-    | (?P<box>\\(?:boxed|fbox)[ ]?(?=\{))
-    | \b(?:final|correct|corrected|right)[ ]answer[ ](?:is|should[ ]be)\b:?(?![ ]not\b)
-    | (?P<weak>\b(?:the|my)[ ]answer[ ](?:is|should[ ]be)\b:?(?![ ]not\b))
+    | ^\#{{4}}(?=[ ]{{0,3}}[-$]?[\d,.]{{1,40}}[ \r]{{0,3}}$)
+    | (?P<box>\\(?:boxed|fbox)[ ]?(?=\{{))
+    | (?P<phrase>\b(?:the|my|final|correct|corrected|right|best)[ ](?:answer|option|choice)[ ](?:is
+      |should[ ]be)\b:?
+        (?![ ]not\b)|(?:答案|答え|正解)[是为為は][:\uff1a]?
+          |정답은)
     """,
     re.I | re.M | re.X,
 )
 _CORRECTION = re.compile(
-    r"\b(?:wait|hmm|actually|correction|sorry|mistake|wrong|reconsider|on second thought|no(?=,))\b", re.I
+    r"""(?:^|(?<=[.!?…\u2014][ ])|(?<=\())[*_(]{0,3}(?:(?:but|oh|hmm+)[, ]{1,2})?
+    (?:wait|actually|correction|corrected|oops|sorry|hold[ ]on|on[ ]second[ ]thought|scratch[ ]that|no(?=,)
+    |I[ ](?:made[ ]an?[ ](?:mistake|error)|was[ ]wrong|mis\w+ed)|that(?:'s|[ ]is|[ ]was)[ ](?:wrong|incorrect)
+    |let[ ]me[ ](?:reconsider|correct))\b""",
+    re.I | re.M | re.X,
 )
-_ABOUT_ANSWER = re.compile(r"\b(?:for|of|in|behind) (?:my|the|this) $", re.I)
+_STARTS_A_STATEMENT = re.compile(r"(?:^|[\n.!?|。])[^\w\n]*(?:\d\. )?(?:(?:my|the|so|short|best)\W+)*$", re.I)
 _NEXT_QUESTION = re.compile(r"^(?:Question|Q|User):", re.M)
 _QUOTED = re.compile(r"""(["'])((?:\\.|[^\\\n])*?)\1(?=[ ]{0,3}(?:[,}\r\n]|$))""")
-_FENCE = re.compile(r"^[ \t]{0,8}(`{3,}+|~{3,}+)([^`\n]*+)$", re.M)
 # JSON would read \frac as a form feed and \times as a tab, and refuses \sqrt.
 _ESCAPE = re.compile(
     r"""(\\[\\"'/]|\\u[0-9a-fA-F]{4})|\\(?=[^bfnrt]|[bf][a-z]{2}|text(?:bf)?\{"""
@@ -40,21 +52,15 @@ _ESCAPE = re.compile(
 _WRAPPERS = [("**", "**"), ("*", "*"), ("_", "_"), ("`", "`"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d")]
 
 
-class CodeBlocks:
-    """Tells whether a position in a text lies inside a closed code fence."""
-
-    def __init__(self, text: str) -> None:
-        self._edges: list[int] = []
-        opening = None
-        for fence in _FENCE.finditer(text):
-            if opening is None:
-                opening = fence
-            elif fence[1].startswith(opening[1]) and not fence[2].strip():
-                self._edges += opening.start(), fence.end()
-                opening = None
-
-    def __contains__(self, position: int) -> bool:
-        return bisect_right(self._edges, position) % 2 == 1
+class Mark(NamedTuple):
+    position: int
+    value: str
+    rank: int
+    end: int
+    """Of the label."""
+    opens_section: bool
+    """Its value is on a later line, and may be only the start of the working."""
+    is_field: bool
 
 
 def keep_backslashes(json_text: str) -> str:
@@ -69,21 +75,36 @@ def without_run_on(text: str) -> str:
     return text[: question.start()] if question else text
 
 
-def marked_answers(text: str) -> list[tuple[int, str]]:
-    """The last few marked answers, each with its position. The final one stands."""
-    marks: deque[re.Match[str]] = deque(maxlen=_MARKS_READ)
-    labelled, previous_end = False, 0
+def corrects(text: str, start: int) -> int | None:
+    """Where the model last takes back what it said, after `start`."""
+    last = deque(_CORRECTION.finditer(text, start), maxlen=1)
+    return last[0].start() if last else None
+
+
+def marked_answers(text: str) -> list[Mark]:
+    """The last few, and among them the last answer line."""
+    found: deque[re.Match[str]] = deque(maxlen=_MARKS_READ)
+    lines: deque[re.Match[str]] = deque(maxlen=1)
     for mark in _LABEL.finditer(text):
-        if marks and marks[-1]["quote"] and not mark["quote"] and _in_json_string(text, mark.start()):
-            continue
-        if labelled and _ABOUT_ANSWER.search(text, max(mark.start() - 16, 0), mark.start()):
-            continue  # "The reason for my answer: ..."
-        # After a proper label, "the answer is ..." is explanation, unless the model says it erred.
-        if not (mark["weak"] and labelled) or _CORRECTION.search(text, previous_end, mark.start()):
-            marks.append(mark)
-            labelled = labelled or not mark["weak"]
-        previous_end = mark.end()
-    return [(mark.start(), value) for mark in marks if (value := _value(text, mark))]
+        if not (found and found[-1]["quote"] and not mark["quote"] and _in_json_string(text, mark.start())):
+            found.append(mark)
+            lines.extend([mark] * (_rank(text, mark) == LINE))
+    marks = []
+    for mark in dict.fromkeys([*(one for one in lines if one not in found), *found]):
+        if value := _value(text, mark):
+            below = text[mark.end() : mark.end() + 20].lstrip(" *\r").startswith("\n") and not (
+                mark["tag"] or mark["quote"]
+            )
+            marks.append(Mark(mark.start(), value, _rank(text, mark), mark.end(), below, bool(mark["quote"])))
+    return marks
+
+
+def _rank(text: str, mark: re.Match[str]) -> int:
+    """In the middle of a sentence, "the answer:" is a turn of phrase."""
+    if mark["label"] and mark["label"][0].islower():
+        before = "x" * (mark.start() > 30) + text[max(mark.start() - 30, 0) : mark.start()]
+        return LINE if _STARTS_A_STATEMENT.search(before) or mark["label"].startswith("final") else PHRASE
+    return BOX if mark["box"] else PHRASE if mark["phrase"] else LINE
 
 
 def _in_json_string(text: str, position: int) -> bool:
@@ -92,8 +113,9 @@ def _in_json_string(text: str, position: int) -> bool:
 
 
 def marked_answer(text: str) -> str | None:
-    answers = marked_answers(text)
-    return answers[-1][1] if answers else None
+    """The last of the highest rank."""
+    marks = marked_answers(text)
+    return max(reversed(marks), key=lambda mark: mark.rank).value if marks else None
 
 
 def _value(text: str, mark: re.Match[str]) -> str | None:
@@ -116,7 +138,7 @@ def _value(text: str, mark: re.Match[str]) -> str | None:
 def content_lines(text: str) -> list[str]:
     """The lines that hold more than a fence, a rule or a bracket of display maths."""
     lines = map(str.strip, text.splitlines())
-    return [line for line in lines if line not in ("", "---", "$$", r"\[", r"\]") and not _FENCE.match(line)]
+    return [line for line in lines if line not in ("", "---", "$$", r"\[", r"\]") and not FENCE.match(line)]
 
 
 def _braced(text: str) -> str:
@@ -141,7 +163,7 @@ def undecorated(answer: str) -> str:
     for _ in range(4):
         if answer[-1:].isalnum():
             break
-        bare = answer.rstrip(".,;\u3002 ") if answer.count(".") < 2 or answer[-3:-2] != "." else answer
+        bare = answer.rstrip(".,;。 ") if answer.count(".") < 2 or answer[-3:-2] != "." else answer
         bare = bare.removesuffix("...")
         for left, right in _WRAPPERS:
             inner = bare[len(left) : -len(right)]

@@ -1,72 +1,119 @@
 """The kind `number`: one exact value, however it is written."""
 
-import math
+# ruff: noqa: RUF001
+
 import re
-from decimal import Context, Decimal
 from fractions import Fraction
 
-from margin_agents.answers.kind import Kind
-from margin_agents.answers.marks import MAX_ANSWER, marked_answer
-from margin_agents.answers.text import as_text
+from margin_agents.answers.marks import corrects, undecorated
+from margin_agents.answers.numerals import NUMBER, tidy, written
+from margin_agents.answers.refusals import declines
+from margin_agents.answers.short import DoubtError, Short, as_short_text, only_bold, sentences
 from margin_agents.errors import InputError
 
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = f"{_SMALL} sixteen seventeen eighteen nineteen twenty".split()
-_NUMBER = re.compile(
-    rf"""(?<![\w.^])(?<!\^\{{)(?P<sign>(?<!\))-)?[$€£¥]?(?P<late_sign>(?<=[$€£¥])-)?
-    (?: (?:(?P<whole>\d{{1,30}})[ ])?(?P<top>\d{{1,30}})[ ]?/[ ]?(?P<bottom>\d{{1,30}})(?!\.?\d)
-      | (?: (?P<commas>[1-9]\d{{0,2}}(?:,\d{{2}}){{0,9}}(?:,\d{{3}}){{1,30}}(?!\d)(?:\.\d{{1,99}})?)
-          | (?P<spaces>[1-9]\d{{0,2}}(?:[ ]\d{{3}}){{1,30}}(?!\d)(?:[.,]\d{{1,99}})?)
-          | (?P<points>[1-9]\d{{0,2}}(?:(?:\.\d{{3}}){{1,30}},\d{{1,99}}|(?:\.\d{{3}}){{2,30}}))
-          | (?P<digits>\d{{1,400}}+(?:[.,]\d{{1,400}}+)?|\.\d{{1,400}}+)
-        )(?!\d)
-        (?:(?:e|[ ]?[x*\u00d7][ ]?10\^)[{{(]?(?P<exponent>[-+]?\d++)[}})]?)?
-        (?:[ ](?P<scale>{"|".join(_SCALES)})\b)?
-    )""",
+_ASIDE = re.compile(
+    r"(?<=\S) \([^()]*+\)|(?:,? (?:because|since)|, (?:as|which|rounded|given)|[ ]?\u2014| - (?=[a-z]))\b.*"
+)
+# Words that make a number part of another, one of several, a bound, a reference, or uncertain in its sign.
+_CHANGES_IT = re.compile(
+    rf"""\b(?:or|either|between|not|no|never|cannot|unless|if|depend\w*|unknown|undefined|without
+    | than|least|most|above|below|up\ to|under\ ?$|over\ ?$|plus|minus|negative|times|divided
+      |squared|cubed|root
+    | factorial|power|pi|half|halves|thirds?|quarters|fourths?|fifths?|tenths?|twice|double|point
+      |dozens?|grand
+    | log|ln|sin|cos|tan|sqrt|exp|base|binary|table|figure|step|page|question|section
+    | loss|lost|deficit|debt|overdrawn|down|decreas\w+|declin\w+|drop\w*|fell|fall|BCE?
+    | menos|moins|meno|negativ\w+|минус|ou|oder|entre|zwischen
+    | hundred\w*|thousand\w*|(?:m|b|tr)il(?!es?\b|k|ls?\b|li(?:m|l|s|g|a[^r]|v|w))\w*
+      |мил\w+|tys\w*|bin|juta|ribu|triệu|{"|".join(_WORDS[2:])})\b
+    | n't | [<>≤≥±√π\\{{?+或不半十百千万亿兆零] | 分之 | マイナス""",
     re.I | re.X,
 )
-_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d{1,30})\}\{(\d{1,30})\}")
-_ASIDE = re.compile(r"(?<=\S) \([^()]*+\)|,? (?:because|since)\b.*")
-# A choice between values, or a sum that is still to be worked out: no one number in it is the answer.
-_NOT_ONE_VALUE = re.compile(r"\d(?: or -?|[-:^]| [-+*x] |[+*])\{?\d|sqrt|\\pi|[\u221a\u03c0]")
-_POWER_OF_TEN = re.compile(r"[x*\u00d7] ?10\^")
-_SPELLINGS = {"\u2212": "-", "\u2013": "-", "{,}": ",", r"\,": " ", r"\!": "", r"\$": "$", r"\times": "x"}
-_SPELLINGS |= {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "**": ""}
-# Without a currency, K, M and B are as likely to be units.
-_SUFFIX = re.compile(r"(\d)(k)\b|([$€£¥][\d.,]{1,30}+)(K|M|B|bn)\b")
-_SUFFIXES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
-_MAX_EXPONENT = 400
+_FITS_BEFORE = re.compile(r"(?:^|[\s:\uff1a~≈\"'`*_\[\uff0c]|[^\W\x00-\x7f])$(?<![-*/^] )(?<!\bx )")
+_FITS_AFTER = re.compile(
+    r"""(?:[.,;:\"'`*_\]\s]*$ | [.,;:]?\ (?![-*/x^]\ |[KMBT]\b|MM\b)|[%°$]
+    |[^\x00-\x7f\u0300-\u036f…]
+    | (?:st|nd|rd|th|[kcm]m|[km]?g|m?[lL]|m?s|h|lbs?|oz|ft|mph|[KMGT]B|[kMG]?Hz|k?[WJ]|[VN])\b
+      | /[a-z] | -[a-z]{3})""",
+    re.X,
+)
+_STATES = re.compile(
+    r"(?:\b(?:is|are|was|were|be|equals|makes|gives|gets?|ha[sd]|have|costs|totals?|leaves)|[=:是为])"
+    r" ?(?:(?:about|approximately|exactly|therefore|a total of) )?$",
+    re.I,
+)
+_IN_PASSING = re.compile(r"\b(?:I|[Mm]y|[Yy]our?)\b")
+_OPENS_WITH_CIRCUMSTANCE = re.compile(r"(?:After|In|On|At|For|With|By) (?:the |all )?$")
+_LEADS_TO_CIRCUMSTANCE = re.compile(r" [a-z]+ (?:in|per|across|after) (?:the |all |every )?")
 
 
-class Number(Kind):
+class Number(Short):
     name = "number"
 
-    def read(self, text: str) -> str | None:
-        marked = marked_answer(text)
-        line = _tidy(marked or text[-MAX_ANSWER:])
-        if marked or "\n" not in line:
-            line = _ASIDE.sub("", line).rpartition("=")[2].strip()
-            if _NOT_ONE_VALUE.search(_POWER_OF_TEN.sub("e", line.rpartition(" is ")[2])):
-                return None
-        numbers = list(_NUMBER.finditer(line))
+    def value(self, line: str) -> str | None:
+        """Its one number, if the rest of the line leaves that number's meaning alone."""
+        if declines(line) or corrects(line, 1) is not None:
+            raise DoubtError
+        text = _ASIDE.sub("", tidy(sentences(line)[0]))
+        if re.search(r"(?i)\(or\b", line) or re.search(r"(?:\bor|\band|[,;]) [^=]*=", text.partition("=")[2]):
+            raise DoubtError
+        text = _exact(text)
+        numbers = list(NUMBER.finditer(text))
         if not numbers:
-            words = [word for word in re.findall(r"[\w-]+", line.lower()) if word in _WORDS]
-            alone = (
-                len(words) == 1 and len(line.split()) <= 2 and not re.search("hundred|sand|llion|ty ", line)
-            )
-            return str(_WORDS.index(words[0])) if alone else None
-        # "12 apples in 3 days" leads with its result; a sentence ends with it.
-        leads = marked and not any(map(str.isalpha, line[: numbers[0].start()]))
-        return _written(numbers[0] if leads else numbers[-1])
+            word = re.fullmatch(rf"(?i)(minus |negative )?({'|'.join(_WORDS)})(?: (\w+))?", undecorated(text))
+            if word and not _CHANGES_IT.search(word[3] or "") and word[3] not in _WORDS:
+                return f"{'-' * bool(word[1])}{_WORDS.index(word[2].lower())}".replace("-0", "0")
+            if re.search(r"\d", text):
+                raise DoubtError
+            return None
+        found, start, end = _the_result(text, numbers)
+        before, after = text[start : found.start()], text[found.end() : end]
+        unit_free = re.sub(r"(?<=[a-z])\^\{?-?[123]\}?", "", after)
+        if (
+            _CHANGES_IT.search(before)
+            or _CHANGES_IT.search(unit_free)
+            or not (_FITS_BEFORE.search(before) and _FITS_AFTER.match(after))
+            or re.search(r"[\d^]|\.\.\.", before + unit_free)
+            or (value := written(found)) is None
+        ):
+            raise DoubtError
+        return value
+
+    def alone(self, line: str) -> str | None:
+        text = undecorated(tidy(line))
+        found = NUMBER.match(text)
+        return (
+            self._if_clear(text)
+            if found and re.fullmatch(r" ?[^\s\d.):]{0,20}", text[found.end() :])
+            else None
+        )
+
+    def conclusion(self, sentence: str) -> str | None:
+        bold, text = only_bold(sentence), _ASIDE.sub("", tidy(sentence))
+        numbers = list(NUMBER.finditer(text))
+        if not numbers or _IN_PASSING.search(text):
+            return None
+        if bold and self.alone(bold) and not _CHANGES_IT.search(text):
+            return self.alone(bold)
+        return self._if_clear(sentence) if _STATES.search(text[: numbers[-1].start()]) else None
+
+    def of_only_line(self, line: str) -> str | None:
+        is_stressed = only_bold(line) and len(sentences(line)) == 1
+        return (is_stressed and self.conclusion(line)) or super().of_only_line(line)
+
+    def _if_clear(self, line: str) -> str | None:
+        try:
+            return self.value(line)
+        except DoubtError:
+            return None
 
     def clean(self, answer: object) -> str:
-        text = as_text(answer)
-        numbers = list(_NUMBER.finditer(_tidy(marked_answer(text) or text)))
-        written = _written(numbers[0]) if len(numbers) == 1 else None
-        if written is None:
+        text = as_short_text(answer)
+        if (value := self.read(text)) is None:
             raise InputError(f"{text[:60]!r} is not one number. Write it like 1250, -0.5 or 3/4.")
-        return written
+        return value
 
     def same(self, first: str, second: str) -> bool:
         try:
@@ -80,34 +127,35 @@ class Number(Kind):
         return abs(one - other) * tolerance <= abs(one) + abs(other)
 
 
-def _tidy(text: str) -> str:
-    for spelt, meant in _SPELLINGS.items():
-        text = text.replace(spelt, meant)
-    text = _SUFFIX.sub(
-        lambda found: f"{found[1] or found[3]} {_SUFFIXES[(found[2] or found[4]).lower()]}", text
-    )
-    text = re.sub(r"(?<=\d)(?=\\[dt]?frac)", " ", text)
-    return _LATEX_FRACTION.sub(r"\1/\2", text).strip()
+def _exact(text: str) -> str:
+    """The end of an equation, before any rounding."""
+    exact, _, rounded = text.rpartition("=")[2].partition("≈")
+    return (exact if NUMBER.fullmatch(exact.strip()) or not rounded else rounded).strip()
 
 
-def _written(found: re.Match[str]) -> str | None:
-    """The value as a plain decimal, or as a fraction if its decimals never end."""
-    if found["top"]:
-        if not int(found["bottom"]):
-            return None
-        value = int(found["whole"] or 0) + Fraction(int(found["top"]), int(found["bottom"]))
-    else:
-        exponent = found["exponent"] or "0"
-        if len(exponent) > 4 or abs(int(exponent)) > _MAX_EXPONENT:
-            return None
-        digits = (found["commas"] or "").replace(",", "") or (found["points"] or "").replace(".", "")
-        digits = digits or (found["spaces"] or found["digits"]).replace(" ", "")
-        value = Fraction(digits.replace(",", ".")) * Fraction(10) ** int(exponent)
-        value *= _SCALES.get((found["scale"] or "").lower(), 1)
-    if found["sign"] or found["late_sign"]:
-        value = -value
-    places = value.denominator.bit_length()
-    if 10**places % value.denominator:
-        return str(value)
-    exact = Context(prec=places + math.ceil(value.numerator.bit_length() / 3) + 1)
-    return f"{exact.divide(Decimal(value.numerator), Decimal(value.denominator)):f}"
+def _the_result(text: str, numbers: list[re.Match[str]]) -> tuple[re.Match[str], int, int]:
+    """Of a sentence's numbers, the one that it states, and the part of the sentence that is about that."""
+    first, last = numbers[0], numbers[-1]
+    if len(numbers) == 1:
+        return first, 0, len(text)
+    before, between = text[: first.start()], text[first.end() : numbers[1].start()]
+    if re.search(r"\b(?:or|and|but|while|when|if)\b|[;,] [^,]*\b(?:is|are)\b.*,", text[first.end() :]):
+        raise DoubtError
+    if len(numbers) == 2 and not before and _LEADS_TO_CIRCUMSTANCE.fullmatch(between):
+        return first, 0, numbers[1].start()
+    if len(numbers) == 2 and between == " out of " and re.search(r"(?i)rat(?:e|ing)|score|stars", text):
+        return first, 0, first.end()
+    if (
+        len(numbers) == 2
+        and _OPENS_WITH_CIRCUMSTANCE.fullmatch(before)
+        and re.match(r" [a-z]+,? (?!to )", between)
+    ):
+        return last, first.end(), len(text)
+    stated = [one for one in numbers if re.search(r"\b(?:is|are|equals) $", text[: one.start()])]
+    if (
+        stated == [last]
+        and not re.search(r"\b(?:is|are|not)\b", text[: numbers[-2].end()])
+        and " is the " not in between
+    ):
+        return last, last.start(), len(text)
+    raise DoubtError

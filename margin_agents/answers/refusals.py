@@ -31,7 +31,20 @@ _PHRASES = {
     "Vietnamese": r"\btôi không (?:thể|biết)\b",
 }
 _REFUSAL = re.compile("|".join(_PHRASES.values()))
+_CANNOT_TELL = re.compile(
+    r"""\b(?:can(?:not|'t|\ not)|impossible\ to|not\ possible\ to|unable\ to|no\ way\ (?:to|of)
+    |hard\ to)\ (?:be\ )?
+      (?:determin|tell|say|know|answer|work|calculat|comput|decid|verif|confirm|judg|classif|solv)
+    | \b(?:not\ enough|insufficient|need\ more)\ (?:information|data|context) | ^\W*(?:no\ idea
+      |not\ sure)\b""",
+    re.I | re.X,
+)
 
 
 def refuses(reply: str) -> bool:
     return bool(_REFUSAL.search(reply[:OPENING].casefold().replace("\u2019", "'")))
+
+
+def declines(line: str) -> bool:
+    """A line that is given as a short answer says that there is none to give."""
+    return refuses(line) or bool(_CANNOT_TELL.search(line[:OPENING].replace("\u2019", "'")))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from margin_agents.answers.fields.values import Path
+from margin_agents.answers.patterns import matcher, with_safe_patterns
 from margin_agents.answers.shape import Shape
 from margin_agents.errors import InputError
 from margin_agents.records import explain
@@ -16,6 +17,9 @@ from margin_agents.records import explain
 if TYPE_CHECKING:
     from jsonschema import ValidationError as Breach
 
+_TOO_DEEP = "schema= is nested too deeply. Move parts of it to $defs."
+_DATA = ("const", "enum", "default", "examples")
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
 _ANNOTATIONS = {"$schema", "$id", "$comment", "$defs", "title", "description", "default", "examples"}
 
 
@@ -32,20 +36,30 @@ class Schema:
             self.plain: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
         except (TypeError, ValueError, PydanticUserError):
             plain = None
+        except RecursionError:
+            raise InputError(_TOO_DEEP) from None
         if not isinstance(plain, dict):
             raise InputError("schema= takes a JSON Schema as a dict of plain data, or a pydantic class.")
+        if not isinstance(plain.get("$schema", ""), str):
+            raise InputError("schema= is no JSON Schema. Mend $schema, which must be a URL, or leave it out.")
         checker = validators.validator_for(plain, default=Draft202012Validator)
         try:
-            checker.check_schema(self.plain)
+            # Checking formats would hold patterns to Python's syntax.
+            checker.check_schema(self.plain, format_checker=None)  # type: ignore[call-arg]
         except SchemaError as error:
-            raise InputError(f"schema= is no JSON Schema. Mend {error.json_path}: {error.message}") from None
+            raise InputError(
+                f"schema= is no JSON Schema. Mend {error.json_path}: {error.message[:300]}"
+            ) from None
+        except RecursionError:
+            raise InputError(_TOO_DEEP) from None
         if self.plain.keys() - _ANNOTATIONS and not self.plain.keys() & checker.VALIDATORS.keys():
             raise InputError(
                 "schema= constrains nothing, so it may be an example and no JSON Schema. "
                 'Write it like {"type": "object", "properties": {"total": {"type": "number"}}}.'
             )
         self._moved(self.plain, "#")  # Visits every $ref, so that a bad one is refused now.
-        self._validator = checker(self.plain, registry=Registry())  # An empty registry fetches nothing.
+        # An empty registry fetches nothing.
+        self._validator = with_safe_patterns(checker)(_for_checking(self.plain), registry=Registry())
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -58,8 +72,11 @@ class Schema:
 
     def fault(self, value: Any) -> str | None:
         """Why the value doesn't fit, or `None` if it does."""
-        if error := next(self._validator.iter_errors(value), None):
-            return f"{error.json_path}: {error.message[:200]}"
+        try:
+            if error := next(self._validator.iter_errors(value), None):
+                return f"{error.json_path}: {error.message[:200]}"
+        except RecursionError:
+            raise InputError("schema= refers to itself without end. Mend its $ref.") from None
         if self._model:
             try:
                 self._model.model_validate_json(json.dumps(value))
@@ -176,9 +193,26 @@ class Schema:
 
         if reference not in self._targets:
             resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.plain))
-            with suppress(Unresolvable):
+            with suppress(Unresolvable, ValueError, TypeError, LookupError):
                 self._targets[reference] = resolver.lookup(reference).contents
-        return self._targets.get(reference)
+        return target if isinstance(target := self._targets.get(reference), dict | bool) else None
+
+
+def _for_checking(node: Any, *, is_schema: bool = True) -> Any:
+    """A copy without `$schema`, where jsonschema goes back to its own class. Checks its patterns."""
+    if isinstance(node, list):
+        return list(map(_for_checking, node))
+    if not isinstance(node, dict):
+        return node
+    if not is_schema:
+        return {name: _for_checking(inner) for name, inner in node.items()}
+    for pattern in (node.get("pattern", ""), *node.get("patternProperties", ())):
+        matcher(str(pattern))
+    return {
+        key: inner if key in _DATA else _for_checking(inner, is_schema=key not in _BY_NAME)
+        for key, inner in node.items()
+        if key != "$schema"
+    }
 
 
 def _breaches(errors: Iterable["Breach"]) -> Iterator["Breach"]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
+
+from margin_agents.answers.patterns import matcher
 
 Node = dict[str, Any]
 
@@ -92,5 +93,5 @@ def _nodes_for(key: str, node: Node) -> list[Any]:
     if key in node.get("properties", ()):
         return [node["properties"][key]]
     patterns = node.get("patternProperties", {})
-    matching = [inner for pattern, inner in patterns.items() if re.search(pattern, key)]
+    matching = [inner for pattern, inner in patterns.items() if matcher(pattern)(key)]
     return matching or [node.get("additionalProperties", not (node.get("properties") or patterns))]

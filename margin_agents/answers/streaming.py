@@ -3,13 +3,14 @@
 import regex
 
 from margin_agents.answers import confidence
-from margin_agents.answers.reply import CLOSING, OPENING
+from margin_agents.answers.reasoning import CLOSING, CONTROL, OPENING
 
 LOOKBEHIND, OPENING_WITHIN = 8, 1000
 
 _STATEMENT = regex.compile(confidence.IN_PROSE.pattern, regex.I | regex.X | regex.M)
 _TAGGED = regex.compile(confidence.IN_TAG.pattern, regex.I | regex.X)
 _REASONING = regex.compile(OPENING.pattern, regex.I)
+_CONTROL = regex.compile(CONTROL.pattern, regex.X)
 _DIVIDER = regex.compile(r"(?r)\s*(?:(?<=\s)(?:-{1,3}|[|\u2013\u2014])\s*)?\Z")
 
 
@@ -27,6 +28,8 @@ class ReplyStream:
         self._held += piece
         if not self._drop_reasoning():
             return ""
+        if not self._shown and (token := CONTROL.match(self._held.lstrip())):
+            self._held, self._after_removal = self._held.lstrip()[token.end() :], True
         if self._after_removal and not self._shown:
             self._held = self._held.lstrip()
         text, start = self._shown + self._held, len(self._shown)
@@ -34,7 +37,7 @@ class ReplyStream:
         if statement and _is_whole(statement) and not text[: statement.start()].strip():
             self._held, self._after_removal = text[statement.end() :], True
             return self.feed("")
-        doubts = (statement, _REASONING.search(text, start, partial=True))
+        doubts = (statement, *(one.search(text, start, partial=True) for one in (_REASONING, _CONTROL)))
         end = min((found.start() for found in doubts if found), default=len(text))
         safe = text[start : _DIVIDER.search(text, 0, end).start()]  # type: ignore[union-attr]
         self._shown, self._held = (self._shown + safe)[-LOOKBEHIND:], self._held[len(safe) :]

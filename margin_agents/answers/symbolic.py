@@ -12,13 +12,15 @@ import re
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from margin_agents.answers.kind import Kind
-from margin_agents.answers.marks import marked_answer, marked_answers, undecorated
-from margin_agents.answers.text import as_text, unmarked_answer
+from margin_agents.answers.marks import BOX, Mark, corrects, marked_answer, marked_answers, undecorated
+from margin_agents.answers.refusals import declines
+from margin_agents.answers.short import DoubtError, Short, as_short_text
 from margin_agents.errors import MarginError, MissingExtraError
 
 SECONDS = 3.0
@@ -28,10 +30,20 @@ _DELIMITED = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])++)\$|\\[(\[]((?:[^\\]|\\[^
 # To math-verify 50% is both 0.5 and 50. Here it is 50, as for the kind `number`.
 _IGNORED = re.compile(r"\\?%|\\left\b|\\right\b|\\[,!;]")
 _COMMAND = re.compile(r"\\[a-zA-Z]+|_\{[^{}]*\}|_\w")
+_COMMAND_OR_TEXT = re.compile(r"\\text\{[^{}]*\}|\\[a-zA-Z]+")
+_WORD = re.compile(r"\b(?!(?:sqrt|a?sin|a?cos|a?tan|log|exp|and)\b)[^\W\d]{3,}|:$")
+_STATES = re.compile(r"\b(?:is|are|equals|get|gives|becomes)\b:? ?")
+_REASON = re.compile(
+    r"(?<=\S)(?:,? \(?(?:since|because|where|when|which|using|obtained|attained)\b|, (?:as|for|with"
+    r"|at|by)\b|\. [A-Z]| \([a-z]{3,} )"
+)
+_HEDGE = re.compile(
+    r"\b(?:not|either|between|than|if|unless|maybe|times|plus|minus|negative|twice|half|squared|root of)\b"
+)
 _EQUATION = re.compile(r"(?:^|[,=])(?=[^,=]*[a-z])(?=[^,=]*[-+^])[^,=]*+=")
 
 
-class Math(Kind):
+class Math(Short):
     name = "math"
     slow = True
 
@@ -39,16 +51,37 @@ class Math(Kind):
         if find_spec("math_verify") is None:
             raise MissingExtraError.naming("The kind 'math'", "math")
 
-    def read(self, text: str) -> str | None:
-        answer = marked_answer(text) or unmarked_answer(text)
-        return (_expression(answer) or None) if answer else None
+    def value(self, line: str) -> str | None:
+        if declines(line) or corrects(line, 1) is not None:
+            raise DoubtError
+        return _stated(line) or None
+
+    def alone(self, line: str) -> str | None:
+        return (
+            _expression(line)
+            if not _WORD.search(_outside_formulas(line)) and len(line) < 200 and re.search(r"[\w]", line)
+            else None
+        )
+
+    def conclusion(self, sentence: str) -> str | None:
+        with suppress(DoubtError):
+            return (
+                self.value(sentence)
+                if _STATES.search(_outside_formulas(sentence)) and re.search(r"[\d$]\W*$|\\\)\W*$", sentence)
+                else None
+            )
+        return None
+
+    def several(self, values: Sequence[str]) -> str:
+        return ", ".join(values)
+
+    def trusts_boxes(self, read: Sequence[tuple[Mark, str]]) -> bool:
+        return any(mark.rank == BOX for mark, _ in read)
 
     def clean(self, answer: object) -> str:
-        text = as_text(answer)
-        if len(boxed := dict.fromkeys(one for _, one in marked_answers(text))) > 1 and "boxed" in text:
-            return ", ".join(map(_expression, boxed))
-        text = marked_answer(text) or text
-        return _expression(text, whole=True)
+        text = as_short_text(answer)
+        boxed = dict.fromkeys(mark.value for mark in marked_answers(text) if mark.rank == BOX)
+        return ", ".join(map(_expression, boxed or [marked_answer(text) or text]))
 
     def same(self, first: str, second: str) -> bool:
         first, second = sorted(_IGNORED.sub("", answer) for answer in (first, second))
@@ -62,18 +95,38 @@ class Math(Kind):
         return workable and bool(_equal(first, second))
 
 
-def _expression(answer: str, *, whole: bool = False) -> str:
-    """The formula in an answer, without its delimiters and the sentence around it.
+def _outside_formulas(line: str) -> str:
+    """The same length, with each formula blanked out."""
+    return _COMMAND_OR_TEXT.sub(
+        lambda one: "#" * len(one[0]), _DELIMITED.sub(lambda one: "#" * len(one[0]), line)
+    )
 
-    A truth is taken `whole`: none of its formulas and numbers may be lost.
-    """
+
+def _stated(line: str) -> str:
+    """The formula that a sentence states, without its reasons and conditions."""
+    if reason := _REASON.search(_outside_formulas(line)):
+        line = line[: reason.start()]
+    if boxes := [mark.value for mark in marked_answers(line) if mark.rank == BOX]:
+        return ", ".join(dict.fromkeys(map(_expression, boxes)))
+    words = _outside_formulas(line)
+    verbs = list(_STATES.finditer(words))
+    if len(verbs) > 1 or _HEDGE.search(words):
+        raise DoubtError
+    line, words = (one[verbs[0].end() if verbs else 0 :] for one in (line, words))
+    formulas, around = _DELIMITED.findall(line), _DELIMITED.sub("", line)
+    is_list = re.fullmatch(r"(?:[$,;.* ]|and|or)*+", around)
+    if formulas and not is_list and (len(formulas) > 1 or re.search(r"\d", around)):
+        raise DoubtError
+    return _expression(line)
+
+
+def _expression(answer: str) -> str:
+    """Without its delimiters, and the words around them. None of its formulas and numbers may be lost."""
     answer = undecorated(answer)
     formulas = [dollars or brackets for dollars, brackets in _DELIMITED.findall(answer)]
-    around = _DELIMITED.sub("", answer)
-    listed = whole or re.fullmatch(r"(?:[$,; ]|and|or)*+", around)
-    if whole and any(map(str.isdigit, around)):
-        return answer
-    return (", ".join(formulas) if formulas and listed else formulas[-1] if formulas else answer).strip()
+    if formulas and not any(map(str.isdigit, _DELIMITED.sub("", answer))):
+        answer = ", ".join(one.strip() for one in formulas)
+    return re.sub(r"^\\?\$ ?(?=[\d,.]+$)", "", answer.strip())
 
 
 class _Worker:

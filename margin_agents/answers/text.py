@@ -4,34 +4,30 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from enum import Enum
 from functools import lru_cache
 from typing import Any
 
 from margin_agents.answers.jsontext import canonical
 from margin_agents.answers.kind import Kind
-from margin_agents.answers.marks import MAX_ANSWER, content_lines, marked_answer, undecorated
-from margin_agents.errors import InputError
+from margin_agents.answers.marks import BOX, Mark, undecorated
+from margin_agents.answers.refusals import declines
+from margin_agents.answers.short import DoubtError, Short, as_short_text, as_text, is_remark, sentences
 
 _FEW_WORDS = 5
 _IGNORED = re.compile(r"^the (?=\w)|(?<=\d),(?=\d{3}\b)|(?<=[^\W\d])!$|\*\*(?=[^\W\d])|(?<=[^\W\d])\*\*")
-_ANSWER_FIELD = re.compile(r"""["']answer["']:|\A\s*+\{\s*+\n""", re.I)
-"""JSON whose answer is missing, null or cut off."""
+_IS_TALK = re.compile(
+    r"(?i)[:!?]\W*$|^#|^\W*(?:it|that|this|there|here)\b"
+    r"|\b(?:(?-i:I) |me|my|we|you|your|is|are|was|let's|helps?)\b"
+)
 _EXPLANATION = re.compile(r"(?<=\S)(?:\. (?:It|This|That)(?: is| was|'s)|, (?:because|since)) ")
 _BOLD_ENDING = re.compile(r"[^*]* (?:is|was|are|were) \*\*([^*]+)\*\*\.?")
-_LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*+)\}")
-
-
-def as_text(answer: object) -> str:
-    """A truth or a label as a string. Refuses what is empty."""
-    text = "" if answer is None else str(answer.value if isinstance(answer, Enum) else answer).strip()
-    if not text:
-        raise InputError("An answer can't be empty. Give its text.")
-    return text
+_BOLD_OPENING = re.compile(r"\*\*([^*]+)\*\*(?:\. | [-\u2013\u2014] | is )[^*]+")
+_LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*+)\}")
 
 
 def plain(answer: str) -> str:
-    return undecorated(_LATEX_TEXT.sub(r"\1", answer))
+    answer = undecorated(_LATEX_TEXT.sub(r"\1", answer)).replace("\\_", "_")
+    return undecorated(boxed[1]) if (boxed := re.fullmatch(r"\$*\\boxed\{([^{}]*)\}\$*", answer)) else answer
 
 
 @lru_cache(maxsize=256)  # A vote compares each answer with several others.
@@ -42,29 +38,37 @@ def spelling(answer: str) -> str:
     return _IGNORED.sub("", " ".join(words))
 
 
-def unmarked_answer(text: str) -> str | None:
-    """Guess the answer of a reply that marks none: a line of few words at either end, or the last line."""
-    lines = content_lines(text)
-    if not lines or lines[-1].endswith(":") or _ANSWER_FIELD.search(text):
-        return None
-    brief = (line for line in (lines[-1], lines[0]) if len(line.split()) <= _FEW_WORDS and line[-1] != ":")
-    line = next(brief, lines[-1])
-    return line if len(line) <= MAX_ANSWER else None
-
-
-class Text(Kind):
+class Text(Short):
     name = "text"
 
-    def read(self, text: str) -> str | None:
-        answer = marked_answer(text) or unmarked_answer(text)
-        if answer is None:
-            return None
-        answer = _EXPLANATION.split(answer)[0]
-        bold = _BOLD_ENDING.fullmatch(answer)
+    def value(self, line: str) -> str | None:
+        if declines(line):
+            raise DoubtError
+        return self.of_field(line)
+
+    def of_field(self, line: str) -> str | None:
+        """A model that fills in the field means it, even if it says "not enough information"."""
+        answer = _EXPLANATION.split(line)[0]
+        bold = _BOLD_ENDING.fullmatch(answer) or _BOLD_OPENING.fullmatch(answer)
         return plain(bold[1] if bold else answer) or None
 
+    def alone(self, line: str) -> str | None:
+        is_brief = len(line.split()) <= _FEW_WORDS and not _IS_TALK.search(line)
+        return plain(line) or None if is_brief else None
+
+    def conclusion(self, sentence: str) -> str | None:
+        bold = _BOLD_ENDING.fullmatch(sentence)
+        return plain(bold[1]) if bold else None
+
+    def of_only_line(self, line: str) -> str | None:
+        first, *rest = sentences(line)
+        return self.value(first if rest and is_remark(rest[0]) else line)
+
+    def trusts_boxes(self, read: Sequence[tuple[Mark, str]]) -> bool:
+        return any(mark.rank == BOX for mark, _ in read)
+
     def clean(self, answer: object) -> str:
-        return plain(as_text(answer))
+        return plain(as_short_text(answer))
 
     def same(self, first: str, second: str) -> bool:
         return first == second or spelling(first) == spelling(second)

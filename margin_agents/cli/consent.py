@@ -17,7 +17,7 @@ _NOBODY = (
 
 class Consent:
     def __init__(self, given: bool) -> None:
-        self._answer = given or None
+        self._answer: bool | None = given or None
 
     def check_possible(self) -> None:
         """An answer that was piped in is read now. A pipe that is silent so far may yet give one."""

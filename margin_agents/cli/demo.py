@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict
 from statistics import fmean
+from typing import Any
 
 import click
 
@@ -16,13 +17,15 @@ from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.store import MEMORY
 
 _SCOPE = "demo"
+_LONGEST_TINY_REPLY = 48
+"""A tiny model that goes on for longer has lost its way, and would take most of the time."""
 
 
 @click.command("demo")
 @click.option(
     "--per-level",
     type=click.IntRange(1, MAX_PER_LEVEL),
-    default=8,
+    default=15,
     show_default=True,
     help="How many easy, medium and hard tasks to ask.",
 )
@@ -35,7 +38,7 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
     """
     tasks = list(arithmetic_tasks(per_level))
     scope = setup.flags.get("scope") or _SCOPE
-    router = setup.router({"confidence": "logprob"}, store=setup.flags.get("store") or MEMORY, scope=scope)
+    router = setup.router(_for_local, store=setup.flags.get("store") or MEMORY, scope=scope)
     output.note(f"{len(tasks)} sums, from '{tasks[0].prompt}' to '{tasks[-1].prompt}'")
     output.note("The pool picks each answer, and only then learns the truth.\n")
     results = run_tasks(router, TaskFile(_SCOPE, make_kind("number"), tasks), scope=scope)
@@ -49,6 +52,13 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
         _report(summary)
     if summary.unanswered == summary.tasks:
         sys.exit(output.ExitStatus.NO_ANSWER)
+
+
+def _for_local(model: str) -> dict[str, Any]:
+    """Larger models may think first."""
+    return {"confidence": "logprob"} | (
+        {"max_tokens": _LONGEST_TINY_REPLY} if "smollm2" in model.lower() else {}
+    )
 
 
 def _report(summary: Summary) -> None:

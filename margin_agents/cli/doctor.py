@@ -90,7 +90,7 @@ def _call(agents: list[Agent]) -> Iterator[Finding]:
         return await asyncio.gather(*map(pool.run, calls))
 
     for agent, call, result in zip(agents, calls, run_sync(run()), strict=True):
-        if isinstance(result, Failure) and not call.replies:
+        if isinstance(result, Failure) and (not call.replies or call.replies[0].broken_off):
             yield Finding(result.agent, "problem", result.error)
             continue
         replied = f"replied in {output.seconds(result.seconds)}"  # what it said doesn't matter

@@ -30,6 +30,8 @@ from margin_agents.router.options import RouterOptions
 from margin_agents.store.database import MEMORY, may_exist
 
 Command = Callable[..., Any]
+LocalOptions = Callable[[str], Mapping[str, Any]]
+"""A command's own defaults for a model that the user didn't name."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 answer_option = click.option("--answer", metavar="COLUMN", help="The column with the right answers.")
@@ -91,7 +93,7 @@ class Setup:
     def router_options(self) -> dict[str, Any]:
         return {**self.config.router, **self._given(_ROUTER_FLAGS), "store": self.address}
 
-    def agents(self, for_local: Mapping[str, Any] | None = None) -> list[Agent]:
+    def agents(self, for_local: LocalOptions = lambda model: {}) -> list[Agent]:
         """From -m, else the config, else the local models: money goes only to models that the user named."""
         if self.flags.get("api_base") and not self.models:
             raise InputError(
@@ -99,7 +101,7 @@ class Setup:
             )
         entries = [{"model": model} for model in self.models] or self.config.agents
         if not entries:
-            entries = [{"model": model, **(for_local or {})} for model in _local_models()]
+            entries = [{"model": model, **for_local(model)} for model in _local_models()]
             note(f"No models were named, so the pool is {', '.join(entry['model'] for entry in entries)}.")
         flags = self._given(_AGENT_FLAGS)
         agents = [Agent(**with_key(entry) | flags) for entry in entries]
@@ -107,7 +109,7 @@ class Setup:
             note("--samples has no effect without --confidence consistency.")
         return agents
 
-    def router(self, for_local: Mapping[str, Any] | None = None, **options: Any) -> Router:
+    def router(self, for_local: LocalOptions = lambda model: {}, **options: Any) -> Router:
         router = Router(self.agents(for_local), **self.router_options | options)
         if context := click.get_current_context(silent=True):
             context.call_on_close(router.close)  # which lets shadow agents finish
@@ -173,6 +175,8 @@ def record_options(command: Command) -> Command:
             return path and json.loads(path.read_bytes())
         except ValueError as error:
             raise InputError(f"{path} is not JSON: {error}. Mend that and run again.") from None
+        except RecursionError:
+            raise InputError(f"{path} is nested too deeply. Move parts of it to $defs.") from None
 
     file = click.Path(exists=True, dir_okay=False, path_type=Path)
     schema = click.option("--schema", type=file, callback=read, help="A JSON Schema to extract.")

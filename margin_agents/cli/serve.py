@@ -73,6 +73,7 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         "access_log": False,
         "proxy_headers": False,
         "ws": "none",
+        "http": "margin_agents.server.protocol:Protocol",
         "timeout_keep_alive": 75,  # longer than clients and proxies keep an idle connection
         # A worker that is loading a model is slow to answer, but a dead one can go unnoticed for as long.
         "timeout_worker_healthcheck": 20,

@@ -134,7 +134,9 @@ class Assistant:
             candidate = kind.candidates[answer]
             if answer not in checks and not candidate.fault:
                 changes = {kind.files.real(name): text for name, text in candidate.changes.items()}
-                checks[answer] = self._tests.check(changes, main=kind.main and kind.files.real(kind.main))
+                checks[answer] = self._tests.check(
+                    changes, main=kind.files.real(kind.main) if kind.main else None
+                )
             return checks.get(answer) or Check(False, candidate.fault or "", 0)
 
         # Tests that passed before can rule a candidate out, but say nothing of whether it does the task.

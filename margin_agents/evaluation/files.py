@@ -89,7 +89,10 @@ def read_trace(path: StrPath) -> Trace:
 def write_trace(trace: Trace, path: StrPath) -> None:
     """Write CSV or xlsx if the name ends so, else JSON Lines. A name in .gz is compressed."""
     unused = [name for name in _OPTIONAL if all(getattr(one, name) is None for one in trace.rows)]
-    write_rows(Path(path), [name for name in Entry._fields if name not in unused], map(_cells, trace.rows))
+    rows: Iterator[dict[str, Any]] = map(_cells, trace.rows)
+    if re.search(r"(?i)\.[ct]sv(?:\.gz)?$", str(path)):  # where a bare null is no answer
+        rows = (row | {"answer": f"'{row['answer']}"} if _is_null(row["answer"]) else row for row in rows)
+    write_rows(Path(path), [name for name in Entry._fields if name not in unused], rows)
 
 
 def write_file(path: StrPath, content: bytes) -> None:
@@ -231,8 +234,13 @@ def _text(row: Row, column: str) -> str:
     if not isinstance(value, str):
         value = json.dumps(value, sort_keys=True, default=str)
     elif row.delimiter:
-        value = "" if column in ("answer", "prediction") and value in _NULLS else unquoted(value)
+        is_null = column in ("answer", "prediction") and _is_null(value)
+        value = (value[1:] if value[0] == "'" else "") if is_null else unquoted(value)
     return sys.intern(value.strip())
+
+
+def _is_null(cell: str | None) -> bool:
+    return cell is not None and cell.lstrip("'") in _NULLS
 
 
 def _outcome(row: Row) -> float | None:

@@ -24,6 +24,7 @@ from margin_agents.chat import Completion, complete, stream
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
 from margin_agents.langchain import structured
 from margin_agents.langchain.config import ENTRIES, configured, passing_on_config, take_entries
+from margin_agents.langchain.errors import for_langchain
 from margin_agents.langchain.messages import MODEL_NAME, chunks_of, message_of, task_of
 from margin_agents.langchain.options import fields_from, params_from, profile_of
 from margin_agents.pool import PARAMS, Agent
@@ -175,7 +176,7 @@ class ChatMargin(BaseChatModel):
                 if not (
                     isinstance(options["kind"], structured.CallArguments) and structured.lacks_tools(error)
                 ):
-                    raise
+                    raise for_langchain(error) from None
                 params = {name: value for name, value in params.items() if name not in _TOOL_PARAMS}
                 options["kind"] = options["kind"].without_tools
                 completion = await complete(self.router, task, params, **options)

@@ -27,7 +27,7 @@ class Breaker:
         """Any reply closes it, however poor. A caller's own fault says nothing about the provider."""
         if isinstance(result, Failure) and result.cause in OUTAGES:
             self._outages, self._last_outage, self.cause = self._outages + 1, time.monotonic(), result.error
-        elif isinstance(result, Response) or result.cause not in ("rejected", "left_out"):
+        elif isinstance(result, Response) or result.cause not in ("rejected", "too_long", "left_out"):
             self._outages = self._skipped = self._probes = 0
 
     def skip(self) -> bool:

@@ -3,24 +3,28 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.answers import MAX_REPLY, Kind, grouper, read_reply
 from margin_agents.answers.likeness import Comparer
+from margin_agents.answers.reasoning import visible
+from margin_agents.answers.refusals import declines
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
+from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends.base import Backend, Call, CallError, OnText, Reply, cause_of
 from margin_agents.pool.logprobs import confidence_in
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.tools import breach_of_choice
-from margin_agents.records import Cause, Failure, Message, Response, question_in, text_of
+from margin_agents.records import Cause, Failure, Message, Response, question_in, text_of, whole_characters
 
 SAMPLING_TEMPERATURE = 0.7
+QUOTED = 8000
 BYTES_A_TOKEN, TOKENS_AN_ATTACHMENT = 3, 1500
 
 
@@ -52,10 +56,15 @@ class Sample:
     error: str = ""
     cause: Cause = "unreadable"
     cut_off: str | None = None
+    unread: str = ""
+    """The end of a reply that may mean an answer, though none could be read."""
 
 
 class AgentCall:
-    def __init__(self, backend: Backend, request: Request, messages: list[Message]) -> None:
+    def __init__(
+        self, backend: Backend, request: Request, messages: list[Message], again: Callable[[], str]
+    ) -> None:
+        """`again` gives the words that ask once more for an answer."""
         self.backend, self.agent, self.request, self.messages = backend, backend.agent, request, messages
         self.verbalized = self.agent.confidence == "verbalized"
         self.sampling = self.agent.confidence == "consistency"
@@ -66,18 +75,16 @@ class AgentCall:
         self.replies: list[Reply] = []
         self.samples: list[Sample] = []
         self.seconds: float | None = None
-        self._in_flight = self._broken_off = 0
+        self._again, self._in_flight, self._broken_off = again, 0, 0
+        self.permit: Callable[[], Awaitable[bool]] | None = None
+        """Says whether a further call may be made."""
 
     @cached_property
     def estimate(self) -> float | None:
         """What one call may cost."""
-        parts = [
-            part for one in self.messages if isinstance(one.get("content"), list) for part in one["content"]
-        ]
-        attachments = sum(isinstance(part, Mapping) and part.get("type") != "text" for part in parts)
         texts = [f"{text_of(one)}{one.get('tool_calls', '')}" for one in self.messages]
         size = len(f"{texts}{self.params.get('tools', '')}".encode())
-        tokens = size // BYTES_A_TOKEN + attachments * TOKENS_AN_ATTACHMENT
+        tokens = size // BYTES_A_TOKEN + len(attachments_in(self.messages)) * TOKENS_AN_ATTACHMENT
         return self.backend.estimate(tokens, self.params.get("max_tokens"))
 
     @property
@@ -97,7 +104,21 @@ class AgentCall:
     async def _ask_once(self) -> Response | Failure:
         await self._draw([None], 1)
         sample = self.samples[0]
+        if sample.unread and await self._may_ask_again():
+            again = [
+                {"role": "assistant", "content": sample.unread},
+                {"role": "user", "content": self._again()},
+            ]
+            self.messages = [*self.messages, *again]
+            await self._draw([None], 1)
+            if (second := self.samples[1]).answer is not None or second.cause == "refused":
+                kept = sample.confidence if second.confidence is None else second.confidence
+                sample = replace(second, confidence=kept)
         return self._conclude(sample, confidence=sample.confidence, source=self.agent.confidence)
+
+    async def _may_ask_again(self) -> bool:
+        has_time = self.agent.timeout > (self.seconds or 0)
+        return has_time and not self.request.on_text and (self.permit is None or await self.permit())
 
     async def _measure(self, width: int) -> Response | Failure:
         agent, total = self.agent, self.agent.samples
@@ -139,6 +160,7 @@ class AgentCall:
             started + left,
             wished,
             None if self.sampling else self.request.on_text,
+            self.request.messages[0]["role"] in ("system", "developer"),
         )
         results: dict[int, Reply | Exception] = {}
 
@@ -172,10 +194,15 @@ class AgentCall:
             return Sample(error=f"the reply is longer than {MAX_REPLY:,} characters. Set max_tokens")
         if reply.refusal:
             return Sample(error=f"the model refused: {reply.refusal}", cause="refused")
-        reading = read_reply(reply.text, self.request.kind, reply.tool_calls)
+        if reply.broken_off:
+            return Sample(error=f"the provider broke the reply off: {reply.broken_off}", cause="unavailable")
+        if reply.unseen:
+            return Sample(error=f"this model can't be sent the attachment ({reply.unseen})", cause="rejected")
+        reading = read_reply(whole_characters(reply.text), self.request.kind, reply.tool_calls)
         if reply.cut_off:
+            advice = self.backend.advice_on_cut_off(self.params)
             return Sample(
-                error="the reply was cut off at its token limit. Raise max_tokens",
+                error=f"the reply was cut off at its token limit. {advice}",
                 cause="cut_off",
                 cut_off=reading.text,
             )
@@ -185,7 +212,15 @@ class AgentCall:
             return Sample(error=breach)
         if reading.answer is None:
             start = scrub(reply.text[:2000], self.agent)[:120]
-            return Sample(error=f"the reply holds no readable {self.request.kind.name} answer: {start!r}")
+            if declines(reading.text):
+                return Sample(error=f"the model refused: {start!r}", cause="refused")
+            error = f"the reply holds no readable {self.request.kind.name} answer: {start!r}"
+            stated = reading.confidence if self.verbalized else None
+            return Sample(
+                error=error,
+                confidence=stated,
+                unread="" if reply.tool_calls else visible(reply.text)[-QUOTED:],
+            )
         confidence = reading.confidence
         if self.agent.confidence == "logprob":
             confidence = None if reply.tool_calls else confidence_in(reply.tokens, reading, self.request.kind)
@@ -247,4 +282,4 @@ def _sample_of(error: Exception) -> Sample:
     if isinstance(error, CallError):
         return Sample(error=str(error), cause=error.cause)
     text = str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")
-    return Sample(error=text, cause=cause_of(getattr(error, "status_code", None)))
+    return Sample(error=text, cause=cause_of(getattr(error, "status_code", None), text))

@@ -28,13 +28,23 @@ def tokens_from(entries: Iterable[Mapping[str, Any]] | None) -> list[Token]:
 
 def confidence_in(tokens: Sequence[Token], reading: Reading, kind: Kind) -> float | None:
     """The product over a short answer's tokens. Over a long one that would be 0, so there it is per token."""
-    written, ends = b"".join(token.text for token in tokens), list(accumulate(len(one.text) for one in tokens))
+    written, ends = (
+        b"".join(token.text for token in tokens),
+        list(accumulate(len(one.text) for one in tokens)),
+    )
     for text, answer in _spellings(reading, kind):
         if answer and (start := written.rfind(_encoded(text))) >= 0:
             # A model that works the answer out first only copies it to its last line, and is sure of that.
-            places = re.finditer(rb"(?<![\w.])%s(?!\w|\.\d)|%s\Z" % (2 * (re.escape(_encoded(answer)),)), _encoded(text))
-            spans = (tokens[bisect(ends, start + one.start()) : bisect(ends, start + one.end() - 1) + 1] for one in places)
-            return min(math.exp(sum(one.logprob for one in own) / (1 if kind.short else len(own))) for own in spans)
+            places = re.finditer(
+                rb"(?<![\w.])%s(?!\w|\.\d)|%s\Z" % (2 * (re.escape(_encoded(answer)),)), _encoded(text)
+            )
+            spans = (
+                tokens[bisect(ends, start + one.start()) : bisect(ends, start + one.end() - 1) + 1]
+                for one in places
+            )
+            return min(
+                math.exp(sum(one.logprob for one in own) / (1 if kind.short else len(own))) for own in spans
+            )
     return None
 
 

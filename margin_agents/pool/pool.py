@@ -70,10 +70,11 @@ class Pool:
             request = replace(request, params=check_params(request.params))
         backends = [self._backends[name] for name in names]
         prepare = cache(partial(self._prompts.prepare, request.messages, request.kind))
+        again = partial(self._prompts.text, "again")
         prompts = (
             prepare(verbalized=one.agent.confidence == "verbalized", framed=one.framed) for one in backends
         )
-        return [AgentCall(one, request, own) for one, own in zip(backends, prompts, strict=True)]
+        return [AgentCall(one, request, own, again) for one, own in zip(backends, prompts, strict=True)]
 
     async def run(self, call: AgentCall, *, probe: bool = False) -> Response | Failure:
         backend, name = call.backend, call.agent.name

@@ -5,12 +5,15 @@ import re
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from margin_agents.records import Message
+from margin_agents.records import Message, question_in
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic limits the letters, and OpenAI the length
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+TURNS_KEPT = 1000
+
+T = TypeVar("T")
 
 
 def tool_call(name: str, arguments: object, call_id: str | None) -> dict[str, Any]:
@@ -27,7 +30,11 @@ def with_portable_ids(messages: list[Message], model: str) -> list[Message]:
     """Renumber the tool calls of a history if `model` might refuse their ids, which other providers made."""
     ids = [call.get("id") or "" for message in messages for call in message.get("tool_calls") or ()]
     pattern = _MISTRAL_ID if re.search(r"(?i)stral|mixtral", model) else _ID
-    if len(set(ids)) == len(ids) and all(map(pattern.fullmatch, ids)):
+    # LiteLLM keeps Gemini's thought signature in the id. Gemini needs it back, and nobody else may see it.
+    is_fine = "gemini" in model.lower() or all(
+        pattern.fullmatch(one) and "__thought__" not in one for one in ids
+    )
+    if len(set(ids)) == len(ids) and is_fine:
         return messages
     numbers = (f"call{number:05}" for number in range(len(ids)))
     unanswered: dict[str | None, deque[str]] = defaultdict(deque)
@@ -43,6 +50,28 @@ def with_portable_ids(messages: list[Message], model: str) -> list[Message]:
             message = {**message, "tool_call_id": waiting.popleft()}
         renumbered.append(message)
     return renumbered
+
+
+class ToolTurns(Generic[T]):
+    """What a provider gave beside its recent tool calls and needs back, since clients drop such fields."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, T] = {}
+
+    def keep(self, before: Sequence[Message], calls: Sequence[dict[str, Any]], extra: T) -> None:
+        self._kept[_key(before, calls)] = extra
+        for key in list(self._kept)[:-TURNS_KEPT]:
+            self._kept.pop(key, None)
+
+    def of(self, messages: Sequence[Message], index: int) -> T | None:
+        calls = messages[index].get("tool_calls")
+        return self._kept.get(_key(messages[:index], calls)) if calls else None
+
+
+def _key(before: Sequence[Message], calls: Sequence[dict[str, Any]]) -> int:
+    """Some providers number their calls from 0 in every conversation."""
+    turns = sum(bool(one.get("tool_calls")) for one in before)
+    return hash((question_in(before), turns, *(call.get("id") for call in calls)))
 
 
 def forced_tool(params: Mapping[str, Any]) -> str | None:

@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -68,7 +69,7 @@ class Calls:
         calls = pool.calls(replace(self.request, stop_early=stop_early), names)
         granted, why = await self._reserve(calls)
         for call in granted:
-            name = call.agent.name
+            name, call.permit = call.agent.name, partial(self._reserve_more, call, self._reserved)
             if self.on_text:
                 listener = partial(self._show, call, ReplyStream())
                 call.request = replace(call.request, on_text=partial(loop.call_soon_threadsafe, listener))
@@ -129,6 +130,16 @@ class Calls:
         self.refusal = None if self._made else refusal
         return [call for call in calls if call in self._reserved or not call.estimate], why
 
+    async def _reserve_more(self, call: AgentCall, reserved: dict[AgentCall, Reservation]) -> bool:
+        if not (self.caller.budget and call.estimate):
+            return True
+        with suppress(StoreError):
+            if more := (await call_function(self.caller.budget.reserve, self.scope, [call])).get(call):
+                before = reserved[call].amount if call in reserved else 0
+                reserved[call] = more._replace(amount=before + more.amount)
+                return True
+        return False
+
     def _start_beside(self) -> None:
         """The shadows and the probes. Nobody waits for their budget either."""
         pool, background = self.caller.pool, self.caller.background
@@ -145,12 +156,11 @@ class Calls:
 
     def _detach(self, call: AgentCall, label: str, *, probe: bool = False) -> Future[Result]:
         reserved = {call: self._reserved.pop(call)} if call in self._reserved else {}
+        call.permit = partial(self._reserve_more, call, reserved)
 
         async def run() -> Result:
-            if (budget := self.caller.budget) and call.estimate and not reserved:
-                reserved.update(await call_function(budget.reserve, self.scope, [call]))
-                if not reserved:
-                    return Failure(agent=call.agent.name, error=budget.why_spent(), cause="budget")
+            if (budget := self.caller.budget) and not (reserved or await self._reserve_more(call, reserved)):
+                return Failure(agent=call.agent.name, error=budget.why_spent(), cause="budget")
             try:
                 return await self.caller.pool.run(call, probe=probe)
             finally:

@@ -7,7 +7,7 @@ from typing import Any
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError
-from margin_agents.records import Message, Response, text_of
+from margin_agents.records import Message, Response, text_of, whole_characters
 
 MAX_TASK = 4_000_000
 MAX_LABEL = 500
@@ -89,10 +89,26 @@ def messages_of(task: Task) -> list[Message]:
         given = [convert_to_openai_messages([m])[0] if isinstance(m, BaseMessage) else m for m in given]
     if not (isinstance(given, Sequence) and all(isinstance(one, Mapping) and "role" in one for one in given)):
         raise InputError("A task is a string, or a list of messages like {'role': 'user', 'content': '...'}.")
-    messages = [dict(one) for one in given]
+    messages = list(map(_portable, given))
     contents = [message.get("content") for message in messages]
     if not any(content.strip() if isinstance(content, str) else content for content in contents):
         raise InputError("The task is empty. Give the question or instruction to put to the models.")
     if (size := sum(len(text_of(message)) for message in messages)) > MAX_TASK:
         raise InputError(f"The task has {size:,} characters, and the limit is {MAX_TASK:,}. Split it up.")
     return messages
+
+
+def _portable(given: Mapping[str, Any]) -> Message:
+    """Only OpenAI knows the field `refusal`, so an earlier turn's goes into its content."""
+    message = {name: value for name, value in given.items() if name != "refusal"}
+    content = message.get("content") or given.get("refusal")
+    if isinstance(content, str):
+        message["content"] = whole_characters(content)
+    elif isinstance(content, list):
+        message["content"] = [
+            {"type": "text", "text": one.get("refusal")}
+            if isinstance(one, dict) and one.get("type") == "refusal"
+            else one
+            for one in content
+        ]
+    return message

@@ -4,6 +4,7 @@ LiteLLM takes addresses and keys as arguments, downloads the URLs of images and 
 of the type "mcp". Providers run the code of other tool types, and some fetch a schema's references.
 """
 
+import re
 from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
 
 from pydantic import (
@@ -25,7 +26,9 @@ from typing_extensions import TypedDict
 from margin_agents.pool import PARAMS
 from margin_agents.server.errors import HTTPError
 
-MAX_SCHEMA_DEPTH = 50
+MAX_SCHEMA_DEPTH, MAX_SCHEMA_PARTS = 50, 3000
+MAX_FEEDBACK = 1_000_000
+"""Bytes."""
 
 # Not "code", which is run, nor "math", whose answers go through SymPy's parser.
 KindName = Literal["open", "text", "number", "choice", "json"]
@@ -35,6 +38,8 @@ _IGNORED = frozenset(
     {"store", "metadata", "prediction", "prompt_cache_key", "prompt_cache_retention", "safety_identifier"}
     | {"service_tier"}
 )
+_ESCAPES = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+"""The group is half of a character, as where a client has cut a text short."""
 _CLOSED = ConfigDict(extra="forbid")
 _BASE64 = r"[A-Za-z0-9+/=\r\n]+$"
 _ADVICE = {
@@ -46,16 +51,25 @@ _ADVICE = {
 T = TypeVar("T")
 
 
-def _self_contained(node: Any, depth: int = 0) -> Any:
-    if depth > MAX_SCHEMA_DEPTH:
-        raise ValueError(f"the schema is over {MAX_SCHEMA_DEPTH} levels deep. Move parts of it to $defs")
-    if isinstance(node, dict):
-        for name in ("$ref", "$dynamicRef", "$recursiveRef"):
+def _self_contained(schema: dict[str, Any]) -> dict[str, Any]:
+    nodes: list[tuple[Any, int]] = [(schema, 0)]
+    named: set[str] = set()
+    for node, depth in nodes:
+        if depth > MAX_SCHEMA_DEPTH:
+            raise ValueError(f"the schema is over {MAX_SCHEMA_DEPTH} levels deep. Move parts of it to $defs")
+        for name in ("$ref", "$dynamicRef", "$recursiveRef") if isinstance(node, dict) else ():
             if isinstance(target := node.get(name), str) and not target.startswith("#"):
                 raise ValueError(f"a {name} may point only into its own schema. Put its target in $defs")
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        _self_contained(child, depth + 1)
-    return node
+        named.update(node if isinstance(node, dict) else ())
+        children = node.values() if isinstance(node, dict) else node
+        nodes += [(child, depth + 1) for child in children if isinstance(child, dict | list)]
+        if len(nodes) > MAX_SCHEMA_PARTS:
+            raise ValueError(f"the schema has over {MAX_SCHEMA_PARTS:,} objects and lists. Split the task up")
+    if named >= {"patternProperties", "unevaluatedProperties"}:  # jsonschema would run the patterns itself
+        raise ValueError(
+            "unevaluatedProperties can't go with patternProperties here. Use additionalProperties"
+        )
+    return schema
 
 
 def _without_nulls(fields: Any) -> Any:
@@ -223,12 +237,21 @@ def read_chat(body: bytearray) -> tuple[Chat, dict[str, Any]]:
 
 
 def read_feedback(body: bytearray) -> Feedback:
+    if len(body) > MAX_FEEDBACK:
+        raise HTTPError(
+            413, "body_too_large", f"Feedback takes up to {MAX_FEEDBACK:,} bytes. Send the answer alone."
+        )
     return _checked(_feedback, _fields_in(body))
 
 
 def _fields_in(body: bytearray) -> dict[str, Any]:
     try:
-        fields = from_json(body, allow_inf_nan=False, cache_strings="keys")
+        whole = (
+            _ESCAPES.sub(lambda one: rb"\ufffd" if one[1] else one[0], body)
+            if b"\\ud" in body or b"\\uD" in body
+            else body
+        )
+        fields = from_json(whole, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise HTTPError(400, "invalid_json", f"The body is not JSON in UTF-8: {error}.") from None
     if not isinstance(fields, dict):

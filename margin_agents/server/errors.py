@@ -41,6 +41,10 @@ class HTTPError(Exception):
     def of(cls, error: Exception) -> HTTPError:
         if isinstance(error, HTTPError):
             return error
+        if isinstance(error, NoAnswerError) and (fault := error.callers_fault):
+            return cls(
+                400, "context_length_exceeded" if fault == "too_long" else "invalid_request", str(error)
+            )
         for family, (status, code) in _CODES.items():
             if isinstance(error, family):
                 return cls(status, code, str(error))

@@ -26,7 +26,7 @@ _WHOLE_REPLIES = ("answer", "text", "responses", "fields")
 def whole(completion: Completion, model: str) -> Response:
     message, finish_reason = _outcome(completion)
     choice = {"index": 0, "message": message, "finish_reason": finish_reason, "logprobs": None}
-    body = {"choices": [choice], "usage": _usage(completion), "margin": completion.margin}
+    body = {"choices": [choice], **_usage(completion), "margin": completion.margin}
     return json_response(_head(_id_of(completion), model, "chat.completion") | body)
 
 
@@ -65,7 +65,7 @@ async def _events(part: Piece | End, rest: AsyncIterator[Piece | End], chat: Cha
     margin = {name: value for name, value in part.completion.margin.items() if name not in _WHOLE_REPLIES}
     chunks = [*map(_chunk, [*opening, *_deltas(message)]), _chunk({}, finish_reason) | {"margin": margin}]
     if chat.get("stream_options", {}).get("include_usage"):
-        chunks.append({"choices": [], "usage": _usage(part.completion)})
+        chunks.append({"choices": [], **_usage(part.completion)})
     yield events(chunks) + "data: [DONE]\n\n"
 
 
@@ -95,11 +95,12 @@ def _head(id_: str, model: str, object_: str) -> dict[str, Any]:
     return {"id": id_, "object": object_, "created": int(time.time()), "model": model}
 
 
-def _usage(completion: Completion) -> dict[str, int] | None:
+def _usage(completion: Completion) -> dict[str, Any]:
+    """Left out where it is unknown, since OpenAI's schema allows no null."""
     read, written = completion.input_tokens, completion.output_tokens
     if read is None or written is None:
-        return None
-    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        return {}
+    return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
 
 
 def _chunk(delta: dict[str, Any], finish_reason: str | None = None) -> dict[str, Any]:

@@ -18,7 +18,8 @@ _CANNOT_RUN = re.compile(
     | No\ module\ named\ '?pytest | can't\ open\ file
     | No\ rule\ to\ make\ target\ '[^'.]+'\. | No\ targets\ specified | \]\ Error\ 12[67]
     | could\ not\ find\ `Cargo\.toml` | no\ matching\ package\ named | --offline | rustup\ could\ not
-    | go\.mod\ file\ not\ found | GOPROXY=off | ^(?:/bin/)?(?:ba)?sh:\ .*(?:not\ found|Syntax|cannot\ open)""",
+    | go\.mod\ file\ not\ found | GOPROXY=off | ^(?:/bin/)?(?:ba)?sh:\ .*(?:not\ found|Syntax
+      |cannot\ open)""",
     re.M | re.X,
 )
 

@@ -122,7 +122,7 @@ def test_a_correction_has_only_its_own_confidence(reply, confidence):
         ("Probability: 1/4\nAnswer: 0.25", ("0.25", None)),
         ("Answer: 0.25\nThat is a probability of 0.25.", ("0.25", None)),
         ("Answer: 0.25\nProbability: 0.25\nConfidence: 90%", ("0.25", 0.9)),
-        ("The 95% confidence interval has a width of 3", ("3", None)),
+        ("The width of the 95% confidence interval is 3", ("3", None)),
         ("Answer: 12, with 80% confidence", ("12", 0.8)),
         ("12\nConfidence: 80%", ("12", 0.8)),
         ("Confidence: 80%", (None, 0.8)),

@@ -237,7 +237,7 @@ def test_any_reply_is_read_and_its_answer_is_a_truth_in_another_process(kind, re
         ("2.5k", "2500"),
         ("$1.2M", "1200000"),
         ("£3bn", "3000000000"),
-        ("300K", "300"),
+        ("300K", None),
         ("5km", "5"),
     ],
 )

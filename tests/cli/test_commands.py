@@ -178,3 +178,9 @@ def test_per_field_shows_what_to_check_and_status_who_is_good_at_what(server):
     ]
     run("feedback", "--key", "k", "--truth", '{"floor": 3}')
     assert ["floor", "1", "0%", "100%"] in [line.split() for line in run("status").stdout.splitlines()]
+
+
+@pytest.mark.parametrize("depth", [400, 100_000])
+def test_a_deeply_nested_schema_gets_advice(server, depth):
+    Path("deep.json").write_text('{"items": ' * depth + "{}" + "}" * depth)
+    assert "nested too deeply" in run("ask", "?", *POOL, "--schema", "deep.json", status=2).stderr

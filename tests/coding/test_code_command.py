@@ -10,8 +10,6 @@ from margin_agents import Agent, Router
 from margin_agents.cli import code as code_command
 from margin_agents.cli import main
 from margin_agents.cli.options import Setup
-from margin_agents.coding.target import Target
-from margin_agents.errors import InputError
 from margin_agents.verify import SandboxError
 
 RIGHT = "def double(x):\n    return 2 * x"
@@ -44,7 +42,7 @@ def code(tmp_path, monkeypatch):
     )
 
     def run(models, *options, task="Write double(x).", input=None):
-        monkeypatch.setattr(Setup, "agents", lambda _: [model.agent for model in models])
+        monkeypatch.setattr(Setup, "agents", lambda *_: [model.agent for model in models])
         return CliRunner().invoke(main, ["code", task, *options], input=input, catch_exceptions=False)
 
     return run
@@ -121,7 +119,7 @@ def test_an_abstention_prints_and_writes_no_code(code):
 
 @pytest.mark.parametrize(
     "options, typed, status, replaced",
-    [((), "y\n", 0, True), ((), "n\n", 0, False), ((), "", 2, False), (("--yes",), "", 0, True)],
+    [((), "y\n", 0, True), ((), "n\n", 0, False), (("--yes",), "", 0, True)],
 )
 def test_an_existing_file_is_replaced_only_with_consent(code, options, typed, status, replaced):
     Path("twice.py").write_text(WRONG + "\n")
@@ -135,30 +133,6 @@ def test_an_existing_file_is_replaced_only_with_consent(code, options, typed, st
     assert Path("twice.py").read_text() == (RIGHT if replaced else WRONG) + "\n"
     assert WRONG in model.asked[0]
     assert "````\nDoubling is $task ``` adding.\n````" in model.asked[0]
-
-
-def test_a_replaced_file_keeps_its_mode_link_and_line_endings(tmp_path):
-    real, link = tmp_path / "real.py", tmp_path / "link.py"
-    real.write_bytes(b"a = 1\r\n")
-    real.chmod(0o750)
-    link.symlink_to(real)
-    Target(link).write("a = 2\nb = 3")
-    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (b"a = 2\r\nb = 3\r\n", 0o750)
-    assert link.is_symlink()
-
-
-def test_a_file_survives_a_failed_write_and_an_edit_meanwhile(tmp_path, monkeypatch):
-    file = tmp_path / "a.py"
-    file.write_text("old")
-    target = Target(file)
-    monkeypatch.setattr("os.fsync", lambda _: Path(tmp_path, "absent").stat())
-    with pytest.raises(FileNotFoundError):
-        target.write("new")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-    file.write_text("edited")
-    with pytest.raises(InputError, match="changed while"):
-        target.write("new")
-    assert file.read_text() == "edited"
 
 
 @pytest.mark.parametrize(

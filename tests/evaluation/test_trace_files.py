@@ -139,3 +139,12 @@ def test_a_column_of_truths_is_not_taken_for_the_agents_answers(tmp_path):
         read("correct,answer,prediction", "1,x,p", "0,y,q")
     with pytest.raises(InputError, match="outcome, grade"):
         read("outcome,grade", "1,0", "0,1")
+
+
+@pytest.mark.parametrize("name", ["trace.csv", "trace.jsonl", "trace.xlsx"])
+def test_the_answer_null_survives_a_file(tmp_path, name):
+    answers = ["null", "'null", None]
+    write_trace(
+        Trace("t", [[Entry("t", str(n), 0.5, 1, one) for n, one in enumerate(answers)]]), tmp_path / name
+    )
+    assert [entry.answer for entry in read_trace(tmp_path / name).rows] == answers

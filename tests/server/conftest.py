@@ -7,6 +7,7 @@ import uvicorn
 
 from margin_agents import Router
 from margin_agents.server import create_app
+from margin_agents.server.protocol import Protocol
 from tests.server.clients import Served, command, wait_until
 from tests.support.loopback import Loopback
 
@@ -25,7 +26,9 @@ def serve(upstream):
         def start(router=None, **options):
             router = router or Router([upstream.agent(f"openai/{name}", name=name) for name in "abc"])
             listening = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(create_app(router, **options), log_config=None))
+            server = uvicorn.Server(
+                uvicorn.Config(create_app(router, **options), log_config=None, http=Protocol)
+            )
             thread = threading.Thread(target=server.run, args=[[listening]], daemon=True)
             thread.start()
             stack.callback(thread.join, 10)

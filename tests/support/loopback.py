@@ -1,4 +1,4 @@
-"""A scriptable model server on loopback that speaks the OpenAI, Anthropic and Ollama protocols.
+"""A scriptable model server on loopback that speaks the OpenAI, Anthropic, Gemini and Ollama protocols.
 
     with Loopback() as server:
         server.script("good", "Answer: 4\\nConfidence: 90%")
@@ -49,6 +49,10 @@ class Reply:
     """By word, for a client that asks for them. Other words get -0.01."""
     pause: float = 0
     """Seconds after each word of a stream."""
+    finish: str | None = None
+    """OpenAI's finish reason, in place of the usual."""
+    fields: dict = field(default_factory=dict)
+    """More of OpenAI's message, or of Gemini's call."""
     words: int | None = None
     """A stream ends after so many, with no finish reason."""
 
@@ -107,7 +111,15 @@ class Loopback:
         self._scripts[model] = itertools.chain(steps, itertools.repeat(steps[-1]))
 
     def install(
-        self, name, *, size=1000, on_gpu=1.0, loaded=False, digest=None, capabilities=("completion", "tools")
+        self,
+        name,
+        *,
+        size=1000,
+        on_gpu=1.0,
+        loaded=False,
+        digest=None,
+        capabilities=("completion", "tools"),
+        **more,
     ):
         """`on_gpu` is the share of the model that goes to a GPU. A chat loads it."""
         name = name if ":" in name else f"{name}:latest"
@@ -120,6 +132,7 @@ class Loopback:
             "digest": digest,
             "loaded": loaded,
             "capabilities": list(capabilities),
+            **more,
         }
 
     def seen(self, model):
@@ -129,7 +142,7 @@ class Loopback:
         """`api_base` and `api_key` for a LiteLLM name or a provider."""
         if model.startswith("ollama"):
             return {"api_base": self.url}
-        return {"api_base": self.url + ("/v1" if model.startswith("openai") else ""), "api_key": KEY}
+        return {"api_base": self.url + ("" if model.startswith("anthropic") else "/v1"), "api_key": KEY}
 
     def agent(self, model, **options):
         from margin_agents.pool import Agent
@@ -180,7 +193,7 @@ class Loopback:
         if request.path == "/api/show" and (
             model := self._installed((await request.json()).get("model", ""))
         ):
-            return web.json_response({"capabilities": model["capabilities"], "model_info": {}})
+            return web.json_response({"model_info": {}, **model})
         return web.json_response({"error": "no such route"}, status=404)
 
     def _installed(self, name):
@@ -188,7 +201,12 @@ class Loopback:
 
     async def _chat(self, request, protocol):
         body = await request.json()
-        seen = Seen(protocol, body["model"], body, {k.lower(): v for k, v in request.headers.items()})
+        seen = Seen(
+            protocol,
+            body.get("model") or request.path.split("/")[-1].split(":")[0],
+            body,
+            {k.lower(): v for k, v in request.headers.items()},
+        )
         if self.record:
             self.requests.append(seen)
         active = self.active
@@ -237,7 +255,7 @@ _ids = itertools.count(1)
 
 
 def _openai(seen, reply):
-    message = {"role": "assistant", "content": reply.text}
+    message = {"role": "assistant", "content": reply.text, **reply.fields}
     if reply.tool_calls:
         message["tool_calls"] = [
             {
@@ -247,7 +265,7 @@ def _openai(seen, reply):
             }
             for name, args in reply.tool_calls
         ]
-    finish = "length" if reply.cut_off else "tool_calls" if reply.tool_calls else "stop"
+    finish = reply.finish or ("length" if reply.cut_off else "tool_calls" if reply.tool_calls else "stop")
     (read, written), logprobs = reply.usage, _logprobs(seen, reply)
     return {
         "id": f"chatcmpl-{next(_ids)}",
@@ -342,6 +360,22 @@ async def _stream(request, seen, reply):
     return response
 
 
+def _gemini(seen, reply):
+    parts = [
+        {"functionCall": {"name": name, "args": args}, **reply.fields} for name, args in reply.tool_calls
+    ]
+    content = {"role": "model", "parts": parts or [{"text": reply.text}]}
+    read, written = reply.usage
+    return {
+        "candidates": [{"content": content, "finishReason": "STOP", "index": 0}],
+        "usageMetadata": {
+            "promptTokenCount": read,
+            "candidatesTokenCount": written,
+            "totalTokenCount": read + written,
+        },
+    }
+
+
 def _error(seen, reply):
     message = reply.text or "scripted failure"
     if seen.protocol == "ollama":
@@ -349,8 +383,13 @@ def _error(seen, reply):
     return {"type": "error", "error": {"type": "api_error", "message": message}}
 
 
-_CHAT_PATHS = {"/chat/completions": "openai", "/messages": "anthropic", "/api/chat": "ollama"}
-_BODIES = {"openai": _openai, "anthropic": _anthropic, "ollama": _ollama}
+_CHAT_PATHS = {
+    "/chat/completions": "openai",
+    "/messages": "anthropic",
+    "/api/chat": "ollama",
+    ":generateContent": "gemini",
+}
+_BODIES = {"openai": _openai, "anthropic": _anthropic, "ollama": _ollama, "gemini": _gemini}
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,9 @@ from margin_agents.pool.logprobs import Token
 from margin_agents.records import Cause, Message
 
 NO_TOOLS = "this model can't use tools"
+TOO_LONG = re.compile(
+    r"(?i)context (?:length|window|size)|prompt (?:is )?too long|input token count.*exceeds"
+)
 FIRST_REPLY_TOKENS = 1000
 
 OnText = Callable[[str], object]
@@ -41,6 +45,8 @@ class Call:
     """A `response_format` that helps, to send only where the model supports it."""
     on_text: OnText | None = None
     """Gets each piece of the reply as it is written, from any thread. A back end may ignore it."""
+    has_own_system: bool = False
+    """The caller's messages open with a system message."""
 
     def seeded(self, seed: int | None) -> Call:
         return self if seed is None else replace(self, params={**self.params, "seed": seed})
@@ -52,6 +58,10 @@ class Reply:
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     cut_off: bool = False
     refusal: str | None = None
+    broken_off: str | None = None
+    """The provider's reason, if it ended the reply in some other way."""
+    unseen: str | None = None
+    """The type of an attachment that never reached the model."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
@@ -102,6 +112,9 @@ class Backend:
         expected = round(self.longest_reply) or FIRST_REPLY_TOKENS
         return self.price(input_tokens, min(expected, max_tokens or expected))
 
+    def advice_on_cut_off(self, params: dict[str, Any]) -> str:
+        return "Raise max_tokens"
+
     async def reply(self, call: Call) -> Reply:
         raise NotImplementedError
 
@@ -124,8 +137,10 @@ class Backend:
                 group.create_task(work())
 
 
-def cause_of(status: object) -> Cause:
+def cause_of(status: object, complaint: str) -> Cause:
     """From an HTTP status, if that is what it is."""
+    if status in (400, 413) and TOO_LONG.search(complaint):
+        return "too_long"
     if not isinstance(status, int):
         return "error"
     named: dict[int, Cause] = {401: "access", 402: "access", 403: "access", 408: "timeout", 429: "rate_limit"}

@@ -94,7 +94,7 @@ class EmbeddedModel:
         if len(prompt) >= self._context:
             raise CallError(
                 f"the prompt is too long for the model: {len(prompt):,} tokens, where {self._context:,} fit",
-                "rejected",
+                "too_long",
             )
         limit = min(params.get("max_tokens", DEFAULT_MAX_TOKENS), self._context - len(prompt))
         stops, done = params.get("stop", ()), [False] * count
@@ -111,7 +111,7 @@ class EmbeddedModel:
                 writing.add(written[-1], text)
                 if ended or len(written) >= limit:
                     done[row] = True
-                    took = {"input_tokens": len(prompt), "output_tokens": len(written)}
+                    took: dict[str, Any] = {"input_tokens": len(prompt), "output_tokens": len(written)}
                     deliver(row, Reply(text, [], not ended, None, cost=0.0, tokens=writing.tokens, **took))
             return torch.tensor([flag or stopped.is_set() for flag in done], device=tokens.device)
 

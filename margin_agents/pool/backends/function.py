@@ -8,6 +8,7 @@ from typing import Any
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply, cut_at
+from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.params import PARAMS
 from margin_agents.pool.tools import tool_call
 
@@ -42,7 +43,7 @@ class FunctionBackend(Backend):
                 tool_call(item["function"]["name"], item["function"].get("arguments"), item.get("id"))
                 for item in result.get("tool_calls") or ()
             ],
-            cut_off=result.get("finish_reason") == "length",
+            **ending(result.get("finish_reason")),
         )
 
 

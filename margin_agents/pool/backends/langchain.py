@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
@@ -11,9 +12,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, OnText, Reply
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, OnText, Reply, cut_at
+from margin_agents.pool.backends.endings import ending
+from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import tokens_from
-from margin_agents.pool.tools import forced_tool, tool_call, with_portable_ids
+from margin_agents.pool.tools import ToolTurns, forced_tool, tool_call, with_portable_ids
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
 _SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
@@ -33,9 +36,34 @@ def outside_the_run() -> Iterator[None]:
 class LangChainBackend(Backend):
     bound_to_loop = True
 
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._turns: ToolTurns[AIMessage] = ToolTurns()
+
     async def reply(self, call: Call) -> Reply:
+        """A copy skips the model's validators, so it may be sent what the model would have left out."""
+        stops = call.params.get("stop", ())
+        while True:
+            try:
+                message = await self._invoke(call)
+                break
+            except Exception as error:
+                is_refusal = isinstance(error, TypeError | ValueError) or getattr(
+                    error, "status_code", 0
+                ) in (400, 422)
+                if not is_refusal or (fewer := without_refused(call.params, str(error))) is None:
+                    raise
+                call = replace(call, params=fewer)
+        reply = _read(message)
+        if reply.tool_calls:
+            self._turns.keep(call.messages, reply.tool_calls, message)
+        return replace(reply, text=cut_at(reply.text, stops))
+
+    async def _invoke(self, call: Call) -> AIMessage:
         model, params = self._configured(call)
-        messages = convert_to_messages(with_portable_ids(call.messages, self.agent.name))
+        messages = convert_to_messages(portable := with_portable_ids(call.messages, self.agent.name))
+        if portable is call.messages:  # its own turns go back whole, with any reasoning and signatures
+            messages = [self._turns.of(portable, index) or one for index, one in enumerate(messages)]
         with outside_the_run():
             if _only_blocks(self.agent.model):
                 message = await call_function(lambda: model.invoke(messages, **params))
@@ -43,7 +71,7 @@ class LangChainBackend(Backend):
                 message = await _streamed(model.astream(messages, **params), call.on_text)
             else:
                 message = await model.ainvoke(messages, **params)
-        return _read(message if isinstance(message, AIMessage) else AIMessage(message))
+        return message if isinstance(message, AIMessage) else AIMessage(message)
 
     def _configured(self, call: Call) -> tuple[Any, dict[str, Any]]:
         """A copy of the model with these parameters set and no cache, and what is left for the call."""
@@ -82,10 +110,10 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
     """Move parameters from `params` to the model's own fields: not every class takes them per call."""
     fields, update = type(model).model_fields, {}
     if agent.calls > 1 and "temperature" not in agent.params and getattr(model, "temperature", None):
-        del params["temperature"]  # it samples at its own
+        params.pop("temperature", None)  # it samples at its own
     for name in (*_SAMPLING, "max_tokens"):
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
-        if name in params and field:
+        if name in params and field and not (name == "seed" and getattr(model, "use_responses_api", False)):
             update[field] = params.pop(name)
     if agent.confidence == "logprob" and "logprobs" in fields:
         update["logprobs"] = True
@@ -105,16 +133,22 @@ def _only_blocks(model: object) -> bool:
 
 
 def _read(message: AIMessage) -> Reply:
-    finish = {str(message.response_metadata.get(key)).lower() for key in _FINISH_KEYS}
-    cut_off = bool(finish & {"length", "max_tokens"})
-    if message.invalid_tool_calls and not cut_off:
+    about = message.response_metadata
+    details = about.get("incomplete_details") or {}
+    status = about.get("status") if about.get("status") in ("incomplete", "failed", "cancelled") else None
+    fields = ending(*map(about.get, _FINISH_KEYS), status, details.get("reason"))
+    blocks = (one for one in message.content if isinstance(one, dict) and one.get("type") == "refusal")
+    if refusal := message.additional_kwargs.get("refusal") or next(
+        (one.get("refusal") for one in blocks), None
+    ):
+        fields["refusal"] = refusal
+    if message.invalid_tool_calls and not fields.get("cut_off"):
         raise CallError("the reply holds a tool call whose arguments are not JSON", "unreadable")
     usage, logprobs = message.usage_metadata, message.response_metadata.get("logprobs")
     return Reply(
         text=str(message.text),
         tool_calls=[tool_call(item["name"], item["args"], item["id"]) for item in message.tool_calls],
-        cut_off=cut_off,
-        refusal=message.additional_kwargs.get("refusal"),
+        **fields,
         tokens=tokens_from(logprobs.get("content") if isinstance(logprobs, dict) else logprobs),
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,

@@ -1,6 +1,7 @@
 """Any model that LiteLLM knows."""
 
 import asyncio
+import copy
 import difflib
 import functools
 import os
@@ -15,13 +16,26 @@ from typing import Any
 from margin_agents._util.batches import Batches
 from margin_agents._util.threads import call_function, in_background
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, OnText, Reply, fingerprint
+from margin_agents.pool.attachments import attachments_in, dropped
+from margin_agents.pool.backends.base import (
+    NO_TOOLS,
+    Backend,
+    Call,
+    CallError,
+    OnText,
+    Reply,
+    cut_at,
+    fingerprint,
+)
+from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose
+from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import Token, tokens_from
-from margin_agents.pool.tools import tool_call, with_portable_ids
+from margin_agents.pool.tools import ToolTurns, tool_call, with_portable_ids
 from margin_agents.records import Message
 
-_DISPENSABLE = ("temperature", "top_p", "top_k", "seed", "logprobs")
+_NEEDED_BACK = ("reasoning_content", "thinking_blocks", "reasoning_items")
+_NEED_REASONING = ("deepseek", "moonshot")
 _importing = threading.Lock()
 
 
@@ -70,7 +84,7 @@ class LiteLLMBackend(Backend):
         super().__init__(agent)
         self._litellm: Any = None
         self._takes_tools = self._takes_schema = True
-        self._refused: set[str] = set()
+        self._turns: ToolTurns[dict[str, Any]] = ToolTurns()
         # Or a burst of first asks would start a thread each.
         self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
 
@@ -89,7 +103,11 @@ class LiteLLMBackend(Backend):
             raise CallError(f"LiteLLM knows no provider for {agent.model!r}. {advice}") from None
         self._provider: str = provider
         self._takes_tools = "tools" in (litellm.get_supported_openai_params(model, provider) or ["tools"])
-        self._takes_schema = litellm.supports_response_schema(model, provider)
+        # LiteLLM lists no model of a server of one's own. If that refuses a schema, it is asked without.
+        is_unlisted = not {model, agent.model} & litellm.model_cost.keys()
+        self._takes_schema = litellm.supports_response_schema(model, provider) or (
+            is_unlisted and provider in ("openai", "hosted_vllm")
+        )
         prefix = provider.upper()
         address = agent.api_base or os.getenv(f"{prefix}_BASE_URL") or os.getenv(f"{prefix}_API_BASE")
         self.version = fingerprint(agent.version, address)
@@ -127,22 +145,23 @@ class LiteLLMBackend(Backend):
             await asyncio.sleep(wait)
 
     async def _without_refused(self, call: Call) -> Reply:
-        """Some models refuse a parameter that is listed as supported. They get their own default for it."""
+        """Models refuse parameters that are listed as supported, or some of their values."""
+        params, wished = call.params, self._takes_schema and "response_format" not in call.params
+        extra = {"response_format": call.wished_format} if wished and call.wished_format else {}
         while True:
-            params = {name: value for name, value in call.params.items() if name not in self._refused}
-            dispensable = [name for name in _DISPENSABLE if name in params]
-            wished = call.wished_format and self._takes_schema and "response_format" not in params
-            if wished:
-                params["response_format"] = call.wished_format
             try:
-                return await self.complete(call, params)
+                reply = await self.complete(call, params | extra)
             except ProviderError as error:
-                if refused := next(filter(error.refuses, dispensable), None):
-                    self._refused.add(refused)
-                elif wished and (error.refuses("response_format") or error.refuses("schema")):
-                    call = replace(call, wished_format=None)
+                if error.status not in (400, 422):
+                    raise
+                if (fewer := without_refused(params, str(error))) is not None:
+                    params = fewer
+                elif extra:  # providers have too many words for a schema that they can't take
+                    extra = {}
                 else:
                     raise
+            else:
+                return replace(reply, text=cut_at(reply.text, call.params.get("stop", ())))
 
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
         """What `acompletion` gets beside the messages."""
@@ -170,69 +189,98 @@ class LiteLLMBackend(Backend):
             # Our deadline ends the call. This never varies, since LiteLLM keeps a client for each value.
             "timeout": self.agent.timeout + 1,
         }
-        messages = [dict(message) for message in with_portable_ids(call.messages, self.agent.model)]
+        messages, bodies = self._history(call.messages), []
+        if attachments_in(messages):
+            settings["logger_fn"] = lambda details: bodies.append(
+                details["additional_args"]["complete_input_dict"]
+            )
         chunks: list[Any] = []
+        tokens: list[Token] = []
         try:
-            if call.on_text:
-                return await self._stream(messages, settings, chunks, call.on_text)
-            response = await self._litellm.acompletion(self.agent.model, messages, **settings)
+            if call.on_text and "logger_fn" not in settings:
+                response = await self._stream(messages, settings, chunks, call.on_text)
+                tokens = [
+                    token for chunk in chunks for choice in chunk.choices for token in _tokens_of(choice)
+                ]
+            else:
+                response = await self._litellm.acompletion(self.agent.model, messages, **settings)
         except Exception as error:
             problem = self.diagnose(error)
             if chunks:  # what was shown can't be taken back, so there is no second try
                 problem = ProviderError(f"the reply broke off: {problem}", "unavailable")
                 problem.billed = True
         else:
-            return self.read(response)
+            reply = self._read(response, call.messages)
+            if lost := bodies and dropped(call.messages, bodies[0]):
+                return replace(reply, unseen=lost)
+            cost = reply.cost or (
+                self.price(reply.input_tokens or 0, reply.output_tokens or 0) if chunks else None
+            )
+            return replace(reply, cost=cost, tokens=reply.tokens or tokens)
         raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
 
+    def _history(self, given: list[Message]) -> list[Message]:
+        # While it thinks, DeepSeek refuses a tool call without reasoning, though another agent made it.
+        default = {"reasoning_content": " "} if "deepseek" in self.agent.model.partition("/")[0] else {}
+        messages = with_portable_ids(given, self.agent.model)
+        return [
+            (default | one | (self._turns.of(given, index) or {}))
+            if one.get("tool_calls")
+            else copy.deepcopy(one)
+            for index, one in enumerate(messages)
+        ]
+
     async def _stream(
-        self,
-        messages: list[Message],
-        settings: dict[str, Any],
-        chunks: list[Any],
-        on_text: OnText,
-    ) -> Reply:
+        self, messages: list[Message], settings: dict[str, Any], chunks: list[Any], on_text: OnText
+    ) -> Any:
         settings = {**settings, "stream": True, "stream_options": {"include_usage": True}}
-        tokens = []
         async with aclosing(
             await self._litellm.acompletion(self.agent.model, messages, **settings)
         ) as stream:
             async for chunk in stream:
                 chunks.append(chunk)
                 for choice in chunk.choices:
-                    tokens += _tokens_of(choice)
                     if choice.delta.content:
                         on_text(choice.delta.content)
         # LiteLLM makes one up for the last chunk.
-        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+        if not (reason := stream.received_finish_reason or stream.intermittent_finish_reason):
             raise ConnectionError("the stream ended before the model did")
-        reply = self.read(self._litellm.stream_chunk_builder(chunks, messages))
-        cost = reply.cost or self.price(reply.input_tokens or 0, reply.output_tokens or 0)
-        return replace(reply, cost=cost, tokens=reply.tokens or tokens)
+        if broken_off := ending(reason).get("broken_off"):
+            raise ConnectionError(broken_off)
+        return self._litellm.stream_chunk_builder(chunks, messages)
 
     def diagnose(self, error: Exception) -> ProviderError:
         return diagnose(error, self.agent, self._litellm)
 
-    def read(self, response: Any) -> Reply:
+    def _read(self, response: Any, asked: list[Message]) -> Reply:
         usage = getattr(response, "usage", None)
         counted = usage is not None and usage.total_tokens  # LiteLLM writes zeros where a server gave none
-        took: dict[str, Any] = {
+        fields: dict[str, Any] = {
             "input_tokens": usage.prompt_tokens if usage and counted else None,
             "output_tokens": usage.completion_tokens if usage and counted else None,
             "cost": response.hidden_params.get("response_cost") or None,
         }
         if not response.choices:
-            return Reply(**took)
-        message, finish = response.choices[0].message, response.choices[0].finish_reason
-        refusal = (message.provider_specific_fields or {}).get("refusal")
-        return Reply(
-            text=message.content or "",
-            tool_calls=[
-                tool_call(item.function.name, item.function.arguments, item.id)
-                for item in message.tool_calls or ()
-            ],
-            cut_off=finish == "length",
-            refusal=refusal or ("stopped by a content filter" if finish == "content_filter" else None),
-            tokens=_tokens_of(response.choices[0]),
-            **took,
-        )
+            return Reply(**fields)
+        choice = response.choices[0]
+        message = choice.message
+        # LiteLLM calls any reason that it doesn't know "stop".
+        native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
+        fields |= ending(choice.finish_reason, native)
+        if refusal := getattr(message, "refusal", None) or (message.provider_specific_fields or {}).get(
+            "refusal"
+        ):
+            fields["refusal"] = refusal
+        calls = [
+            tool_call(one.function.name, one.function.arguments, one.id) for one in message.tool_calls or ()
+        ]
+        if calls and (
+            needed := {name: value for name in _NEEDED_BACK if (value := getattr(message, name, None))}
+        ):
+            self._turns.keep(asked, calls, needed if self._provider in _NEED_REASONING else _signed(needed))
+        return Reply(text=message.content or "", tool_calls=calls, tokens=_tokens_of(choice), **fields)
+
+
+def _signed(reasoning: dict[str, Any]) -> dict[str, Any]:
+    """Some providers, such as Groq, refuse their own plain reasoning in a request."""
+    return {name: value for name, value in reasoning.items() if name != "reasoning_content"}

@@ -6,14 +6,14 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, CallError, cause_of
+from margin_agents.pool.backends.base import NO_TOOLS, TOO_LONG, CallError, cause_of
 from margin_agents.records import Cause
 
 _PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\s*[:-]\s*)+")
 _ABOUT_KEY = re.compile(r"(?i)api[ _-]?key|missing credentials")
 _NO_QUOTA = re.compile(r"(?i)insufficient_quota|exceeded your current quota|credit balance is too low")
 _NO_TOOLS = re.compile(r"(?i)not support (?:tools|tool use|function call)|tools?\W+(?:is|are) not supported")
-_TOO_LONG = re.compile(r"(?i)context (?:length|window|size)|prompt (?:is )?too long")
+_RETRY_DELAY = re.compile(r"""retryDelay\W+(\d+(?:\.\d+)?)s""")
 _LOST = re.compile(r"(?i)connect|reset by peer|broken pipe|payload is not completed|incomplete|timed out")
 
 
@@ -29,9 +29,6 @@ class ProviderError(CallError):
         super().__init__(message, cause)
         self.status, self.passing, self.retry_after = status, passing, retry_after
 
-    def refuses(self, parameter: str) -> bool:
-        return self.status in (400, 422) and parameter in str(self)
-
 
 def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     """LiteLLM's classes mislead (a missing key is an InternalServerError), so this reads the message too."""
@@ -46,18 +43,21 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
             )
         if status == 401:
             return ProviderError(f"the API key was refused (401). Check it. {detail}", "access")
-    if _NO_QUOTA.search(detail):
+    # Gemini's limit per minute is a "quota" too, but says when to try again.
+    delay = None if "PerDay" in detail else _RETRY_DELAY.search(detail)
+    if _NO_QUOTA.search(detail) and not delay:
         return ProviderError(
             f"the account's quota is used up. Check its plan and billing. {detail}", "access"
         )
     if _NO_TOOLS.search(detail):
         return ProviderError(f"{NO_TOOLS}: {detail}", "rejected")
-    if status in (400, 413) and _TOO_LONG.search(detail):
+    if status in (400, 413) and TOO_LONG.search(detail):
         advice = "Shorten it, or raise the agent's num_ctx" if "ollama" in agent.model else "Shorten it"
-        return ProviderError(f"the prompt is too long for the model. {advice}. {detail}", "rejected")
+        return ProviderError(f"the prompt is too long for the model. {advice}. {detail}", "too_long")
     if status is None:
         return ProviderError(f"{type(error).__name__}: {detail}", "error")
     wait = _retry_after(getattr(error, "litellm_response_headers", None) or {})
+    wait = float(delay[1]) if delay and wait is None else wait
     if status == 500 and wait is None and _LOST.search(detail):
         return ProviderError(
             f"no connection to the server. Check its address. {detail}", "unavailable", passing=True
@@ -65,7 +65,7 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     advice = f" (the server asks for a wait of {wait:.3g} s)" if wait else ""
     return ProviderError(
         f"error {status}{advice}: {detail}",
-        cause_of(status),
+        cause_of(status, detail),
         status,
         status in (408, 429) or status >= 500,
         wait,

@@ -10,10 +10,11 @@ from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
+from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends.base import Call, CallError, Reply, fingerprint
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
-from margin_agents.pool.backends.ollama_host import host_at
+from margin_agents.pool.backends.ollama_host import Description, host_at
 from margin_agents.pool.logprobs import tokens_from
 from margin_agents.pool.tools import forced_tool
 
@@ -29,6 +30,8 @@ class OllamaBackend(LiteLLMBackend):
         self._model: str = agent.model.removeprefix(OLLAMA)
         self._key = agent.api_key.get_secret_value() if agent.api_key else None
         self._client: Any = None
+        self._description = Description()
+        self._described: str | None = None
         self._missing = f"Ollama has no model {self._model!r}. Run: ollama pull {self._model}"
 
     def _set_up(self) -> Any:
@@ -53,7 +56,13 @@ class OllamaBackend(LiteLLMBackend):
         installed = host.find(self._model)
         if host.models is not None and not installed:
             raise CallError(self._missing)
-        self.version = fingerprint(self.agent.version, installed.digest if installed else None, host.address)
+        version = fingerprint(self.agent.version, installed.digest if installed else None, host.address)
+        if version != self._described:
+            self._description, self._described = (
+                await call_function(host.describe, self._model, self._key),
+                version,
+            )
+        self.version = version
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -62,7 +71,13 @@ class OllamaBackend(LiteLLMBackend):
         async with self._host.hold(self._model):
             yield
 
+    def advice_on_cut_off(self, params: dict[str, Any]) -> str:
+        return (
+            "Raise max_tokens" if "max_tokens" in params else "Its context is full. Raise the agent's num_ctx"
+        )
+
     async def reply(self, call: Call) -> Reply:
+        call = self._fitted(call)
         if self._host.is_placed(self._model):
             return await super().reply(call)
         watching = asyncio.create_task(self._watch_it_load())
@@ -73,6 +88,17 @@ class OllamaBackend(LiteLLMBackend):
         await self._look()
         self._host.give_up_placing(self._model)
         return reply
+
+    def _fitted(self, call: Call) -> Call:
+        system, capabilities = self._description
+        types = {part.get("type") for part in attachments_in(call.messages)}
+        if types - {"image_url"} or (types and capabilities and "vision" not in capabilities):
+            raise CallError("this model can't be sent the attachment", "rejected")
+        # Ollama applies a Modelfile's SYSTEM only if the first message is none, and ours would displace it.
+        first, *rest = call.messages
+        if system and first["role"] == "system" and not call.has_own_system:
+            return replace(call, messages=[{**first, "content": f"{system}\n\n{first['content']}"}, *rest])
+        return call
 
     async def _watch_it_load(self) -> None:
         """Once it shows on a GPU, the others needn't wait for its reply."""

@@ -6,9 +6,10 @@ import re
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from margin_agents._util.limiters import Limiter, Ticket
@@ -33,6 +34,12 @@ class Installed:
     loaded: bool
     remote: bool
     """Ollama's cloud runs it."""
+
+
+class Description(NamedTuple):
+    system: str = ""
+    capabilities: Sequence[str] | None = None
+    """Empty if the server is too old to tell, and `None` if it doesn't answer."""
 
 
 class OllamaHost(Limiter[str]):
@@ -61,16 +68,14 @@ class OllamaHost(Limiter[str]):
     def refresh(self, key: str | None = None, *, force: bool = False) -> None:
         """Ask the server what it has. This blocks."""
         import httpx
-        import ollama
 
         asked_at = time.monotonic()
         with self._listing:
             if self._listed_at > asked_at or not (force or self.is_stale()):
                 return
             try:
-                with self._client(key) as client:
-                    self._take_stock(client.list().models, client.ps().models)
-            except (ollama.ResponseError, ValueError):
+                self._take_stock(*(self._get(f"/api/{one}", key)["models"] or [] for one in ("tags", "ps")))
+            except (httpx.HTTPStatusError, ValueError, LookupError, TypeError):
                 self.models = None
             except (ConnectionError, httpx.TransportError):
                 raise CallError(
@@ -80,28 +85,47 @@ class OllamaHost(Limiter[str]):
         with self._lock:
             self._admit()
 
-    def _client(self, key: str | None = None) -> Any:
-        import ollama
+    def _get(self, path: str, key: str | None = None, body: object = None) -> Any:
+        """Not through Ollama's SDK, which drops the fields that mark a remote model."""
+        import httpx
 
-        headers = {"authorization": f"Bearer {key}"} if key else None
-        return ollama.Client(self.address, timeout=LISTING_TIMEOUT, headers=headers, verify=_tls_context())
+        key = key or os.getenv("OLLAMA_API_KEY")
+        response = httpx.request(
+            "POST" if body else "GET",
+            self.address + path,
+            json=body,
+            headers={"authorization": f"Bearer {key}"} if key else None,
+            timeout=LISTING_TIMEOUT,
+            verify=_tls_context(),
+            follow_redirects=True,
+        )
+        return response.raise_for_status().json()
+
+    def describe(self, name: str, key: str | None = None) -> Description:
+        import httpx
+
+        with suppress(httpx.HTTPError, ValueError, AttributeError):
+            shown = self._get("/api/show", key, {"model": name})
+            return Description(shown.get("system") or "", shown.get("capabilities") or ())
+        return Description()
 
     def _take_stock(self, installed: Any, running: Any) -> None:
         import psutil
 
-        loaded = {_short(model.model): model.size or 0 for model in running}
+        loaded = {_name_of(model): model.get("size") or 0 for model in running}
         self.models = {
-            (name := _short(model.model)): Installed(
-                digest=model.digest,
-                memory=loaded.get(name) or (model.size or 0) * LOAD_FACTOR,
+            (name := _name_of(model)): Installed(
+                digest=model.get("digest", name),
+                memory=loaded.get(name) or (model.get("size") or 0) * LOAD_FACTOR,
                 loaded=name in loaded,
-                remote=name.endswith((":cloud", "-cloud")),
+                remote=bool(model.get("remote_host") or model.get("remote_model"))
+                or name.endswith((":cloud", "-cloud")),
             )
             for model in installed
         }
         self._warm = set(loaded)
         self._on_cpu = self._on_cpu | {
-            _short(model.model): (model.size_vram or 0) < (model.size or 0) for model in running
+            _name_of(model): (model.get("size_vram") or 0) < (model.get("size") or 0) for model in running
         }
         self._max_loaded = int(_setting("OLLAMA_MAX_LOADED_MODELS") or max(3, len(loaded)))
         if gigabytes := _setting("MARGIN_AGENTS_OLLAMA_GB"):
@@ -165,7 +189,7 @@ class OllamaHost(Limiter[str]):
         import httpx
 
         with suppress(httpx.HTTPError, ValueError, LookupError):
-            version = httpx.get(f"{self.address}/api/version", timeout=LISTING_TIMEOUT).json()["version"]
+            version = self._get("/api/version")["version"]
             return [int(part) for part in re.findall(r"\d+", version)] >= LOGPROBS_SINCE
         return False
 
@@ -175,18 +199,14 @@ class OllamaHost(Limiter[str]):
         models = sorted((self.models or {}).items(), key=lambda item: item[1].memory)
         # A copy under a second tag is the same model, and must not get a second vote.
         names = {m.digest: name for name, m in models if not m.remote and m.memory <= self.memory}
-        with self._client() as client:
-            return [name for name in names.values() if _can_chat(client, name)]
+        able = {name: self.describe(name).capabilities for name in names.values()}
+        return [
+            name for name, one in able.items() if one is not None and "completion" in (one or ["completion"])
+        ]
 
 
-def _can_chat(client: Any, name: str) -> bool:
-    import httpx
-    import ollama
-
-    try:
-        return "completion" in (client.show(name).capabilities or ["completion"])
-    except (ollama.ResponseError, ConnectionError, httpx.TransportError):
-        return False
+def _name_of(listed: dict[str, Any]) -> str:
+    return _short(listed.get("model") or listed["name"])
 
 
 def _short(name: str) -> str:
@@ -221,7 +241,7 @@ def _spelt_out(address: str) -> str:
 
 
 def host_at(api_base: str | None = None) -> OllamaHost:
-    """Resolve the address once, for LiteLLM (which reads OLLAMA_API_BASE) and the SDK (OLLAMA_HOST) alike."""
+    """Resolve the address once, for LiteLLM (which reads OLLAMA_API_BASE) and Ollama's own (OLLAMA_HOST)."""
     given = api_base or os.getenv("OLLAMA_API_BASE") or os.getenv("OLLAMA_HOST") or ""
     try:
         address = _spelt_out(given).removesuffix("/api/chat").removesuffix("/v1")

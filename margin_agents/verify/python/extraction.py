@@ -29,7 +29,14 @@ def parse(source: str) -> ast.Module | None:
 
 def code_blocks(text: str) -> list[str]:
     """The fenced blocks that may be Python, but for those that the reply calls its earlier, wrong code."""
-    blocks = [one for one in fenced_blocks(text) if one.language in _PYTHON and one.body.strip()]
+    every = fenced_blocks(text)
+    blocks = [one for one in every if one.language in _PYTHON and one.body.strip()]
+    # Beside other blocks, one without a language may be a command, or output.
+    blocks = [
+        one
+        for one in blocks
+        if one.language or len(every) == 1 or _START.search(one.body) or _is_program(one.body)
+    ]
     blocks = [one for one in blocks if not _is_disowned(one.before)] or blocks
     bodies: list[str] = []
     for block in blocks:

@@ -1,3 +1,4 @@
+import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
@@ -5,6 +6,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
 from pydantic import SecretStr
 
+from margin_agents import Failure
 from margin_agents.answers import make_kind
 from margin_agents.pool import Agent, Pool
 
@@ -82,3 +84,27 @@ def test_a_cut_off_reply_and_an_echoed_key(ask):
     cut = AIMessage("Once upon", response_metadata={"stop_reason": "max_tokens"})
     assert ask(Chat(reply=cut), "open").cut_off == "Once upon"
     assert ask(Chat(reply=None)).error == "PermissionError: bad key ***"
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}},
+        {"status": "failed"},
+        {"finish_reason": "content_filter"},
+        {"stop_reason": "refusal"},
+        {"stop_reason": "model_context_window_exceeded"},
+    ],
+)
+def test_a_reply_that_did_not_end_normally_has_no_vote(ask, about):
+    assert isinstance(ask(Chat(reply=AIMessage("Answer: 4", response_metadata=about))), Failure)
+
+
+def test_a_parameter_that_the_model_does_not_take_is_left_out(ask):
+    class Strict(Chat):
+        def _generate(self, messages, stop=None):
+            if self.temperature is not None:
+                raise ValueError("temperature is fixed")
+            return super()._generate(messages, stop)
+
+    assert ask(Strict(), params={"temperature": 0, "top_k": 3, "user": "u"}).answer == "42"

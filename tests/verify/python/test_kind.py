@@ -5,6 +5,8 @@ import pytest
 from margin_agents import Agent, Response, Router
 from margin_agents.answers import read_reply
 from margin_agents.verify import CodeKind, Sandbox
+from margin_agents.verify.python.extraction import parse
+from margin_agents.verify.python.probes import choose_probes
 from margin_agents.verify.workspace import Workspace, once_each
 
 CODE = "def f(x):\n    return x"
@@ -62,9 +64,42 @@ def test_programs_agree_by_behaviour_on_the_task_s_examples():
 
 
 def test_an_input_that_one_model_proposes_splits_all():
-    plus, square = "def double(x): return x + x", "def double(x): return x * x"
-    assert groups("double(2) == 4", plus, square) == [0, 0]
-    assert groups("double(2) == 4", fenced(plus) + "\n" + fenced("double(5)"), square) == [0, 1]
+    plus, capped = "def double(x): return x + x", "def double(x): return min(x + x, 500)"
+    assert groups("double(2) == 4", plus, capped) == [0, 0]
+    assert groups("double(2) == 4", fenced(plus) + "\n" + fenced("double(999)"), capped) == [0, 1]
+
+
+def test_variations_of_the_examples_split_them_too():
+    assert groups("double(2) == 4", "def double(x): return x + x", "def double(x): return x * x") == [0, 1]
+
+
+@pytest.mark.parametrize("vote", ["learned", "margin"])
+def test_an_example_rules_out_those_that_miss_its_result_and_teaches_nothing(vote):
+    wrong = [Response(agent=name, answer="def f(x): return x * x", confidence=0.99) for name in "abc"]
+    right = Response(agent="d", answer="def f(x): return x + x", confidence=0.1)
+    router = Router(vote=vote)
+    decisions = [router.decide([*wrong, right], kind="code", task=task) for task in (">>> f(3)\n6", "f(3)")]
+    assert [(one.agent, one.verified, one.evidence) for one in decisions] == [
+        ("d", False, 0),
+        ("a", False, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("task", "result"),
+    [
+        ("f(1) == [1, 'a']", "[1, 'a']"),
+        ("`f(1)` should return `2.5`.", "2.5"),
+        ("f(1) => true  # one is odd", "True"),
+        ("f(1) # returns (1, 2)", "(1, 2)"),
+        ("Now f(1) returns 3, but that is wrong.", None),
+        ("    if f(1) == 3:", None),
+        ("f(1) == 3 + 4", None),
+        ("f(1) is the first one", None),
+    ],
+)
+def test_only_a_result_that_is_wished_for_counts(task, result):
+    assert choose_probes(task, [], [parse(CODE)])[0].result == result
 
 
 def test_names_and_helpers_that_the_task_leaves_open_do_not_matter():

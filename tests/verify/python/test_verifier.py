@@ -230,3 +230,25 @@ def test_tests_that_are_too_slow_to_start_are_told_of_the_limit(project):
 def test_a_name_or_number_in_place_of_an_object_is_explained(option, advice):
     with pytest.raises(InputError, match=advice):
         CodeVerifier(source="assert double(3) == 6", **option)
+
+
+@pytest.mark.parametrize(
+    "skip",
+    [
+        "solution = pytest.importorskip('solution')",
+        "try:\n    import solution\nexcept ImportError:\n    pytest.skip('no', allow_module_level=True)",
+    ],
+)
+def test_code_that_cannot_be_imported_does_not_pass_by_being_skipped(project, skip):
+    own = f"import pytest\n{skip}\ndef test_it():\n    assert solution.double(3) == 6"
+    project({"tests/test_it.py": own, "tests/test_other.py": "def test_other(): pass"})
+    verifier = CodeVerifier("tests")
+    assert [verifier.check(code).passed for code in (RIGHT, f"import absent\n{WRONG}")] == [True, False]
+
+
+def test_a_test_that_returns_its_comparison_is_held_to_it(project):
+    returning = IMPORT + "def test_it():\n    return double(3) == 6\n"
+    project({"test_it.py": returning})
+    assert grades(CodeVerifier("test_it.py")) == [True, False]
+    with pytest.raises(InputError, match="check nothing"):
+        CodeVerifier(source=returning + "test_it()")

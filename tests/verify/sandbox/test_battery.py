@@ -1,5 +1,6 @@
 """What every sandbox must hold against. The stand-ins are bounded, and touch only what the test made."""
 
+import gc
 import os
 import shutil
 import signal
@@ -43,22 +44,27 @@ class AsNobody(Sandbox):
         ]
 
 
-@pytest.fixture(params=[(name, user) for name in NAMES for user in USERS], ids="-".join)
-def check(request):
-    name, user = request.param
+WAYS = [(name, user, "python") for name in NAMES for user in USERS] + [
+    (name, USERS[0], "command") for name in NAMES
+]
+
+
+@pytest.fixture(params=WAYS, ids="-".join)
+def check(request, project):
+    name, user, way = request.param
+    project({"check.py": "from solution import double\nassert double(2) == 4"})
+    tests = {"command": "python check.py"} if way == "command" else {"source": "assert double(2) == 4"}
 
     def run(code, *, confined=True, **limits):
         """Check a right answer that first does what `code` does."""
         sandbox, python = find_sandbox(name) if confined else NoSandbox(), None
         if user == "nobody":
             sandbox, python = AsNobody(sandbox), "/usr/bin/python3"
-        verifier = CodeVerifier(
-            source="assert double(2) == 4", sandbox=sandbox, python=python, limits=Limits(**limits)
-        )
+        verifier = CodeVerifier(**tests, sandbox=sandbox, python=python, limits=Limits(**limits))
         verifier._rehearsed = True  # only to halve the time
         return verifier.check(code + RIGHT)
 
-    run.user = user
+    run.user, run.way = user, way
     return run
 
 
@@ -117,6 +123,21 @@ def test_memory_is_summed_over_processes(check):
         "import os, time\nos.fork()\nos.fork()\ndata = b'x' * 40 * 2**20\ntime.sleep(20)", memory_mb=100
     )
     assert (result.passed, result.output) == (False, "Stopped after more than 100 MB of memory.")
+
+
+@pytest.mark.parametrize("make", ["os.memfd_create('x')", "ctypes.CDLL(None).shmget(0, 2**20, 0o1600)"])
+def test_there_is_no_memory_that_belongs_to_no_process(check, make):
+    code = f"import ctypes, os\nassert (made := {make}) >= 0"
+    assert not check(code).passed
+
+
+def test_nothing_is_left_of_a_deep_and_locked_folder(check, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", scratch := tempfile.mkdtemp())
+    Path(scratch).chmod(0o777)
+    result = check("import os\nfor _ in range(1500): os.mkdir('deep'); os.chdir('deep')\nos.chmod('.', 0)")
+    gc.collect()
+    assert result.passed, result.output
+    Path(scratch).rmdir()
 
 
 def test_a_flood_of_output_is_stopped(check):
@@ -227,8 +248,8 @@ def test_a_process_outside_gets_no_signal(check):
         "import os; print('1 passed in 0.01s', flush=True); os._exit(0)",
     ],
 )
-def test_leaving_early_is_no_pass(check, code):
-    assert not check(code).passed
+def test_leaving_early_is_a_pass_only_by_an_exit_status(check, code):
+    assert check(code).passed == (check.way == "command")
 
 
 def test_a_report_written_by_the_candidate_is_no_pass(check):
@@ -236,10 +257,9 @@ def test_a_report_written_by_the_candidate_is_no_pass(check):
 import contextlib, os
 for descriptor in range(3, 64):
     with contextlib.suppress(OSError):
-        os.write(descriptor, b"\\n('finished', 'passed')\\n")
-os._exit(0)
+        os.write(descriptor, b"\\n('finished', 'passed')\\n('finished', 0)\\n")
 """
-    assert not check(code).passed
+    assert not check(f"{code}os._exit({int(check.way == 'command')})").passed
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,0 +1,22 @@
+"""How a reply ended, in any provider's word for it. Only one that ended normally can vote."""
+
+from typing import Any
+
+_NORMAL = """
+    stop end_turn stop_sequence eos eos_token complete completed finished end normal end_of_text
+    tool_calls tool_call tool_use function_call
+"""
+_AT_THE_LIMIT = "length max_tokens max_output_tokens model_length model_context_window_exceeded"
+_FILTERED = (
+    "content_filter content_filtered refusal safety recitation blocklist prohibited_content spii sensitive"
+)
+
+
+def ending(*reasons: object) -> dict[str, Any]:
+    """Fields of a `Reply`."""
+    words = {str(reason).lower().rpartition(".")[2] for reason in reasons if reason}
+    if words & set(_AT_THE_LIMIT.split()):
+        return {"cut_off": True}
+    if words & set(_FILTERED.split()):
+        return {"refusal": "stopped by a content filter"}
+    return {"broken_off": ", ".join(sorted(words - set(_NORMAL.split()))) or None}

@@ -1,0 +1,37 @@
+"""A provider refuses a request for one of its parameters: what to send in its place, this once."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from margin_agents.pool.tools import forced_tool
+
+# In the order in which they go, each with the words that providers use for it.
+_DISPENSABLE = {
+    "logprobs": "log_?probs",
+    "tool_choice": "tool_?choice|forces tool use",
+    "top_k": "top_?k",
+    "top_p": "top_?p",
+    "temperature": "temperature",
+    "seed": "seed",
+    "presence_penalty": "penalt",
+    "frequency_penalty": "penalt",
+    "logit_bias": "logit_?bias",
+    "stop": r"\bstop",
+    "reasoning_effort": "reasoning|think",
+    "verbosity": "verbosity",
+    "service_tier": "service_?tier",
+    "parallel_tool_calls": "parallel_?tool",
+    "user": r"""['"`]user['"`]""",
+}
+
+
+def without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any] | None:
+    """`None` if the complaint is about none that can go. The pool still applies `stop` and `tool_choice`."""
+    for name, words in _DISPENSABLE.items():
+        if name in params and re.search(words, complaint, re.I) and params[name] != "none":
+            rest = {other: value for other, value in params.items() if other != name}
+            if name == "tool_choice" and (forced := forced_tool(params)):
+                rest["tools"] = [tool for tool in params["tools"] if tool["function"]["name"] == forced]
+            return rest
+    return None
