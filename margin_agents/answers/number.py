@@ -1,7 +1,5 @@
 """The kind `number`: one exact value, however it is written."""
 
-# ruff: noqa: RUF001
-
 import re
 from fractions import Fraction
 

@@ -2,9 +2,7 @@
 
 # ruff: noqa: RUF001
 
-import json
 import re
-from contextlib import suppress
 
 from margin_agents.answers.markdown import CodeBlocks
 
@@ -38,6 +36,7 @@ _CONTROL = r"""<\|(?:start|im_start|start_header_id)\|>assistant
     | <[|｜][\w▁/]{2,40}[|｜]> | <(?:end_of_turn|eos)> | </s>\s*\Z
     | \[END\ FINAL\ RESPONSE\]"""
 _END_OF_TURN = re.compile(r"im_end|eot_id|endoftext|end.of.(?:turn|sentence|text)|return", re.I)
+_IN_JSON = re.compile(r'":\s{0,4}\[?"')
 _UNQUOTED = r"""(?<![`"'])"""  # in quotes or backticks, a marker is being talked about
 
 _OPENING = "|".join(opening for opening, _ in _ANYWHERE)
@@ -61,23 +60,22 @@ def visible(reply: str) -> str:
             end = closing.search(reply, start.end())
             reply = reply[end.end() :].lstrip() if end else ""
             break
-    if not (_MARKER.search(reply) or CONTROL.search(reply)) or _is_json(reply):
+    if not (_MARKER.search(reply) or CONTROL.search(reply)):
         return reply
     shorter = _without_controls(_without_reasoning(reply))
     return shorter.strip() if len(shorter) < len(reply) else reply
 
 
-def _is_json(reply: str) -> bool:
-    with suppress(ValueError, RecursionError):
-        return isinstance(json.loads(reply), dict | list)
-    return False
+def _is_content(reply: str, position: int, code: CodeBlocks) -> bool:
+    line = reply[max(position - 2000, 0) : position].rpartition("\n")[2].replace('\\"', "")
+    return position in code or (line.count('"') % 2 == 1 and bool(_IN_JSON.search(line)))
 
 
 def _without_reasoning(reply: str) -> str:
     code = CodeBlocks(reply)
     kept: list[str] = []
     start, thinking = 0, False
-    for marker in (one for one in _MARKER.finditer(reply) if one.start() not in code):
+    for marker in (one for one in _MARKER.finditer(reply) if not _is_content(reply, one.start(), code)):
         if not marker["opens"]:
             if not thinking:  # The chat template opened it, so all of it so far was reasoning.
                 kept.clear()
@@ -95,7 +93,7 @@ def _without_controls(reply: str) -> str:
     for token in CONTROL.finditer(reply):
         around = reply[max(token.start() - 2, 0) : token.start()] + reply[token.end() : token.end() + 2]
         if (
-            token.start() in code
+            _is_content(reply, token.start(), code)
             or re.fullmatch(r"\w  [a-z]", around)
             or (token[0].startswith("</s>") and "<s>" in reply[1:])
         ):

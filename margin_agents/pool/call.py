@@ -182,7 +182,10 @@ class AgentCall:
         for number in range(len(seeds)):
             result = results.get(number)
             if isinstance(result, Reply):
-                self.samples.append(self._read(result))
+                try:
+                    self.samples.append(self._read(result))
+                except Exception as error:  # a fault of the kind or its schema, and no outage
+                    self.samples.append(replace(_sample_of(error), cause="rejected"))
             elif result is None:
                 late = f"timed out: no reply within {self.agent.timeout:g} s. Raise the agent's timeout"
                 self.samples.append(Sample(error=late, cause="timeout"))

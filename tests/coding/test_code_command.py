@@ -60,7 +60,7 @@ def test_a_pass_outranks_the_vote_and_every_result_is_learned(code):
     assert Path("twice.py").read_text() == result.stdout
     assert "Sandbox: bubblewrap" in result.stderr
     assert "a 99% 99% failed" in " ".join(result.stderr.split())
-    again = json.loads(code(models, *TESTED, "--json").stdout)["responses"]
+    again = json.loads(code(models, *TESTED, "--json", "-y").stdout)["responses"]
     assert [one["calibrated"] > one["confidence"] for one in again] == [False, False, True, True]
 
 

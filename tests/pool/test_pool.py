@@ -65,7 +65,7 @@ def test_each_failure_is_reported_in_order_beside_the_answers(question):
     functions = [
         lambda messages: 1 / 0,
         lambda messages: 42,
-        lambda messages: "No idea.",
+        lambda messages: "Plenty.",
         lambda messages: next(iter([])),
         lambda messages: release.wait(),
         lambda messages: GOOD,

@@ -12,11 +12,11 @@ _SEARCH, _DIVIDER, _REPLACE = (
 _FENCE = re.compile(r"\s*(?:```|~~~)")
 _NAME = r"[\w@+~.\\/:\[\]()-]{1,300}"
 _PATH_LINE = re.compile(
-    rf"""(?:[#>/]++ *|[-*] |\d+\. )?[*`"']*+(?:(?:new )?(?:file ?name|file|path): *[*`"' ]*+)?
+    rf"""(?:[#>]++ *|// +|[-*] |\d+\. )?[*`"']*+(?:(?:new )?(?:file ?name|file|path): *[*`"' ]*+)?
     (?P<path>{_NAME}?)[*`"':]*(?:[ ]\(new[ \w]*\))?[*:]*""".replace("\n    ", ""),
     re.I,
 )
-_LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://).*(?:\.[A-Za-z]\w*|/\w+)|(?:Make|Docker|Gem|Rake)file")
+_LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://).*(?:\.[A-Za-z]\w*|/[\w-]+)|(?:Make|Docker|Gem|Rake)file")
 _HUNK = re.compile(r"@@(?: -(\d{1,9}))?")
 _TAKEN = "\x01"
 """Stands where a search and replace block was."""

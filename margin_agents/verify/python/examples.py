@@ -19,6 +19,7 @@ _NOT_WISHED = re.compile(
     r"\b(?:currently|now|today|but|instead|wrong\w*|incorrect\w*|bug|fails?|not|never|if|elif|while|when|got)\b",
     re.I,
 )
+_NO_LITERAL = ValueError, SyntaxError, TypeError, MemoryError, RecursionError
 _SPELLINGS = {"true": "True", "false": "False", "null": "None"}
 
 
@@ -34,11 +35,13 @@ def stated_result(before: str, after: str) -> str | None:
     rest = re.sub(r"^(true|false|null)\b", lambda found: _SPELLINGS[found[0]], rest)
     for end in reversed([found.start() for found in re.finditer(r"[\s.,;`*#)]|$", rest)][:80]):
         value, tail = rest[:end].rstrip(",."), rest[end:].partition("#")[0]
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            ast.literal_eval(parse(value).body[0].value if parse(value) and value.strip() else "")  # type: ignore[union-attr]
+        with suppress(*_NO_LITERAL):
+            if not ((tree := parse(value)) and tree.body and isinstance(stated := tree.body[0], ast.Expr)):
+                continue
+            ast.literal_eval(stated.value)
             goes_on = re.match(r"\s*(?:[-+*/%=<>(\[]|\.\d|,\d|or\b|times\b|\w+\()", tail)
             remarks = re.sub(r"(['\"]).*?\1", "", line + tail)
-            return None if goes_on or _NOT_WISHED.search(remarks) or " should " in tail else value
+            return None if goes_on or _NOT_WISHED.search(remarks) or " should " in tail else ast.unparse(stated)
     return None
 
 
@@ -46,7 +49,7 @@ def variations(arguments: Sequence[str], count: int) -> list[str]:
     """Small changes that keep each value's type, so that they are likely to be valid inputs too."""
     calls = []
     for one in arguments:
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        with suppress(*_NO_LITERAL):
             calls.append(ast.literal_eval(f"[{one[1:-1]}]"))
     random, found = Random(repr(arguments)), dict.fromkeys(arguments)
     for _ in range(8 * count if any(calls) else 0):

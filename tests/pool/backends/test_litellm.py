@@ -157,9 +157,7 @@ def test_a_refused_temperature_falls_back_to_the_default(server, question):
     server.script("m", lambda seen: refusal if "temperature" in seen.body else GOOD)
     pool = Pool([server.agent("openai/m", confidence="consistency", samples=2)])
     assert run_sync(pool.ask(question()))[0].confidence == 1
-    server.requests.clear()
-    run_sync(pool.ask(question()))
-    assert len(server.requests) == 2
+    assert sorted("temperature" in seen.body for seen in server.requests) == [False, False, True, True]
 
 
 def test_a_schema_is_sent_where_it_is_supported_and_dropped_if_refused(server, ask):

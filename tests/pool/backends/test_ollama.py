@@ -26,7 +26,7 @@ def test_the_request_forbids_truncation_and_keeps_all_options(server, ask):
     body = server.requests[0].body
     assert (body["truncate"], body["keep_alive"]) == (False, "1h")
     assert body["options"] == {"num_ctx": 512, "frequency_penalty": 0, "num_gpu": 0, "num_predict": 9}
-    assert "/api/show" not in server.paths
+    assert server.paths.count("/api/show") == 1  # ours, and none of LiteLLM's, which block the loop
 
 
 def test_a_missing_model_gives_the_pull_line_and_works_once_pulled(server, ask):

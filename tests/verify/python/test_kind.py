@@ -139,7 +139,7 @@ def test_raising_alike_on_one_input_is_part_of_behaviour():
     "first, second, other",
     [
         ("x.sort()", "x[:] = sorted(x)", "x.reverse()"),
-        ("print(len(x))", "print(3)", "print(x)"),
+        ("print(len(x))", "print(sum(1 for _ in x))", "print(x)"),
         ("return dict(a=1, b=2)", "return dict(b=2, a=1)", "return dict(a=2, b=1)"),
         ("return 0.1 + 0.2", "return 0.3", "return 0.31"),
         ("yield from x", "return iter(x)", "yield x"),
