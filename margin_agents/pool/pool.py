@@ -100,17 +100,18 @@ class Pool:
         calls = self.calls(request, [agent.name for agent in agents or self.agents])
         return await asyncio.gather(*map(self.run, calls))
 
-    async def load(self, names: Iterable[str]) -> None:
-        for name in names:
+    async def warm_up(self) -> None:
+        for name in self.voters:
             with suppress(Exception):  # asking the agent will report it
-                await self._backends[name].load()
+                await self._backends[name].warm_up()
 
     async def prices(self, names: Sequence[str]) -> dict[str, float | None]:
         """What one ask of each of these agents costs, samples included. `None` is unknown."""
         for name in (one for one in names if one not in self._prices):
             backend = self._backends[name]
             if (price := backend.agent.cost) is None and (price := backend.price(*TYPICAL_CALL)) is None:
-                await self.load([name])
+                with suppress(Exception):
+                    await backend.load()
                 price = backend.price(*TYPICAL_CALL)
             self._prices[name] = price and price * backend.agent.calls
         return {name: self._prices[name] for name in names}

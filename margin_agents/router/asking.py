@@ -43,7 +43,7 @@ class Asking:
         pending, pool = self.pending, self.caller.pool
         round_ = await self._round(standing, luck)
         if self.deadline:
-            await pool.load(pool.voters)
+            await pool.warm_up()
         on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
         may_be_late = bool(self.deadline or pending.policy["strategy"] == "race") and not on_text
         self._calls = calls = Calls(

@@ -89,6 +89,10 @@ class Backend:
     async def load(self) -> None:
         """Do what is slow, once, and must stay outside any deadline: import, download, load."""
 
+    async def warm_up(self) -> None:
+        """`load`, and also do what would slow the first call down."""
+        await self.load()
+
     async def prepare(self) -> None:
         """Before each ask."""
         await self.load()

@@ -84,6 +84,7 @@ class LiteLLMBackend(Backend):
         super().__init__(agent)
         self._litellm: Any = None
         self._takes_tools = self._takes_schema = True
+        self._is_warm = False
         self._turns: ToolTurns[dict[str, Any]] = ToolTurns()
         # Or a burst of first asks would start a thread each.
         self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
@@ -91,6 +92,14 @@ class LiteLLMBackend(Backend):
     async def load(self) -> None:
         if self._litellm is None:
             self._litellm = await self._setting_up.join(self.agent.name, None)
+
+    async def warm_up(self) -> None:
+        await self.load()
+        if not self._is_warm:  # LiteLLM's first call imports for another second or two. This one goes nowhere
+            self._is_warm, messages = True, [{"role": "user", "content": "?"}]
+            await in_background(
+                self._litellm.acompletion(self.agent.model, messages, mock_response="?", **{"no-log": True})
+            )
 
     def _set_up(self) -> Any:
         litellm, agent = load_litellm(), self.agent

@@ -41,7 +41,9 @@ def stated_result(before: str, after: str) -> str | None:
             ast.literal_eval(stated.value)
             goes_on = re.match(r"\s*(?:[-+*/%=<>(\[]|\.\d|,\d|or\b|times\b|\w+\()", tail)
             remarks = re.sub(r"(['\"]).*?\1", "", line + tail)
-            return None if goes_on or _NOT_WISHED.search(remarks) or " should " in tail else ast.unparse(stated)
+            return (
+                None if goes_on or _NOT_WISHED.search(remarks) or " should " in tail else ast.unparse(stated)
+            )
     return None
 
 
@@ -69,7 +71,7 @@ def _near(value: Any, other: Any, random: Random) -> Iterator[Any]:
         steps = (value + 1, value - 1, value + 2, value + 7, value * 2, value // 2 + 1)
         yield from (one for one in steps if one > 0 or value <= 0)  # many functions take only a positive one
     elif isinstance(value, str | list | tuple) and value:
-        at = random.randrange(len(value))
+        at, other = random.randrange(len(value)), other if type(other) is type(value) else value
         head, item, tail = value[:at], value[at : at + 1], value[at + 1 :]
         yield from (value[::-1], tail + item + head, head + item + item + tail, value + other, head + item)  # type: ignore[operator]
         if isinstance(value, str):
