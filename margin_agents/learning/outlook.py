@@ -91,7 +91,8 @@ class Outlook:
         """`top` is the accuracy of the best agent so far."""
         sure = sure.clip(0.02, 0.995)
         theirs = sigmoid(_logit(self.accuracy) + SHARED_DIFFICULTY * (_logit(sure) - _logit(top)))
-        return _positive_part(theirs - sure, self.helpfulness * SWING * sure * (1 - sure))
+        sway = np.exp(np.minimum(_logit(self.accuracy) - _logit(top), 0))  # a weaker vote overturns less
+        return _positive_part(theirs - sure, self.helpfulness * SWING * sway * sure * (1 - sure))
 
 
 def _positive_part(mean: Array, spread: Array) -> Array:

@@ -13,7 +13,7 @@ from margin_agents.learning.weights import AgentWeights
 
 CORRELATION = 0.45
 """Between two agents' outcomes on one task. Comparing them there takes that much noise out."""
-FOLLOW_UP_NOISE = 2.0
+FOLLOW_UP_NOISE = 0.5
 """The correlation allows for a follow-up's task being hard, but only roughly."""
 LEVEL_DRIFT, OWN_DRIFT = 3e-6, 1e-7
 """Variance per outcome. Sudden changes are left to `Change`."""
