@@ -21,6 +21,7 @@ Cause = Literal[
 ]
 """docs/models.md says what each means."""
 OUTAGES = get_args(Outage)
+NOT_CALLED = ("left_out", "budget")
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
@@ -73,6 +74,8 @@ class Response(Usage):
     """The answer of each consistency sample, or `None` where a sample had none."""
     calibrated: Probability | None = None
     """Set by the router: the confidence after MARGIN."""
+    weight: float | None = None
+    """Set by the router: what this answer counted for. `Decision.reason` says in what terms."""
     grade: Probability | None = None
     """Set by the router: what the verifier made of this answer."""
     shadow: bool = False
@@ -149,6 +152,9 @@ class ValueClass:
         return ValueClass, (self.held,)
 
 
+FROM_THE_STORE = {"task", "time", "reason", "runner_up", "not_asked"}
+
+
 class Decision(Usage):
     """The pool's answer to one task. Cost and tokens are summed over the agents."""
 
@@ -171,13 +177,21 @@ class Decision(Usage):
     kind: str
     scope: str
     key: str | None = None
-    task: str | None = None
-    """In a decision from the store, if its text was kept."""
     responses: list[Response]
     failures: list[Failure] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     fields: list[RecordField] = Field(default_factory=list)
     """Under `per_field`. `agent` is then whoever gave most of them."""
+    task: str | None = None
+    """This and the rest are set in a decision from the store. The task is, if its text was kept."""
+    time: str | None = None
+    """When it was made, in ISO 8601 and UTC."""
+    reason: str | None = None
+    """Why this answer won."""
+    runner_up: str | None = None
+    """The agent whose other answer came closest."""
+    not_asked: dict[str, str] = Field(default_factory=dict)
+    """By agent, why."""
     _value_class: ValueClass = ValueClass()
 
     @property

@@ -10,7 +10,7 @@ from margin_agents.answers import Kind, answered_as
 from margin_agents.answers.calls import AnswerOrCalls
 from margin_agents.chat.kinds import kind_of_format, offers_tools
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.records import Decision, Failure, Message, Response
+from margin_agents.records import FROM_THE_STORE, Decision, Failure, Message, Response
 from margin_agents.router import Router, inputs
 from margin_agents.router.options import Listener
 
@@ -75,7 +75,7 @@ def completion_of(decision: Decision) -> Completion:
         "tool_calls" if calls else "stop",
         decision,
         *_tokens([*decision.responses, *decision.failures]),
-        margin=decision.model_dump(mode="json"),
+        margin=decision.model_dump(mode="json", exclude=FROM_THE_STORE),
     )
 
 
@@ -95,7 +95,7 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
         "responses": [],
         "failures": [one.model_dump(mode="json") for one in failures],
     }
-    margin = dict.fromkeys(Decision.model_fields) | known
+    margin = {name: None for name in Decision.model_fields if name not in FROM_THE_STORE} | known
     return Completion(
         {"role": "assistant", "content": text}, "length", None, *_tokens(failures), margin=margin
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from margin_agents._util import figures
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
 from margin_agents.cli.decision import how_sure, read_task, show_responses
@@ -69,7 +70,7 @@ def _show_fields(fields: list[RecordField]) -> None:
         (
             ".".join(map(str, field.path)),
             output.one_line(json.dumps(field.value, ensure_ascii=False), 40),
-            output.percent(field.probability),
+            figures.percent(field.probability),
             ", ".join(field.agents),
             "check" * field.doubtful,
         )

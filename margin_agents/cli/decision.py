@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import click
 
-from margin_agents._util.money import dollars
+from margin_agents._util import figures
+from margin_agents._util.figures import dollars
 from margin_agents.cli import output
 from margin_agents.records import Decision, Response
 from margin_agents.router.inputs import MAX_TASK
@@ -21,10 +22,10 @@ def show_responses(decision: Decision, header: str, cell: Callable[[Response], s
         [
             (
                 response.agent + " (shadow)" * response.shadow,
-                output.percent(response.confidence),
-                output.percent(response.calibrated),
+                figures.percent(response.confidence),
+                figures.percent(response.calibrated),
                 cell(response),
-                output.seconds(response.seconds),
+                figures.seconds(response.seconds),
                 dollars(response.cost),
             )
             for response in decision.responses

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import click
 
+from margin_agents._util import figures
 from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
 from margin_agents.cli import output
@@ -93,7 +94,7 @@ def _call(agents: list[Agent]) -> Iterator[Finding]:
         if isinstance(result, Failure) and (not call.replies or call.replies[0].broken_off):
             yield Finding(result.agent, "problem", result.error)
             continue
-        replied = f"replied in {output.seconds(result.seconds)}"  # what it said doesn't matter
+        replied = f"replied in {figures.seconds(result.seconds)}"  # what it said doesn't matter
         if call.replies[0].tokens:
             yield Finding(agent.name, "ok", replied + _advice(agent))
         elif agent.confidence == "logprob":

@@ -69,11 +69,3 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, stderr: b
     for row in cells:
         shown.add_row(*row)
     console(stderr=stderr).print(shown)
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
-
-
-def seconds(time: float | None) -> str:
-    return "-" if time is None else f"{time:.1f} s"

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from margin_agents._util.money import dollars
+from margin_agents._util import figures
+from margin_agents._util.figures import dollars
 from margin_agents.batch.summary import Score, Scores, Summary
 from margin_agents.batch.task import Result
 from margin_agents.cli import output
@@ -92,7 +93,7 @@ def show_trust(groups: dict[str, Scores]) -> None:
         (
             name if position == 0 else "",
             group,
-            *map(output.percent, (score.stated, score.calibrated, score.actual)),
+            *map(figures.percent, (score.stated, score.calibrated, score.actual)),
         )
         for agent in zip(*named.values(), strict=True)
         for position, (group, (name, score)) in enumerate(zip(named, agent, strict=True))

@@ -4,6 +4,7 @@ from collections import Counter
 
 import click
 
+from margin_agents._util import figures
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, store_options
 from margin_agents.router.status import AgentStatus, BandStatus, ScopeStatus
@@ -43,7 +44,7 @@ def _show(scope: ScopeStatus) -> None:
         versions = {other.version for other in scope.agents if other.agent == agent.agent}
         name = f"{agent.agent} ({agent.version or 'no version'})" if len(versions) > 1 else agent.agent
         name += " (shadow)" * agent.shadow
-        guesses = map(output.percent, (agent.agreement, agent.estimated_accuracy))
+        guesses = map(figures.percent, (agent.agreement, agent.estimated_accuracy))
         rows.append([name, agent.source, *_averages(agent), "", f"{agent.weight:.2f}", *guesses])
         rows += [
             ["", f"  {band.low:.0%} to {band.high:.0%}", *_averages(band), f"{band.factor:.2f}", "", "", ""]
@@ -79,7 +80,7 @@ def _show_fields(agents: list[AgentStatus]) -> None:
             right.setdefault(field.name, {})[column] = field.accuracy
             outcomes[field.name] = max(outcomes[field.name], field.outcomes)
     rows = [
-        [name or "(all)", count, *(output.percent(right[name].get(column)) for column in range(len(agents)))]
+        [name or "(all)", count, *(figures.percent(right[name].get(column)) for column in range(len(agents)))]
         for name, count in sorted(outcomes.most_common(_FIELDS_SHOWN))
     ]
     output.say()
@@ -87,4 +88,4 @@ def _show_fields(agents: list[AgentStatus]) -> None:
 
 
 def _averages(of: AgentStatus | BandStatus) -> list[str]:
-    return [str(of.outcomes), output.percent(of.stated), output.percent(of.accuracy)]
+    return [str(of.outcomes), figures.percent(of.stated), figures.percent(of.accuracy)]

@@ -94,6 +94,16 @@ class Learner:
         abstained = self._abstains(observation, min(sure, proven))
         return Prediction(won, sure, abstained, [one.calibrated for one in features], lead)
 
+    def weights(self, observation: Observation, made: Prediction, rule: VoteRule) -> list[float]:
+        """What each vote counted for: its part of a score, or how far it is likely to be right."""
+        if rule == "margin":
+            return made.calibrated
+        if made.fields:
+            return made.fields.expected
+        if observation.unit == "reply":
+            return list(map(self.reply_scores(observation).probability, range(len(observation.votes))))
+        return list(self.vote.shares(self.features(observation.votes)).tolist())
+
     def explore(self, observation: Observation, top: Prediction, luck: float) -> Prediction:
         """`top`, or now and then another reply. It never turns an answer into an abstention."""
         if not (observation.unit == "reply" and self.blind_spots.call_for_exploring):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from margin_agents.learning.learner import Learner, Prediction
 from margin_agents.learning.observation import PASS_MARK, Observation, Vote
@@ -15,6 +15,7 @@ from margin_agents.learning.policy import Policy
 from margin_agents.learning.strategies import STRATEGIES, Step
 
 Answer = TypeVar("Answer")
+Spared = Literal["verified", "route", "deadline", "cascade"]
 
 
 @dataclass
@@ -74,6 +75,15 @@ class Round(Generic[Answer]):
     @property
     def unasked(self) -> list[str]:
         return [agent for agent in self.costs if agent not in self.asked and agent not in self.absent]
+
+    @property
+    def spared(self) -> Spared | None:
+        """Why it stopped with some agents unasked."""
+        if not self.unasked:
+            return None
+        if any(grade >= PASS_MARK for grade in self.verified.values()):
+            return "verified"
+        return "route" if self.policy["strategy"] == "route" else "deadline" if self.hurried else "cascade"
 
     @property
     def heard(self) -> list[str]:

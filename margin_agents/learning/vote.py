@@ -29,6 +29,10 @@ class LearnedVote(AgentWeights):
         """One per group, then one for "none of them". Their softmax is the chance that each is right."""
         return self._options(votes) @ self.model.mean
 
+    def shares(self, votes: Sequence[VoteFeatures]) -> Array:
+        """What each vote adds to the score of its group."""
+        return self.scores([one._replace(group=place) for place, one in enumerate(votes)])[:-1]
+
     def strength(self, agent: int, calibrated: float) -> tuple[float, float]:
         """What a usual vote of this agent adds to a score: mean and standard deviation."""
         features = self._options([VoteFeatures(agent, 0, calibrated)])[0]

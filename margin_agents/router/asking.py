@@ -47,7 +47,12 @@ class Asking:
         on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
         may_be_late = bool(self.deadline or pending.policy["strategy"] == "race") and not on_text
         self._calls = calls = Calls(
-            self.caller, self.request, pending.scope, may_be_late and round_.hears_out_the_late, on_text
+            self.caller,
+            self.request,
+            pending.scope,
+            pending.id,
+            may_be_late and round_.hears_out_the_late,
+            on_text,
         )
         try:
             await self._gather(round_, calls)

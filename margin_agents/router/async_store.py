@@ -14,7 +14,7 @@ from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.pacing import Pace, Pacer
 from margin_agents.learning.peers import WINDOW, LatestPeers, Peers
-from margin_agents.records import Decision
+from margin_agents.records import Decision, Failure
 from margin_agents.router.options import RouterOptions
 from margin_agents.store import DecisionRecord, Store, upkeep
 from margin_agents.store.database import Unreachable
@@ -47,7 +47,8 @@ class AsyncStore:
         self._store, self._options, self._recorded = store, options, itertools.count(1)
         self._pacers: dict[str, Pacer] = {}
         self._peers: dict[str, LatestPeers] = {}
-        asks, self._feedback = Slots(ASK_THREADS), Slots(FEEDBACK_THREADS)
+        self._asks = asks = Slots(ASK_THREADS)
+        self._feedback = Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, Standing] = Batches(lambda scope, _: _off_loop(asks, self.standing, scope))
         self._writes: Batches[DecisionRecord, None] = Batches(
             lambda _, records: _off_loop(asks, self._write, records)
@@ -72,6 +73,10 @@ class AsyncStore:
         with _carrying(record.decision):
             await self._writes.join(record.decision.scope, record)
         return record.decision
+
+    async def unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
+        with suppress(StoreError):  # the failures are what the caller needs to hear of
+            await _off_loop(self._asks, self._store.record_unanswered, scope, failures)
 
     async def feedback(self, give: Callable[[], int]) -> int:
         return await _off_loop(self._feedback, give)

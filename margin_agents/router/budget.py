@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-from margin_agents._util.money import dollars
+from margin_agents._util.figures import dollars
 from margin_agents.errors import InputError, StoreError
 from margin_agents.pool.call import AgentCall
 from margin_agents.store import Store, spending
+from margin_agents.store.tally import UNITS
 
 _FORM = re.compile(r"\s*\$?(\d{1,9}(?:\.\d*)?(?:e-\d\d?)?|\.\d+)\s*/\s*(day|month)\s*", re.I | re.ASCII)
 _log = logging.getLogger("margin_agents")
@@ -103,4 +104,4 @@ def excess_of(reserved: Mapping[AgentCall, Reservation]) -> dict[date, int]:
 
 
 def _units(cost: float) -> int:
-    return round(cost * spending.UNITS)
+    return round(cost * UNITS)

@@ -18,6 +18,7 @@ from margin_agents.pool import Pool, Request
 from margin_agents.pool.backends.base import CallError
 from margin_agents.pool.call import AgentCall
 from margin_agents.records import Failure, Response
+from margin_agents.router import tracing
 from margin_agents.router.budget import Budget, Reservation, excess_of
 
 MOST_STRAGGLERS = 3
@@ -39,6 +40,7 @@ class Calls:
     caller: Caller
     request: Request
     scope: str
+    decision_id: str
     lets_run_on: bool
     """A call that comes too late is not cancelled, so that its agent can be graded."""
     on_text: Callable[[str], None] | None = None
@@ -77,7 +79,7 @@ class Calls:
                 self._may_outlive[call] = self._detach(call, f"call {name}")
                 self._running[_watched(self._may_outlive[call])] = call
             else:
-                self._running[asyncio.create_task(pool.run(call))] = call
+                self._running[asyncio.create_task(self._run(call))] = call
         if granted and not self._made:
             self.refusal = None
             self._start_beside()
@@ -154,6 +156,10 @@ class Calls:
             if background.count(label := f"call {call.agent.name}") < pool.concurrency:
                 self.detached[call.agent.name] = self._detach(call, label)
 
+    async def _run(self, call: AgentCall, *, probe: bool = False) -> Result:
+        with tracing.call(self.decision_id, call, probe=probe) as ended:
+            return ended(await self.caller.pool.run(call, probe=probe))
+
     def _detach(self, call: AgentCall, label: str, *, probe: bool = False) -> Future[Result]:
         reserved = {call: self._reserved.pop(call)} if call in self._reserved else {}
         call.permit = partial(self._reserve_more, call, reserved)
@@ -162,7 +168,7 @@ class Calls:
             if (budget := self.caller.budget) and not (reserved or await self._reserve_more(call, reserved)):
                 return Failure(agent=call.agent.name, error=budget.why_spent(), cause="budget")
             try:
-                return await self.caller.pool.run(call, probe=probe)
+                return await self._run(call, probe=probe)
             finally:
                 await self.settle(reserved)
 

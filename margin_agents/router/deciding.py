@@ -19,6 +19,7 @@ from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote, vot
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.round import Round
 from margin_agents.records import Decision, Failure, Response, summed_usage, voters
+from margin_agents.router import tracing
 from margin_agents.router.async_store import Standing
 from margin_agents.router.merging import Merge
 from margin_agents.router.shadows import with_shadow
@@ -74,7 +75,11 @@ class PendingDecision:
             record = with_shadow(record, response, vote.group)
         kept = {name: getattr(earlier.decision, name) for name in ("id", "seconds")}
         return record._replace(
-            decision=record.decision.model_copy(update=kept), task=earlier.task, awaited=earlier.awaited
+            decision=record.decision.model_copy(update=kept),
+            task=earlier.task,
+            awaited=earlier.awaited,
+            spared=earlier.spared,
+            span=earlier.span,
         )
 
     def round(
@@ -150,9 +155,13 @@ class PendingDecision:
             raise NoAnswerError(failures)
         kind = answered_as(self.kind)
         observation, chosen = round_.close(exclusive=kind.exclusive, audited=self.audited)
+        rule, grades = self.policy["vote"], round_.verified
+        weights = round_.learner.weights(observation, chosen, rule)
         responses = [
-            one.model_copy(update={"calibrated": calibrated, "grade": round_.verified.get(one.agent)})
-            for one, calibrated in zip(round_.answers, chosen.calibrated, strict=True)
+            one.model_copy(
+                update={"calibrated": calibrated, "weight": weight, "grade": grades.get(one.agent)}
+            )
+            for one, calibrated, weight in zip(round_.answers, chosen.calibrated, weights, strict=True)
         ]
         winner = responses[chosen.winner]
         decision = Decision(
@@ -182,7 +191,16 @@ class PendingDecision:
             decision = decision.parsed_as(kind.schema.type)
         options = kind.options() if is_built_in(kind) else None
         return DecisionRecord(
-            decision, observation, options, tuple(round_.costs), self.task, kind.short, self.digest
+            decision,
+            observation,
+            options,
+            tuple(round_.costs),
+            self.task,
+            kind.short,
+            self.digest,
+            rule=None if rule == "learned" else rule,
+            spared=round_.spared,
+            span=tracing.current_span(),
         )
 
 

@@ -1,5 +1,6 @@
 """From feedback, as people give it, to a grade per agent."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecis
 from margin_agents.learning.calibration import check_share
 from margin_agents.learning.observation import Grades
 from margin_agents.records import Response
+from margin_agents.router import tracing
 from margin_agents.router.field_feedback import shadow_shares, with_thumb, with_truth
-from margin_agents.router.inputs import id_or_key
+from margin_agents.router.inputs import check_label, id_or_key
 from margin_agents.router.options import FeedbackOptions
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision
 
@@ -115,6 +117,7 @@ def teach(store: Store, lessons: Sequence[Lesson], own_kinds: Mapping[str, Kind]
 
     Comparing can be slow, so it is done with no lock, and done again if other feedback got in first.
     """
+    started = time.time_ns()
     while True:
         news: dict[str, NewGrades] = {}
         for lesson in lessons:
@@ -124,6 +127,7 @@ def teach(store: Store, lessons: Sequence[Lesson], own_kinds: Mapping[str, Kind]
                 raise (type(error)(f"{lesson.where}: {error}") if lesson.where else error) from None
         changed = [one for one in news.values() if one.grades != one.stored.grades]
         if not changed or store.grade(changed):
+            tracing.feedback(news.values(), started)
             return len(changed)
 
 
@@ -133,16 +137,27 @@ def withdraw(store: Store, decision_id: str) -> None:
         store.grade([NewGrades(graded[0], {}, Grades(), replace=True)])
 
 
+def stored_decision(store: Store, decision_id: str) -> StoredDecision:
+    check_label(decision_id, "A decision's id")
+    if not (found := store.find("id", decision_id)):
+        raise _unknown(store, "id", decision_id)
+    return found[0]
+
+
+def _unknown(store: Store, by: str, label: str, scope: str | None = None) -> UnknownDecisionError:
+    return UnknownDecisionError(
+        f"The store {store.database.name} has no decision with the {by} {label!r}"
+        f"{'' if scope is None else f' in the scope {scope!r}'}. "
+        f"Check the {by}, and that this is the store which the decision was made with. "
+        "Pruned decisions are gone."
+    )
+
+
 def _found(store: Store, lesson: Lesson, own_kinds: Mapping[str, Kind]) -> list[StoredDecision]:
     by, label, feedback, scope, replace, where = lesson
     found = [one for one in store.find(by, label) if scope in (None, one.record.decision.scope)]
     if not found:
-        raise UnknownDecisionError(
-            f"The store {store.database.name} has no decision with the {by} {label!r}"
-            f"{'' if scope is None else f' in the scope {scope!r}'}. "
-            f"Check the {by}, and that this is the store which the decision was made with. "
-            "Pruned decisions are gone."
-        )
+        raise _unknown(store, by, label, scope)
     # Many files number their rows from 1.
     if where and len({one.record.task or one.record.digest for one in found}) > 1:
         raise InputError(

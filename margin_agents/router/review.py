@@ -10,7 +10,7 @@ from margin_agents.learning import estimates, peers
 from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.deciding import PendingDecision
 from margin_agents.router.options import RouterOptions
-from margin_agents.store import DecisionRecord, Store, StoredDecision
+from margin_agents.store import DecisionRecord, Store, StoredDecision, views
 
 CANDIDATES = 2000
 """How many of a scope's latest ungraded decisions are weighed."""
@@ -22,10 +22,9 @@ def to_review(store: Store, count: int, scope: str | None, random: Random) -> li
     ids, worths = [], []
     for name in store.scopes(scope):
         learner, fitted = store.learner(name), peers.fit(store.observations(name, peers.WINDOW))
-        for one in store.recent(name, max(CANDIDATES, count), ungraded=True):
-            if one.observation.drawn is not False:  # an audit passed it over, so it would teach nothing
-                ids.append(one.id)
-                worths.append(estimates.information(learner, fitted.rescored(one.observation)))
+        for one in views.waiting(store, name, max(CANDIDATES, count)):
+            ids.append(one.id)
+            worths.append(estimates.information(learner, fitted.rescored(one.observation)))
     return [one for index in estimates.picks(worths, count, random) for one in store.find("id", ids[index])]
 
 

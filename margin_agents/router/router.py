@@ -5,24 +5,27 @@ from __future__ import annotations
 import os
 import random
 from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from margin_agents._util.background import Background
 from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
+from margin_agents._util.times import moment_of
 from margin_agents.answers import Kind, answered_as, is_built_in
+from margin_agents.errors import NoAnswerError
 from margin_agents.learning.policy import check_policy
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision, Message, Response, question_in
-from margin_agents.router import inputs
+from margin_agents.router import inputs, tracing
 from margin_agents.router.asking import FOLLOWING, Asking
 from margin_agents.router.async_store import AsyncStore
 from margin_agents.router.budget import Budget
 from margin_agents.router.calling import Caller
 from margin_agents.router.deciding import PendingDecision
-from margin_agents.router.feedback import Lesson, teach
+from margin_agents.router.feedback import Lesson, stored_decision, teach
 from margin_agents.router.options import (
     AskOptions,
     DecideOptions,
@@ -30,6 +33,7 @@ from margin_agents.router.options import (
     RouterOptions,
     check_deadline,
 )
+from margin_agents.router.reasons import explained
 from margin_agents.router.review import to_review
 from margin_agents.router.shadows import add_late
 from margin_agents.router.status import Status, status_of
@@ -104,10 +108,15 @@ class Router:
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
         luck = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
-        standing = await self._async_store.astanding(pending.scope)
-        asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
-        record = await asking.run(standing, luck)
-        decision = await self._async_store.arecord(record)
+        with tracing.decision(pending.id, pending.scope, self._options["strategy"], messages) as ended:
+            standing = await self._async_store.astanding(pending.scope)
+            asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
+            try:
+                record = await asking.run(standing, luck)
+            except NoAnswerError as error:
+                await self._async_store.unanswered(pending.scope, error.failures)
+                raise
+            decision = ended(await self._async_store.arecord(record))
         asking.follow_up(record, partial(add_late, self._store, own_kinds=self._own_kinds))
         return decision
 
@@ -117,10 +126,12 @@ class Router:
         """Vote on responses that were gathered elsewhere. `task` is the question that they answer."""
         refuse_unknown(options, ["task", *DecideOptions.__annotations__])
         responses = inputs.checked_responses(responses)
-        pending = self._pending(task, [{"role": "user", "content": task}], options)
-        standing = self._async_store.standing(pending.scope)
-        luck = self._random.random() if standing.may_explore else 0
-        return self._async_store.record(pending.decide(responses, standing, luck))
+        messages = [{"role": "user", "content": task}]
+        pending = self._pending(task, messages, options)
+        with tracing.decision(pending.id, pending.scope, None, messages) as ended:
+            standing = self._async_store.standing(pending.scope)
+            luck = self._random.random() if standing.may_explore else 0
+            return ended(self._async_store.record(pending.decide(responses, standing, luck)))
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
@@ -134,18 +145,23 @@ class Router:
         """`feedback`, off the event loop."""
         return await self._async_store.feedback(partial(self.feedback, decision_id, **given))
 
+    def decision(self, decision_id: str) -> Decision:
+        """One decision from the store, with its grades and the reasons for it."""
+        return explained(stored_decision(self._store, decision_id))
+
     def decisions(self, key: str) -> list[Decision]:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
         inputs.check_label(key, "A key")
-        return [stored.graded() for stored in self._store.find("key", key)]
+        return list(map(explained, self._store.find("key", key)))
 
     def review(self, n: int, scope: str | None = None) -> list[Decision]:
         """The `n` ungraded decisions that would teach most, with some random ones among them."""
-        return [stored.graded() for stored in to_review(self._store, n, scope, self._random)]
+        return list(map(explained, to_review(self._store, n, scope, self._random)))
 
-    def status(self, scope: str | None = None) -> Status:
-        """What has been learned, in every scope or in one."""
-        return status_of(self._store, scope)
+    def status(self, scope: str | None = None, since: str | date | timedelta | None = None) -> Status:
+        """What has been learned, in every scope or in one, and what the pool has done `since`, as in "7d"."""
+        start = None if since is None else moment_of(since)
+        return status_of(self._store, scope, start, self._options["budget"])
 
     def as_runnable(self, **options: Unpack[AskOptions]) -> Runnable[Any, Decision]:
         """A LangChain runnable from a task to a `Decision`. The options are defaults for `ask`."""

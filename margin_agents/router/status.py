@@ -1,29 +1,21 @@
-"""What has been learned, as plain data."""
+"""What the pool has done and learned, as plain data."""
 
-from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
-from margin_agents._util.money import dollars
 from margin_agents.learning import estimates, peers
 from margin_agents.learning.agent_state import AgentState
 from margin_agents.learning.calibration import Averages, Trust
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION
-
-if TYPE_CHECKING:
-    from margin_agents.store import Store
-    from margin_agents.store.entries import RecentDecision
-
-_ENOUGH_TO_JUDGE = 20
-_HARDLY_GRADED = 5
-_RECENT = 200
+from margin_agents.router import warnings
+from margin_agents.router.activity import Activity, BudgetStatus, budget_of, periods
+from margin_agents.store import Store
+from margin_agents.store.entries import RecentDecision
 
 
 class BandStatus(BaseModel):
@@ -76,7 +68,13 @@ class ScopeStatus(BaseModel):
     """On record now. Pruned ones don't count."""
     outcomes: int
     """All that have ever taught."""
+    awaiting_review: int
     agents: list[AgentStatus]
+    activity: Activity
+    """In the period that was asked for, or else ever."""
+    before: Activity | None
+    """In as long a time before that period."""
+    budget: BudgetStatus | None
     warnings: list[str]
 
 
@@ -97,22 +95,38 @@ class _Answers:
     agreements: list[float] = field(default_factory=list)
 
 
-def status_of(store: Store, scope: str | None) -> Status:
-    return Status(scopes=[_scope_status(store, name) for name in store.scopes(scope)])
+def status_of(store: Store, scope: str | None, since: float | None, budget: str | None) -> Status:
+    return Status(scopes=[_scope_status(store, name, since, budget) for name in store.scopes(scope)])
 
 
-def _scope_status(store: Store, scope: str) -> ScopeStatus:
-    learner = store.learner(scope)
-    made, graded = store.counts(scope)
-    answers = _answers(learner, store.recent(scope, peers.WINDOW), store.resets(scope))
+def _scope_status(store: Store, scope: str, since: float | None, own_budget: str | None) -> ScopeStatus:
+    learner, recent, resets = store.learner(scope), store.recent(scope, peers.WINDOW), store.resets(scope)
+    (activity, before, states), budget = periods(store, scope, since), budget_of(store, scope, own_budget)
+    made, waiting = sum(states.values()), states.get("waiting", 0)
+    answers = _answers(learner, recent, resets)
+    known = {*resets, *(own.state.agent for own in answers.values())}
+    for one in activity.agents:
+        if one.agent not in known and one.failures:  # it has never answered
+            state = AgentState(one.agent, "", "unstated", Trust.new(learner.settings))
+            answers[state[:3]] = _Answers(state)
     agents = [_agent_status(learner, identity, own) for identity, own in answers.items()]
     return ScopeStatus(
         scope=scope,
         settings=vars(learner.settings),
         decisions=made,
         outcomes=learner.outcomes,
+        awaiting_review=waiting,
         agents=sorted(agents, key=lambda one: one.agent),
-        warnings=[*_one_sided(learner, made, graded), *_never_graded(store, scope, learner)],
+        activity=activity,
+        before=before,
+        budget=budget,
+        warnings=[
+            *warnings.falls(store, scope, recent, resets),
+            *warnings.failing(activity),
+            *warnings.spent(budget),
+            *warnings.one_sided(learner, made, made - waiting - states.get("passed_over", 0)),
+            *warnings.never_graded(store, scope, learner),
+        ],
     )
 
 
@@ -177,39 +191,3 @@ def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:
         (mean - left * start.accuracy) / (1 - left) for mean in (now.confidence, now.accuracy)
     )
     return {"outcomes": now.outcomes, "stated": abs(round(stated, 9)), "accuracy": abs(round(accuracy, 9))}
-
-
-def _one_sided(learner: Learner, made: int, graded: int) -> list[str]:
-    """Feedback can only be one-sided if it is selective: on some decisions, and not by an audit's draw."""
-    reports = learner.reports
-    if reports.outcomes < _ENOUGH_TO_JUDGE or graded >= 0.9 * made:
-        return []
-    if not (reports.right < 0.5 or (reports.right > 0.99 and reports.outcomes >= 5 * _ENOUGH_TO_JUDGE)):
-        return []
-    return [
-        f"Feedback looks one-sided: {graded} of {made} decisions have an outcome, and "
-        f"{1 - reports.right:.0%} of the latest say that the winner was wrong. Unless they were picked at "
-        "random or by `review`, every probability is off. Set audit=0.02, and grade each decision that it "
-        "marks."
-    ]
-
-
-def _never_graded(store: Store, scope: str, learner: Learner) -> Iterator[str]:
-    outcomes: Counter[str] = Counter()
-    for state in learner.agents.values():
-        outcomes[state.agent] += state.outcomes
-    if not (suspects := sorted(agent for agent, count in outcomes.items() if count < _HARDLY_GRADED)):
-        return
-    recent = [(record, grades) for record, _, grades in store.history(scope, _RECENT) if record]
-    for agent in suspects:
-        replies = [one for record, _ in recent for one in record.decision.responses if one.agent == agent]
-        if len(replies) < _ENOUGH_TO_JUDGE or agent not in recent[-1][0].pool:
-            continue
-        if all(agent not in grades.known for _, grades in recent):
-            cost = sum(one.cost or 0 for one in replies)
-            paid = f", for {dollars(cost)}" if cost else ""
-            yield (
-                f"{agent} is asked but never graded: it replied in {len(replies)} of the latest "
-                f"{len(recent)} decisions with feedback{paid}, and no feedback was about its reply. Let the "
-                "pool explore, grade its replies with outcomes= or a verifier, or drop it."
-            )

@@ -47,7 +47,8 @@ DECISION = {
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
 }
 RESPONSE = {
-    **dict.fromkeys(("agent", "confidence", "source", "version", "calibrated", "grade", "shadow"), ALWAYS),
+    **dict.fromkeys(("agent", "confidence", "source", "version", "calibrated", "weight"), ALWAYS),
+    **dict.fromkeys(("grade", "shadow"), ALWAYS),
     **_USAGE,
     **dict.fromkeys(("answer", "samples"), IF_SHORT),
     **dict.fromkeys(("text", "tool_calls"), ON_REQUEST),
@@ -57,6 +58,8 @@ FAILURE = {
     **_USAGE,
     **dict.fromkeys(("error", "cut_off"), ON_REQUEST),  # errors quote prompts
 }
+RECORD = ("digest", "awaited", "rule", "spared", "span")
+"""Kept where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
 VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up")
 """Stored as a list in this order, so a new one goes at the end."""
@@ -121,7 +124,7 @@ def decision_row(record: DecisionRecord, *, store_text: bool) -> dict[str, Any]:
     for name, shape in (("responses", RESPONSE), ("failures", FAILURE)):
         decision[name] = [_kept(one, shape, level) for one in decision.get(name, ())]
     data: dict[str, Any] = {"decision": decision, "kind_options": record.kind_options, "pool": record.pool}
-    data |= {name: value for name, value in _fields(record, ("digest", "awaited")).items() if value}
+    data |= {name: value for name, value in _fields(record, RECORD).items() if value}
     return {
         **_fields(record.decision, ("id", "scope", "key")),
         "observation": dumps(observation_data(record.observation)),
@@ -129,22 +132,15 @@ def decision_row(record: DecisionRecord, *, store_text: bool) -> dict[str, Any]:
     }
 
 
-def read_record(record: str, observation: str) -> DecisionRecord:
+def read_record(record: str, observation: str, time: float) -> DecisionRecord:
     with loaded(record, "a decision") as data:
         fields: dict[str, Any] = {"answer": "", "text": ""} | _kept(data["decision"], DECISION)
         fields["responses"] = [{"answer": ""} | _kept(one, RESPONSE) for one in fields["responses"]]
         fields["failures"] = [{"error": ""} | _kept(one, FAILURE) for one in fields.get("failures", ())]
         decision, seen = Decision.model_validate(fields), read_observation(observation)
         options, pool = data["kind_options"], tuple(data["pool"])
-        return DecisionRecord(
-            decision,
-            seen,
-            options,
-            pool,
-            data["task"],
-            digest=data.get("digest"),
-            awaited=tuple(data.get("awaited", ())),
-        )
+        others = _known(data, RECORD) | {"awaited": tuple(data.get("awaited", ()))}
+        return DecisionRecord(decision, seen, options, pool, data["task"], time=time, **others)
 
 
 def observation_data(observation: Observation) -> dict[str, Any]:
@@ -211,6 +207,19 @@ def read_grades(text: str) -> Grades:
     with loaded(text, "an outcome") as data:
         marks = Marks(dict(data["marks"]["right"]), data["marks"]["missed"]) if "marks" in data else None
         return Grades(marks=marks, **_known(data, GRADES))
+
+
+def tally_text(tally: Mapping[tuple[str, str], int]) -> str:
+    by_agent: dict[str, dict[str, int]] = {}
+    for (agent, name), amount in tally.items():
+        if amount:
+            by_agent.setdefault(agent, {})[name] = amount
+    return dumps(by_agent)
+
+
+def read_tally(text: str) -> dict[tuple[str, str], int]:
+    with loaded(text, "a tally") as data:
+        return {(agent, name): int(amount) for agent, own in data.items() for name, amount in own.items()}
 
 
 def reset_agent(given: str) -> str:

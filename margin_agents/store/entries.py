@@ -1,9 +1,12 @@
 """What goes into the store and comes out of it."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Decision
+
+State = Literal["waiting", "right", "wrong", "graded", "passed_over"]
+"""`graded` is with no word on the answer itself, and `passed_over` is by an audit."""
 
 
 class DecisionRecord(NamedTuple):
@@ -22,6 +25,14 @@ class DecisionRecord(NamedTuple):
     """Of all that `run` asked, by which it knows the decision again."""
     awaited: tuple[str, ...] = ()
     """The agents whose answers may come after it is stored."""
+    rule: str | None = None
+    """That of the vote, if not the learned one."""
+    spared: str | None = None
+    """Why some agents were not asked."""
+    span: str | None = None
+    """The trace and the span in which it was made."""
+    time: float = 0.0
+    """When it was stored."""
 
 
 class RecentDecision(NamedTuple):
@@ -43,10 +54,12 @@ class StoredDecision(NamedTuple):
     """When its first outcome came. Decisions that were graded together share it."""
     size: int = 0
     """Of its stored observation, which a late answer adds to."""
+    state: State | None = None
+    """`None` until the tallies count it."""
 
     @property
-    def version(self) -> tuple[int | None, int]:
-        return self.last_event, self.size
+    def version(self) -> tuple[int | None, int, State | None]:
+        return self.last_event, self.size, self.state
 
     @property
     def is_graded(self) -> bool:
@@ -56,7 +69,7 @@ class StoredDecision(NamedTuple):
     def graded(self) -> Decision:
         decision, known = self.record.decision, self.grades.known if self.grades else {}
         responses = [one.model_copy(update={"grade": known.get(one.agent)}) for one in decision.responses]
-        return decision.model_copy(update={"responses": responses, "task": self.record.task})
+        return decision.model_copy(update={"responses": responses})
 
 
 class NewGrades(NamedTuple):

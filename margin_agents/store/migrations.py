@@ -104,10 +104,25 @@ def _count_spending(connection: Connection) -> None:
     )
 
 
+def _keep_tallies(connection: Connection) -> None:
+    """The decisions that are there get their state, and are counted, when somebody first asks for that."""
+    _run(
+        connection,
+        """
+        CREATE TABLE margin_tallies (
+            scope TEXT NOT NULL, width INTEGER NOT NULL, hour BIGINT NOT NULL, part BIGINT NOT NULL,
+            sums TEXT NOT NULL, PRIMARY KEY (scope, width, hour, part));
+        ALTER TABLE margin_decisions ADD COLUMN state TEXT;
+        CREATE INDEX margin_decisions_by_state ON margin_decisions (scope, state, time)
+        """,
+    )
+
+
 STEPS: list[tuple[int, Callable[[Connection], None]]] = [
     (1, _create_tables),
     (2, _name_the_weights),
     (2, _count_spending),
+    (2, _keep_tallies),
 ]
 """Each with the format that it leaves. One that only adds what older workers can ignore keeps the number."""
 FORMAT = STEPS[-1][0]

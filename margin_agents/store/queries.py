@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log
+from margin_agents.store.entries import State, StoredDecision
 from margin_agents.store.schema import decisions, events, scopes
 
 _IDS_AT_ONCE = 500
@@ -16,7 +16,7 @@ LOCK = HEAD.with_for_update()
 LEARNER = sa.select(scopes.c.revision, scopes.c.learner).where(_THIS_SCOPE)
 RECORD = decisions.insert()
 _WITH_EVENTS = decisions.outerjoin(events, events.c.decision == decisions.c.id)
-FIND = {
+_FIND = {
     by: sa.select(decisions, events.c.number, events.c.grades, events.c.time.label("graded_at"))
     .select_from(_WITH_EVENTS)
     .where(decisions.c[by].in_(sa.bindparam("labels", expanding=True)))
@@ -38,17 +38,15 @@ LATER_DECISION = (
     .limit(1)
     .offset(sa.bindparam("skipped"))
 )
-_GRADES = log.latest_grades(decisions.c.id)
-_NO_GRADES = codec.grades_text(Grades())
-_IS_UNGRADED = sa.func.coalesce(_GRADES, _NO_GRADES) == _NO_GRADES
+GRADES = log.latest_grades(decisions.c.id)
 RECENT = (
-    sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, _GRADES.label("grades"))
+    sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, GRADES.label("grades"))
     .where(decisions.c.scope == sa.bindparam("scope"))
     .order_by(decisions.c.time.desc())
     .limit(sa.bindparam("count"))
     .execution_options(yield_per=100)
 )
-RECENT_UNGRADED = RECENT.where(_IS_UNGRADED)
+RECENT_WAITING = RECENT.where(decisions.c.state == "waiting")
 RESETS = (
     sa.select(events.c.given, events.c.time)
     .where(events.c.scope == sa.bindparam("scope"), events.c.decision.is_(None), events.c.type == "reset")
@@ -59,21 +57,44 @@ REWRITE = (
     .where(decisions.c.id == sa.bindparam("new_id"))
     .values(observation=sa.bindparam("new_observation"), record=sa.bindparam("new_record"))
 )
-REVISE = REWRITE.where(_IS_UNGRADED)
 _VERSIONS = (
-    sa.select(decisions.c.id, sa.func.max(events.c.number), sa.func.length(decisions.c.observation))
+    sa.select(
+        decisions.c.id,
+        sa.func.max(events.c.number),
+        sa.func.length(decisions.c.observation),
+        decisions.c.state,
+    )
     .select_from(_WITH_EVENTS)
     .where(decisions.c.id.in_(sa.bindparam("ids", expanding=True)))
     .group_by(decisions.c.id)
 )
 
 
-def versions(connection: sa.Connection, ids: Sequence[str]) -> dict[str, tuple[int | None, int]]:
+def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[StoredDecision]:
+    rows = connection.execute(_FIND[by], {"labels": labels}).all()
+    first = {row.id: row for row in reversed(rows)}
+    return [
+        StoredDecision(
+            codec.read_record(row.record, row.observation, row.time),
+            row.grades and codec.read_grades(row.grades),
+            first[row.id].number,
+            row.number,
+            first[row.id].graded_at,
+            len(row.observation),
+            row.state,
+        )
+        for row in {row.id: row for row in rows}.values()
+    ]
+
+
+def versions(
+    connection: sa.Connection, ids: Sequence[str]
+) -> dict[str, tuple[int | None, int, State | None]]:
     """`StoredDecision.version`, for each of these decisions that exists."""
     return {
-        decision: (number, size)
+        decision: (number, size, state)
         for start in range(0, len(ids), _IDS_AT_ONCE)
-        for decision, number, size in connection.execute(
+        for decision, number, size, state in connection.execute(
             _VERSIONS, {"ids": ids[start : start + _IDS_AT_ONCE]}
         )
     }

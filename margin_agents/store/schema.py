@@ -10,7 +10,9 @@ scopes = table(
     column("revision"),
     column("learner"),
 )
-decisions = table("margin_decisions", *map(column, ("id", "scope", "key", "time", "observation", "record")))
+decisions = table(
+    "margin_decisions", *map(column, ("id", "scope", "key", "time", "observation", "record", "state"))
+)
 # Comparing a truth may need an extra or the user's own kind, so the grades are kept for relearning.
 events = table(
     "margin_events", *map(column, ("scope", "number", "type", "time", "decision", "given", "grades"))
@@ -18,5 +20,6 @@ events = table(
 checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "learner")))
 
 spending = table("margin_spending", *map(column, ("day", "scope", "amount", "budget")))
+tallies = table("margin_tallies", *map(column, ("scope", "width", "hour", "part", "sums")))
 
-TABLES = (scopes, decisions, events, checkpoints, spending)
+TABLES = (scopes, decisions, events, checkpoints, spending, tallies)

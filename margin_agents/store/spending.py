@@ -8,8 +8,6 @@ import sqlalchemy as sa
 from margin_agents.store.database import Database
 from margin_agents.store.schema import spending
 
-UNITS = 10**9
-"""To a dollar. Whole numbers add up exactly."""
 _LOCK = 0x4D415248
 
 _SINCE = sa.select(sa.func.sum(spending.c.amount)).where(spending.c.day >= sa.bindparam("since"))
@@ -30,3 +28,17 @@ def charge(
             connection.execute(
                 _ADD, {"day": day.isoformat(), "scope": scope, "amount": added, "budget": budget}
             )
+
+
+def latest_budget(database: Database, scope: str, since: date) -> str | None:
+    """That under which the scope last spent."""
+    own = sa.select(spending.c.budget).where(spending.c.scope == scope, spending.c.day >= since.isoformat())
+    with database.connection() as connection:
+        budget: str | None = connection.scalar(own.order_by(spending.c.day.desc()).limit(1))
+    return budget
+
+
+def by_scope(database: Database, since: date) -> dict[str, int]:
+    query = _SINCE.add_columns(spending.c.scope).group_by(spending.c.scope)
+    with database.connection() as connection:
+        return {scope: int(sum_) for sum_, scope in connection.execute(query, {"since": since.isoformat()})}

@@ -13,12 +13,15 @@ from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
+from margin_agents.records import Failure
 from margin_agents.store import codec, log, queries
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
 from margin_agents.store.log import Log
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.schema import decisions, events, scopes
+from margin_agents.store.schema import decisions, scopes
+from margin_agents.store.tallies import Changes
+from margin_agents.store.tally import state_of, tally_of, tally_of_unanswered
 
 CACHED_SCOPES = 256
 RECENT_TEXT = 4_000_000
@@ -74,45 +77,45 @@ class Store:
     def record(self, records: Sequence[DecisionRecord]) -> None:
         """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
         scope = records[0].decision.scope
-        rows = [codec.decision_row(record, store_text=self._store_text) for record in records]
-        verified = [
-            (record, known)
-            for record in records
-            if (known := {one.agent: one.grade for one in record.decision.responses if one.grade is not None})
-        ]
+        changes, rows, verified = Changes(), [], []
+        for record in records:
+            known = {one.agent: one.grade for one in record.decision.responses if one.grade is not None}
+            verified += [(record, known)] * bool(known)
+            row, now = codec.decision_row(record, store_text=self._store_text), time.time()
+            rows.append(row | {"time": now, "state": state_of(record, Grades(known))})
+            changes.at(scope, now).update(tally_of(record, Grades(known)))
         with self.database.transaction([scope] if verified else []) as connection:
-            if connection.execute(queries.HEAD, {"scope": scope}).first() is None:
-                log.start_log(connection, scope, self._settings)
-            connection.execute(queries.RECORD, [row | {"time": time.time()} for row in rows])
+            self._start(connection, scope)
+            connection.execute(queries.RECORD, rows)
             if verified:
                 opened = self.open_log(connection, connection.execute(queries.LOCK, {"scope": scope}).one())
                 for record, known in verified:
                     given = {"outcomes": known, "by": "verifier"}
                     opened.outcome(record.decision.id, record.observation, given, Grades(known))
                 self.save(connection, opened)
+            changes.save(connection)
+
+    def record_unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
+        """There is no decision to keep, but the failures and their cost count."""
+        changes = Changes()
+        changes.at(scope, time.time()).update(tally_of_unanswered(failures))
+        with self.database.transaction() as connection:
+            self._start(connection, scope)
+            changes.save(connection)
 
     def find(self, by: str, *labels: str) -> list[StoredDecision]:
         """The decisions whose `by` ("id" or "key") is one of up to some hundred `labels`, oldest first."""
         with self.database.connection() as connection:
-            rows = connection.execute(queries.FIND[by], {"labels": labels}).all()
-            first = {row.id: row for row in reversed(rows)}
-            return [
-                StoredDecision(
-                    codec.read_record(row.record, row.observation),
-                    row.grades and codec.read_grades(row.grades),
-                    first[row.id].number,
-                    row.number,
-                    first[row.id].graded_at,
-                    len(row.observation),
-                )
-                for row in {row.id: row for row in rows}.values()
-            ]
+            return queries.find(connection, by, labels)
 
     def grade(self, news: Sequence[NewGrades]) -> bool:
         """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
         names = {one.stored.record.decision.scope for one in news}
         relearnings = _relearnings(news)
         drafts = self._drafts(names - relearnings.keys(), news) if len(news) > FEW_OUTCOMES else {}
+        changes = Changes()
+        for one in news:
+            changes.replace(one.stored, one.stored.record, one.grades)
         with self.locked(names, relearnings.values()) as (connection, heads):
             if _have_changed(connection, [one.stored for one in news]):
                 return False
@@ -122,17 +125,25 @@ class Store:
                 for head in heads
             ]
             self.save(connection, *logs)
+            changes.save(connection)
         return True
 
     def revise(self, records: Sequence[DecisionRecord]) -> None:
         """Put these in the place of the decisions with their ids, unless those have had feedback."""
-        rows = list(map(_rewritten, records))
+        by_id, changes = {record.decision.id: record for record in records}, Changes()
         with self.locked({record.decision.scope for record in records}) as (connection, _):
-            connection.execute(queries.REVISE, rows)
+            ungraded = [one for one in queries.find(connection, "id", list(by_id)) if not one.is_graded]
+            revised = [by_id[one.record.decision.id] for one in ungraded]
+            for stored, record in zip(ungraded, revised, strict=True):
+                changes.replace(stored, record, stored.grades)
+            if revised:
+                connection.execute(queries.REWRITE, list(map(_rewritten, revised)))
+            changes.save(connection)
 
     def add_shadow(self, stored: StoredDecision, record: DecisionRecord, grades: Grades | None) -> bool:
         """Replace `stored`, unless it has changed. With `grades`, learn from the last shadow."""
-        row = _rewritten(record)
+        row, changes = _rewritten(record), Changes()
+        changes.replace(stored, record, grades or stored.grades)
         with self.locked([record.decision.scope]) as (connection, [head]):
             if _have_changed(connection, [stored]):
                 return False
@@ -141,21 +152,13 @@ class Store:
                 opened = self.open_log(connection, head)
                 opened.shadow(record.decision.id, record.observation, grades)
                 self.save(connection, opened)
+            changes.save(connection)
         return True
 
-    def recent(self, scope: str, count: int, *, ungraded: bool = False) -> list[RecentDecision]:
+    def recent(self, scope: str, count: int) -> list[RecentDecision]:
         """The latest `count` decisions, or fewer if they are large. Oldest first."""
-        found, size, asked = [], 0, {"scope": scope, "count": count}
-        query = queries.RECENT_UNGRADED if ungraded else queries.RECENT
-        with self.database.snapshot() as connection, connection.execute(query, asked) as rows:
-            for row in rows:
-                grades = codec.read_grades(row.grades) if row.grades else Grades()
-                found.append(
-                    RecentDecision(row.id, codec.read_observation(row.observation), grades, row.time)
-                )
-                if (size := size + len(row.observation)) > RECENT_TEXT:
-                    break
-        return found[::-1]
+        with self.database.snapshot() as connection:
+            return recent_in(connection, queries.RECENT, {"scope": scope, "count": count})
 
     def resets(self, scope: str) -> dict[str, float]:
         """By agent, when it was last reset."""
@@ -190,9 +193,16 @@ class Store:
         with self.database.snapshot() as connection:
             start, last = log.bounds(connection, scope)
             for after in range(max(start, last - (latest or last)), last, log.CHECKPOINT_EVERY):
-                page = log.page(connection, scope, after, after + log.CHECKPOINT_EVERY, decisions.c.record)
+                page = log.page(
+                    connection,
+                    scope,
+                    after,
+                    after + log.CHECKPOINT_EVERY,
+                    decisions.c.record,
+                    decisions.c.time.label("made"),
+                )
                 for event in filter(log.teaches, page):
-                    record = event.record and codec.read_record(event.record, event.observation)
+                    record = event.record and codec.read_record(event.record, event.observation, event.made)
                     yield record, codec.read_observation(event.observation), codec.read_grades(event.latest)
 
     def scopes(self, named: str | None = None) -> list[str]:
@@ -202,14 +212,6 @@ class Store:
         if named is not None and named not in names:
             raise InputError(f"The store has no scope {named!r}. It has: {', '.join(names) or 'none yet'}.")
         return names if named is None else [named]
-
-    def counts(self, scope: str) -> tuple[int, int]:
-        """How many decisions are on record, and how many of them have an outcome."""
-        count = sa.select(sa.func.count())
-        with self.database.snapshot() as connection:
-            made = connection.scalar(count.where(decisions.c.scope == scope))
-            graded = connection.scalar(count.where(events.c.scope == scope, events.c.type == "outcome"))
-        return made or 0, graded or 0
 
     @contextmanager
     def locked(
@@ -244,6 +246,10 @@ class Store:
             # Should the commit fail, no row will have this revision, and the copy goes unused.
             self._remember(one.scope, one.save(connection, now), one.learner)
 
+    def _start(self, connection: sa.Connection, scope: str) -> None:
+        if connection.execute(queries.HEAD, {"scope": scope}).first() is None:
+            log.start_log(connection, scope, self._settings)
+
     def _drafts(self, names: Collection[str], news: Sequence[NewGrades]) -> dict[tuple[str, int], Log]:
         """By scope, and by the revision that it must still have."""
         with self.database.snapshot() as connection:
@@ -269,6 +275,20 @@ class Store:
         if scope not in self._cache and len(self._cache) >= CACHED_SCOPES:
             self._cache.clear()
         self._cache[scope] = revision, learner
+
+
+def recent_in(
+    connection: sa.Connection, query: sa.Select[Any], asked: dict[str, Any]
+) -> list[RecentDecision]:
+    """The query gives the newest first, and they are returned the other way round."""
+    found, size = [], 0
+    with connection.execute(query, asked) as rows:
+        for row in rows:
+            grades = codec.read_grades(row.grades) if row.grades else Grades()
+            found.append(RecentDecision(row.id, codec.read_observation(row.observation), grades, row.time))
+            if (size := size + len(row.observation)) > RECENT_TEXT:
+                break
+    return found[::-1]
 
 
 def _have_changed(connection: sa.Connection, found: Sequence[StoredDecision]) -> bool:

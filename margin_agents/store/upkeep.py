@@ -1,6 +1,7 @@
 """Rebuild, prune, reset and copy. All are safe while workers are running."""
 
 import time
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,13 +11,14 @@ from margin_agents.store.database import Database
 from margin_agents.store.relearning import Relearning
 from margin_agents.store.schema import TABLES, checkpoints, decisions, events, scopes
 from margin_agents.store.store import Store
+from margin_agents.store.tallies import Changes
+from margin_agents.store.tally import POOL
+from margin_agents.store.views import PAUSE_SECONDS, count_older
 
 MEMORY_BOUND = 10_000
 """The memory store keeps at least this many of the latest decisions, and at most a tenth more."""
 
 _AT_ONCE = 500
-_PAUSE_SECONDS = 0.01
-"""Between the steps of a prune. SQLite has no queue, so other processes need a gap in which to get in."""
 
 
 def rebuild(store: Store, scope: str) -> int:
@@ -29,8 +31,9 @@ def rebuild(store: Store, scope: str) -> int:
     return last - start
 
 
-def prune(store: Store, scope: str, before: float, pause: float = _PAUSE_SECONDS) -> int:
+def prune(store: Store, scope: str, before: float, pause: float = PAUSE_SECONDS) -> int:
     """Drop the decisions that were neither made nor first graded since `before`. Return how many."""
+    count_older(store, scope)
     with store.database.snapshot() as connection:
         start, last = log.bounds(connection, scope)
         recent = sa.select(sa.func.min(events.c.number)).where(
@@ -46,9 +49,9 @@ def prune(store: Store, scope: str, before: float, pause: float = _PAUSE_SECONDS
     stale = sa.select(decisions.c.id).where(decisions.c.scope == scope, decisions.c.time < before, ~graded)
     while True:
         with store.locked([scope]) as (connection, _):
-            count = connection.execute(decisions.delete().where(decisions.c.id.in_(stale.limit(_AT_ONCE))))
-        dropped += count.rowcount
-        if count.rowcount < _AT_ONCE:
+            count = _drop(connection, scope, stale.limit(_AT_ONCE))
+        dropped += count
+        if count < _AT_ONCE:
             return dropped
         time.sleep(pause)
 
@@ -65,9 +68,20 @@ def _fold(store: Store, scope: str, cut: int) -> int:
         execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
         log.add_checkpoints(connection, scope, {cut: codec.learner_text(relearning.learner)})
         graded = sa.select(events.c.decision).where(folded, events.c.type == "outcome")
-        dropped = execute(decisions.delete().where(decisions.c.id.in_(graded))).rowcount
+        dropped = _drop(connection, scope, graded)
         execute(events.delete().where(folded))
     return dropped
+
+
+def _drop(connection: sa.Connection, scope: str, ids: sa.Select[Any]) -> int:
+    """Their figures stay in the tallies, all but the count of those on record."""
+    found = sa.select(decisions.c.id, decisions.c.time, decisions.c.state).where(decisions.c.id.in_(ids))
+    rows, changes = connection.execute(found).all(), Changes()
+    for row in rows:
+        changes.at(scope, row.time).count(POOL, "state", -bool(row.state), row.state)
+    connection.execute(decisions.delete().where(decisions.c.id.in_([row.id for row in rows])))
+    changes.save(connection)
+    return len(rows)
 
 
 def keep_latest(store: Store, count: int) -> None:

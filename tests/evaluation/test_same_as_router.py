@@ -8,7 +8,6 @@ import pytest
 from margin_agents import Agent, Response, Router
 from margin_agents.evaluation.orders import Schedule
 from margin_agents.evaluation.prequential import play
-from margin_agents.learning import cascade
 from tests.support.traces import made_up
 
 COSTS = {"a": 3.0, "b": 1.0, "c": 1.0, "d": 2.0}
@@ -60,9 +59,9 @@ def test_both_votes_come_out_alike_whichever_is_in_charge():
     assert first["margin"].tolist() == second["margin"].tolist() != first["learned"].tolist()
 
 
-@pytest.mark.parametrize("max_error", [None, 0.05])
-def test_the_cascade_asks_the_same_agents(monkeypatch, max_error):
-    monkeypatch.setattr(cascade, "share_asking_everyone", lambda outcomes: float(outcomes < 30))
+@pytest.mark.parametrize(("strategy", "max_error"), [("cascade", None), ("cascade", 0.05), ("route", None)])
+def test_a_strategy_asks_the_same_agents(monkeypatch, strategy, max_error):
+    (order,) = Schedule(0).orders(range(100))
     current = {}
 
     def recorded(name):
@@ -75,8 +74,9 @@ def test_the_cascade_asks_the_same_agents(monkeypatch, max_error):
         current.update((entry.agent, entry) for entry in task)
         return router.ask("Task")
 
-    router = Router([recorded(name) for name in COSTS], strategy="cascade", max_error=max_error)
+    router = Router([recorded(name) for name in COSTS], strategy=strategy, max_error=max_error)
+    monkeypatch.setattr(router._random, "random", iter(order.luck).__next__)
     decisions = run_router(router, ask)
-    run = play(TRACE, Schedule(0).orders(range(100))[0], router.options)
+    run = play(TRACE, order, router.options)
     assert np.isnan(run.calibrated).any()
     assert_same(run, "learned", decisions)

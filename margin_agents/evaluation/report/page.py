@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from margin_agents._util.money import dollars
+from margin_agents._util.figures import dollars
 from margin_agents._util.paths import StrPath
 from margin_agents.evaluation.files import write_file
 from margin_agents.evaluation.report import charts, text

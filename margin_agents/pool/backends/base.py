@@ -62,6 +62,8 @@ class Reply:
     """The provider's reason, if it ended the reply in some other way."""
     unseen: str | None = None
     """The type of an attachment that never reached the model."""
+    model: str | None = None
+    """As the provider names the one that answered."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
@@ -96,6 +98,13 @@ class Backend:
     async def prepare(self) -> None:
         """Before each ask."""
         await self.load()
+
+    def model_names(self) -> tuple[str, str]:
+        """The provider, and its name for the model."""
+        if not isinstance(self.agent.model, str):
+            return "function", self.agent.name
+        prefix, _, rest = self.agent.model.partition("/")
+        return (prefix, rest) if rest else ("litellm", prefix)
 
     def turn(self) -> AbstractAsyncContextManager[None]:
         """Wait until the machine that runs the model has room for it."""

@@ -40,6 +40,11 @@ class LangChainBackend(Backend):
         super().__init__(agent)
         self._turns: ToolTurns[AIMessage] = ToolTurns()
 
+    def model_names(self) -> tuple[str, str]:
+        model = getattr(self.agent.model, "bound", self.agent.model)
+        named = model._get_ls_params() if isinstance(model, BaseChatModel) else {}  # noqa: SLF001
+        return str(named.get("ls_provider", "langchain")), str(named.get("ls_model_name") or self.agent.name)
+
     async def reply(self, call: Call) -> Reply:
         """A copy skips the model's validators, so it may be sent what the model would have left out."""
         stops = call.params.get("stop", ())
@@ -149,6 +154,7 @@ def _read(message: AIMessage) -> Reply:
         text=str(message.text),
         tool_calls=[tool_call(item["name"], item["args"], item["id"]) for item in message.tool_calls],
         **fields,
+        model=about.get("model_name") or about.get("model"),
         tokens=tokens_from(logprobs.get("content") if isinstance(logprobs, dict) else logprobs),
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,

@@ -265,6 +265,7 @@ class LiteLLMBackend(Backend):
         usage = getattr(response, "usage", None)
         counted = usage is not None and usage.total_tokens  # LiteLLM writes zeros where a server gave none
         fields: dict[str, Any] = {
+            "model": response.model,
             "input_tokens": usage.prompt_tokens if usage and counted else None,
             "output_tokens": usage.completion_tokens if usage and counted else None,
             "cost": response.hidden_params.get("response_cost") or None,

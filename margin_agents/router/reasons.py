@@ -1,0 +1,87 @@
+"""Why a stored decision went as it did, in words."""
+
+from collections import defaultdict
+
+from margin_agents._util.times import iso
+from margin_agents.records import NOT_CALLED, Decision, Response, voters
+from margin_agents.store import DecisionRecord, StoredDecision
+
+_SPARED = {
+    "cascade": "Its answer was not expected to be worth its cost.",
+    "route": "A route asks one agent, and another was expected to give more for its cost.",
+    "verified": "The verifier had passed an answer.",
+    "deadline": "Too little was left of the deadline.",
+}
+_KEPT_OUT = {"left_out": "It was left out after several outages in a row.", "budget": "The budget was spent."}
+
+
+def explained(stored: StoredDecision) -> Decision:
+    record = stored.record
+    reason, runner_up = _reason(record)
+    added = {"task": record.task, "time": iso(record.time), "not_asked": _not_asked(record)}
+    return stored.graded().model_copy(update=added | {"reason": reason, "runner_up": runner_up})
+
+
+def _reason(record: DecisionRecord) -> tuple[str, str | None]:
+    """And the runner-up. The first release kept no weights, so there the calibrated confidences stand in."""
+    decision, seen = record.decision, record.observation
+    groups: defaultdict[int, list[Response]] = defaultdict(list)
+    for vote, response in zip(seen.votes, voters(decision.responses), strict=True):
+        groups[vote.group].append(response)
+    is_summed = seen.unit == "answer" or (record.rule == "margin" and seen.unit == "reply")
+
+    def score(group: list[Response]) -> float:
+        return sum(map(_weight, group)) if is_summed else max(map(_weight, group))
+
+    [ours] = (group for group in groups.values() if decision.winner in group)
+    rival = max((group for group in groups.values() if group is not ours), key=score, default=[])
+    runner_up = max(rival, key=_weight).agent if rival else None
+    if not rival:
+        why = (
+            f"All {len(ours)} agents that voted gave this answer." if ours[1:] else "It was the only answer."
+        )
+    elif decision.verified:
+        why = "The verifier passed this answer, and that outranks the vote."
+    elif seen.winner is not None and seen.votes[seen.winner].agent != decision.agent:
+        why = "The verifier failed the answer that the vote chose."
+    elif decision.winner.weight is None:
+        why = f"It had {len(ours)} of {len(seen.votes)} votes. The release that made it kept no weights."
+    elif seen.unit == "field":
+        why = f"Each field had a vote of its own, and {decision.agent} gave most of those that won."
+        why += " A weight is the share of an agent's fields that were likely to be right." * (not record.rule)
+    elif is_summed:
+        why = (
+            f"The weights behind this answer add up to {score(ours):.2f} ({_names(ours)}), against "
+            f"{score(rival):.2f} for the runner-up ({_names(rival)})."
+        )
+    else:
+        why = (
+            f"Each reply is weighed by the chance that it is right: {score(ours):.2f} for this one, against "
+            f"{score(rival):.2f} for that of {runner_up}."
+        )
+    if decision.explored:
+        why += f" Another agent looked better, but {decision.agent} was tried, to learn how good it is."
+    if decision.abstained:
+        why += " The pool abstained, since it was not sure enough for its max_error."
+    return why, runner_up
+
+
+def _not_asked(record: DecisionRecord) -> dict[str, str]:
+    decision, seen = record.decision, record.observation
+    causes = {one.agent: one.cause for one in decision.failures}
+    asked = {*record.awaited, *causes, *(one.agent for one in decision.responses)}
+    shadows = record.pool[len(seen.votes) + seen.unheard :]
+    spared = _SPARED.get(record.spared or "", _SPARED["cascade"])  # the first release had no other
+    return {agent: _KEPT_OUT[cause] for agent, cause in causes.items() if cause in NOT_CALLED} | {
+        agent: "It is a shadow, and was down or busy." if agent in shadows else spared
+        for agent in record.pool
+        if agent not in asked
+    }
+
+
+def _weight(response: Response) -> float:
+    return response.calibrated or 0 if response.weight is None else response.weight
+
+
+def _names(group: list[Response]) -> str:
+    return ", ".join(one.agent for one in group)
