@@ -21,6 +21,7 @@ def python(*arguments, **options):
 def test_the_public_names_are_kept():
     errors = [
         "Abstained",
+        "Budget",
         "FeedbackConflict",
         "Input",
         "Margin",

@@ -44,6 +44,7 @@ _IN_WORDS = re.compile(
     (?![ ](?:interval|level))""",
     _FLAGS,
 )
+_LINE_IN_WORDS = re.compile(rf"^(?:{_IN_WORDS.pattern})[.!)]?[ \r]?$", _FLAGS | re.M)
 # What may follow a statement on its line: a bracket that closes it, a full stop, a reason.
 _REMARK = r"(?:[ ]?\([^\n]{0,300}\)|[ ][-\u2013\u2014][ ][^\n]{0,300})?"
 _TAIL = re.compile(rf"""(?:[)\]]|"$)?{_REMARK}[.*_]{{0,3}}""", re.M)
@@ -103,7 +104,10 @@ def split_labelled(reply: str, *, without_remarks: bool = False) -> tuple[str, f
     follows_answer = own and not marks and reply[: own.start()].strip(" \n*#-")
     if without_remarks and own and follows_answer and corrects(reply, own.end()) is None:
         reply = reply[: own.end()]
-    return _without(reply, statements), _probability(own) if own else None
+    repeats = [one for one in _IN_WORDS.finditer(reply) if _LINE_IN_WORDS.match(reply, one.start())]
+    return _without(reply, sorted(statements + repeats, key=re.Match.start)), _probability(
+        own
+    ) if own else None
 
 
 def split_prose(reply: str) -> tuple[str, float | None]:

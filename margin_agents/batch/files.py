@@ -26,7 +26,7 @@ _TOTALS = re.compile(r"(?:grand |sub)?totals?:?|sum|summe|gesamt|totaal|totale|Ð
 
 
 class TaskOptions(TypedDict, total=False):
-    """What to ask, and where the truth is. docs/labelling.md describes them."""
+    """What to ask, and where the truth is. docs/run.md describes them."""
 
     question: str | None
     answer: str | None

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from margin_agents.cli.output import ExitStatus, printable
+from margin_agents._util.text import printable
+from margin_agents.cli.output import ExitStatus
 from margin_agents.errors import BudgetError, MarginError, NoAnswerError
 
 COMMANDS = {
@@ -13,7 +14,9 @@ COMMANDS = {
     "ask": "Put one task to the pool.",
     "feedback": "Say how a decision turned out.",
     "review": "Grade the decisions that would teach most.",
-    "status": "Show what has been learned.",
+    "status": "Show how the pool and each agent are doing.",
+    "show": "Explain one decision.",
+    "ui": "Serve a web page for watching and reviewing.",
     "doctor": "Check models, keys, store and sandbox.",
     "run": "Learn from the rows of a file, and predict those without a truth.",
     "code": "Have the pool write code, and test it in a sandbox.",

@@ -1,20 +1,17 @@
 """`margin-agents ask`"""
 
-import json
 import sys
 from typing import Any
 
 import click
 
-from margin_agents._util import figures
+from margin_agents._util.text import one_line
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
-from margin_agents.cli.decision import how_sure, read_task, show_responses
+from margin_agents.cli.decision import how_sure, read_task, show_fields, show_responses
 from margin_agents.cli.options import Setup, choices_option, json_option, pool_options, record_options
 from margin_agents.errors import StoreError
-from margin_agents.records import Decision, RecordField
-
-_FIELDS_SHOWN = 10
+from margin_agents.records import Decision
 
 
 @click.command("ask")
@@ -47,34 +44,17 @@ def _show(decision: Decision, as_json: bool) -> None:
     if as_json:
         output.say_json(decision.model_dump())
         return
-    show_responses(decision, "answer", lambda response: output.one_line(response.answer, 40))
+    show_responses(decision, "answer", lambda response: one_line(response.answer, 40))
     sure = how_sure(decision)
     if decision.fields:
-        _show_fields(decision.fields)
+        show_fields(decision.fields)
     for warning in decision.warnings:
         output.note(f"Warning: {warning}")
     if decision.abstained:  # nothing on stdout, where a script would take it for an answer
-        output.note(f"\nAbstained. The best answer, {output.one_line(decision.answer)!r}, is {sure}.")
+        output.note(f"\nAbstained. The best answer, {one_line(decision.answer)!r}, is {sure}.")
     else:
         won = "gave most fields. The whole record is" if decision.fields else "wins,"
         output.note(f"\n{decision.agent} {won} {sure}:")
         output.say(decision.answer)
     if decision.audit:
         output.note("This decision was drawn for the audit. Please check it.")
-
-
-def _show_fields(fields: list[RecordField]) -> None:
-    """All that are in doubt, and the least sure of the others."""
-    count = max(sum(field.doubtful for field in fields), _FIELDS_SHOWN)
-    rows = [
-        (
-            ".".join(map(str, field.path)),
-            output.one_line(json.dumps(field.value, ensure_ascii=False), 40),
-            figures.percent(field.probability),
-            ", ".join(field.agents),
-            "check" * field.doubtful,
-        )
-        for field in sorted(fields, key=lambda field: (not field.doubtful, field.probability))[:count]
-    ]
-    output.note()
-    output.table(["least sure fields", "value", "probability", "given by", ""], rows, stderr=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from margin_agents.cli import output
+from margin_agents._util.text import printable
 from margin_agents.errors import InputError
 
 _NOBODY = (
@@ -32,8 +32,6 @@ class Consent:
 
     def given(self, question: str) -> bool:
         try:
-            return (
-                click.confirm(output.printable(question), err=True) if self._answer is None else self._answer
-            )
+            return click.confirm(printable(question), err=True) if self._answer is None else self._answer
         except click.Abort:
             raise InputError(_NOBODY) from None

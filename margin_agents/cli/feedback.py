@@ -8,7 +8,6 @@ import click
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, answer_option, json_option, sheet_option, store_options
 from margin_agents.errors import InputError
-from margin_agents.router import Router
 from margin_agents.router.feedback import teach
 
 
@@ -53,7 +52,7 @@ def _of_one(
         raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
     grades = dict(map(_outcome, outcomes)) or None
     correct, scope = right if right or wrong else None, setup.flags.get("scope")
-    return _router(setup).feedback(scope=scope, correct=correct, outcomes=grades, **given)
+    return setup.existing_router().feedback(scope=scope, correct=correct, outcomes=grades, **given)
 
 
 def _from_file(
@@ -63,19 +62,11 @@ def _from_file(
 
     if any(others.values()):
         raise InputError("With --file, the file says which decisions and which outcomes. Leave out the rest.")
-    store = _router(setup).store
+    store = setup.existing_router().store
     lessons = read_lessons(
         path, store, answer, sheet, {"scope": setup.flags.get("scope"), "replace": replace}
     )
     return teach(store, lessons, {})
-
-
-def _router(setup: Setup) -> Router:
-    if not setup.has_store:
-        raise InputError(
-            f"There is no store at {setup.address}, so no decision. Give the --store that `ask` had."
-        )
-    return setup.store_router()
 
 
 def _outcome(text: str) -> tuple[str, float]:

@@ -119,6 +119,14 @@ class Setup:
         """One without agents, for commands that need no model and no key. It makes no new file."""
         return Router(store=self.address if self.has_store else MEMORY)
 
+    def existing_router(self) -> Router:
+        """For commands that name a decision."""
+        if not self.has_store:
+            raise InputError(
+                f"There is no store at {self.address}, so no decision. Give the --store that `ask` had."
+            )
+        return self.store_router()
+
     def how_to_teach(self, decision: Decision) -> str:
         if self.address == MEMORY:
             return "A store in memory ends with this command, so it takes no feedback."

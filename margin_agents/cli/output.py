@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from margin_agents._util.text import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-# Control characters other than tab and newline, marks that reorder text, and halves of characters.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FIGURE = re.compile(r"[-+$<]?[\d.,]*\d.{0,20}|[-?]|")
 
 
@@ -22,15 +22,6 @@ class ExitStatus(IntEnum):
     NO_ANSWER = 1
     BAD_INPUT = 2
     ABSTAINED = 3
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, width: int = 60) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def say(text: str = "") -> None:

@@ -10,6 +10,7 @@ from rich.progress import Progress
 
 from margin_agents import evaluation
 from margin_agents._util.options import declared
+from margin_agents._util.text import printable
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, replay_options
 from margin_agents.errors import InputError
@@ -147,4 +148,4 @@ def _table(table: text.Table) -> None:
 def _paragraph(text: str, style: str | None = None) -> None:
     """On one line, so that a name with a line break can't pose as a line of ours."""
     console = output.console()
-    console.print(output.printable(" ".join(text.split())), style=style, soft_wrap=not console.is_terminal)
+    console.print(printable(" ".join(text.split())), style=style, soft_wrap=not console.is_terminal)

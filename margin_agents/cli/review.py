@@ -4,19 +4,19 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from textwrap import indent
-from typing import Any
 
 import click
 
 from margin_agents.cli import output
+from margin_agents.cli.decision import quoted_task
 from margin_agents.cli.options import Setup, json_option, store_options
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.records import Decision
 from margin_agents.router import Router
-from margin_agents.router.feedback import withdraw
+from margin_agents.router.feedback import Feedback
+from margin_agents.router.review_item import ReviewItem, grade, undo
 
 _DIGITS = "123456789"
-_LONGEST_TASK = 3000
 
 
 @click.command("review")
@@ -35,71 +35,59 @@ def command(setup: Setup, count: int, as_json: bool) -> None:
     if not decisions:
         output.say("Nothing awaits review. `margin-agents run FILE --out FILE` or `ask` makes decisions.")
         return
-    graded: list[bool] = []
+    versions: list[int | None] = []  # to which each undo goes back; `None` for a skip
     try:
-        while (key := _turn(router, decisions, graded)) != "q":
-            if key != "u":
-                graded.append(key != "s")
-            elif graded and graded.pop():
-                withdraw(router.store, decisions[len(graded)].id)
-                output.say("Taken back.")
+        while _turn(router, decisions, versions):
+            pass
     finally:
-        output.say(f"\nGraded: {sum(graded)}. `run --out` now votes anew, with no calls.")
+        graded = sum(one is not None for one in versions)
+        output.say(f"\nGraded: {graded}. `run --out` now votes anew, with no calls.")
 
 
-def _turn(router: Router, decisions: list[Decision], graded: list[bool]) -> str:
-    """Show the next decision, and carry out any grade. Returns the key."""
-    if len(graded) == len(decisions):
+def _turn(router: Router, decisions: list[Decision], versions: list[int | None]) -> bool:
+    """Show the next decision, and carry out one key. Returns whether to go on."""
+    if len(versions) == len(decisions):
         output.say("\nThat was the last. u undo, any other key ends")
-        return "u" if _key() == "u" else "q"
-    decision = decisions[len(graded)]
-    [stored] = router.store.find("id", decision.id)
-    options = stored.record.kind_options
-    takes_truth = options is not None and decision.kind not in ("open", "code")
-    answers = _answers(decision, list((options or {}).get("choices", ())))
-    _show(decision, answers, f"{len(graded) + 1}/{len(decisions)}")
-    typing = "   t type it" * takes_truth
-    output.say(f"\n1-{len(answers)} that is right   n the first is wrong{typing}   s skip   u undo   q quit")
-
-    def pick(answer: str) -> dict[str, Any]:
-        if (decision.fields or not answer) and answer == decision.answer:
-            return {"correct": True}
-        agents = [one.agent for one in decision.responses if one.answer == answer]
-        return {"truth": answer} if takes_truth else {"outcomes": dict.fromkeys(agents, True)}
-
-    grades: dict[str, Callable[[], dict[str, Any]]] = {
-        **{digit: partial(pick, answer) for digit, answer in zip(_DIGITS, answers, strict=False)},
-        "y": partial(pick, decision.answer),
-        "n": lambda: {"correct": False},
-        **({"t": lambda: {"truth": click.prompt("The right answer")}} if takes_truth else {}),
+        return _key() == "u" and _undo(router, decisions, versions)
+    item = ReviewItem.of(router.store, decisions[len(versions)].id)
+    _show(item, f"{len(versions) + 1}/{len(decisions)}")
+    grades: dict[str, Callable[[], Feedback]] = {
+        **{digit: partial(item.picked, one) for digit, one in zip(_DIGITS, item.options, strict=False)},
+        "y": partial(item.picked, item.options[0]),
+        "n": lambda: Feedback(correct=False),
     }
+    if item.form != "reply":
+        grades["t"] = lambda: Feedback(truth=click.prompt("The right answer"))
+    last, typing = min(len(item.options), len(_DIGITS)), "   t type it" * ("t" in grades)
+    output.say(f"\n1-{last} that is right   n the first is wrong{typing}   s skip   u undo   q quit")
     while (key := _key()) not in ("s", "u", "q"):
         try:
             if key in grades:
-                router.feedback(decision.id, **grades[key]())
-                break
+                versions.append(grade(router.store, item.decision.id, grades[key]()))
+                return True
         except (InputError, FeedbackConflictError) as error:
             output.say(str(error))
-    return key
+    versions += [None] * (key == "s")
+    return _undo(router, decisions, versions) if key == "u" else key == "s"
 
 
-def _answers(decision: Decision, labels: list[str]) -> list[str]:
-    """The pool's answer first."""
-    given = [decision.answer, *(one.answer for one in decision.responses), *labels]
-    return list(dict.fromkeys(given))[: len(_DIGITS)]
+def _undo(router: Router, decisions: list[Decision], versions: list[int | None]) -> bool:
+    if versions and (version := versions.pop()) is not None:
+        try:
+            undo(router.store, decisions[len(versions)].id, version)
+            output.say("Taken back.")
+        except FeedbackConflictError as error:
+            output.say(str(error))
+    return True
 
 
-def _show(decision: Decision, answers: list[str], place: str) -> None:
+def _show(item: ReviewItem, place: str) -> None:
+    decision = item.decision
     output.say(f"\n[{place}] {decision.key if decision.key and not decision.key.startswith('run/') else ''}")
-    task = (
-        decision.task or "The task was not stored. To see it here, ask with store_text=True or --store-text."
-    )
-    more = f"\n… and {len(task) - _LONGEST_TASK:,} more characters" * (len(task) > _LONGEST_TASK)
-    output.say(indent(task[:_LONGEST_TASK] + more, "| ", lambda _: True) + "\n")
-    for digit, answer in zip(_DIGITS, answers, strict=False):
-        votes = sum(one.answer == answer for one in decision.responses)
+    output.say(quoted_task(decision) + "\n")
+    for digit, (answer, agents) in zip(_DIGITS, item.options, strict=False):
         sure = f", probability {decision.probability:.0%}" * (digit == "1")
-        support = f"   ({votes} of {len(decision.responses)} agents{sure})" * bool(votes or sure)
+        support = f"   ({len(agents)} of {len(decision.responses)} agents{sure})" * bool(agents or sure)
         output.say(f"{digit}  {indent(answer or '(not stored)', '   ').lstrip()}{support}")
 
 

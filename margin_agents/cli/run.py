@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from margin_agents._util.text import one_line
 from margin_agents.answers import KINDS
 from margin_agents.batch.files import TaskFile, read_tasks
 from margin_agents.batch.loop import messages_for, run_tasks
@@ -129,5 +130,5 @@ def _introduce(file: TaskFile, router: Router) -> None:
     shown = "\n\n".join(text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in texts)
     output.note(f"The first, as the models see it:\n{indent(shown, '| ', lambda _: True)}")
     if isinstance(first, Question) and first.truth is not None:
-        output.note(f"Its truth: {output.one_line(' or '.join([first.truth, *first.also_right]), 200)}")
+        output.note(f"Its truth: {one_line(' or '.join([first.truth, *first.also_right]), 200)}")
     output.note()

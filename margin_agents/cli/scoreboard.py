@@ -6,6 +6,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from margin_agents._util import figures
 from margin_agents._util.figures import dollars
+from margin_agents._util.text import one_line, printable
 from margin_agents.batch.summary import Score, Scores, Summary
 from margin_agents.batch.task import Result
 from margin_agents.cli import output
@@ -30,7 +31,7 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
             so_far = [f"{right:.0f} right"] * result.has_truth + [f"{dollars(spent)} spent"] * bool(spent)
             progress.update(bar, completed=done, description=", ".join(so_far))
             if not result.resumed:
-                lines = [f"{done}/{total} {output.one_line(result.task, 40)}: {_verdict(result)}"]
+                lines = [f"{done}/{total} {one_line(result.task, 40)}: {_verdict(result)}"]
                 if total > _LINES and result.decision and done % (total // _LINES + 1):
                     lines.clear()
                 elif spent and not console.is_terminal:
@@ -40,7 +41,7 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
                     if failed[failure.agent] <= _FAILURES_SHOWN:
                         lines.append(f"  {failure.agent} failed: {failure.error}")
                 if lines:
-                    console.print(output.printable("\n".join(lines)), soft_wrap=True)
+                    console.print(printable("\n".join(lines)), soft_wrap=True)
             yield result
 
 
@@ -54,7 +55,7 @@ def _verdict(result: Result) -> str:
         return "abstained"
     grade = result.grades.get(decision.agent)
     verdict = " is not tested" if grade is None else " is right" if grade else " is wrong"
-    chosen = decision.agent if decision.kind == "code" else output.one_line(decision.answer, 40)
+    chosen = decision.agent if decision.kind == "code" else one_line(decision.answer, 40)
     return f"{chosen} (probability {decision.probability:.0%}){verdict * result.has_truth}"
 
 

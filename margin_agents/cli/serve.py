@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
-import logging
 import os
-import socket
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from margin_agents._util.threads import adopt_running_loop
+from margin_agents.cli import listening
 from margin_agents.cli.options import Setup, pool_options
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
@@ -33,8 +32,7 @@ _PLAN = "MARGIN_AGENTS_WORKER_PLAN"
 
 
 @click.command("serve", context_settings={"show_default": True})
-@click.option("--host", default="127.0.0.1", help="Any but loopback needs $MARGIN_AGENTS_API_KEY.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+@listening.address_options(port=8000)
 @click.option("--workers", type=click.IntRange(1), default=1, help="Processes, which share the store.")
 @click.option("--offer", "scopes", multiple=True, metavar="SCOPE", help="Also serve margin/SCOPE. Repeat it.")
 @click.option("--max-requests", type=click.IntRange(1), default=128, help="In flight, in each worker.")
@@ -49,32 +47,20 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         import uvicorn
     except ModuleNotFoundError:
         raise MissingExtraError.naming("The server", "server") from None
-    from margin_agents.server.access import KEY_VARIABLE, is_loopback
-
-    if KEY_VARIABLE not in os.environ and not is_loopback(host):
-        raise InputError(
-            f"On --host {host!r} other machines could spend your models' money, so it needs a key. "
-            f"Run: export {KEY_VARIABLE}=$(openssl rand -hex 24)"
-        )
+    key = listening.key_for(host, "spend your models' money")
     if workers > 1 and setup.address == MEMORY:
         raise InputError("Workers can't share a store in memory. Give --store a file or a postgresql:// URL.")
     if not (setup.models or setup.config.agents):  # chosen here, so that all workers have the same pool
         setup = replace(setup, models=tuple(agent.model for agent in setup.agents()))
-    app = _app(setup, options)  # also with workers, so that bad options are reported once, and plainly
-    host, port = _free_address(host.strip("[]"), port)
+    app = _app(setup, key, options)  # also with workers, so that bad options are reported once, and plainly
+    host, port = listening.free_address(host, port)
     if workers == 1:
         _warm_up(setup)
-    note(f"Serving the model 'margin' at http://{f'[{host}]' if ':' in host else host}:{port}/v1")
-    settings: dict[str, Any] = {
+    note(f"Serving the model 'margin' at {listening.url_of(host, port)}/v1")
+    settings: dict[str, Any] = listening.UVICORN_SETTINGS | {
         "host": host,
         "port": port,
         "workers": workers,
-        "log_level": "warning",
-        "access_log": False,
-        "proxy_headers": False,
-        "ws": "none",
-        "http": "margin_agents.server.protocol:Protocol",
-        "timeout_keep_alive": 75,  # longer than clients and proxies keep an idle connection
         # A worker that is loading a model is slow to answer, but a dead one can go unnoticed for as long.
         "timeout_worker_healthcheck": 20,
     }
@@ -83,20 +69,16 @@ def command(setup: Setup, host: str, port: int, workers: int, **options: Any) ->
         return
     with tempfile.TemporaryDirectory(prefix="margin-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        os.environ[_PLAN] = json.dumps([asdict(setup), options])
+        os.environ[_PLAN] = json.dumps([asdict(setup), key, options])
         uvicorn.run(f"{__name__}:_worker_app", factory=True, **settings)
 
 
-def _app(setup: Setup, options: dict[str, Any]) -> FastAPI:
+def _app(setup: Setup, key: str | None, options: dict[str, Any]) -> FastAPI:
     from margin_agents.server import create_app
-    from margin_agents.server.access import KEY_VARIABLE
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.getLogger("margin_agents").handlers = [handler]
-    key = os.environ.get(KEY_VARIABLE)
+    listening.log_to_stderr()
     router = setup.router(concurrency=setup.config.router.get("concurrency", CONCURRENCY))
-    app = create_app(router, api_key=key and key.strip(), **options)
+    app = create_app(router, api_key=key, **options)
     app.router.lifespan_context = _as_the_pools_loop
     return app
 
@@ -109,11 +91,11 @@ async def _as_the_pools_loop(app: FastAPI) -> AsyncIterator[None]:
 
 def _worker_app() -> FastAPI:
     """Runs in each worker, which uvicorn starts as a new interpreter."""
-    shared, options = json.loads(os.environ[_PLAN])
+    shared, key, options = json.loads(os.environ[_PLAN])
     setup = Setup(**shared)
     _warm_up(setup)
     note(f"Worker {os.getpid()} has started.")  # which also shows when one has died
-    return _app(setup, options)
+    return _app(setup, key, options)
 
 
 def _warm_up(setup: Setup) -> None:
@@ -127,12 +109,3 @@ def calm_the_collector() -> None:
     """LiteLLM has many lasting objects and makes many brief ones, which would be scanned again and again."""
     gc.freeze()
     gc.set_threshold(10_000, 3, 3)
-
-
-def _free_address(host: str, port: int) -> tuple[str, int]:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        with socket.create_server((host, port), family=family) as trial:
-            return trial.getsockname()[:2]  # type: ignore[no-any-return]
-    except OSError as error:
-        raise InputError(f"Can't listen there: {error.strerror}. Choose another --host or --port.") from None

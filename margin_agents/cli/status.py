@@ -5,69 +5,60 @@ from collections import Counter
 import click
 
 from margin_agents._util import figures
+from margin_agents._util.times import minute
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, store_options
-from margin_agents.router.status import AgentStatus, BandStatus, ScopeStatus
+from margin_agents.router import summary
+from margin_agents.router.status import AgentStatus, ScopeStatus
 
 _FIELDS_SHOWN = 30
 
 
 @click.command("status")
+@click.option("--since", metavar="WHEN", help="24h, 7d, 4w or a date. Default: from the start.")
+@click.option("--bands", is_flag=True, help="Also show each agent's calibration, by band of confidence.")
 @store_options
 @json_option
-def command(setup: Setup, as_json: bool) -> None:
-    """Show what has been learned, per scope, agent and band of confidence."""
+def command(setup: Setup, since: str | None, bands: bool, as_json: bool) -> None:
+    """Show how the pool and each agent are doing, and what has been learned."""
     if not setup.has_store:
         output.note(f"There is no store at {setup.address} yet.")
-    status = setup.store_router().status(setup.flags.get("scope"))
+    status = setup.store_router().status(setup.flags.get("scope"), since)
     if as_json:
         output.say_json(status.model_dump())
         return
     for scope in status.scopes:
-        _show(scope)
+        _show_activity(scope)
+        _show_trust(scope, bands)
     if any(scope.agents for scope in status.scopes):
-        output.note(
-            "Stated and right are recent averages over graded answers. Weight is what a vote adds, given the "
-            "other agents. The estimate is of accuracy over all answers. Without outcomes it rests on "
-            "agreement and stated confidence."
-        )
+        output.note(summary.TRUST_EXPLAINED)
     else:
         output.say("Nothing has been learned yet. Run `margin-agents ask`, then `margin-agents feedback`.")
 
 
-def _show(scope: ScopeStatus) -> None:
-    output.say(
-        f"Scope {scope.scope}   decisions: {scope.decisions}   outcomes learned from: {scope.outcomes}"
-    )
-    rows = []
-    for agent in scope.agents:
-        versions = {other.version for other in scope.agents if other.agent == agent.agent}
-        name = f"{agent.agent} ({agent.version or 'no version'})" if len(versions) > 1 else agent.agent
-        name += " (shadow)" * agent.shadow
-        guesses = map(figures.percent, (agent.agreement, agent.estimated_accuracy))
-        rows.append([name, agent.source, *_averages(agent), "", f"{agent.weight:.2f}", *guesses])
-        rows += [
-            ["", f"  {band.low:.0%} to {band.high:.0%}", *_averages(band), f"{band.factor:.2f}", "", "", ""]
-            for band in agent.bands
-            if band.outcomes
-        ]
-    if rows:
-        headers = [
-            "agent",
-            "confidence",
-            "outcomes",
-            "stated",
-            "right",
-            "factor",
-            "weight",
-            "agrees",
-            "estimate",
-        ]
-        output.table(headers, rows)
-    if any(agent.fields for agent in scope.agents):
-        _show_fields(scope.agents)
+def _show_activity(scope: ScopeStatus) -> None:
+    done = scope.activity
+    period = f", since {minute(done.since)} UTC" if done.since else ""
+    output.say(f"Scope {scope.scope}{period}: {summary.decisions_made(done)}")
+    output.say(f"Right: {summary.how_right(done, scope.before)}. Awaiting review: {scope.awaiting_review:,}.")
+    budget = f" Budget: {scope.budget.in_words}." if scope.budget else ""
+    output.say(f"Cost: {done.cost_in_words}.{budget}")
     for warning in scope.warnings:
         output.say(f"Warning: {warning}")
+    if done.agents:
+        output.say()
+        output.table(*summary.activity_table(scope))
+    for one in done.agents:
+        if one.failures:
+            output.say(f"Failures of {one.agent}: {summary.causes(one.failures)}")
+
+
+def _show_trust(scope: ScopeStatus, bands: bool) -> None:
+    if (table := summary.trust_table(scope, bands=bands)).rows:
+        output.say(f"\nTrust, after {figures.counted(scope.outcomes, 'outcome')}:")
+        output.table(*table)
+    if any(agent.fields for agent in scope.agents):
+        _show_fields(scope.agents)
     output.say()
 
 
@@ -85,7 +76,3 @@ def _show_fields(agents: list[AgentStatus]) -> None:
     ]
     output.say()
     output.table(["right by field", "outcomes", *(agent.agent for agent in agents)], rows)
-
-
-def _averages(of: AgentStatus | BandStatus) -> list[str]:
-    return [str(of.outcomes), figures.percent(of.stated), figures.percent(of.accuracy)]

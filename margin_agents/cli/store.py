@@ -94,13 +94,14 @@ def import_command(setup: Setup, path: Path, shuffle: bool, add: bool) -> None:
 
 @command.command("export")
 @click.argument("path", metavar="[FILE]", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--ungraded", is_flag=True, help="Every decision on record, graded or not.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @store_options
-def export_command(setup: Setup, path: Path | None, force: bool) -> None:
+def export_command(setup: Setup, path: Path | None, ungraded: bool, force: bool) -> None:
     """Write a scope's history as a trace: FILE.jsonl or FILE.csv, with .gz if you like, or to stdout."""
     if path and path.exists() and not force:
         raise InputError(f"{path} exists. Name another file, or pass --force.")
-    trace = read_history(setup.address, setup.router_options.get("scope"))
+    trace = read_history(setup.address, setup.router_options.get("scope"), ungraded=ungraded)
     if trace.is_estimated.any():
         output.note("The graded tasks are no fair sample, so the ungraded ones follow, with estimated_grade.")
     if path:

@@ -48,7 +48,7 @@ _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
 _HIGHEST_RATING = 10
 _NULLS = ("null", "NULL", "\\N")
-_OPTIONAL = ("likeness", "fields", "estimated_grade", "seconds")
+_OPTIONAL = ("likeness", "fields", "estimated_grade", "seconds", "time")
 
 
 def read_trace(path: StrPath) -> Trace:
@@ -157,6 +157,7 @@ def _cells(entry: Entry) -> dict[str, Any]:
     cells = entry._asdict() | {
         "estimated_grade": "" if entry.estimated_grade is None else round(entry.estimated_grade, 4),
         "seconds": "" if entry.seconds is None else round(entry.seconds, 4),
+        "time": entry.time or "",
         "correct": spelt.get(entry.correct, entry.correct),
         "likeness": entry.likeness._asdict() if entry.likeness else "",
         "fields": entry.fields._asdict() if entry.fields else "",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from margin_agents._util.paths import StrPath
+from margin_agents._util.times import iso
 from margin_agents.answers.fields.grading import Marked
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
@@ -11,22 +12,26 @@ from margin_agents.learning import estimates
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
 from margin_agents.learning.shadows import shadow_grade
 from margin_agents.router.inputs import check_label
-from margin_agents.store import DecisionRecord, Store
+from margin_agents.store import DecisionRecord, Store, views
 from margin_agents.store.database import existing
 
 MOST_ESTIMATED = 5000
 
 
-def read_history(store: StrPath, scope: str | None = None) -> Trace:
+def read_history(store: StrPath, scope: str | None = None, *, ungraded: bool = False) -> Trace:
     """The tasks that a scope has learned from, in that order. A store's only scope needs no naming.
 
-    If feedback was selective, the ungraded tasks follow, with estimates.
+    If feedback was selective, the ungraded tasks follow, with estimates. With `ungraded`, it is every
+    decision on record, oldest first.
     """
     with closing(Store(existing(store))) as opened:
+        if ungraded:
+            return _everything(opened, scope)
         scopes = [name for name in opened.scopes() if opened.learner(name).outcomes]
         if not scopes:
             raise InputError(
-                "The store has no outcomes yet. Give feedback on some decisions, or name a trace."
+                "The store has no outcomes yet. Give feedback on some decisions, name a trace, or export "
+                "with --ungraded."
             )
         if scope is None and len(scopes) == 1:
             scope = scopes[0]
@@ -41,6 +46,20 @@ def read_history(store: StrPath, scope: str | None = None) -> Trace:
             raise InputError(f"The history of the scope {scope!r} has been pruned. Give more feedback first.")
         estimated = _passed_over(opened, scope, len(tasks))
         return Trace(f"scope {scope}", tasks + estimated, not estimated, opened.learner(scope).settings)
+
+
+def _everything(store: Store, scope: str | None) -> Trace:
+    scopes = store.scopes(scope)
+    if len(scopes) > 1:
+        raise InputError(f"Name a scope, with --scope: {', '.join(map(repr, scopes))}.")
+    tasks = [
+        _entries(record.decision.id, record, record.observation, grades or Grades())
+        for name in scopes
+        for record, grades, *_ in views.newest_first(store, name, None, None, views.AT_ONCE)
+    ]
+    if not tasks:
+        raise InputError("No decisions are on record. Check --store and --scope.")
+    return Trace(f"scope {scopes[0]}", tasks[::-1], True, store.learner(scopes[0]).settings)
 
 
 def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[Entry]]:
@@ -107,6 +126,7 @@ def _entries(
             likeness=vote.likeness,
             fields=Marked(vote.column, grades.marks) if vote.column else None,
             seconds=responses[vote.agent].seconds if record else None,
+            time=iso(record.time) if record else None,
         )
         for vote in votes
     ]

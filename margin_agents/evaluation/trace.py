@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     estimated_grade: float | None = None
     """The chance that it is right, where nobody graded it and the graded ones are no fair sample."""
     seconds: float | None = None
+    time: str | None = None
+    """When the decision was made. Only an export has it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,9 @@ class Figures(BaseModel):
 
     @property
     def cost_in_words(self) -> str:
-        return "at least " * bool(self.cost and self.unpriced) + dollars(self.cost)
+        if self.cost is None:
+            return "unknown"
+        return "at least " * bool(self.unpriced) + dollars(self.cost)
 
 
 class AgentActivity(Figures):

@@ -131,12 +131,6 @@ def teach(store: Store, lessons: Sequence[Lesson], own_kinds: Mapping[str, Kind]
             return len(changed)
 
 
-def withdraw(store: Store, decision_id: str) -> None:
-    """Take back all feedback on a decision."""
-    while graded := [one for one in store.find("id", decision_id) if one.is_graded]:
-        store.grade([NewGrades(graded[0], {}, Grades(), replace=True)])
-
-
 def stored_decision(store: Store, decision_id: str) -> StoredDecision:
     check_label(decision_id, "A decision's id")
     if not (found := store.find("id", decision_id)):

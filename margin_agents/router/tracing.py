@@ -105,7 +105,7 @@ def call(decision_id: str, made: AgentCall, *, probe: bool) -> Iterator[Callable
         try:
             yield ended
         except asyncio.CancelledError:
-            ended(made.failed(CallError("nobody waited for it", "late")))  # type: ignore[arg-type]
+            ended(made.failed(CallError("nobody waited for it", "late")))
             raise
 
 

@@ -49,8 +49,8 @@ def falls(
     for agent, fall in found.items():
         if fall:
             yield (
-                f"{agent} has got worse: its accuracy fell from {fall.before:.0%} to {fall.lately:.0%}{where}, "
-                f"from about {minute(iso(series[agent][fall.start][0]))} UTC. {advice}"
+                f"{agent} has got worse: its accuracy fell from {fall.before:.0%} to {fall.lately:.0%}"
+                f"{where}, from about {minute(iso(series[agent][fall.start][0]))} UTC. {advice}"
             )
 
 

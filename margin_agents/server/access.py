@@ -22,14 +22,26 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-class Access:
-    def __init__(self, key: str | None) -> None:
-        if key is not None and not re.fullmatch(r"[!-~]+", key):
+class Key:
+    def __init__(self, key: str) -> None:
+        if not re.fullmatch(r"[!-~]+", key):
             raise InputError(
                 "The server's key must be ASCII without spaces, and not empty. "
                 "Make one with: openssl rand -hex 24"
             )
-        self._key = key and key.encode()
+        self._key = key.encode()
+
+    def matches(self, given: str) -> bool:
+        return hmac.compare_digest(given.strip().encode(), self._key)
+
+    def is_in(self, request: Request) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and self.matches(given)
+
+
+class Access:
+    def __init__(self, key: str | None) -> None:
+        self._key = None if key is None else Key(key)
 
     def check(self, request: Request, *, needs_key: bool) -> None:
         headers = request.headers
@@ -37,19 +49,17 @@ class Access:
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
             raise HTTPError(403, "web_page", "Web pages may not use this server. Call it from a program.")
         if not self._key:
-            _check_local(request)
-        elif needs_key:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if not (scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self._key)):
-                raise HTTPError(
-                    401,
-                    "invalid_api_key",
-                    "The key is missing or wrong. "
-                    f"Send the server's {KEY_VARIABLE} as 'Authorization: Bearer KEY'.",
-                )
+            check_local(request)
+        elif needs_key and not self._key.is_in(request):
+            raise HTTPError(
+                401,
+                "invalid_api_key",
+                "The key is missing or wrong. "
+                f"Send the server's {KEY_VARIABLE} as 'Authorization: Bearer KEY'.",
+            )
 
 
-def _check_local(request: Request) -> None:
+def check_local(request: Request) -> None:
     """A page whose own name was pointed at 127.0.0.1 (DNS rebinding) gives itself away in Host."""
     headers = request.headers
     if (

@@ -22,7 +22,7 @@ from margin_agents.router.options import Listener
 from margin_agents.server import bodies, replies
 from margin_agents.server.access import Access
 from margin_agents.server.errors import HTTPError, json_response
-from margin_agents.server.limits import Capacity, read_body, while_connected
+from margin_agents.server.limits import Capacity, read_json_body, while_connected
 from margin_agents.server.metrics import Metrics
 from margin_agents.server.middleware import HEALTH, Middleware
 
@@ -84,7 +84,7 @@ class _Routes:
         async with AsyncExitStack() as held:
             held.enter_context(self._chats.place())
             held.enter_context(self.metrics.in_flight.track_inprogress())
-            chat, params = bodies.read_chat(await read_body(request, self._max_body))
+            chat, params = bodies.read_chat(await read_json_body(request, self._max_body))
             if not chat.get("stream"):
                 return replies.whole(
                     await while_connected(request, self._complete(chat, params)), chat["model"]
@@ -95,7 +95,7 @@ class _Routes:
 
     async def feedback(self, request: Request) -> Response:
         with self._feedback.place():
-            given: dict[str, Any] = dict(bodies.read_feedback(await read_body(request, self._max_body)))
+            given: dict[str, Any] = dict(bodies.read_feedback(await read_json_body(request, self._max_body)))
             decision_id = given.pop("id", None)
             if decision_id and decision_id.startswith(replies.UNDECIDED):
                 raise UnknownDecisionError(

@@ -37,10 +37,14 @@ class Capacity:
             self._taken -= 1
 
 
-async def read_body(request: Request, limit: int) -> bytearray:
+async def read_json_body(request: Request, limit: int) -> bytearray:
     # A page can post a form or plain text to any address unasked, but not JSON.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPError(415, "not_json", "Send the body with the header 'Content-Type: application/json'.")
+    return await read_body(request, limit)
+
+
+async def read_body(request: Request, limit: int) -> bytearray:
     _check_size(int(request.headers.get("content-length", 0)), limit)
     body = bytearray()
     try:

@@ -139,7 +139,7 @@ def read_record(record: str, observation: str, time: float) -> DecisionRecord:
         fields["failures"] = [{"error": ""} | _kept(one, FAILURE) for one in fields.get("failures", ())]
         decision, seen = Decision.model_validate(fields), read_observation(observation)
         options, pool = data["kind_options"], tuple(data["pool"])
-        others = _known(data, RECORD) | {"awaited": tuple(data.get("awaited", ()))}
+        others: dict[str, Any] = _known(data, RECORD) | {"awaited": tuple(data.get("awaited", ()))}
         return DecisionRecord(decision, seen, options, pool, data["task"], time=time, **others)
 
 

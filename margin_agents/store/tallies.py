@@ -9,6 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import sqlalchemy as sa
@@ -76,7 +77,7 @@ def read(connection: sa.Connection, scope: str, edges: Sequence[int]) -> list[Ta
     """One for each span between two `edges`, which are hours since 1970."""
     loose = connection.execute(_ALL, {"of": scope, "wide": LOOSE}).all()
     found = []
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         rows = [row for row in loose if start <= row.hour < end]
         for width, first, last in _cover(start, end, WIDTHS):
             rows += connection.execute(_READ, {"of": scope, "wide": width, "first": first, "last": last})

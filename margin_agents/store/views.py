@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log, queries, tallies
 from margin_agents.store.entries import RecentDecision, State, StoredDecision
 from margin_agents.store.schema import decisions, events
@@ -74,6 +75,13 @@ def latest_outcomes(store: Store, scope: str, count: int) -> list[RecentDecision
         after = log.bounds(connection, scope)[1] - count
         found = recent_in(connection, _LATEST_OUTCOMES, {"scope": scope, "after": after})
     return sorted(found, key=lambda one: one.time)
+
+
+def grades_of(store: Store, decision: str) -> dict[int, Grades]:
+    """As they stood after each of its events, by number."""
+    query = sa.select(events.c.number, events.c.grades).where(events.c.decision == decision)
+    with store.database.connection() as connection:
+        return {number: codec.read_grades(grades) for number, grades in connection.execute(query)}
 
 
 def newest_first(

@@ -121,7 +121,7 @@ def test_a_bad_output_is_refused_before_any_call(server, out, message):
 def test_a_row_that_fails_or_abstains_says_so(server):
     save("in.csv", [["text", "x"], ["0", ""], ["no", ""], ["", "blank"]])
     for name in "ab":
-        server.script(name, lambda seen: "Hmm" if "\nno\n" in seen.prompt else "Answer: odd")
+        server.script(name, lambda seen: "Hmm" if "\\nno\\n" in str(seen.messages) else "Answer: odd")
     label("out.jsonl", "in.csv", "--max-error", 0.01)
     rows = load("out.jsonl")
     assert [row["prediction"] for row in rows] == [None] * 3

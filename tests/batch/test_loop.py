@@ -135,7 +135,9 @@ def test_the_trace_spells_agreeing_answers_alike_and_leaves_out_failures(router,
         check_trace_path(path)
         list(traced(run_tasks(router(replies), file), path, file.kind))
     shared = {"task": "w", "group": "words", "answer": "Two", "correct": True}
-    assert [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()] == [
+    rows = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
+    assert all(row.pop("seconds") >= 0 for row in rows)
+    assert rows == [
         {**shared, "agent": "a", "confidence": 0.8, "source": "verbalized"},
         {**shared, "agent": "b", "confidence": 0.5, "source": "unstated"},
     ]

@@ -37,7 +37,7 @@ class Page(HTMLParser):
 
 
 def test_the_table_opens_with_the_verdict_and_names_stay_text(cli, trace):
-    shown = cli("replay", trace, "--max-error", 0.2).stdout
+    shown = cli("replay", trace, "--max-error", 0.2, "--details").stdout
     assert "its best agent" in shown.splitlines()[0]
     assert "[bold]" in shown and "\x1b" not in shown
     for expected in ("Majority vote", "Learned vote", "Oracle", "Online Platt", "$0.00425", "max_error=0.2"):

@@ -66,9 +66,9 @@ def test_after_it_a_reply_that_breaks_off_is_an_error(server, provider):
 
 def test_a_langchain_model_streams_too():
     llm = ChatMargin(
-        [Agent(FakeListChatModel(responses=["Bern\nConfidence: 9%"]), name="m")], strategy="route"
+        [Agent(FakeListChatModel(responses=["1848\nConfidence: 9%"]), name="m")], strategy="route"
     )
-    assert [chunk.content for chunk in llm.stream("?") if chunk.content] == list("Bern")
+    assert [chunk.content for chunk in llm.stream("?") if chunk.content] == list("1848")
 
 
 def test_a_pool_that_may_abstain_shows_nothing_early(server):

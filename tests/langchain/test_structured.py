@@ -104,7 +104,7 @@ def test_function_calling_does_not_ask_again_after_an_outage(server):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_text_reply_raises(method):
     with pytest.raises(NoAnswerError, match="no readable json answer"):
-        ChatMargin([saying("a", "No idea.")]).with_structured_output(Place, method=method).invoke("Where?")
+        ChatMargin([saying("a", "In Oslo.")]).with_structured_output(Place, method=method).invoke("Where?")
 
 
 def test_a_value_that_was_cut_off_is_never_parsed():

@@ -184,7 +184,7 @@ def test_replies_that_were_all_cut_off(serve, upstream):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_no_answer_names_each_cause_and_is_not_repeated(serve, upstream, stream):
-    upstream.default = lambda seen: Reply(f"{seen.model} dislikes {seen.key}", status=400)
+    upstream.default = lambda seen: Reply(f"{seen.model} dislikes {seen.key}", status=403)
     with pytest.raises(openai.InternalServerError) as raised:
         serve().create(stream=stream)
     assert (raised.value.status_code, raised.value.code) == (502, "no_answer")

@@ -35,7 +35,6 @@ def write_format1(address):
 
 def everything(address):
     with connected(address) as connection:
-        found = {
-            name: connection.exec_driver_sql(f"SELECT * FROM {name}") for name in migrations.FIRST_TABLES
-        }
+        names = sa.inspect(connection).get_table_names()
+        found = {name: connection.exec_driver_sql(f"SELECT * FROM {name}") for name in names}
         return {name: (list(rows.keys()), sorted(map(str, rows))) for name, rows in found.items()}

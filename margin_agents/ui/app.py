@@ -1,0 +1,93 @@
+"""The routes, and what every request passes through."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from urllib.parse import parse_qsl
+
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from margin_agents.router import Router
+from margin_agents.server.errors import HTTPError
+from margin_agents.server.limits import read_body
+from margin_agents.ui import decisions, overview, review
+from margin_agents.ui.access import HEADERS, Access
+from margin_agents.ui.rendering import Visit, page, redirect
+
+MAX_FORM = 8_000_000
+_SCREENS: dict[tuple[str, str], Callable[[Visit], Response]] = {
+    ("GET", ""): overview.show,
+    ("GET", "decisions"): decisions.listed,
+    ("GET", "decision"): decisions.one,
+    ("GET", "review"): review.show,
+    ("POST", "review"): review.submit,
+}
+_FILES = {
+    "page.css": ("evaluation/report", "text/css"),
+    "ui.css": ("ui/static", "text/css"),
+    "keys.js": ("ui/static", "text/javascript"),
+    "icon.svg": ("ui/static", "image/svg+xml"),
+}
+_OWN_ADDRESS = re.compile(r"\./(?:decisions?|review)?(?:\?[!-~]*)?")
+
+_log = logging.getLogger("margin_agents")
+
+
+def create_app(router: Callable[[], Router], *, key: str | None = None, scope: str | None = None) -> FastAPI:
+    """`router` is called for each request, since the store may be made later. `scope` is shown first."""
+    access = Access(key)
+
+    def screen(show: Callable[[Visit], Response], query: dict[str, str], form: dict[str, str]) -> Response:
+        opened = router()
+        scopes = opened.store.scopes()
+        if named := query.get("scope"):
+            opened.store.scopes(named)
+        chosen = named or (scope if scope in scopes else next(iter(scopes), None))
+        return show(Visit(opened, query, form, scopes, chosen))
+
+    async def answer(request: Request, path: str) -> Response:
+        access.check(request)
+        method = request.method.replace("HEAD", "GET")
+        if method == "GET" and path in _FILES:
+            folder, media_type = _FILES[path]
+            content = files("margin_agents").joinpath(folder, path).read_bytes()
+            return Response(content, media_type=media_type)
+        if (method, path) == ("POST", "sign-in"):
+            form = await _form(request, 100_000)
+            back = form["back"] if _OWN_ADDRESS.fullmatch(form.get("back", "")) else "./"
+            if access.sign_in(form.get("key", ""), request, response := redirect(back)):
+                return response
+            return page("sign_in", None, 403, back=back, is_wrong=True)
+        if not access.admits(request):
+            return page("sign_in", None, 403, back=f"./{path}?{request.url.query}", is_wrong=False)
+        if (method, path) not in _SCREENS:
+            raise HTTPError(404, "not_found", "There is no such page here.")
+        form = await _form(request, MAX_FORM) if method == "POST" else {}
+        return await run_in_threadpool(screen, _SCREENS[method, path], dict(request.query_params), form)
+
+    app = FastAPI(openapi_url=None)
+    app.add_api_route("/{path:path}", _guarded(answer), methods=["GET", "HEAD", "POST"])
+    return app
+
+
+def _guarded(
+    answer: Callable[[Request, str], Awaitable[Response]],
+) -> Callable[[Request, str], Awaitable[Response]]:
+    async def route(request: Request, path: str) -> Response:
+        try:
+            response = await answer(request, path)
+        except Exception as error:
+            refusal = HTTPError.of(error)
+            if refusal.status == 500:
+                _log.exception("A request failed.")
+            response = page("error", None, refusal.status, status=refusal.status, message=str(refusal))
+        response.headers.update(HEADERS)
+        return response
+
+    return route
+
+
+async def _form(request: Request, limit: int) -> dict[str, str]:
+    return dict(parse_qsl((await read_body(request, limit)).decode("latin-1"), keep_blank_values=True))

@@ -1,0 +1,40 @@
+"""The list of decisions, and the reasons for one."""
+
+from dataclasses import replace
+
+from fastapi import Response
+
+from margin_agents.router.activity import periods
+from margin_agents.router.listing import MOST_READ, PAGE, Filter, page_of
+from margin_agents.router.review_item import ReviewItem
+from margin_agents.ui.fields import rows_of
+from margin_agents.ui.rendering import Visit, page
+
+FILTERS = {
+    "": "All",
+    "waiting": "Awaiting review",
+    "right": "Right",
+    "wrong": "Wrong",
+    "abstained": "Abstained",
+    "failures": "An agent failed",
+}
+
+
+def listed(visit: Visit) -> Response:
+    if visit.scope is None:
+        return page("empty", visit, screen="decisions")
+    store = visit.router.store
+    wanted = Filter(*(visit.query.get(name, "") for name in Filter._fields))
+    wanted = wanted._replace(find=wanted.find.strip())
+    found = page_of(store, visit.scope, wanted, visit.query.get("before", ""))
+    winners = [one.agent for one in periods(store, visit.scope, None)[0].agents if one.wins]
+    searched = MOST_READ if found.older and len(found.rows) < PAGE else None
+    return page(
+        "decisions", visit, found=found, wanted=wanted, filters=FILTERS, winners=winners, searched=searched
+    )
+
+
+def one(visit: Visit) -> Response:
+    item = ReviewItem.of(visit.router.store, visit.query.get("id", ""))
+    visit = replace(visit, scope=item.decision.scope)
+    return page("decision", visit, item=item, fields=rows_of(item.decision) if item.decision.fields else [])

@@ -1,0 +1,61 @@
+"""From a template and its values to a response. Whatever is put into a template stays text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from markupsafe import Markup
+
+from margin_agents._util import figures
+from margin_agents._util.text import one_line, printable
+from margin_agents._util.times import minute
+from margin_agents.router import Router, summary
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One request, as a screen sees it."""
+
+    router: Router
+    query: Mapping[str, str]
+    form: Mapping[str, str] = field(default_factory=dict)
+    scopes: list[str] = field(default_factory=list)
+    scope: str | None = None
+    """`None` in an empty store."""
+
+
+def link(path: str, **query: object) -> str:
+    """Relative, so that the page works below any path of a proxy."""
+    given = {name: value for name, value in query.items() if value}
+    return f"./{path}{'?' * bool(given)}{urlencode(given)}"
+
+
+def redirect(address: str) -> Response:
+    return RedirectResponse(address, 303)
+
+
+def page(template: str, visit: Visit | None, status: int = 200, /, **values: Any) -> Response:
+    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(visit=visit, **values), status)
+
+
+def _shown(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("margin_agents.ui"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {"link": link, "summary": summary}
+_TEMPLATES.filters |= {
+    one.__name__: one
+    for one in (figures.counted, figures.dollars, figures.percent, figures.seconds, minute, one_line)
+}
