@@ -102,10 +102,15 @@ def periods(
     return _activity(now, start), _activity(before, earlier), ever.parts(POOL, "state")
 
 
+def began(store: Store, scope: str) -> float:
+    """To the hour."""
+    return (views.first_hour(store, scope) or 0) * HOUR or time.time()
+
+
 def timeline(store: Store, scope: str, since: float | None) -> tuple[int, list[Activity]]:
     """The period in equal steps, and how many hours each has. The first may be shorter."""
     now = int(time.time() // HOUR)
-    start = min(int(since // HOUR) if since else views.first_hour(store, scope) or now, now)
+    start = min(int((since or began(store, scope)) // HOUR), now)
     step = next((one for one in _STEPS if now - start < one * MOST_STEPS), None)
     step = step or _STEPS[-1] * ((now - start) // (_STEPS[-1] * MOST_STEPS) + 1)
     starts = [start, *range((start // step + 1) * step, now + 1, step)]

@@ -88,7 +88,7 @@ def reliability(bands: Sequence[Reliability]) -> Chart:
     def x(share: float) -> float:
         return round(LEFT + share * (RIGHT - 8 - LEFT), 1)
 
-    note = "How often the pool was right, by the probability that it gave. The diagonal is ideal"
+    note = "How often right, by probability given"
     shares = [(x(step / _STEPS), percent(step / _STEPS)) for step in range(_STEPS + 1)]
     chart, most = Chart("Reliability", note, shares, _scale(0, 1, percent)), max(one.graded for one in bands)
     chart.lines.append(("ideal", f"{x(0)},{BOTTOM} {x(1)},{TOP}"))

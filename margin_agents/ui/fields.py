@@ -51,6 +51,7 @@ def rows_of(decision: Decision) -> list[FieldRow]:
     record = json.loads(decision.answer)
     others = [json.loads(one.answer) for one in voters(decision.responses)]
     rows = []
+    given: list[tuple[Path, Any, float | None, bool]]
     given = [(one.path, one.value, one.probability, one.doubtful) for one in decision.fields]
     for path, value, chance, doubtful in given or [(*leaf, None, False) for leaf in leaves(record)]:
         theirs = {spelling(one): one for other in others if (one := _at(other, record, path)) is not MISSING}

@@ -6,13 +6,12 @@ from fastapi import Response
 
 from margin_agents._util.figures import counted, dollars, percent, seconds
 from margin_agents._util.times import minute, moment_of
-from margin_agents.router.activity import Activity, Figures, timeline
+from margin_agents.router.activity import Activity, Figures, began, timeline
 from margin_agents.ui import charts
 from margin_agents.ui.charts import Chart, Series
 from margin_agents.ui.rendering import Visit, page
 
 PERIODS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "all": "All"}
-USUAL_PERIOD = "30d"
 FEWEST_GRADED = 20
 """For a point of accuracy. Fewer are pooled with those that follow."""
 COLOURS = 7
@@ -21,7 +20,7 @@ COLOURS = 7
 def show(visit: Visit) -> Response:
     if visit.scope is None:
         return page("empty", visit, screen="")
-    period = visit.query.get("since") or USUAL_PERIOD
+    period = visit.query.get("since") or _usual_period(began(visit.router.store, visit.scope))
     since = None if period == "all" else period
     [scope] = visit.router.status(visit.scope, since).scopes
     if scope.decisions and not scope.activity.decisions and "since" not in visit.query:
@@ -34,6 +33,11 @@ def show(visit: Visit) -> Response:
     if scope.activity.reliability:
         shown.insert(1, charts.reliability(scope.activity.reliability))
     return page("overview", visit, scope=scope, period=period, periods=PERIODS, charts=shown, colours=colours)
+
+
+def _usual_period(start: float) -> str:
+    """A month, or less for a scope that is younger."""
+    return next((period for period in ("24h", "7d") if moment_of(period) <= start), "30d")
 
 
 def _charts(steps: Sequence[Activity], hours: int, colours: dict[str, str]) -> Iterator[Chart]:
@@ -52,8 +56,7 @@ def _charts(steps: Sequence[Activity], hours: int, colours: dict[str, str]) -> I
 
     accuracies = [*by_agent(_accuracies), Series("the pool", "pool", _accuracies(steps))]
     if any(one.graded for one in steps):
-        note = f"Of graded answers, at least {FEWEST_GRADED} to a point if there are so many"
-        yield charts.lines("Accuracy", note, times, accuracies, percent, share=True)
+        yield charts.lines("Accuracy", "Of the graded answers", times, accuracies, percent, share=True)
     graded = Series("graded", "pool", [one.graded for one in steps])
     others = Series("not graded", "faint", [one.decisions - one.graded for one in steps])
     failed = Series("no answer", "bad", [one.unanswered for one in steps])
