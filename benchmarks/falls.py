@@ -1,4 +1,4 @@
-"""How soon is a fall in accuracy flagged, and how often a steady agent? It looks after every outcome."""
+"""How soon is a fall in accuracy flagged, and how often a steady agent?"""
 
 import sys
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from margin_agents.learning.falls import fall_in
 
-RUNS, WITHIN, STEADY = 400, 50, 1000
+RUNS, WITHIN, STEADY, LOOK_EVERY = 400, 50, 1000, 5
 FOUND, FALSE_ALARMS = 0.9, 0.05
 
 
 def flagged_at(grades, start):
-    return next((end - start for end in range(start + 1, len(grades) + 1) if fall_in(grades[:end])), None)
+    ends = range(start + LOOK_EVERY, len(grades) + 1, LOOK_EVERY)
+    return next((end - start for end in ends if fall_in(grades[:end])), None)
 
 
 def main():
