@@ -1,5 +1,7 @@
 """docs/results.md"""
 
+from statistics import fmean
+
 from benchmarks.paper import pools, variants
 from benchmarks.paper.claims import claims
 from benchmarks.paper.study import SHUFFLES
@@ -93,7 +95,7 @@ So few outcomes give a high ECE even to a perfect forecast, which the Brier scor
 
 ## Ablations
 
-Phase-2 ECE with one setting changed; the mean of {variants.SHUFFLES} shuffles. A row's best is in bold.
+Phase-2 ECE with one setting changed; the mean of {variants.SHUFFLES} shuffles of each shift. A row's best is in bold.
 
 {_ablations(study)}
 
@@ -110,7 +112,8 @@ steps that reduced them are shipped here, so to repeat these figures you must co
 def _table(headers, rows, text=1):
     """The first `text` columns are aligned left."""
     rule = ["---" if index < text else "--:" for index in range(len(headers))]
-    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in (headers, rule, *rows))
+    head, *body = (f"| {' | '.join(map(_cell, row))} |" for row in (headers, *rows))
+    return "\n".join([head, f"|{'|'.join(rule)}|", *body])
 
 
 def _cell(value):
@@ -176,11 +179,13 @@ def _cold_starts(study):
 
 
 def _ablations(study):
-    tables = []
+    rows = []
     for varied, title in VARIED.items():
-        figures = {label: one[varied] for label, one in study.ablations.items()}
-        tables.append(_table([title, *map(str, next(iter(figures.values()), ()))], _rows(figures)))
-    return "\n\n".join(tables)
+        shifts = [one[varied] for one in study.ablations.values()]
+        means = {setting: fmean(one[setting] for one in shifts) for setting in next(iter(shifts), ())}
+        cells = zip(means, _lowest_in_bold(means.values()), strict=True)
+        rows.append([title, "; ".join(f"{setting}: {_cell(mean)}" for setting, mean in cells)])
+    return _table(["Setting", "ECE at each value"], rows, text=2)
 
 
 def _data(study):
