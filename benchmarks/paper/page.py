@@ -95,7 +95,8 @@ So few outcomes give a high ECE even to a perfect forecast, which the Brier scor
 
 ## Ablations
 
-Phase-2 ECE with one setting changed; the mean of {variants.SHUFFLES} shuffles of each shift. A row's best is in bold.
+Phase-2 ECE with one setting changed; the mean of {variants.SHUFFLES} shuffles of each shift.
+A row's best is in bold.
 
 {_ablations(study)}
 

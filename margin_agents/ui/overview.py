@@ -1,11 +1,12 @@
 """The first screen: how a scope is doing, with charts over time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 
 from fastapi import Response
 
 from margin_agents._util.figures import counted, dollars, percent, seconds
-from margin_agents._util.times import minute, moment_of
+from margin_agents._util.times import moment_of
 from margin_agents.router.activity import Activity, Figures, began, timeline
 from margin_agents.ui import charts
 from margin_agents.ui.charts import Chart, Series
@@ -15,6 +16,8 @@ PERIODS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "all": "All"}
 FEWEST_GRADED = 20
 """For a point of accuracy. Fewer are pooled with those that follow."""
 COLOURS = 7
+_TIMES = {1: "%H:00", 6: "%a %H:00", 24: "%b %d", 4 * 24: "%b %d"}
+"""By the hours in a step."""
 
 
 def show(visit: Visit) -> Response:
@@ -43,8 +46,8 @@ def _usual_period(start: float) -> str:
 def _charts(steps: Sequence[Activity], hours: int, colours: dict[str, str]) -> Iterator[Chart]:
     each = counted(hours // 24, "day") if hours >= 24 else counted(hours, "hour")
     each = f"per {each.removeprefix('1 ')}"
-    is_long = len(steps) * hours > 300 * 24
-    times = [minute(one.since or "")[0 if is_long else 5 : 10 if hours >= 24 else None] for one in steps]
+    spelling = _TIMES.get(hours, "%b %Y")
+    times = [datetime.fromisoformat(one.since or "").strftime(spelling) for one in steps]
 
     def by_agent(values: Callable[[list[Figures | None]], list[float | None]]) -> list[Series]:
         return [

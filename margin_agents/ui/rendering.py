@@ -46,6 +46,11 @@ def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def chance(probability: float | None) -> str:
+    """Rounding must not make it look certain."""
+    return "over 99%" if probability and 0.995 <= probability < 1 else figures.percent(probability)
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("margin_agents.ui"),
     autoescape=True,
@@ -57,5 +62,5 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals |= {"link": link, "summary": summary}
 _TEMPLATES.filters |= {
     one.__name__: one
-    for one in (figures.counted, figures.dollars, figures.percent, figures.seconds, minute, one_line)
+    for one in (figures.counted, figures.dollars, figures.percent, figures.seconds, chance, minute, one_line)
 }

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from margin_agents import Router
 from margin_agents.store import codec, upkeep
-from tests.support.format1 import connected, everything, write_format1
+from tests.support.released import connected, everything, write_format
 from tests.support.simulation import counts
 from tests.support.workers import send_feedback, spend
 
@@ -20,7 +20,7 @@ processes.set_forkserver_preload(["pytest", "tests.support.workers"])
 
 
 def waiting_decisions(address):
-    write_format1(address)
+    write_format(1, address)
     ids = [f"copy{number}" for number in range(OUTCOMES)]
     copy = """INSERT INTO margin_decisions SELECT :id, scope, NULL, time, ballot, replace(record, id, :id)
         FROM margin_decisions WHERE key = 'extracted'"""

@@ -15,8 +15,8 @@ from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.store import codec, database, upkeep
 from margin_agents.store.schema import checkpoints
-from tests.support.format1 import connected
 from tests.support.postgres import pgbouncer
+from tests.support.released import connected
 from tests.support.simulation import World, counts, responses
 
 pytestmark = pytest.mark.usefixtures("short_checkpoints")

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from margin_agents import FeedbackConflictError, InputError, Router, StoreError
 from margin_agents.store import migrations, schema, upkeep
-from tests.support.format1 import DATA, connected, everything, write_format1
+from tests.support.released import DATA, connected, everything, holds, write_format
 from tests.support.simulation import counts, learned, responses
 
 WRITTEN = json.loads((DATA / "format1.json").read_text())
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.parametrize("address", ["sqlite", "postgresql"], indire
 
 @pytest.fixture
 def old(address):
-    write_format1(address)
+    write_format(1, address)
     return address
 
 
@@ -31,19 +31,6 @@ def router(old):
     router = Router(store=old)
     yield router
     router.close()
-
-
-def holds(now, then):
-    """Later releases may add fields and improve the vote, and other processors round differently."""
-    if isinstance(then, dict):
-        if "agents" in then:  # those that were never graded are listed since
-            names = [(one["agent"], one["version"], one["source"]) for one in then["agents"]]
-            own = [(one, (one["agent"], one["version"], one["source"])) for one in now["agents"]]
-            now = now | {"agents": [one for one, name in own if one["outcomes"] or name in names]}
-        return all(holds(now[name], value) for name, value in then.items() if name != "weight")
-    if isinstance(then, list):
-        return all(holds(*pair) for pair in zip(now, then, strict=True))
-    return now == pytest.approx(then)
 
 
 def test_it_opens_whole(router):

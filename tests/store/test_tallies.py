@@ -11,7 +11,7 @@ from margin_agents.store import tallies, upkeep, views
 from margin_agents.store.database import Database
 from margin_agents.store.tally import Tally, state_of, tally_of
 from tests.support.agents import Puppet, eventually, pool
-from tests.support.format1 import write_format1
+from tests.support.released import write_format
 from tests.support.simulation import World
 
 
@@ -78,7 +78,7 @@ def test_a_prune_keeps_the_figures_and_ends_the_waiting(address):
 
 def test_the_first_releases_decisions_are_counted_once(tmp_path, monkeypatch):
     monkeypatch.setattr(views, "AT_ONCE", 2)
-    write_format1(path := str(tmp_path / "old.db"))
+    write_format(1, path := str(tmp_path / "old.db"))
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(lambda _: Router(store=path).status(), range(3)))
     store = Router(store=path).store

@@ -16,8 +16,8 @@ from margin_agents.router import listing
 from margin_agents.ui import create_app
 from tests.cli.test_commands import run
 from tests.support.agents import Puppet, pool
-from tests.support.format1 import write_format1
 from tests.support.invoices import replies
+from tests.support.released import write_format
 from tests.support.simulation import counts, responses
 
 
@@ -166,7 +166,7 @@ def test_without_text_review_says_how_to_keep_it_and_takes_a_thumb(router, clien
 
 
 def test_a_store_of_the_first_release_and_a_damaged_row(serve, tmp_path):
-    write_format1(path := str(tmp_path / "old.db"))
+    write_format(1, path := str(tmp_path / "old.db"))
     old = Router(store=path)
     with httpx.Client(
         base_url=serve(create_app(lambda: old)), follow_redirects=True, trust_env=False

@@ -1,0 +1,43 @@
+"""Every release must open the store that the second one wrote."""
+
+import json
+from datetime import date
+
+import pytest
+
+from margin_agents import FeedbackConflictError, Router
+from margin_agents.store import spending, upkeep
+from tests.support.released import DATA, holds, write_format
+from tests.support.simulation import counts, learned
+
+WRITTEN = json.loads((DATA / "format2.json").read_text())
+
+pytestmark = pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def router(address):
+    write_format(2, address)
+    router = Router(store=address)
+    yield router
+    router.close()
+
+
+def test_it_opens_whole_and_its_log_rebuilds_its_state(router):
+    for key, decision in WRITTEN["decisions"].items():
+        assert holds(router.decisions(key)[0].model_dump(mode="json"), decision)
+    assert holds(router.status().model_dump(), WRITTEN["status"])
+    assert spending.by_scope(router.store.database, date(2026, 1, 1)) == {"paid": 72_000_000}
+    for scope in router.store.scopes():
+        upkeep.rebuild(router.store, scope)
+    assert holds(router.status().model_dump(), WRITTEN["status"])
+
+
+def test_it_goes_on_learning(router):
+    with pytest.raises(FeedbackConflictError):
+        router.feedback(key="record", truth={"total": 5})
+    assert router.feedback(key="record", truth={"lines": {0: {"n": 1}}}) == 1
+    assert router.feedback(key="undone", truth="Rome") == router.feedback(key="prose", correct=False) == 1
+    router.feedback(key="routed", truth=4)
+    assert (counts(router, "paid")["new"], learned(router, "paid")["new"].shadow) == (5, True)
+    assert router.status("text").scopes[0].awaiting_review == 0

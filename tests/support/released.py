@@ -1,0 +1,58 @@
+"""Stores as the releases wrote them. Never make those in tests/data anew."""
+
+import shutil
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from margin_agents.store import migrations
+
+DATA = Path(__file__).parents[1] / "data"
+STEPS_TAKEN = {1: 1, 2: 4}
+
+
+@contextmanager
+def connected(address):
+    """A transaction that goes round the package, so that nothing is migrated."""
+    url = address.replace("://", "+psycopg://") if "://" in address else f"sqlite:///{address}"
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        yield connection
+
+
+def write_format(number, address):
+    path = DATA / f"format{number}.db"
+    if "://" not in address:
+        shutil.copy(path, address)
+        return
+    source = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+    with closing(source), connected(address) as connection:
+        for _, step in migrations.STEPS[: STEPS_TAKEN[number]]:
+            step(connection)
+        source.row_factory = sqlite3.Row
+        connection.exec_driver_sql("DELETE FROM margin_format")
+        for name in sa.inspect(connection).get_table_names():
+            rows = [dict(row) for row in source.execute(f"SELECT * FROM {name}")]
+            connection.execute(sa.table(name, *map(sa.column, rows[0])).insert(), rows)
+
+
+def holds(now, then):
+    """Later releases may add fields and improve the vote, and other processors round differently."""
+    if isinstance(then, dict):
+        if "scope" in then and "agents" in then:  # those that were never graded are listed since
+            names = [(one["agent"], one["version"], one["source"]) for one in then["agents"]]
+            own = [(one, (one["agent"], one["version"], one["source"])) for one in now["agents"]]
+            now = now | {"agents": [one for one, name in own if one["outcomes"] or name in names]}
+        return all(holds(now[name], value) for name, value in then.items() if name != "weight")
+    if isinstance(then, list):
+        return all(holds(*pair) for pair in zip(now, then, strict=True))
+    return now == pytest.approx(then)
+
+
+def everything(address):
+    with connected(address) as connection:
+        names = sa.inspect(connection).get_table_names()
+        found = {name: connection.exec_driver_sql(f"SELECT * FROM {name}") for name in names}
+        return {name: (list(rows.keys()), sorted(map(str, rows))) for name, rows in found.items()}
