@@ -22,6 +22,9 @@ Cause = Literal[
 """docs/models.md says what each means."""
 OUTAGES = get_args(Outage)
 NOT_CALLED = ("left_out", "budget")
+BLAMELESS = ("late", "budget")
+RUN_KEY = "run/"
+"""How the keys begin that `run` makes up for rows without an id."""
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
@@ -77,7 +80,7 @@ class Response(Usage):
     weight: float | None = None
     """Set by the router: what this answer counted for. `Decision.reason` says in what terms."""
     grade: Probability | None = None
-    """Set by the router: what the verifier made of this answer."""
+    """Set by the router: what the verifier made of this answer or, from the store, feedback."""
     shadow: bool = False
     """Set by the router: it had no vote, being a shadow agent's or too late."""
 

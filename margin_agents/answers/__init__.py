@@ -14,13 +14,23 @@ from margin_agents.answers.symbolic import Math
 from margin_agents.answers.text import Open, Text
 from margin_agents.errors import InputError
 
-__all__ = ["KINDS", "MAX_REPLY", "Kind", "answered_as", "grouper", "is_built_in", "make_kind", "read_reply"]
+__all__ = [
+    "KINDS",
+    "KIND_OPTIONS",
+    "MAX_REPLY",
+    "Kind",
+    "answered_as",
+    "grouper",
+    "is_built_in",
+    "make_kind",
+    "read_reply",
+]
 
 _MAKERS: dict[str, Callable[..., Kind]] = {
     maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)
 }
 _OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json", "per_field": "json"}
-KINDS = tuple(_MAKERS)
+KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_OPTION_OF)
 
 
 def is_built_in(kind: Kind) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from margin_agents.answers.marks import corrects, marked_answer
@@ -90,9 +89,7 @@ class Choice(Short):
         return self._exactly(letter or line)
 
     def conclusion(self, sentence: str) -> str | None:
-        with suppress(DoubtError):
-            return self.value(sentence)
-        return None
+        return self.if_clear(sentence)
 
     def clean(self, answer: object) -> str:
         text = as_short_text(answer)

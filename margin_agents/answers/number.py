@@ -83,7 +83,7 @@ class Number(Short):
         text = undecorated(tidy(line))
         found = NUMBER.match(text)
         return (
-            self._if_clear(text)
+            self.if_clear(text)
             if found and re.fullmatch(r" ?[^\s\d.):]{0,20}", text[found.end() :])
             else None
         )
@@ -95,17 +95,11 @@ class Number(Short):
             return None
         if bold and self.alone(bold) and not _CHANGES_IT.search(text):
             return self.alone(bold)
-        return self._if_clear(sentence) if _STATES.search(text[: numbers[-1].start()]) else None
+        return self.if_clear(sentence) if _STATES.search(text[: numbers[-1].start()]) else None
 
     def of_only_line(self, line: str) -> str | None:
         is_stressed = only_bold(line) and len(sentences(line)) == 1
         return (is_stressed and self.conclusion(line)) or super().of_only_line(line)
-
-    def _if_clear(self, line: str) -> str | None:
-        try:
-            return self.value(line)
-        except DoubtError:
-            return None
 
     def clean(self, answer: object) -> str:
         text = as_short_text(answer)

@@ -60,6 +60,9 @@ def sentences(line: str) -> list[str]:
 class Short(Kind):
     """A subclass says what one line means. This says which lines count."""
 
+    trusts_boxes = False
+    """Where any words can be an answer, a phrase beside a box may be a remark on it."""
+
     def value(self, line: str) -> str | None:
         """Of a line that is given as the answer. `None` if it holds nothing of this kind."""
         raise NotImplementedError
@@ -71,6 +74,12 @@ class Short(Kind):
     def conclusion(self, sentence: str) -> str | None:
         """The value of a reply's last sentence, if that states a result."""
         return None
+
+    def if_clear(self, line: str) -> str | None:
+        try:
+            return self.value(line)
+        except DoubtError:
+            return None
 
     def of_field(self, line: str) -> str | None:
         return self.value(line)
@@ -117,7 +126,7 @@ class Short(Kind):
         """Boxes, and phrases such as "the answer is"."""
         if (correction := corrects(text, read[0][0].end)) is not None:
             read = [one for one in read if one[0].position >= correction]
-        read = [one for one in read if one[0].rank == BOX] if self.trusts_boxes(read) else read
+        read = [one for one in read if one[0].rank == BOX and self.trusts_boxes] or read
         values = list(dict.fromkeys(value for _, value in read))
         if len(values) < 2:
             return next(iter(values), None)
@@ -128,10 +137,6 @@ class Short(Kind):
             return self.several(values)
         final = re.search(r"(?i)final answer", text[read[-2][0].end : last.end])
         return read[-1][1] if final and last.position > read[-2][0].end else None
-
-    def trusts_boxes(self, read: Sequence[tuple[Mark, str]]) -> bool:
-        """Where any words can be an answer, a phrase beside a box may be a remark on it."""
-        return False
 
     def _unmarked(self, text: str) -> str | None:
         lines = content_lines(text)

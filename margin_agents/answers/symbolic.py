@@ -18,7 +18,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from margin_agents.answers.marks import BOX, Mark, corrects, marked_answer, marked_answers, undecorated
+from margin_agents.answers.marks import BOX, corrects, marked_answer, marked_answers, undecorated
 from margin_agents.answers.refusals import declines
 from margin_agents.answers.short import DoubtError, Short, as_short_text
 from margin_agents.errors import MarginError, MissingExtraError
@@ -45,6 +45,7 @@ _EQUATION = re.compile(r"(?:^|[,=])(?=[^,=]*[a-z])(?=[^,=]*[-+^])[^,=]*+=")
 
 class Math(Short):
     name = "math"
+    trusts_boxes = True
     slow = True
 
     def __init__(self) -> None:
@@ -74,9 +75,6 @@ class Math(Short):
 
     def several(self, values: Sequence[str]) -> str:
         return ", ".join(values)
-
-    def trusts_boxes(self, read: Sequence[tuple[Mark, str]]) -> bool:
-        return any(mark.rank == BOX for mark, _ in read)
 
     def clean(self, answer: object) -> str:
         text = as_short_text(answer)

@@ -9,7 +9,7 @@ from typing import Any
 
 from margin_agents.answers.jsontext import canonical
 from margin_agents.answers.kind import Kind
-from margin_agents.answers.marks import BOX, Mark, undecorated
+from margin_agents.answers.marks import undecorated
 from margin_agents.answers.refusals import declines
 from margin_agents.answers.short import DoubtError, Short, as_short_text, as_text, is_remark, sentences
 
@@ -40,6 +40,7 @@ def spelling(answer: str) -> str:
 
 class Text(Short):
     name = "text"
+    trusts_boxes = True
 
     def value(self, line: str) -> str | None:
         if declines(line):
@@ -63,9 +64,6 @@ class Text(Short):
     def of_only_line(self, line: str) -> str | None:
         first, *rest = sentences(line)
         return self.value(first if rest and is_remark(rest[0]) else line)
-
-    def trusts_boxes(self, read: Sequence[tuple[Mark, str]]) -> bool:
-        return any(mark.rank == BOX for mark, _ in read)
 
     def clean(self, answer: object) -> str:
         return plain(as_short_text(answer))

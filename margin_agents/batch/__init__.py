@@ -10,6 +10,7 @@ from margin_agents.batch.columns import Table
 from margin_agents.batch.files import TaskOptions, tasks_of
 from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.predictions import Predictions
+from margin_agents.errors import InputError
 from margin_agents.router import Router
 
 __all__ = ["run"]
@@ -25,6 +26,10 @@ def run(
     """`margin-agents run --out`, on rows in memory. Returns them with the pool's predictions."""
     refuse_unknown(options, ["scope", *TaskOptions.__annotations__])
     file = tasks_of(Table("the rows", rows_in_memory(rows)), "rows", options)
+    if not (file.kind.short or router.options["store_text"]):
+        raise InputError(
+            "Prose and code are predicted from the stored replies. Give the router store_text=True."
+        )
     predictions = Predictions(router, file)
     deque(predictions.gathered(run_tasks(router, file, scope=scope or router.options["scope"])), maxlen=0)
     predictions.vote_anew()

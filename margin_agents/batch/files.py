@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import Row, read_rows, unquoted
-from margin_agents.answers import Kind, make_kind
+from margin_agents.answers import KIND_OPTIONS, Kind, make_kind
 from margin_agents.answers.marks import marked_answer
 from margin_agents.answers.text import spelling
 from margin_agents.batch import columns, truths
@@ -21,7 +21,6 @@ from margin_agents.errors import InputError
 from margin_agents.verify import CodeKind
 from margin_agents.verify.python.tasks import CodeTask, code_task
 
-_OF_KIND = ("choices", "schema", "compare", "per_field")
 _TOTALS = re.compile(r"(?:grand |sub)?totals?:?|sum|summe|gesamt|totaal|totale|итого|合计", re.I)
 
 
@@ -94,7 +93,7 @@ def _questions(
 ) -> tuple[Kind, list[Question]]:
     template = Template(question, table) if (question := options.get("question")) else None
     spoken_of = list(template.columns.values()) if template else []
-    of_kind: dict[str, Any] = {option: value for option in _OF_KIND if (value := options.get(option))}
+    of_kind: dict[str, Any] = {option: value for option in KIND_OPTIONS if (value := options.get(option))}
     listed = [] if of_kind else option_columns(table, spoken_of)
     offered = [options_in(row, listed) if listed else Options([], []) for row in table.rows]
     header = columns.truth_column(table, options.get("answer"), lambda one: _comparable(table, one, offered))

@@ -9,12 +9,12 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from margin_agents._util.options import declared
 from margin_agents._util.threads import start
@@ -23,7 +23,7 @@ from margin_agents.batch.grading import graded
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.policy import Policy
-from margin_agents.records import Decision, Failure, Message
+from margin_agents.records import RUN_KEY, Decision, Failure, Message
 from margin_agents.router.inputs import check_label
 from margin_agents.verify.python.tasks import CodeTask
 
@@ -58,9 +58,7 @@ def messages_for(file: TaskFile, prompt: str) -> list[Message]:
     return [{"role": "user", "content": f"{file.instructions}\n\n{prompt}" if file.instructions else prompt}]
 
 
-def run_tasks(
-    router: Router, file: TaskFile, *, scope: str | None = None, params: Mapping[str, Any] | None = None
-) -> Iterator[Result]:
+def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> Iterator[Result]:
     """Yield each task's result once it is learned from. Raises `NoAnswerError` in an outage."""
     repeats: Counter[str] = Counter()
     jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
@@ -73,16 +71,14 @@ def run_tasks(
     )
     # Tests that ran beside a local model would starve it of cores.
     most = 1 if file.kind.name == "code" else router.options["concurrency"] // max(calls, 1) + 2
-    run = _Run(router, file, scope, params)
+    run = _Run(router, file, scope)
     yield from run.through(jobs[True], lambda: min(1 + run.answered // LESSONS_PER_TASK, most))
     yield from run.through(jobs[False], lambda: min(1 + run.answered, most))
 
 
 class _Run:
-    def __init__(
-        self, router: Router, file: TaskFile, scope: str | None, params: Mapping[str, Any] | None
-    ) -> None:
-        self._router, self._file, self._scope, self._params = router, file, scope, params
+    def __init__(self, router: Router, file: TaskFile, scope: str | None) -> None:
+        self._router, self._file, self._scope = router, file, scope
         agents = {
             one.name: (one.confidence, one.calls, one.agreement, one.version, one.params)
             for one in router.agents
@@ -91,7 +87,7 @@ class _Run:
         policy = {name: router.options.get(name) for name in declared(Policy)}
         if policy["cost_target"] is None:  # the digests of the first release lack it
             del policy["cost_target"]
-        pool = agents, policy, params or {}
+        pool: tuple[object, ...] = agents, policy, {}  # as in those digests
         # All that changes a decision, so that a run with other options is not answered from an earlier one.
         self._setting = scope or file.kind.name, file.kind.name, file.kind.options(), pool
         self._running: dict[Future[Decision], _Job] = {}
@@ -125,9 +121,7 @@ class _Run:
             self._finish(job, job.stored, resumed=True)
             return
         (key, digest), messages = self._places(job)[0], messages_for(self._file, job.task.prompt)
-        asking = self._router.aask(
-            messages, kind=self._file.kind, scope=self._scope, key=key, digest=digest, params=self._params
-        )
+        asking = self._router.aask(messages, kind=self._file.kind, scope=self._scope, key=key, digest=digest)
         self._running[start(asking)] = job
 
     def _look_up(self, jobs: list[_Job]) -> None:
@@ -178,4 +172,4 @@ class _Run:
     def _digest(self, prompt: str, repeat: int) -> str:
         """Free of the file's name and the task's position, so that an edited file still resumes."""
         parts = [*self._setting, prompt, repeat, *filter(None, [self._file.instructions])]
-        return "run/" + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+        return RUN_KEY + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

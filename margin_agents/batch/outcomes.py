@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from margin_agents._util.paths import StrPath
-from margin_agents._util.tables import Row
+from margin_agents._util.tables import OUTCOME_WORDS, Row
 from margin_agents.answers import make_kind
 from margin_agents.batch import columns, truths
 from margin_agents.batch.files import read_table
@@ -16,8 +16,6 @@ from margin_agents.router.options import FeedbackOptions
 from margin_agents.store import Store
 
 _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]
-_THUMBS = dict.fromkeys(("true", "yes", "y", "right", "1", "1.0"), True)
-_THUMBS |= dict.fromkeys(("false", "no", "n", "wrong", "0", "0.0"), False)
 
 
 def read_lessons(
@@ -68,8 +66,8 @@ def _lesson(
 ) -> Lesson:
     if truth:
         about["truth"] = truth[0]
-    elif (thumb := str(row.cell(thumbs)).casefold()) in _THUMBS:
-        about["correct"] = _THUMBS[thumb]
+    elif (thumb := str(row.cell(thumbs)).casefold()) in OUTCOME_WORDS:
+        about["correct"] = OUTCOME_WORDS[thumb]
     else:
         raise row.error(f"correct is {row.cell(thumbs)!r}. Write true or false, or leave it blank.")
     try:

@@ -46,7 +46,9 @@ class Predictions:
         self._unlabelled: list[str] = []
         self.table = Table(file.name, file.rows)
         if clashes := [
-            one for one in self.table.headers if bare(one) in OURS and not self.table.is_our_output
+            one
+            for one in self.table.headers
+            if bare(one) in map(bare, (*OURS, NOTE)) and not self.table.is_our_output
         ]:
             raise InputError(f"The input has a column {clashes[0]!r}, which the output needs. Rename it.")
 

@@ -7,6 +7,7 @@ from math import sqrt
 from statistics import NormalDist, fmean
 
 from margin_agents.batch.task import Result
+from margin_agents.records import BLAMELESS
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -16,7 +17,7 @@ class Score:
     """Shares run from 0 to 1. Accuracy is over `asked`; the last three are over the answers given."""
 
     asked: int
-    """All tasks, but for those on which a cascade spared the agent."""
+    """All tasks, but for those on which the strategy did without the agent."""
     answered: int
     correct: float
     """Whole, unless records are scored by their share of right fields."""
@@ -109,7 +110,9 @@ def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
 
 
 def _failed(results: Sequence[Result]) -> Counter[str]:
-    return Counter(failure.agent for result in results for failure in result.failures)
+    """An agent that was not waited for, or not paid for, has not failed."""
+    failures = (failure for result in results for failure in result.failures)
+    return Counter(one.agent for one in failures if one.cause not in BLAMELESS)
 
 
 def _score(answers: Sequence[tuple[float | None, float | None, float]], tasks: int) -> Score:

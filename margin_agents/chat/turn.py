@@ -9,7 +9,7 @@ from margin_agents._util.threads import call_function
 from margin_agents.answers import Kind, answered_as
 from margin_agents.answers.calls import AnswerOrCalls
 from margin_agents.chat.kinds import kind_of_format, offers_tools
-from margin_agents.errors import InputError, NoAnswerError
+from margin_agents.errors import NoAnswerError, StoreError
 from margin_agents.records import FROM_THE_STORE, Decision, Failure, Message, Response
 from margin_agents.router import Router, inputs
 from margin_agents.router.options import Listener
@@ -103,11 +103,10 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
 
 def _accuracies(router: Router, scope: str) -> dict[str, float]:
     try:
-        agents = router.status(scope).scopes[0].agents
-    except InputError:  # the scope is new
+        states = sorted(router.store.learner(scope).agents.values(), key=lambda one: one.outcomes)
+    except StoreError:  # the reply is paid for
         return {}
-    by_evidence = sorted(agents, key=lambda one: one.outcomes)
-    return {one.agent: one.accuracy for one in by_evidence if one.accuracy is not None}
+    return {one.agent: one.trust.overall.accuracy for one in states if one.outcomes}
 
 
 def _tokens(results: Sequence[Response | Failure]) -> tuple[int | None, int | None]:

@@ -117,7 +117,9 @@ class Setup:
 
     def store_router(self) -> Router:
         """One without agents, for commands that need no model and no key. It makes no new file."""
-        return Router(store=self.address if self.has_store else MEMORY)
+        return Router(
+            store=self.address if self.has_store else MEMORY, budget=self.config.router.get("budget")
+        )
 
     def existing_router(self) -> Router:
         """For commands that name a decision."""

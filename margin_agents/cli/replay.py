@@ -65,6 +65,8 @@ def command(
     if report:
         _check_report(report)
     options |= _router_options(setup, "--shift" if shift else "--keep" if keep else "replay")
+    if not path and "audit" not in setup.flags:  # a history holds only what its audit drew
+        options.pop("audit", None)
     result: Replay | Shift | Kept
     with _progress_bar() as options["progress"]:
         if path:

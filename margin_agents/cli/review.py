@@ -83,7 +83,7 @@ def _undo(router: Router, decisions: list[Decision], versions: list[int | None])
 
 def _show(item: ReviewItem, place: str) -> None:
     decision = item.decision
-    output.say(f"\n[{place}] {decision.key if decision.key and not decision.key.startswith('run/') else ''}")
+    output.say(f"\n[{place}] {item.key}")
     output.say(quoted_task(decision) + "\n")
     for digit, (answer, agents) in zip(_DIGITS, item.options, strict=False):
         sure = f", probability {decision.probability:.0%}" * (digit == "1")

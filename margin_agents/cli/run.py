@@ -27,7 +27,7 @@ from margin_agents.cli.options import (
     record_options,
     sheet_option,
 )
-from margin_agents.errors import NoAnswerError
+from margin_agents.errors import BudgetError, InputError, NoAnswerError
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import text_of
 from margin_agents.router import Router
@@ -86,6 +86,10 @@ def command(
     if isinstance(file.kind, CodeKind):
         file.kind.workspace  # noqa: B018  # Without a sandbox, stop before any model is paid.
     # A resumed run needs the long answers, and a reviewer the tasks.
+    if not file.kind.short and setup.flags.get("store_text") is False:
+        raise InputError(
+            "A run of prose or code has to store its text. To keep none, add --store :memory: instead."
+        )
     keeps_text = not file.kind.short or setup.router_options.get("store_text", bool(unlabelled))
     with closing(setup.router(store_text=keeps_text)) as router:
         results = run_tasks(router, file, scope=setup.router_options.get("scope"))
@@ -99,7 +103,7 @@ def command(
         try:
             agents = [agent.name for agent in router.agents if not agent.shadow]
             summary = summarize(scoreboard.with_progress(results, len(file.tasks)), agents)
-        except (KeyboardInterrupt, NoAnswerError):
+        except (KeyboardInterrupt, NoAnswerError, BudgetError):
             if setup.address != MEMORY:
                 output.note("Stopped. The same command goes on from here.")
             raise

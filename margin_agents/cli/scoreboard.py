@@ -36,7 +36,7 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
                     lines.clear()
                 elif spent and not console.is_terminal:
                     lines[0] += f" ({dollars(spent)} spent)"
-                for failure in result.failures:
+                for failure in (one for one in result.failures if one.cause != "late"):
                     failed[failure.agent] = failed.get(failure.agent, 0) + 1
                     if failed[failure.agent] <= _FAILURES_SHOWN:
                         lines.append(f"  {failure.agent} failed: {failure.error}")
@@ -84,7 +84,7 @@ def show_accuracy(summary: Summary) -> None:
         if count:
             output.say(f"{what}: {count}")
     if any(score.asked < summary.tasks for score in summary.agents.values()):
-        output.say("The cascade asks its later agents mostly the hard tasks, which lowers their accuracy.")
+        output.say("Not every agent was heard on every task, so their accuracies can't be compared.")
 
 
 def show_trust(groups: dict[str, Scores]) -> None:

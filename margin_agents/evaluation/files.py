@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from margin_agents._util.paths import StrPath
-from margin_agents._util.tables import Row, bare, read_rows, unquoted, write_rows
+from margin_agents._util.tables import OUTCOME_WORDS, Row, bare, read_rows, unquoted, write_rows
 from margin_agents.errors import InputError
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.records import read_fields, side_by_side
@@ -39,11 +39,7 @@ REQUIRED = ("task", "agent", "confidence", "correct")
 UNKNOWN = "unknown"
 
 _SOURCES = get_args(Source)
-_OUTCOMES: dict[str, float | None] = {
-    **dict.fromkeys(("true", "t", "yes", "y", "right", "correct", "pass", "passed"), 1.0),
-    **dict.fromkeys(("false", "f", "no", "n", "wrong", "incorrect", "fail", "failed"), 0.0),
-    UNKNOWN: None,
-}
+_OUTCOMES = {word: float(right) for word, right in OUTCOME_WORDS.items()} | {UNKNOWN: None}
 _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
 _HIGHEST_RATING = 10
@@ -87,7 +83,7 @@ def read_trace(path: StrPath) -> Trace:
 
 
 def write_trace(trace: Trace, path: StrPath) -> None:
-    """Write CSV or xlsx if the name ends so, else JSON Lines. A name in .gz is compressed."""
+    """Write the format that the name ends in, or else JSON Lines. A name in .gz is compressed."""
     unused = [name for name in _OPTIONAL if all(getattr(one, name) is None for one in trace.rows)]
     rows: Iterator[dict[str, Any]] = map(_cells, trace.rows)
     if re.search(r"(?i)\.[ct]sv(?:\.gz)?$", str(path)):  # where a bare null is no answer

@@ -46,10 +46,10 @@ class Estimate(NamedTuple):
 class Bootstrap:
     """Resamples whole tasks, because the answers to one task rise and fall together."""
 
-    def __init__(self, tasks: int, seed: int = 0, resamples: int = RESAMPLES) -> None:
+    def __init__(self, tasks: int, seed: int = 0) -> None:
         random = np.random.default_rng(seed)
         self.tasks = tasks
-        self._counts = np.ones((1 + resamples, tasks), np.uint8)
+        self._counts = np.ones((1 + RESAMPLES, tasks), np.uint8)
         for counts in self._counts[1:]:
             counts[:] = np.bincount(random.integers(tasks, size=tasks), minlength=tasks)
 

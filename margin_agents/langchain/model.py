@@ -30,14 +30,13 @@ from margin_agents.langchain.options import fields_from, params_from, profile_of
 from margin_agents.pool import PARAMS, Agent
 from margin_agents.pool.agent import Model
 from margin_agents.pool.backends.langchain import outside_the_run
-from margin_agents.pool.params import check_params
+from margin_agents.pool.params import TOOL_PARAMS, check_params
 from margin_agents.records import explain
 from margin_agents.router import Router
 from margin_agents.router.inputs import check_scope, kind_for
 from margin_agents.router.options import FeedbackOptions, Listener
 
 Stop = list[str] | None
-_TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
 class ChatMargin(BaseChatModel):
@@ -177,7 +176,7 @@ class ChatMargin(BaseChatModel):
                     isinstance(options["kind"], structured.CallArguments) and structured.lacks_tools(error)
                 ):
                     raise for_langchain(error) from None
-                params = {name: value for name, value in params.items() if name not in _TOOL_PARAMS}
+                params = {name: value for name, value in params.items() if name not in TOOL_PARAMS}
                 options["kind"] = options["kind"].without_tools
                 completion = await complete(self.router, task, params, **options)
         if completion.decision and completion.decision.abstained and self.on_abstain == "raise":

@@ -22,7 +22,7 @@ LOSERS_SHRINKAGE = 50
 def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Grades]]) -> list[list[float]]:
     """By decision and vote, its grade where it has one, and else the chance that it is right."""
     fitted = peers.fit([seen for seen, _ in decisions[-peers.WINDOW :]])
-    if all(len(grades.known) == len(seen.votes) for seen, grades in decisions):
+    if all(vote.agent in grades.known for seen, grades in decisions for vote in seen.votes):
         return [[grades.known[vote.agent] for vote in seen.votes] for seen, grades in decisions]
     chances = [_chances(learner, fitted.rescored(seen), grades) for seen, grades in decisions]
     # The vote takes one answer to be right, but may be wrong in that. The graded losers show by how much.

@@ -12,6 +12,8 @@ from margin_agents.records import explain
 Count = Annotated[int, Field(ge=1, strict=True)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 
+TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
+
 
 class Params(TypedDict, total=False):
     """A closed list, so that no request can name an address or a key."""
@@ -62,6 +64,6 @@ def _one_form(params: dict[str, Any]) -> dict[str, Any]:
     if stop := params.pop("stop", None):
         params["stop"] = [stop] if isinstance(stop, str) else stop
     if not params.get("tools"):  # providers refuse these without a tool
-        for name in ("tools", "tool_choice", "parallel_tool_calls"):
+        for name in TOOL_PARAMS:
             params.pop(name, None)
     return params

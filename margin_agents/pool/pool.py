@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -94,11 +93,6 @@ class Pool:
     def absence(self, name: str) -> Failure:
         error = f"left out until it answers a probe, after outages in a row: {self.breakers[name].cause}"
         return Failure(agent=name, error=error, cause="left_out")
-
-    async def ask(self, request: Request, agents: Sequence[Agent] | None = None) -> list[Response | Failure]:
-        """Ask all agents, or some of them. The results are in the agents' order."""
-        calls = self.calls(request, [agent.name for agent in agents or self.agents])
-        return await asyncio.gather(*map(self.run, calls))
 
     async def warm_up(self) -> None:
         for name in self.voters:

@@ -80,7 +80,7 @@ class Asking:
                 if verification and not self.pending.fault(result):
                     await verification.check([result.answer])
                     result = result.model_copy(update={"grade": verification.grades.get(result.answer)})
-            await call_function(add, record, result, group)
+            await call_function(add, record, self._storable(result, record), group)
 
         for call in self._calls.detached.values():
             here = bool(verification and inspect.iscoroutinefunction(verification.verifier))
@@ -147,15 +147,23 @@ class Asking:
                 if isinstance(result := call.result(), Failure):
                     record = with_shadow(record, detached.pop(name).result())
                 elif not (pending.kind.slow or pending.verification):
-                    record = with_shadow(
-                        record, detached.pop(name).result(), group_of(result, record, pending.group)
-                    )
+                    group = group_of(result, record, pending.group)
+                    record = with_shadow(record, self._storable(detached.pop(name).result(), record), group)
         if warnings := list(self._without_logprobs(record)):
             decision = record.decision
             record = record._replace(
                 decision=decision.model_copy(update={"warnings": decision.warnings + warnings})
             )
         return record
+
+    def _storable(self, result: Result, record: DecisionRecord) -> Result:
+        """Short answers are always stored, but the arguments of tool calls only on request."""
+        if not (
+            isinstance(result, Response) and record.short and isinstance(self.pending.kind, AnswerOrCalls)
+        ):
+            return result
+        answer = "(a tool call)" if result.tool_calls else result.answer
+        return result.model_copy(update={"answer": answer, "samples": []})
 
     def _without_logprobs(self, record: DecisionRecord) -> Iterator[str]:
         wanted = {agent.name for agent in self.caller.pool.agents if agent.confidence == "logprob"}

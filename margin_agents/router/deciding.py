@@ -65,17 +65,21 @@ class PendingDecision:
 
     def revote(self, earlier: DecisionRecord, standing: Standing) -> DecisionRecord:
         """The same decision on the same answers, with what has been learned since."""
-        round_ = self.round(standing, dict.fromkeys(earlier.pool, 1), luck=0)
-        results: list[Response | Failure] = [*voters(earlier.decision.responses), *earlier.decision.failures]
-        for result in results:
+        round_ = self.round(standing, dict.fromkeys(earlier.voting_pool, 1), luck=0)
+        failures = {one.agent: one for one in earlier.decision.failures}
+        results: list[Response | Failure] = [*voters(earlier.decision.responses)]
+        for result in results + [failures.pop(agent) for agent in earlier.voting_pool if agent in failures]:
             self.add(round_, result)
         record = self._close(round_, self._merge(round_))
+        for failure in failures.values():
+            record = with_shadow(record, failure)
         shadows = (one for one in earlier.decision.responses if one.shadow)
         for response, vote in zip(shadows, earlier.observation.shadows, strict=True):
             record = with_shadow(record, response, vote.group)
         kept = {name: getattr(earlier.decision, name) for name in ("id", "seconds")}
         return record._replace(
             decision=record.decision.model_copy(update=kept),
+            pool=earlier.pool,
             task=earlier.task,
             awaited=earlier.awaited,
             spared=earlier.spared,

@@ -49,7 +49,7 @@ def _combined(
         return Grades(earlier.known, thumb=thumb)
     shares = {vote.agent: marks.share(vote.column) for vote in record.observation.votes if vote.column}
     for agent, grade in earlier.known.items() if earlier.marks is None else ():
-        if grade == 1 and shares[agent] < 1:
+        if grade == 1 and shares.get(agent, 1) < 1:
             raise Contradiction(f"{agent!r} is on record with the outcome 1")
     return Grades(shares | shadow_shares(record, truth), truth=truth, marks=marks, thumb=thumb)
 

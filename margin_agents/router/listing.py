@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from margin_agents.errors import InputError
-from margin_agents.records import Decision
+from margin_agents.records import BLAMELESS, Decision
 from margin_agents.router.reasons import explained
 from margin_agents.store import Store, StoredDecision, views
 from margin_agents.store.entries import State
@@ -16,7 +16,7 @@ MOST_READ = 2000
 _STATES: dict[str, State] = {"waiting": "waiting", "right": "right", "wrong": "wrong"}
 _TESTS: dict[str, Callable[[Decision], bool]] = {
     "abstained": lambda decision: decision.abstained,
-    "failures": lambda decision: any(one.cause != "late" for one in decision.failures),
+    "failures": lambda decision: any(one.cause not in BLAMELESS for one in decision.failures),
 }
 
 

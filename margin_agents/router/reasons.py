@@ -67,13 +67,12 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
 
 
 def _not_asked(record: DecisionRecord) -> dict[str, str]:
-    decision, seen = record.decision, record.observation
+    decision = record.decision
     causes = {one.agent: one.cause for one in decision.failures}
     asked = {*record.awaited, *causes, *(one.agent for one in decision.responses)}
-    shadows = record.pool[len(seen.votes) + seen.unheard :]
     spared = _SPARED.get(record.spared or "", _SPARED["cascade"])  # the first release had no other
     return {agent: _KEPT_OUT[cause] for agent, cause in causes.items() if cause in NOT_CALLED} | {
-        agent: "It is a shadow, and was down or busy." if agent in shadows else spared
+        agent: spared if agent in record.voting_pool else "It is a shadow, and was down or busy."
         for agent in record.pool
         if agent not in asked
     }

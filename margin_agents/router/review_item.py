@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from margin_agents.errors import FeedbackConflictError
-from margin_agents.learning.observation import Grades
-from margin_agents.records import Decision
+from margin_agents.learning.observation import PASS_MARK, Grades
+from margin_agents.records import RUN_KEY, Decision
 from margin_agents.router import tracing
 from margin_agents.router.feedback import Feedback, stored_decision
 from margin_agents.router.reasons import explained
@@ -33,6 +33,11 @@ class ReviewItem:
     @cached_property
     def decision(self) -> Decision:
         return explained(self.stored)
+
+    @property
+    def key(self) -> str:
+        """If it means anything to a person."""
+        return "" if (key := self.decision.key or "").startswith(RUN_KEY) else key
 
     @property
     def form(self) -> Literal["answer", "record", "reply"]:
@@ -74,7 +79,7 @@ class ReviewItem:
             return f"The right values are {' and '.join(parts)}"
         if grades.truth:
             return f"The right answer is {grades.truth}"
-        right = sum(grade >= 0.5 for grade in grades.known.values())
+        right = sum(grade >= PASS_MARK for grade in grades.known.values())
         if grades.winner_only or (self.stored.state != "graded" and len(grades.known) < 2):
             return f"The pool's answer is {'right' if self.stored.state == 'right' else 'wrong'}"
         return f"Right: {right} of the {len(grades.known)} graded replies"

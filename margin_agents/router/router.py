@@ -13,7 +13,7 @@ from margin_agents._util.background import Background
 from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
-from margin_agents.answers import Kind, answered_as, is_built_in
+from margin_agents.answers import KIND_OPTIONS, Kind, answered_as, is_built_in
 from margin_agents.errors import NoAnswerError
 from margin_agents.learning.policy import check_policy
 from margin_agents.pool import Agent, Pool, Request
@@ -181,7 +181,7 @@ class Router:
         if key is not None:
             inputs.check_label(key, "A key")
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
-        shape = {name: options.get(name) for name in ("choices", "schema", "compare", "per_field")}
+        shape = {name: options.get(name) for name in KIND_OPTIONS}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)
         if not is_built_in(own := answered_as(kind)):
             self._own_kinds[own.name] = own

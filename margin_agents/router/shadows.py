@@ -23,8 +23,6 @@ def with_shadow(record: DecisionRecord, result: Response | Failure, group: int =
     decision, observation = record.decision, record.observation
     responses, failures = decision.responses, decision.failures
     if isinstance(result, Response):
-        if result.tool_calls and record.short:  # arguments are stored only on request
-            result = result.model_copy(update={"answer": "(a tool call)", "samples": []})
         responses = [*responses, result.model_copy(update={"shadow": True})]
         group += len(observation.shadows) * (group == len(observation.votes))
         vote = votes_of([result], [0])[0]._replace(group=group)

@@ -8,7 +8,7 @@ from margin_agents._util.times import iso, minute
 from margin_agents.learning import estimates
 from margin_agents.learning.falls import LATEST, fall_in
 from margin_agents.learning.learner import Learner
-from margin_agents.records import NOT_CALLED
+from margin_agents.records import BLAMELESS, NOT_CALLED
 from margin_agents.router.activity import Activity, BudgetStatus
 from margin_agents.store import Store, views
 from margin_agents.store.entries import RecentDecision
@@ -57,7 +57,7 @@ def falls(
 def failing(activity: Activity) -> Iterator[str]:
     """Being late for a race or a deadline is no fault, and nor is a spent budget."""
     for one in activity.agents:
-        faults = {cause: count for cause, count in one.failures.items() if cause not in ("late", "budget")}
+        faults = {cause: count for cause, count in one.failures.items() if cause not in BLAMELESS}
         failed, wanted = sum(faults.values()), one.asked + one.failures.get("left_out", 0)
         if failed >= max(_HARDLY, _FAILING * wanted):
             cause = next((cause for cause in faults if cause not in NOT_CALLED), "left_out")

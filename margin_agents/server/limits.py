@@ -78,8 +78,7 @@ def _check_size(size: int, limit: int) -> None:
         raise HTTPError(
             413,
             "body_too_large",
-            f"The body is over the limit of {limit:,} bytes. "
-            "Send less, or start the server with a higher --max-body.",
+            f"The body is over the limit of {limit:,} bytes. Send less. `serve` takes a higher --max-body.",
         )
 
 

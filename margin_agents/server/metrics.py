@@ -7,7 +7,7 @@ import psutil
 from fastapi import Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
-from margin_agents.records import Decision, Failure
+from margin_agents.records import NOT_CALLED, Decision, Failure
 from margin_agents.records import Response as Answer
 
 _SECONDS = (0.01, 0.05, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
@@ -51,9 +51,7 @@ class Metrics:
 
     def failures(self, failures: list[Failure]) -> None:
         for failure in failures:
-            self._asked(
-                failure, failure.cause if failure.cause in ("late", "left_out", "budget") else "failed"
-            )
+            self._asked(failure, failure.cause if failure.cause in ("late", *NOT_CALLED) else "failed")
 
     def feedback(self, news: int) -> None:
         self._feedback.labels("recorded" if news else "repeat").inc()

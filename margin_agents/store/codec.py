@@ -1,4 +1,4 @@
-"""Between values in memory and the JSON in the store's rows. Only this file knows the stored names.
+"""Between values in memory and the JSON in the store's rows. Only this file and tally.py know stored names.
 
 Reading skips the names that it doesn't know, and gives missing ones their defaults. So a field can be
 added here without a migration. What is kept of users' text is decided here too.

@@ -34,6 +34,11 @@ class DecisionRecord(NamedTuple):
     time: float = 0.0
     """When it was stored."""
 
+    @property
+    def voting_pool(self) -> tuple[str, ...]:
+        """Without the shadow agents, which come last."""
+        return self.pool[: len(self.observation.votes) + self.observation.unheard]
+
 
 class RecentDecision(NamedTuple):
     id: str

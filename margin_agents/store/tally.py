@@ -131,9 +131,11 @@ def grade_of_answer(record: DecisionRecord, grades: Grades) -> float | None:
     if grades.marks:
         share = grades.marks.share(shown)
         return 0.0 if grades.thumb is False and share == 1 else share
-    if record.decision.verified:
-        return 1.0
-    return None if grades.thumb is None else float(grades.thumb)
+    if grades.thumb is not None:
+        return float(grades.thumb)
+    # A verifier's grade of the merged record is kept only in the place of its probability.
+    stated = record.decision.probability
+    return stated if record.decision.verified or stated != record.observation.probability else None
 
 
 def _outcome_of_probability(seen: Observation, grades: Grades) -> float | None:

@@ -1,4 +1,4 @@
-"""Where the marks of a chart go. `templates/chart.html` draws them as SVG."""
+"""Where the marks of a chart go. A macro in `templates/parts.html` draws them as SVG."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -71,7 +71,11 @@ def lines(
 ) -> Chart:
     series = [one for one in series if any(value is not None for value in one.values)]
     values = [value for one in series for value in one.values if value is not None]
-    low, top = (min(min(values) // 0.2 * 0.2, 0.8), 1.0) if share else (0, _round_top(max(0.4, *values)))
+    low, top = (
+        (min(min(values, default=0) // 0.2 * 0.2, 0.8), 1.0)
+        if share
+        else (0, _round_top(max([0.4, *values])))
+    )
     chart = Chart(title, note, _time_labels(times), _scale(low, top, shown), series)
     for name, css, own in series:
         points = [(index, value) for index, value in enumerate(own) if value is not None]

@@ -52,7 +52,7 @@ def show(visit: Visit) -> Response:
         return _screen(visit, queue)
     if picked := visit.router.review(BATCH, visit.scope):
         return redirect(Queue([one.id for one in picked], []).address(visit.scope))
-    return page("reviewed", visit, queue=queue, problem=None)
+    return page("reviewed", visit, queue=queue)
 
 
 def submit(visit: Visit) -> Response:
@@ -78,7 +78,7 @@ def submit(visit: Visit) -> Response:
 
 def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int = 200) -> Response:
     if queue.current is None:
-        return page("reviewed", visit, status, queue=queue, problem=problem)
+        return page("reviewed", visit, status, queue=queue)
     item = ReviewItem.of(visit.router.store, queue.current)
     values: dict[str, Any] = {"queue": queue, "item": item, "problem": problem, "options": _options(item)}
     if item.form == "record":

@@ -49,9 +49,6 @@ class Project:
     def __len__(self) -> int:
         return len(self._files)
 
-    def __contains__(self, path: Path) -> bool:
-        return path in self._files
-
     def link_dependencies(self) -> None:
         """Have the copy lead to the installed packages that git ignores."""
         folders = {self.root, *(path.parent for path in self._files if path.name in _MANIFESTS)}

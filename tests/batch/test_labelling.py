@@ -9,7 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from margin_agents import Agent, Router, batch
+from margin_agents import Agent, InputError, Router, batch
 from margin_agents._util.tables import read_rows
 from tests.cli.test_commands import as_json, run
 
@@ -206,3 +206,17 @@ def test_rows_in_memory_are_asked_many_at_a_time_after_those_with_a_truth():
     assert (asked[0], max(flying)) == ("29", 4)
     assert router.decisions("29")[0].responses[0].grade == 1
     assert "prediction" not in rows[0]
+
+
+def test_prose_is_never_predicted_from_text_that_is_not_stored(server):
+    with pytest.raises(InputError, match="store_text=True"):
+        batch.run(Router(["openai/b"]), [{"text": "Why?"}], kind="open")
+    flags = ["--out", "out.csv", "-m", "openai/b", "--kind", "open", "--no-store-text"]
+    save("in.csv", [["text"], ["Why?"]])
+    assert ":memory:" in run("run", "in.csv", *flags, status=2).stderr
+    assert not server.requests
+
+
+def test_a_column_of_the_users_is_not_taken_for_our_note(server):
+    save("in.csv", [["text", "prediction_note"], ["1", "mine"]])
+    assert "Rename it" in label(status=2).stderr

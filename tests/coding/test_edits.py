@@ -77,6 +77,7 @@ def test_the_forms_can_be_mixed_and_make_files(candidate):
         (search("shop/tax.py", "    return net*RATE", "x"), "nearest that it has:\n    return net * RATE"),
         (search("shop/tax.py", "(net):", "(n):").replace("(net):", "net"), "fit in 5 places"),
         (search("shop/tax.py", "", FIXED), "this one exists"),
+        ("--- /dev/null\n+++ b/shop/tax.py\n@@ -0,0 +1 @@\n+import os", "this one exists"),
         (search("shop/absent.py", *FIX), "no file shop/absent.py"),
         (search("shop/tax.py", *FIX).partition(">>>")[0], "no >>>>>>> REPLACE"),
         (whole("shop/cart.js", CART)[:-4], "breaks off"),
@@ -137,6 +138,11 @@ def test_a_true_diff_gives_its_file(old, new, context):
     ):
         text = applied(edit, text, is_shown=True)
     assert text == "\n".join(new) + "\n"
+
+
+def test_a_diff_may_insert_at_the_top():
+    [edit] = edits_in("--- a/x.py\n+++ b/x.py\n@@ -0,0 +1 @@\n+import os", ())
+    assert applied(edit, "x = 1\n", is_shown=True) == "import os\nx = 1\n"
 
 
 def test_untouched_lines_keep_their_bytes():

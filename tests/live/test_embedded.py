@@ -6,8 +6,9 @@ import pytest
 
 from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
-from margin_agents.pool import Agent, Pool, Request
+from margin_agents.pool import Agent, Request
 from margin_agents.pool.backends.embedded import _engine
+from tests.support.pools import Pool
 
 pytestmark = pytest.mark.embedded
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -2,8 +2,9 @@ import pytest
 
 from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
-from margin_agents.pool import Pool, Request
+from margin_agents.pool import Request
 from margin_agents.pool.backends import ollama_host
+from tests.support.pools import Pool
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@ from collections import defaultdict
 
 import pytest
 
-from margin_agents.pool import Agent, Pool
+from margin_agents.pool import Agent
 from margin_agents.records import Response
+from tests.support.pools import Pool
 
 
 def sampler(replies, **options):

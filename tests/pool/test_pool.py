@@ -10,7 +10,8 @@ import pytest
 
 from margin_agents._util.threads import call_function, run_sync
 from margin_agents.errors import InputError
-from margin_agents.pool import Agent, Pool
+from margin_agents.pool import Agent
+from tests.support.pools import Pool
 
 GOOD = "Answer: 42\nConfidence: 80%"
 SECRET = "hunter2hunter2"

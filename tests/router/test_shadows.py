@@ -1,9 +1,12 @@
 import pytest
 
-from margin_agents import InputError, NoAnswerError, Router, evaluation
+from margin_agents import Agent, InputError, NoAnswerError, Router, evaluation
+from margin_agents.answers import make_kind
+from margin_agents.langchain import ChatMargin
+from margin_agents.router.review import revoted
 from margin_agents.store import codec, upkeep
-from tests.support.agents import Puppet, pool
-from tests.support.simulation import World, learned
+from tests.support.agents import Puppet, eventually, pool
+from tests.support.simulation import World, counts, learned
 
 
 @pytest.mark.parametrize("strategy", ["all", "cascade", "route"])
@@ -94,3 +97,46 @@ def test_once_promoted_it_has_its_record(tmp_path):
         .agent
         == "new"
     )
+
+
+def test_status_copes_where_it_is_graded_and_a_voter_is_not():
+    router = Router(pool(Puppet("a"), Puppet("b"), Puppet("new", shadow=True)))
+    decision = router.ask("?")
+    eventually(lambda: len(router.decision(decision.id).responses) == 3)
+    router.feedback(decision.id, outcomes={"a": True, "new": True})
+    assert counts(router) == {"a": 1, "b": 0, "new": 1}
+
+
+def test_a_verified_record_of_its_own_does_not_stand_in_the_way_of_feedback():
+    agents = pool(Puppet("a", '{"n": 1}'), Puppet("new", '{"n": 1}', shadow=True))
+    router = Router(agents, verifier=lambda task, answer: True)
+    decision = router.ask("?", per_field=True)
+    eventually(lambda: len(router.decision(decision.id).responses) == 2)
+    assert router.feedback(decision.id, correct=True) == 1
+
+
+def test_a_new_vote_does_not_take_it_for_a_silent_voter():
+    router = Router(pool(Puppet("a"), Puppet("new", shadow=True), Puppet("bad", "", shadow=True)))
+    decision = router.ask("?")
+    eventually(lambda: (found := router.decision(decision.id)).failures and found.responses[1:])
+    [stored] = router.store.find("id", decision.id)
+    again = revoted(router.store, router.options, make_kind())(stored.record)
+    assert (again.observation, again.decision.failures) == (
+        stored.record.observation,
+        stored.record.decision.failures,
+    )
+
+
+def test_its_tool_arguments_are_stored_only_where_they_are_the_answer():
+    call = {"content": "", "tool_calls": [{"function": {"name": "Place", "arguments": '{"city": "Oslo"}'}}]}
+    voter, new = iter([call, "Answer: 4"]), Agent(lambda messages, **_: call, name="new", shadow=True)
+    llm = ChatMargin([Agent(lambda messages, **_: next(voter), name="a"), new])
+    schema = {"title": "Place", "type": "object", "properties": {"city": {"type": "string"}}}
+    structured = llm.with_structured_output(schema, method="function_calling", include_raw=True)
+    replies = (
+        structured.invoke("?")["raw"],
+        llm.bind_tools([schema]).invoke("?", {"configurable": {"margin_kind": "number"}}),
+    )
+    ids = [one.response_metadata["margin"]["id"] for one in replies]
+    eventually(lambda: all(llm.router.decision(one).responses[1:] for one in ids))
+    assert ["Oslo" in llm.router.decision(one).responses[1].answer for one in ids] == [True, False]

@@ -12,6 +12,7 @@ from margin_agents import InputError, NoAnswerError, Response, Router, UnknownDe
 from margin_agents.learning.falls import fall_in
 from tests.cli.test_commands import as_json, run
 from tests.support.agents import Puppet, pool
+from tests.support.invoices import replies
 from tests.support.simulation import World, responses
 
 DAY = 24 * 3600
@@ -139,3 +140,11 @@ def test_exports_carry_times_and_on_request_the_ungraded(tmp_path):
     assert "too few known outcomes" in run("replay", tmp_path / "out.csv", status=2).stderr
     router.feedback(ids[1], truth="x")
     assert exported()[0] == exported("--ungraded")[1] == (ids[1], router.decision(ids[1]).time, "True")
+
+
+def test_a_merged_record_counts_as_its_verifier_says_until_a_person_says_otherwise():
+    router = Router(verifier=lambda task, answer: "1" in answer)
+    passed, _ = (router.decide(replies(a={"n": n}, b={"n": n}), per_field=True) for n in (1, 2))
+    assert only(router).activity.accuracy == 0.5
+    router.feedback(passed.id, correct=False, replace=True)
+    assert only(router).activity.accuracy == 0

@@ -15,6 +15,11 @@ Columns = Mapping[str, Sequence[str]]
 Numbered = Iterator[tuple[int, dict[str, Any]]]
 """Rows as the file has them, each with its line."""
 
+OUTCOME_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "right", "correct", "pass", "passed", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "wrong", "incorrect", "fail", "failed", "0", "0.0"), False),
+}
+
 
 class Row(NamedTuple):
     path: str

@@ -26,7 +26,7 @@ def _placed(edit: Edit, lines: list[str], is_shown: bool) -> tuple[int, int, lis
     """The lines to replace, and what with. Each looser way to match is tried only if the last found none."""
     old, new = edit.old or [], edit.new
     if not "".join(old).strip():
-        if edit.line and edit.line <= len(lines) and not old:
+        if edit.line is not None and edit.line <= len(lines) and not old:
             return edit.line, edit.line, new
         if "".join(lines).strip():
             raise EditError(

@@ -119,10 +119,11 @@ def _is_diff(lines: list[str]) -> bool:
 def _hunks(lines: list[str], path: str | None) -> Iterator[Edit]:
     """Models miscount, so a hunk is placed by its text. Its line only decides between equal places."""
     starts = [n for n, line in enumerate(lines) if line.startswith("@@") or _is_header(lines, n)]
-    shift = 0
+    shift, is_new = 0, False
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
         if not (header := _HUNK.match(lines[start])):
             path, shift = _path_in_header(*lines[start : start + 2]), 0
+            is_new = lines[start].startswith("--- /dev/null")
             continue
         body = [line for line in lines[start + 1 : end] if not line.startswith("\\")]
         strays = [n for n, line in enumerate(body) if line[:1] not in " +-"]
@@ -132,7 +133,9 @@ def _hunks(lines: list[str], path: str | None) -> Iterator[Edit]:
         while body and not body[-1]:
             body.pop()
         old, new = ([line[1:] for line in body if line[:1] != other] for other in "+-")
-        yield Edit(path, old, new, None if header[1] is None else int(header[1]) - bool(old) + shift)
+        yield Edit(
+            path, old, new, None if is_new or header[1] is None else int(header[1]) - bool(old) + shift
+        )
         shift += len(new) - len(old)
 
 

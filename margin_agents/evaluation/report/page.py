@@ -26,7 +26,7 @@ def write_report(result: Replay | Shift | Kept, path: StrPath) -> None:
 
 def _page(result: Replay | Shift | Kept) -> str:
     headline, details = text.verdict_parts(result)
-    tone = result.against_best.call if isinstance(result, Replay) else ""
+    tone = result.against_best.call if isinstance(result, Replay) and result.comparable else ""
     tiles = "".join(
         f'<div><b>{escape(figure)}</b><span class="small">{escape(label)}</span></div>'
         for figure, label in _tiles(result)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
-from margin_agents._util.figures import dollars
+from margin_agents._util.figures import counted, dollars
 from margin_agents.evaluation.metrics import FEWEST_TASKS
 from margin_agents.evaluation.results import Calibration, Comparison, Kept, Replay, Result, Shift, Spending
 from margin_agents.learning.policy import VoteRule
@@ -61,14 +61,14 @@ def verdict_parts(result: Replay | Shift | Kept) -> tuple[str, str]:
 
 def setting(result: Replay | Shift | Kept) -> str:
     agents = result.pool_size if isinstance(result, Kept) else len(result.agents)
-    parts = [_count(agents, "agent"), _count(result.tasks, "task")]
+    parts = [counted(agents, "agent"), counted(result.tasks, "task")]
     if isinstance(result, Shift):
-        parts[-1] = f"{_count(result.shift_at, 'task')} and then {result.tasks - result.shift_at:,}"
+        parts[-1] = f"{counted(result.shift_at, 'task')} and then {result.tasks - result.shift_at:,}"
     if isinstance(result, Kept):
-        parts[-1] = f"picked on {_count(result.picked_on, 'task')} and judged on {result.tasks:,} others"
-    parts.append(_count(result.shuffles, "shuffle") if result.shuffles else "in their own order")
+        parts[-1] = f"picked on {counted(result.picked_on, 'task')} and judged on {result.tasks:,} others"
+    parts.append(counted(result.shuffles, "shuffle") if result.shuffles else "in their own order")
     if result.delay:
-        parts.append(f"feedback {_count(result.delay, 'task')} late")
+        parts.append(f"feedback {counted(result.delay, 'task')} late")
     if result.audit:
         parts.append(f"feedback on {100 * result.audit:g}% of the tasks")
     return f"{result.trace}: {', '.join(parts)}."
@@ -205,7 +205,7 @@ def _on_pool(result: Replay) -> tuple[str, str]:
     theirs = result.accuracy["best_agent"]
     which = "" if best.tasks == result.tasks else f" that {best.rival} answered"
     text = (
-        f"On the {_count(best.tasks, 'task')}{which}, the {subject} is right {theirs + best.lead:.1f}% "
+        f"On the {counted(best.tasks, 'task')}{which}, the {subject} is right {theirs + best.lead:.1f}% "
         f"of the time and {best.rival} {theirs:.1f}%: {_lead(best)}."
     )
     own, everyone = result.spending[result.pool], result.spending[_everyone(result)]
@@ -241,7 +241,7 @@ def _on_kept(result: Kept) -> tuple[str, str]:
         text += compared("best_agent", f"{result.best_agent} alone")
     kept, whole = ", ".join(result.kept), result.kept_against["all"]
     if whole.call == "worse" and whole.lead < -MUCH_WORSE:
-        return f"Keep more than {_count(len(result.kept), 'agent')}.", f"The pick was {kept}. {text}"
+        return f"Keep more than {counted(len(result.kept), 'agent')}.", f"The pick was {kept}. {text}"
     if result.kept_against["best_agent"].call == "worse":
         return f"Keep {result.best_agent} alone.", f"The pick was {kept}. {text}"
     return f"Keep {kept}.", text + _if_few(whole)
@@ -265,7 +265,3 @@ def _figure(result: Result, measure: str, name: str, around: str = "{}") -> list
 
 def _spent(spent: Spending | None) -> list[str]:
     return ["", ""] if spent is None else [f"{spent.calls:.1f}", dollars(spent.cost)]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

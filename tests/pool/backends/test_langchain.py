@@ -8,7 +8,8 @@ from pydantic import SecretStr
 
 from margin_agents import Failure
 from margin_agents.answers import make_kind
-from margin_agents.pool import Agent, Pool
+from margin_agents.pool import Agent
+from tests.support.pools import Pool
 
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
 

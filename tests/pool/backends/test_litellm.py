@@ -11,9 +11,10 @@ import pytest
 
 from margin_agents._util.threads import run_sync
 from margin_agents.answers import make_kind
-from margin_agents.pool import Agent, Pool
+from margin_agents.pool import Agent
 from margin_agents.pool.backends.litellm import load_litellm
 from tests.support.loopback import Reply
+from tests.support.pools import Pool
 
 GOOD = "Answer: 42\nConfidence: 80%"
 WEATHER = {

@@ -4,9 +4,10 @@ import socket
 import pytest
 
 from margin_agents._util.threads import run_sync
-from margin_agents.pool import Agent, Pool, default_models
+from margin_agents.pool import Agent, default_models
 from margin_agents.pool.backends import ollama, ollama_host
 from tests.support.loopback import Reply
+from tests.support.pools import Pool
 
 SLOW = Reply("Answer: 42", delay=0.1)
 GB = 10**9
