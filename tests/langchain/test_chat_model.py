@@ -134,7 +134,9 @@ def test_replies_that_are_all_cut_off_come_back_and_teach_nothing(server):
         assert (message.text, message.response_metadata["finish_reason"]) == ("Once upon a", "length")
         assert decision_in(message)["id"] is None
         assert message.usage_metadata["total_tokens"] == 30
-    assert llm.router.status().scopes == []
+    [scope] = llm.router.status().scopes
+    assert (scope.decisions, scope.outcomes) == (0, 0)
+    assert [one.failures for one in scope.activity.agents] == [{"cut_off": 2}] * 2
 
 
 def test_an_abstention_raises_so_that_a_fallback_takes_over():

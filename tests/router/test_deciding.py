@@ -21,7 +21,7 @@ def test_the_cascade_goes_past_a_failing_agent():
     world = World(b=1.0)
     router = Router([world.agent("a"), world.agent("b")], strategy="cascade", seed=0)
     assert accuracy(world.play(router, 10)) == 1
-    assert counts(router) == {"b": 10}
+    assert counts(router) == {"a": 0, "b": 10}
 
 
 def late(name, reply, seconds):

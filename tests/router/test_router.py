@@ -29,6 +29,7 @@ def test_the_loop_from_ask_to_feedback():
         "a": 1,
         "b": 1,
         "c": 0,
+        "d": None,
     }
     assert router.ask("And again?", kind="number").evidence == 1
 

@@ -89,7 +89,7 @@ def test_outcomes_teach_only_the_agents_that_they_name(router):
     with pytest.raises(InputError, match="typo"):
         router.feedback(decision.id, outcomes={"a": True, "typo": False})
     router.feedback(decision.id, outcomes={"b": 0.25, "mute": False})
-    assert counts(router) == {"a": 0, "b": 1, "c": 0}
+    assert counts(router) == {"a": 0, "b": 1, "c": 0, "mute": 0}
 
 
 def test_an_unknown_decision_is_named(router):
