@@ -1,12 +1,12 @@
 """The options of a multiple-choice task, and which of them a truth means."""
 
-import ast
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from string import ascii_uppercase as letters
 from typing import Any, NamedTuple
 
+from margin_agents._util.syntax import literal
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers.text import spelling
 from margin_agents.batch.columns import OPTIONS, Table
@@ -39,7 +39,7 @@ def options_in(row: Row, columns: Sequence[str]) -> Options:
     cell: Any = row.cell(columns[0]) if len(columns) == 1 else {_name(one): row.cell(one) for one in columns}
     if isinstance(cell, str):
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-            cell = ast.literal_eval(cell)
+            cell = literal(cell)
     match cell:
         case {"text": list(texts), "label": list(names)} if len(texts) == len(names):
             pass

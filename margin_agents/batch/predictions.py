@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from margin_agents._util.tables import Row, bare, check_writable, write_rows
 from margin_agents.answers import make_kind
-from margin_agents.answers.fields.values import leaves
+from margin_agents.answers.fields.values import leaves, path_name
 from margin_agents.answers.jsontext import canonical
 from margin_agents.batch.columns import NOTE, OURS, TRUTHS, Table
 from margin_agents.batch.files import TaskFile, read_table
@@ -126,7 +126,7 @@ class Predictions:
 
 def _prediction(decision: Decision) -> Prediction:
     made = Prediction(decision.answer, round(decision.probability, 4), decision.id)
-    if doubtful := [".".join(map(str, field.path)) for field in decision.fields if field.doubtful]:
+    if doubtful := [path_name(field.path) for field in decision.fields if field.doubtful]:
         return made._replace(note=f"check: {', '.join(doubtful)}")
     if decision.abstained:
         return made._replace(answer=None, note=f"abstained: the best answer is {decision.answer}")

@@ -9,6 +9,7 @@ import click
 from margin_agents._util import figures
 from margin_agents._util.figures import dollars
 from margin_agents._util.text import one_line
+from margin_agents.answers.fields.values import path_name
 from margin_agents.cli import output
 from margin_agents.records import Decision, RecordField, Response
 from margin_agents.router.inputs import MAX_TASK
@@ -65,7 +66,7 @@ def show_fields(fields: list[RecordField], *, stderr: bool = True) -> None:
     count = max(sum(field.doubtful for field in fields), _FIELDS_SHOWN)
     rows = [
         (
-            ".".join(map(str, field.path)),
+            path_name(field.path),
             one_line(json.dumps(field.value, ensure_ascii=False), 40),
             figures.percent(field.probability),
             ", ".join(field.agents),

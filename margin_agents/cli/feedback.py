@@ -32,7 +32,7 @@ def command(setup: Setup, file: Path | None, as_json: bool, **given: Any) -> Non
     elif news:
         output.say("Recorded." if news == 1 else f"Recorded for {news} decisions.")
     else:
-        output.say("Already on record, so nothing changed.")
+        output.say("The file has no new outcomes." if file else "Already on record, so nothing changed.")
 
 
 def _of_one(

@@ -134,13 +134,17 @@ class Setup:
             return "A store in memory ends with this command, so it takes no feedback."
         if self.router_options.get("audit") and not decision.audit:
             return "This decision was not drawn for the audit, so feedback on it teaches nothing."
-        words = ["margin-agents", "feedback", decision.id]
+        truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
+        return f"To teach: {self.command('feedback', decision.id)} --right   (or --wrong{truth})"
+
+    def command(self, *arguments: str) -> str:
+        """Another command on the same store, as the user would type it."""
+        words = ["margin-agents", *arguments]
         if store := self.flags.get("store"):
             words += ["--store", "URL" if "://" in store else store]  # a URL can hold a password
         elif self.config_file:
             words += ["--config", self.config_file]
-        truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
-        return f"To teach: {shlex.join(words)} --right   (or --wrong{truth})"
+        return shlex.join(words)
 
     def _given(self, names: Collection[str]) -> dict[str, Any]:
         return {name: value for name, value in self.flags.items() if name in names}

@@ -124,7 +124,9 @@ def _show(result: Replay | Shift | Kept, details: bool) -> None:
     else:
         _table(text.strategy_table(result))
         sure = result.probability_ece
-        on_pool = "" if sure is None else f"The probability of the pool's answer has an ECE of {sure:.1f}."
+        on_pool = (
+            "" if sure is None else f"On average, the pool's probability is off by {sure:.1f} points (ECE)."
+        )
         _lines(text.on_keeping(result), on_pool, text.on_abstention(result))
         if details:
             _table(text.choice_table(result))

@@ -41,7 +41,8 @@ def command(setup: Setup, count: int, as_json: bool) -> None:
             pass
     finally:
         graded = sum(one is not None for one in versions)
-        output.say(f"\nGraded: {graded}. `run --out` now votes anew, with no calls.")
+        again = " If these came from `run --out`, repeat it to vote anew, with no calls." * bool(graded)
+        output.say(f"\nGraded: {graded}.{again}")
 
 
 def _turn(router: Router, decisions: list[Decision], versions: list[int | None]) -> bool:
@@ -59,7 +60,8 @@ def _turn(router: Router, decisions: list[Decision], versions: list[int | None])
     if item.form != "reply":
         grades["t"] = lambda: Feedback(truth=click.prompt("The right answer"))
     last, typing = min(len(item.options), len(_DIGITS)), "   t type it" * ("t" in grades)
-    output.say(f"\n1-{last} that is right   n the first is wrong{typing}   s skip   u undo   q quit")
+    picking = f"1-{last} pick the right one   n answer 1 is wrong" if last > 1 else "y right   n wrong"
+    output.say(f"\n{picking}{typing}   s skip   u undo   q quit")
     while (key := _key()) not in ("s", "u", "q"):
         try:
             if key in grades:

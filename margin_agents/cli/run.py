@@ -119,7 +119,8 @@ def command(
         output.say()
         scoreboard.show_trust(summary.groups if 1 < len(summary.groups) <= _GROUPS_SHOWN else whole)
     if out:
-        output.note(f"Wrote {out}." + " To teach the pool, run `margin-agents review`." * bool(unlabelled))
+        teaching = f" To teach the pool, run `{setup.command('review')}`."
+        output.note(f"Wrote {out}." + teaching * bool(unlabelled))
     if summary.unanswered + summary.ungraded == len(file.tasks):
         sys.exit(output.ExitStatus.NO_ANSWER)
 

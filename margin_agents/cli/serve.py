@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import gc
 import json
 import os
@@ -9,6 +10,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,6 +22,7 @@ from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.pool.agent import EMBEDDED
 from margin_agents.pool.backends.litellm import load_litellm
+from margin_agents.router import Router, tracing
 from margin_agents.store import MEMORY
 
 if TYPE_CHECKING:
@@ -79,14 +82,17 @@ def _app(setup: Setup, key: str | None, options: dict[str, Any]) -> FastAPI:
     listening.log_to_stderr()
     router = setup.router(concurrency=setup.config.router.get("concurrency", CONCURRENCY))
     app = create_app(router, api_key=key, **options)
-    app.router.lifespan_context = _as_the_pools_loop
+    app.router.lifespan_context = partial(_lifespan, router)
     return app
 
 
 @asynccontextmanager
-async def _as_the_pools_loop(app: FastAPI) -> AsyncIterator[None]:
+async def _lifespan(router: Router, app: FastAPI) -> AsyncIterator[None]:
+    """After SIGTERM, uvicorn ends the process without its exit handlers. So all is wound up here."""
     adopt_running_loop()
     yield
+    await asyncio.to_thread(router.close)
+    tracing.flush()
 
 
 def _worker_app() -> FastAPI:

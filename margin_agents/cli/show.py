@@ -8,6 +8,7 @@ from margin_agents._util.times import minute
 from margin_agents.cli import output
 from margin_agents.cli.decision import how_sure, quoted_task, show_fields
 from margin_agents.cli.options import Setup, json_option, store_options
+from margin_agents.router.review_item import ReviewItem
 from margin_agents.router.summary import votes_table
 
 
@@ -17,7 +18,8 @@ from margin_agents.router.summary import votes_table
 @json_option
 def command(setup: Setup, decision_id: str, as_json: bool) -> None:
     """Show the decision ID, and why it went as it did. Needs no model and no key."""
-    decision = setup.existing_router().decision(decision_id)
+    item = ReviewItem.of(setup.existing_router().store, decision_id)
+    decision = item.decision
     if as_json:
         output.say_json(decision.model_dump(mode="json"))
         return
@@ -25,9 +27,10 @@ def command(setup: Setup, decision_id: str, as_json: bool) -> None:
     output.say(f"Decision {decision.id}, {minute(decision.time or '')} UTC, scope {decision.scope}{key}")
     output.say(f"\n{quoted_task(decision)}\n")
     output.say(f"Answer: {one_line(decision.answer, 300) or '(not stored)'}")
-    output.say(
-        f"It is {how_sure(decision)}. Time: {seconds(decision.seconds)}. Cost: {dollars(decision.cost)}."
-    )
+    output.say(f"It was judged {how_sure(decision)}.")
+    if item.on_record:
+        output.say(f"Feedback: {one_line(item.on_record, 400)}.")
+    output.say(f"Time: {seconds(decision.seconds)}. Cost: {dollars(decision.cost)}.")
     output.say(f"Why: {decision.reason}\n")
     headers, rows = votes_table(decision)
     answers = [one_line(one.answer, 40) for one in decision.responses]

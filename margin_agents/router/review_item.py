@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+from margin_agents.answers.fields.values import leaves, path_name
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.records import RUN_KEY, Decision
@@ -14,6 +15,7 @@ from margin_agents.router import tracing
 from margin_agents.router.feedback import Feedback, stored_decision
 from margin_agents.router.reasons import explained
 from margin_agents.store import NewGrades, Store, StoredDecision, views
+from margin_agents.store.tally import grade_of_answer
 
 
 class Option(NamedTuple):
@@ -71,17 +73,24 @@ class ReviewItem:
 
     @property
     def on_record(self) -> str | None:
-        """Its feedback in words, without agents' names."""
-        if not (grades := self.stored.grades) or grades.is_empty:
-            return None
+        grades = self.stored.grades
+        return self._in_words(grades) if grades and not grades.is_empty else None
+
+    def meaning_of(self, feedback: Feedback) -> str:
+        return self._in_words(feedback.added_to(None, self.stored.record, {}))
+
+    def _in_words(self, grades: Grades) -> str:
+        """Without agents' names."""
         if grades.truth and self.decision.fields:
-            parts = (json.dumps(part, ensure_ascii=False) for part in json.loads(grades.truth))
-            return f"The right values are {' and '.join(parts)}"
+            said = (leaf for part in json.loads(grades.truth) for leaf in leaves(part))
+            values = (f"{path_name(path)} = {json.dumps(one, ensure_ascii=False)}" for path, one in said)
+            return f"The right values are {', '.join(values)}"
         if grades.truth:
             return f"The right answer is {grades.truth}"
+        own = grade_of_answer(self.stored.record, grades)
+        if own is not None and (grades.winner_only or len(grades.known) < 2):
+            return f"The pool's answer is {'right' if own >= PASS_MARK else 'wrong'}"
         right = sum(grade >= PASS_MARK for grade in grades.known.values())
-        if grades.winner_only or (self.stored.state != "graded" and len(grades.known) < 2):
-            return f"The pool's answer is {'right' if self.stored.state == 'right' else 'wrong'}"
         return f"Right: {right} of the {len(grades.known)} graded replies"
 
     def picked(self, option: Option) -> Feedback:

@@ -9,13 +9,12 @@ from margin_agents.router.activity import Activity, Figures
 from margin_agents.router.status import AgentStatus, ScopeStatus
 
 TRUST_EXPLAINED = (
-    "Stated and right are recent averages over graded answers. Weight is what a vote adds, given the other "
-    "agents. The estimate is of accuracy over all answers: without outcomes, it rests on agreement and "
-    "stated confidence."
+    "Under Trust, stated and right lately are averages over about the last 25 graded answers. Weight is what "
+    "a vote adds, given the other agents, and agrees is how often they gave the same answer. The estimate is "
+    "of accuracy over all answers: without outcomes, it rests on agreement and stated confidence."
 )
 _CAUSES = {
     "timeout": "timed out",
-    "unavailable": "unreachable",
     "rate_limit": "rate-limited",
     "access": "no key or quota",
     "rejected": "request rejected",
@@ -75,7 +74,7 @@ def trust_table(scope: ScopeStatus, *, bands: bool = False) -> Table:
             averages = [f"{band.outcomes:,}", percent(band.stated), percent(band.accuracy)]
             span = f"  {band.low:.0%} to {band.high:.0%}"
             rows.append(["", span, *averages, f"{band.factor:.2f}", "", "", ""])
-    headers = ["agent", "confidence", "outcomes", "stated", "right", *["factor"] * bands]
+    headers = ["agent", "confidence", "outcomes", "stated", "right lately", *["factor"] * bands]
     return Table([*headers, "weight", "agrees", "estimate"], rows)
 
 

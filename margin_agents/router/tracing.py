@@ -138,6 +138,12 @@ def current_span() -> str | None:
     return None
 
 
+def flush() -> None:
+    """Only the SDK's provider holds spans back."""
+    if (trace := _api()) and hasattr(provider := trace.get_tracer_provider(), "force_flush"):
+        provider.force_flush()
+
+
 def _api() -> Any:
     """The module, if a program has set a provider. Many libraries import it without."""
     trace: Any = sys.modules.get("opentelemetry.trace")

@@ -62,8 +62,8 @@ def failing(activity: Activity) -> Iterator[str]:
         if failed >= max(_HARDLY, _FAILING * wanted):
             cause = next((cause for cause in faults if cause not in NOT_CALLED), "left_out")
             yield (
-                f"{one.agent} gave no answer {failed:,} times of {wanted:,}. The commonest cause is {cause}. "
-                "`margin-agents doctor` tries each model, and says how to mend it."
+                f"{one.agent} gave no answer to {failed:,} of {wanted:,} tasks. The commonest cause is "
+                f"{cause}. `margin-agents doctor` tries each model, and says how to mend it."
             )
 
 

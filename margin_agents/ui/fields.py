@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from margin_agents._util.text import printable
-from margin_agents.answers.fields.values import MISSING, Path, leaves, spelling
+from margin_agents.answers.fields.values import MISSING, Path, leaves, path_name, spelling
 from margin_agents.errors import InputError
 from margin_agents.records import Decision, voters
 
 SURE_ENOUGH = 0.9
 """For a field on which agents differ."""
-_WANTED = {bool: "true or false", int: "a number such as 1250.5", float: "a number such as 1250.5"}
+_WANTED = {bool: "true or false", int: "a number such as 1250", float: "a number such as 1250.5"}
 
 
 class FieldRow(NamedTuple):
@@ -23,8 +23,7 @@ class FieldRow(NamedTuple):
 
     @property
     def name(self) -> str:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return "".join(steps).removeprefix(".") or "value"
+        return path_name(self.path)
 
     @property
     def text(self) -> str:

@@ -69,11 +69,13 @@ def submit(visit: Visit) -> Response:
         return _screen(replace(visit, form={}), queue, problem, 409)
     replacing = item.version if visit.form.get("replacing") == str(item.version) else None
     try:
-        return _next(visit, queue, str(grade(store, queue.current, _feedback(item, visit.form), replacing)))
+        feedback = _feedback(item, visit.form)
+        return _next(visit, queue, str(grade(store, queue.current, feedback, replacing)))
     except InputError as error:
         return _screen(visit, queue, str(error), 400)
     except FeedbackConflictError:
-        return page("conflict", visit, 409, queue=queue, item=ReviewItem.of(store, queue.current))
+        item = ReviewItem.of(store, queue.current)
+        return page("conflict", visit, 409, queue=queue, item=item, yours=item.meaning_of(feedback))
 
 
 def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int = 200) -> Response:

@@ -62,7 +62,7 @@ def test_an_agent_that_never_answers_is_listed_even_when_nobody_does():
     scope = only(router)
     assert [one.agent for one in scope.agents] == ["bad", "good"]
     assert (scope.activity.of("bad").failures, scope.activity.unanswered) == ({"unreadable": 20}, 5)
-    assert "bad gave no answer 20 times of 20" in scope.warnings[0]
+    assert "bad gave no answer to 20 of 20 tasks" in scope.warnings[0]
 
 
 def test_spending_is_set_against_the_budget_without_naming_it_again(tmp_path):
@@ -110,7 +110,7 @@ def test_a_decision_has_its_weights_and_its_runner_up(tmp_path):
     assert (found.task, found.runner_up, found.winner.grade) == ("Which?", "c", 1)
     assert f"{weights['a'] + weights['b']:.2f} (a, b), against {weights['c']:.2f}" in found.reason
     shown = run("show", made.id, "--store", store).stdout
-    assert "c (runner-up)" in shown and "\x1b" not in shown
+    assert "c (runner-up)" in shown and "Feedback: The right answer is x." in shown and "\x1b" not in shown
     assert as_json("show", made.id, "--store", store)["time"] == found.time
     with pytest.raises(UnknownDecisionError):
         router.decision("other")

@@ -76,6 +76,20 @@ def test_a_full_disk_loses_no_answer_and_needs_no_restart(served, upstream):
     assert served.process.stdout.read() == ""
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_sigterm_waits_for_a_shadow_and_sends_the_last_spans(upstream, tmp_path, monkeypatch):
+    agents = 'agents = ["openai/a", {model = "openai/new", shadow = true}]'
+    (config := tmp_path / "margin.toml").write_text(agents)
+    upstream.script("new", lambda seen: Reply("Hello.", delay=0.5))
+    monkeypatch.setattr("margin_agents.router.tracing.flush", (flushed := tmp_path / "flushed").touch)
+    with forked_command(["--config", config, "--store", tmp_path / "m.db"], upstream.environment()) as served:
+        made = served.create().id
+        served.process.terminate()
+        served.process.join()
+    assert Router(store=tmp_path / "m.db").decision(made).responses[1].agent == "openai/new"
+    assert flushed.exists()
+
+
 def test_workers_share_the_store_and_the_metrics_and_are_replaced(run_serve, tmp_path):
     (config := tmp_path / "margin.toml").write_text('store = "m.db"\nagents = ["openai/a"]')
     served = run_serve("--config", config, "--workers", 2, "--offer", "tickets", key="team-key")

@@ -202,6 +202,14 @@ def test_of_many_reviewers_at_once_one_side_wins_and_the_other_is_told(router, c
     assert statuses == ([200, 409] if first_won else [409, 200]) * 3
 
 
+def test_a_conflict_shows_both_grades(router, client):
+    router.decide(replies(a={"lines": [{"n": 1}]}), per_field=True)
+    shown = client.get("/review")
+    send(client, shown, "changes", field0="2")
+    conflict = send(client, shown, "changes", field0="3").text
+    assert 0 < conflict.find("lines[0].n = 2") < conflict.find("Yours") < conflict.find("lines[0].n = 3")
+
+
 def test_what_another_has_graded_meanwhile_is_passed(router, client):
     for _ in range(3):
         router.decide(responses(a="x", b="y"))

@@ -46,3 +46,9 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from leaves(inner, (*path, step))
     else:
         yield path, value
+
+
+def path_name(path: Path) -> str:
+    """As in `lines[0].quantity`. A truth gives the places in a list as text."""
+    steps = (f"[{step}]" if str(step).isdecimal() else f".{step}" for step in path)
+    return "".join(steps).removeprefix(".") or "value"

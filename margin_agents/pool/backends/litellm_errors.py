@@ -60,7 +60,9 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     wait = float(delay[1]) if delay and wait is None else wait
     if status == 500 and wait is None and _LOST.search(detail):
         return ProviderError(
-            f"no connection to the server. Check its address. {detail}", "unavailable", passing=True
+            f"no connection to the server, or it broke off. Check its address. {detail}",
+            "unavailable",
+            passing=True,
         )
     advice = f" (the server asks for a wait of {wait:.3g} s)" if wait else ""
     return ProviderError(

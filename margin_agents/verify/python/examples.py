@@ -7,6 +7,7 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
+from margin_agents._util.syntax import literal
 from margin_agents.verify.python.extraction import parse
 
 _LINK = re.compile(
@@ -52,7 +53,7 @@ def variations(arguments: Sequence[str], count: int) -> list[str]:
     calls = []
     for one in arguments:
         with suppress(*_NO_LITERAL):
-            calls.append(ast.literal_eval(f"[{one[1:-1]}]"))
+            calls.append(literal(f"[{one[1:-1]}]"))
     random, found = Random(repr(arguments)), dict.fromkeys(arguments)
     for _ in range(8 * count if any(calls) else 0):
         call = list(random.choice([one for one in calls if one]))

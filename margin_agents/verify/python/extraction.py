@@ -3,8 +3,8 @@
 import ast
 import re
 import textwrap
-import warnings
 
+from margin_agents._util.syntax import tree_of
 from margin_agents.answers.markdown import fenced_blocks
 
 _PYTHON = ("", "python", "python3", "py")
@@ -20,9 +20,7 @@ DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 def parse(source: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a model's "\d" is no concern of the user's terminal
-            return ast.parse(source)
+        return tree_of(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

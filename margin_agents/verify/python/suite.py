@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from margin_agents._util.syntax import tree_of
 from margin_agents.errors import InputError
 from margin_agents.verify.python.extraction import DEFINITIONS
 from margin_agents.verify.workspace import Workspace
@@ -69,10 +70,10 @@ def plan_script(source: str, name: str, workspace: Workspace) -> dict[str, Any] 
     if is_prose and re.search(r"^\s*>>> ", source, re.MULTILINE):
         # A closing fence of Markdown would be read as expected output.
         doctests, source = [(name, 0, re.sub(r"(?m)^[ \t]*(```|~~~).*$", "", source))], ""
-        tree = ast.parse("")
+        tree = tree_of("")
     else:
         try:
-            tree = ast.parse(source)
+            tree = tree_of(source)
         except SyntaxError as error:
             if workspace.interpreter.version > sys.version_info[:2]:
                 return None  # perhaps newer syntax than ours: let that interpreter judge
@@ -105,7 +106,7 @@ def plan_script(source: str, name: str, workspace: Workspace) -> dict[str, Any] 
 def _own_doctests(source: str, name: str, workspace: Workspace) -> dict[str, Any]:
     """The doctests of the file being replaced, as they are now: a candidate can't rewrite its own tests."""
     try:
-        doctests = _docstrings(ast.parse(source), name)
+        doctests = _docstrings(tree_of(source), name)
     except SyntaxError as error:
         raise InputError(f"The tests don't compile: {name}, line {error.lineno}: {error.msg}.") from None
     if not _examples(doctests):
@@ -165,9 +166,7 @@ def _examples(doctests: list[tuple[str, int, str]]) -> list[ast.Module]:
     trees = []
     for name, _, text in doctests:
         try:
-            trees += [
-                ast.parse(example.source) for example in doctest.DocTestParser().get_examples(text, name)
-            ]
+            trees += [tree_of(example.source) for example in doctest.DocTestParser().get_examples(text, name)]
         except (ValueError, SyntaxError) as error:
             raise InputError(f"The doctests in {name} don't compile: {error}") from None
     return trees

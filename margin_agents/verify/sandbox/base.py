@@ -1,6 +1,5 @@
 """Run one job in a confined interpreter. A subclass says how it is confined."""
 
-import ast
 import contextlib
 import marshal
 import os
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from margin_agents._util.syntax import literal
 from margin_agents.errors import MarginError
 from margin_agents.verify.sandbox.interpreter import INSIDE, Interpreter
 from margin_agents.verify.sandbox.supervisor import Limits, Supervisor, die_with_us
@@ -168,6 +168,6 @@ def _events(report: str, token: str) -> dict[str, Any]:
     for line in report.split("\n"):
         if line.startswith(token):
             with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                event, value = ast.literal_eval(line.removeprefix(token))
+                event, value = literal(line.removeprefix(token))
                 events[event] = value
     return events
