@@ -14,6 +14,7 @@ from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.summary import Summary, summarize
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.router.status import AgentStatus
 from margin_agents.store import MEMORY
 
 _SCOPE = "demo"
@@ -25,7 +26,7 @@ _LONGEST_TINY_REPLY = 48
 @click.option(
     "--per-level",
     type=click.IntRange(1, MAX_PER_LEVEL),
-    default=15,
+    default=10,
     show_default=True,
     help="How many easy, medium and hard tasks to ask.",
 )
@@ -49,7 +50,7 @@ def command(setup: Setup, per_level: int, as_json: bool) -> None:
     if as_json:
         output.say_json(asdict(summary))
     elif summary.unanswered < summary.tasks:
-        _report(summary)
+        _report(summary, router.status(scope).scopes[0].agents)
     if summary.unanswered == summary.tasks:
         sys.exit(output.ExitStatus.NO_ANSWER)
 
@@ -61,7 +62,7 @@ def _for_local(model: str) -> dict[str, Any]:
     )
 
 
-def _report(summary: Summary) -> None:
+def _report(summary: Summary, learned: list[AgentStatus]) -> None:
     output.say("\nWhat each model claimed, what the pool made of that, and how often it was right:\n")
     scoreboard.show_trust(summary.groups)
     output.say()
@@ -80,4 +81,8 @@ def _report(summary: Summary) -> None:
             f"On the {hardest} tasks, stated confidence missed the actual accuracy by {stated:.0f} points "
             f"on average, and calibrated confidence by {calibrated:.0f}."
         )
-    output.say("Trust follows roughly the last 25 outcomes, so it trails a change as sudden as this one.")
+    output.say(
+        "Calibration follows roughly the last 25 outcomes, so it trails a change as sudden as this one."
+    )
+    output.say("\nWhat each model's vote now counts for, from the outcomes so far:\n")
+    output.table(["", "weight"], [[one.agent, f"{one.weight:.2f}"] for one in learned if one.outcomes])
