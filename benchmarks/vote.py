@@ -1,6 +1,6 @@
 """The learned vote under late, sparse and one-sided feedback, drift, clones and unequal prices.
 
-    python benchmarks/vote.py TRACE [TRACE ...]
+    python -m benchmarks.vote TRACE [TRACE ...]
 
 Each trace gives POOLS random pools of five agents, and each pool a shuffled stream of tasks.
 """

@@ -27,7 +27,7 @@ def command(setup: Setup, decision_id: str, as_json: bool) -> None:
     output.say(f"Decision {decision.id}, {minute(decision.time or '')} UTC, scope {decision.scope}{key}")
     output.say(f"\n{quoted_task(decision)}\n")
     output.say(f"Answer: {one_line(decision.answer, 300) or '(not stored)'}")
-    output.say(f"It was judged {how_sure(decision)}.")
+    output.say(f"The pool took it to be {how_sure(decision)}.")
     if item.on_record:
         output.say(f"Feedback: {one_line(item.on_record, 400)}.")
     output.say(f"Time: {seconds(decision.seconds)}. Cost: {dollars(decision.cost)}.")
