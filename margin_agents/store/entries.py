@@ -58,7 +58,7 @@ class StoredDecision(NamedTuple):
     graded_at: float | None
     """When its first outcome came. Decisions that were graded together share it."""
     size: int = 0
-    """Of its stored observation, which a late answer adds to."""
+    """Of its stored row, which a late answer or failure adds to."""
     state: State | None = None
     """`None` until the tallies count it."""
 

@@ -61,7 +61,7 @@ _VERSIONS = (
     sa.select(
         decisions.c.id,
         sa.func.max(events.c.number),
-        sa.func.length(decisions.c.observation),
+        sa.func.length(decisions.c.observation) + sa.func.length(decisions.c.record),
         decisions.c.state,
     )
     .select_from(_WITH_EVENTS)
@@ -80,7 +80,7 @@ def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[Stor
             first[row.id].number,
             row.number,
             first[row.id].graded_at,
-            len(row.observation),
+            len(row.observation) + len(row.record),
             row.state,
         )
         for row in {row.id: row for row in rows}.values()

@@ -129,10 +129,16 @@ class Store:
         return True
 
     def revise(self, records: Sequence[DecisionRecord]) -> None:
-        """Put these in the place of the decisions with their ids, unless those have had feedback."""
+        """Put these in the place of the decisions with their ids, unless feedback or a late answer came."""
         by_id, changes = {record.decision.id: record for record in records}, Changes()
         with self.locked({record.decision.scope for record in records}) as (connection, _):
-            ungraded = [one for one in queries.find(connection, "id", list(by_id)) if not one.is_graded]
+            ungraded = [
+                one
+                for one in queries.find(connection, "id", list(by_id))
+                if not one.is_graded
+                and len(one.record.observation.shadows)
+                == len(by_id[one.record.decision.id].observation.shadows)
+            ]
             revised = [by_id[one.record.decision.id] for one in ungraded]
             for stored, record in zip(ungraded, revised, strict=True):
                 changes.replace(stored, record, stored.grades)

@@ -19,6 +19,11 @@ RECORDS = replies(
 )
 
 
+def untimed(router):
+    times = {"median_seconds", "p95_seconds", "slowest_seconds"}
+    return router.status().scopes[0].model_dump(exclude={"activity": times})
+
+
 def graded(*feedback, **options):
     router = Router()
     decision = router.decide(RECORDS, per_field=True, key="k", **options)
@@ -45,7 +50,7 @@ def test_a_truth_grades_only_the_fields_that_it_has(truth, grades):
 def test_more_fields_later_end_as_if_they_had_come_together():
     parts, _ = graded({"truth": {"vendor": "Acme"}}, {"truth": {"total": 7}})
     together, _ = graded({"truth": {"vendor": "Acme", "total": 7}})
-    assert parts.status() == together.status()
+    assert untimed(parts) == untimed(together)
     assert parts.feedback(key="k", truth={"total": 7.0}) == 0
 
 
@@ -54,7 +59,7 @@ def test_a_contradiction_names_its_field_and_replace_mends_it():
     with pytest.raises(FeedbackConflictError, match="'total'"):
         router.feedback(key="k", truth={"total": 9})
     router.feedback(key="k", truth={"total": 9}, replace=True)
-    assert router.status() == graded({"truth": {"total": 9}})[0].status()
+    assert untimed(router) == untimed(graded({"truth": {"total": 9}})[0])
 
 
 def test_a_thumb_up_grades_every_field_and_one_down_lowers_the_probability():

@@ -1,9 +1,10 @@
 import pytest
 
-from margin_agents import Agent, InputError, NoAnswerError, Router, evaluation
+from margin_agents import Agent, Failure, InputError, NoAnswerError, Response, Router, evaluation
 from margin_agents.answers import make_kind
 from margin_agents.langchain import ChatMargin
 from margin_agents.router.review import revoted
+from margin_agents.router.shadows import add_late, with_shadow
 from margin_agents.store import codec, upkeep
 from tests.support.agents import Puppet, eventually, pool
 from tests.support.simulation import World, counts, learned
@@ -113,6 +114,18 @@ def test_a_verified_record_of_its_own_does_not_stand_in_the_way_of_feedback():
     decision = router.ask("?", per_field=True)
     eventually(lambda: len(router.decision(decision.id).responses) == 2)
     assert router.feedback(decision.id, correct=True) == 1
+
+
+def test_a_write_from_an_older_reading_drops_no_late_result(address):
+    router = Router(store=address)
+    made = router.decide([Response(agent="a", answer="4")])
+    [stale], answer = router.store.find("id", made.id), Response(agent="new", answer="4")
+    add_late(router.store, stale.record, Failure(agent="bad", error="down"), 0, {})
+    assert not router.store.add_shadow(stale, with_shadow(stale.record, answer), None)
+    add_late(router.store, stale.record, answer, 0, {})
+    router.store.revise([stale.record])
+    found = router.decision(made.id)
+    assert [one.agent for one in (*found.responses, *found.failures)] == ["a", "new", "bad"]
 
 
 def test_a_new_vote_does_not_take_it_for_a_silent_voter():
