@@ -15,7 +15,7 @@ from margin_agents.router import tracing
 from margin_agents.router.feedback import Feedback, stored_decision
 from margin_agents.router.reasons import explained
 from margin_agents.store import NewGrades, Store, StoredDecision, views
-from margin_agents.store.tally import grade_of_answer
+from margin_agents.store.tally import state_of
 
 
 class Option(NamedTuple):
@@ -87,9 +87,9 @@ class ReviewItem:
             return f"The right values are {', '.join(values)}"
         if grades.truth:
             return f"The right answer is {grades.truth}"
-        own = grade_of_answer(self.stored.record, grades)
-        if own is not None and (grades.winner_only or len(grades.known) < 2):
-            return f"The pool's answer is {'right' if own >= PASS_MARK else 'wrong'}"
+        state = state_of(self.stored.record, grades)
+        if state in ("right", "wrong") and (grades.winner_only or len(grades.known) < 2):
+            return f"The pool's answer is {state}"
         right = sum(grade >= PASS_MARK for grade in grades.known.values())
         return f"Right: {right} of the {len(grades.known)} graded replies"
 
