@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, Literal, TypeVar
 
-from margin_agents.learning.learner import Learner, Prediction
+from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import PASS_MARK, Observation, Vote
 from margin_agents.learning.outlook import Outlook
 from margin_agents.learning.pacing import Pace
 from margin_agents.learning.peers import Peers
 from margin_agents.learning.policy import Policy
+from margin_agents.learning.predictor import Prediction
 from margin_agents.learning.strategies import STRATEGIES, Step
 
 Answer = TypeVar("Answer")
