@@ -4,10 +4,17 @@ import subprocess
 
 import pytest
 
+from tests.support.machine import need
+
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only spin on matrices as small as ours
 gc.set_threshold(50_000, 10, 10)  # or the collector scans LiteLLM's and LangChain's objects again and again
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        need(*mark.args)
 
 
 def pytest_sessionfinish():
