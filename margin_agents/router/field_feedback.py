@@ -11,24 +11,41 @@ from margin_agents.answers.jsontext import canonical
 from margin_agents.answers.structured import Json
 from margin_agents.errors import InputError
 from margin_agents.learning.observation import Grades
-from margin_agents.records import voters
+from margin_agents.records import Response, voters
 from margin_agents.store import DecisionRecord
 
 
 def with_truth(earlier: Grades, record: DecisionRecord, kind: Json, given: object) -> Grades:
     """Raises `Contradiction`."""
     truth, parts = partial_truth(kind, given), json.loads(earlier.truth or "[]")
-    votes = zip(record.observation.votes, voters(record.decision.responses), strict=True)
-    records = [(vote.column, json.loads(response.answer)) for vote, response in votes if vote.column]
-    grader = Grader(records, record.observation.shown)
+    grader = _grader(record)
     for part in parts:
         grader.add(part)
     if not grader.add(truth):
         return earlier if parts else _nothing(truth)
     marks = grader.marks
-    if not marks.missed and marks.right == {0: OBJECT}:
+    if _grade_nothing(marks):
         _nothing(truth)
     return _combined(earlier, record, marks, canonical([*parts, truth]), earlier.thumb)
+
+
+def with_only_truth(earlier: Grades, record: DecisionRecord, truth: Any) -> Grades:
+    """For a truth that has all earlier ones merged into it. Raises `Contradiction`."""
+    grader = _grader(record)
+    grader.add(truth)
+    if _grade_nothing(marks := grader.marks):
+        raise InputError("The pool doesn't vote on the fields that you changed. Save the whole record.")
+    return _combined(earlier, record, marks, canonical([truth]), earlier.thumb)
+
+
+def _grader(record: DecisionRecord) -> Grader:
+    votes = zip(record.observation.votes, voters(record.decision.responses), strict=True)
+    records = [(vote.column, json.loads(response.answer)) for vote, response in votes if vote.column]
+    return Grader(records, record.observation.shown)
+
+
+def _grade_nothing(marks: Marks) -> bool:
+    return not marks.missed and marks.right in ({}, {0: OBJECT})
 
 
 def with_thumb(earlier: Grades, record: DecisionRecord, thumb: bool) -> Grades:
@@ -55,13 +72,16 @@ def _combined(
 
 
 def shadow_shares(record: DecisionRecord, truth: str | None) -> dict[str, float]:
-    """A shadow's record is in no table with the others, so each is graded by itself."""
+    """A shadow's record is in no table, so it is laid beside the answer, whose indexes a truth may use."""
     shares, kind = {}, None
     for response in (one for one in record.decision.responses if one.shadow and truth):
         kind = kind or Json(**record.kind_options or {})
         with suppress(ValueError):  # a tool call is no record
-            [column] = Aligner(kind)([response]).values()
-            grader = Grader([(column, json.loads(response.answer))], column)
+            pair = [response, Response(agent=f"{response.agent}+", answer=record.decision.answer)]
+            column, shown = Aligner(kind)(pair).values()
+            grader = Grader(
+                [(column, json.loads(pair[0].answer)), (shown, json.loads(pair[1].answer))], shown
+            )
             for part in json.loads(truth or "[]"):
                 grader.add(part)
             shares[response.agent] = grader.marks.share(column)

@@ -4,9 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from margin_agents.answers.fields.matching import Clusters, items_of
+from margin_agents.answers.fields.matching import Clusters, items_of, keys_of, only
 from margin_agents.answers.fields.slots import EMPTY, FIRST_VALUE, IN, LIST, OBJECT, OUT, Column, children_of
-from margin_agents.answers.fields.values import has_number, is_empty, is_hollow, leaves, spelling
+from margin_agents.answers.fields.values import (
+    ADDED,
+    NO_OTHERS,
+    has_number,
+    is_by_place,
+    is_empty,
+    is_hollow,
+    leaves,
+    spelling,
+)
 from margin_agents.errors import InputError
 
 UNSEEN = -2
@@ -61,7 +70,7 @@ class Grader:
     def add(self, truth: Any) -> bool:
         """Returns whether it was news."""
         before = len(self._right), len(self._unseen)
-        self._visit(0, truth)
+        self._visit(0, _listed(truth))
         return before != (len(self._right), len(self._unseen))
 
     @property
@@ -75,11 +84,11 @@ class Grader:
         groups = {group for group, _ in votes}
         numeric = has_number([truth, *(value for _, value in votes)])
         plain = {spelling(value, numeric=numeric): group for group, value in votes if group >= FIRST_VALUE}
-        if isinstance(truth, dict) and LIST in groups and all(map(str.isdecimal, truth)):
+        if LIST in groups and is_by_place(truth):
             self._visit_places(index, truth)
         elif LIST in groups and (isinstance(truth, list) or is_empty(truth)):
             self._visit_items(index, truth if isinstance(truth, list) else [])
-        elif is_hollow(truth) and groups != {OBJECT}:
+        elif is_hollow(truth) and groups != {OBJECT} and not self._leaves_some(index, truth):
             self._mark(index, EMPTY)
         elif isinstance(truth, dict) or is_empty(truth):
             self._visit_fields(index, truth)
@@ -87,6 +96,13 @@ class Grader:
             spelt = spelling(truth, numeric=numeric)
             self._mark(index, plain.get(spelt, UNSEEN))
             self._note(index, None, spelt, 0)
+
+    def _leaves_some(self, index: int, truth: Any) -> bool:
+        """Emptying some fields of the shown object doesn't say that all of it should be empty."""
+        if not (isinstance(truth, dict) and self._shown and self._shown.groups[index] == OBJECT):
+            return False
+        filled = (child for child in self._children[index] if self._shown.groups[child] > EMPTY)
+        return not all(is_empty(truth.get(self._slots[child].key, {})) for child in filled)
 
     def _visit_fields(self, index: int, truth: Any) -> None:
         self._mark(index, OBJECT)
@@ -106,40 +122,65 @@ class Grader:
             raise InputError(
                 'An item of the truth is empty. To grade one item, name it by its index: {"lines": {2: ...}}.'
             )
-        keys = {key for item in truth if isinstance(item, dict) for key in item}
         items = self._items(index)
-        lists: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+        places = self._matched(items, truth)
         for item in items:
-            for n, (column, values) in enumerate(self._columns):
-                if item in column.places:
-                    lists[n][item] = _only(values[item], keys)
-        wanted, theirs = items_of(truth), [(list(one), items_of(one.values())) for one in lists.values()]
-        clusters = Clusters([wanted, *(own for _, own in theirs)])
-        for slots, own in theirs:
-            for one in own:
-                clusters.add(slots[one.place], one)
-        places = {item: place for place, item in clusters.match(wanted).items()}
-        for item in items:
-            self._mark(item, IN if item in places else OUT)
-            if item in places:
-                self._visit(self._children[item][0], truth[places[item]])
+            self._mark_item(item, item in places, truth[places[item]] if item in places else None)
         matched = set(places.values())
         lacking = [value for place, value in enumerate(truth) if place not in matched]
         self._note(index, None, str(len(lacking)), _filled(lacking))
 
     def _visit_places(self, index: int, truth: dict[str, Any]) -> None:
+        """An item that is added or rewritten may be one that an agent gave and the shown list lacks."""
         self._mark(index, LIST)
         places = self._shown.places if self._shown else {}
-        items = {str(places[item]): item for item in self._items(index) if item in places}
+        shown = {str(places[item]): item for item in self._items(index) if item in places}
+        free = [item for item in self._items(index) if item not in places]
         for place, value in truth.items():
-            if place not in items:
+            if place == ADDED:
+                continue
+            if place not in shown:
                 raise InputError(
                     f"The answer's list {self._slots[index].name!r} has no item {place}. Count from 0, or "
                     "give the whole list."
                 )
-            self._mark(items[place], OUT if value is None else IN)
-            if value is not None:
-                self._visit(self._children[items[place]][0], value)
+            item = shown[place]
+            rival = None if self._has(item, value) else next((n for n in free if self._has(n, value)), None)
+            self._mark_item(item, value is not None and rival is None, value)
+            if rival is not None:
+                self._mark_item(rival, True, value)
+                free.remove(rival)
+        added = truth.get(ADDED, [])
+        matched = self._matched(free, added) if added else {}
+        for item, number in matched.items():
+            self._mark_item(item, True, added[number])
+        if lacking := [value for number, value in enumerate(added) if number not in matched.values()]:
+            self._note(index, None, str(len(lacking)), _filled(lacking))
+
+    def _matched(self, items: list[int], truth: list[Any]) -> dict[int, int]:
+        """By slot, the place in the truth of each of these items that it has."""
+        keys = keys_of(truth)
+        lists: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+        for item in items:
+            for n, (column, values) in enumerate(self._columns):
+                if item in column.places:
+                    lists[n][item] = only(values[item], keys)
+        wanted, theirs = items_of(truth), [(list(one), items_of(one.values())) for one in lists.values()]
+        clusters = Clusters([wanted, *(own for _, own in theirs)])
+        for slots, own in theirs:
+            for one in own:
+                clusters.add(slots[one.place], one)
+        return {item: place for place, item in clusters.match(wanted).items()}
+
+    def _has(self, item: int, value: Any) -> bool:
+        """Did some agent give this plain value as the item?"""
+        given = (values[item] for column, values in self._columns if item in column.places)
+        return not isinstance(value, dict | list | None) and spelling(value) in map(spelling, given)
+
+    def _mark_item(self, item: int, belongs: bool, truth: Any) -> None:
+        self._mark(item, IN if belongs else OUT)
+        if belongs:
+            self._visit(self._children[item][0], truth)
 
     def _items(self, index: int) -> list[int]:
         return [child for child in self._children[index] if self._slots[child].role == "item"]
@@ -160,8 +201,16 @@ class Grader:
         return Contradiction(f"another truth is on record for {name!r}")
 
 
-def _only(value: Any, keys: set[str]) -> Any:
-    return {key: value[key] for key in value.keys() & keys} if isinstance(value, dict) else value
+def _listed(truth: Any) -> Any:
+    """Items that are named by index, and said to be all, grade as the plain list of them does."""
+    if isinstance(truth, list):
+        return list(map(_listed, truth))
+    if not isinstance(truth, dict):
+        return truth
+    if NO_OTHERS not in truth or len(truth) == 1 or not is_by_place(truth):
+        return {key: _listed(inner) for key, inner in truth.items()}
+    places = sorted(filter(str.isdecimal, truth), key=int)
+    return _listed([*(truth[place] for place in places if truth[place] is not None), *truth.get(ADDED, ())])
 
 
 def _filled(value: Any) -> int:

@@ -1,4 +1,4 @@
-"""Which items of several lists are the same item. It goes by content alone, never by position."""
+"""Which items of several lists are the same item. Between agents it goes by content alone."""
 
 import math
 from collections import Counter, defaultdict
@@ -41,6 +41,47 @@ def clustered(lists: Sequence[Sequence[Any]]) -> list[dict[int, int]]:
             clusters.add(cluster, item)
             places[cluster][owner] = item.place
     return list(places.values())
+
+
+def alike(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
+    """By place in `new`, the place of the same item in `old`. Only the fields that `new` has count."""
+    keys = keys_of(new)
+    before, after = items_of(only(item, keys) for item in old), items_of(new)
+    clusters = Clusters([before, after])
+    for item in before:
+        clusters.add(item.place, item)
+    return clusters.match(after)
+
+
+def paired(old: Sequence[Any], new: Sequence[Any], *, ordered: bool = False) -> dict[int, int]:
+    """Like `alike`, for a list and its corrected version, where an item's position is evidence too.
+
+    If the lists are `ordered`, an item that has both changed and passed others is another item.
+    """
+    pairs = {place: place for place, (was, now) in enumerate(zip(old, new, strict=False)) if was == now}
+    olds, news = ([place for place in range(len(items)) if place not in pairs] for items in (old, new))
+    found = alike([old[place] for place in olds], [new[place] for place in news])
+    pairs |= {news[after]: olds[before] for after, before in found.items()}
+    taken = set(pairs.values())
+    for place in news if len(old) == len(new) else ():
+        if place not in pairs and place not in taken and keys_of([old[place]]) <= keys_of([new[place]]):
+            pairs[place] = place
+    if not ordered:
+        return pairs
+    equal = {after: before for after, before in pairs.items() if old[before] == new[after]}
+    return equal | {
+        after: before
+        for after, before in pairs.items()
+        if after not in equal and all((now < after) == (was < before) for now, was in equal.items())
+    }
+
+
+def keys_of(items: Iterable[Any]) -> set[str]:
+    return {key for item in items if isinstance(item, dict) for key in item}
+
+
+def only(item: Any, keys: set[str]) -> Any:
+    return {key: item[key] for key in item.keys() & keys} if isinstance(item, dict) else item
 
 
 class Clusters:

@@ -1,5 +1,6 @@
 """When two values of a field are the same answer."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,9 @@ Path = tuple[str | int, ...]
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "MISSING"})()
 """In place of the value of a key that a record lacks."""
+
+ADDED, NO_OTHERS = "+", "*"
+"""Where a truth names a list's items by index, the keys for further items and for saying that this is all."""
 
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,14})\.\d{1,15}", re.ASCII)
 
@@ -21,6 +25,14 @@ def is_empty(value: Any) -> bool:
 def is_hollow(value: Any) -> bool:
     """Empty, or an object with nothing but empty fields."""
     return all(map(is_hollow, value.values())) if isinstance(value, dict) else is_empty(value)
+
+
+def is_by_place(truth: Any) -> bool:
+    """Could this be a truth about a list, which names the items by their index?"""
+    return isinstance(truth, dict) and all(
+        key.isdecimal() or (key == ADDED and isinstance(said, list)) or (key == NO_OTHERS and said is None)
+        for key, said in truth.items()
+    )
 
 
 def has_number(values: Iterable[Any]) -> bool:
@@ -49,6 +61,11 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def path_name(path: Path) -> str:
-    """As in `lines[0].quantity`. A truth gives the places in a list as text."""
-    steps = (f"[{step}]" if str(step).isdecimal() else f".{step}" for step in path)
-    return "".join(steps).removeprefix(".") or "value"
+    """As in `lines[0].quantity`. A key that could be read as several steps is quoted: `sizes["1.5"]`."""
+    return "".join(map(_step_name, path)).removeprefix(".") or "value"
+
+
+def _step_name(step: str | int) -> str:
+    if isinstance(step, str) and re.fullmatch(r"[^.\[\]]+", step):
+        return f".{step}"
+    return f"[{json.dumps(step, ensure_ascii=False)}]"
