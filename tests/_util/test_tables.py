@@ -104,3 +104,106 @@ def test_the_programs_own_limit_on_a_csv_cell_is_neither_changed_nor_in_the_way(
         assert csv.field_size_limit() == theirs
     finally:
         csv.field_size_limit(usual)
+
+
+def sources(tmp_path, content):
+    (path := tmp_path / "birds.csv").write_text(content)
+    return [row.source for row in tables.read_rows(path, COLUMNS)]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("a,b\nbird,wing_span\n", [{"a": "bird", "b": "wing_span"}]),
+        (
+            "Seen today\nOn,Monday\na,b,c\n1,2,3\n4,5,6\n",
+            [dict(zip("abc", row, strict=True)) for row in ("123", "456")],
+        ),
+        (",,Birds\na,b,c\n1,2,3\n", [{"a": "1", "b": "2", "c": "3"}]),
+        (",bird\n0,heron\n", [{"column (1)": "0", "bird": "heron"}]),
+        ("Mine,\na,b\n1,\n2,\n3,\n", [{"a": cell, "b": ""} for cell in "123"]),
+        ("bird\nheron\nowl; tawny\n", [{"bird": "heron"}, {"bird": "owl; tawny"}]),
+        ("bird\nheron, grey\nowl\n", [{"bird": "heron, grey"}, {"bird": "owl"}]),
+        ("a;b\n1,5;2\n3,5;4\n", [{"a": "1,5", "b": "2"}, {"a": "3,5", "b": "4"}]),
+        ('a,b\n1,"x;y\nx;y\nx;y\nx;y"\n', [{"a": "1", "b": "x;y\nx;y\nx;y\nx;y"}]),
+        ('a,"Seen\nby",c\n1,2,3\n', [{"a": "1", "Seen\nby": "2", "c": "3"}]),
+    ],
+)
+def test_the_header_is_found_by_place_and_width(tmp_path, content, rows):
+    assert sources(tmp_path, content) == rows
+
+
+def test_a_header_that_is_narrower_than_its_rows_is_not_passed_over(tmp_path):
+    with pytest.raises(InputError, match="could be line 1 or the wider line 2"):
+        sources(tmp_path, "bird,b\nname,2,3\n4,5,6\n")
+
+
+@pytest.mark.parametrize("before", [None, "as it was"])
+def test_a_file_is_written_whole_or_not_at_all(tmp_path, before):
+    path = tmp_path / "out.csv"
+    if before:
+        path.write_text(before)
+
+    def rows():
+        yield {"a": "x" * 100_000}
+        assert (path.read_text() if path.exists() else None) == before
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tables.write_rows(path, ["a"], rows())
+    assert [file.read_text() for file in tmp_path.iterdir()] == ([before] if before else [])
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        ("00731", "731"),
+        ("1.50", "1,5"),
+        ("+4912345", "4912345"),
+        ("12e3", "1.20E+04"),
+        ("4006381333931", "4.00638E+12"),
+        ("4006381333931234567", "4006381333931230000"),
+        ("0.123456789012", "0.123456789"),
+        ("12.5%", "12.50%"),
+        ("true", "TRUE"),
+        ("2026-03-01", "3/1/2026"),
+        ("2026-03-01", "01.03.26"),
+        ("03/01/2026", "3/1/2026"),
+        ("1 March 2026", "01-Mar-26"),
+        ("2026-03-01 14:05:33", "3/1/2026 14:05"),
+        ("09:30", "9:30:00 AM"),
+        ("1/2", "2-Jan"),
+        ("3-4", "2026-03-04"),
+        ("SEPT2", "2-Sep"),
+    ],
+)
+def test_what_a_spreadsheet_respells_is_the_same(written, cell):
+    assert tables.is_respelling(written, cell)
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        ("731", "00731"),
+        ("00731", "732"),
+        ("1.54", "1.5"),
+        ("1.1", "1.10"),
+        ("4006381333931", "4006381333932"),
+        ("4006381333931", "4006381333930"),
+        ("4006381333931", "4.10638E+12"),
+        ("4006381333931", "4000000000000"),
+        ("true", "FALSE"),
+        ("Bug", "bug"),
+        ("2026-03-01", "2026-01-03"),
+        ("2026-03-01", "3-Jan-26"),
+        ("2026-03-01", "3/2/2026"),
+        ("2026-03-01", "1926-03-01"),
+        ("03/01/2026", "01/03/2026"),
+        ("1.2.3", "1.2"),
+        ("1.2", "1.2.3"),
+        ("1-2", "1/2"),
+        ("9:30", "9:30 PM"),
+    ],
+)
+def test_a_correction_is_no_respelling(written, cell):
+    assert not tables.is_respelling(written, cell)

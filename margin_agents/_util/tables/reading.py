@@ -9,15 +9,21 @@ from pathlib import Path
 
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import text
+from margin_agents._util.tables.header import Wanted
 from margin_agents._util.tables.rows import Columns, Row, picked
 from margin_agents.errors import InputError
 
 
 def read_rows(
-    path: StrPath, columns: Columns, required: Collection[str] = (), sheet: str | None = None
+    path: StrPath,
+    columns: Columns,
+    required: Collection[str] = (),
+    sheet: str | None = None,
+    *,
+    nothing_else: bool = False,
 ) -> Iterator[Row]:
-    """The header is the line that names most `columns`. CSV cells are strings; others keep their types."""
-    name = os.fspath(path)
+    """The cells of CSV are strings, and those of the other formats keep their types."""
+    name, wanted = os.fspath(path), Wanted(columns, required, sheet, nothing_else)
     try:
         with Path(path).open("rb") as raw:
             start = raw.peek(16)
@@ -30,11 +36,11 @@ def read_rows(
             if start.startswith(b"PK\x03\x04"):
                 from margin_agents._util.tables import xlsx
 
-                yield from picked(name, xlsx.read(name, columns, required, sheet), columns)
+                yield from picked(name, xlsx.read(name, wanted), columns)
                 return
             stream = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f\x8b") else raw
             with io.TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
-                rows, delimiter = text.read(name, decoded, columns, required)
+                rows, delimiter = text.read(name, decoded, wanted)
                 yield from picked(name, rows, columns, delimiter)
     except UnicodeError:
         raise InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8" or as JSON Lines.') from None

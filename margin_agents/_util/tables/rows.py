@@ -2,13 +2,11 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from margin_agents.errors import InputError
-
-TITLE_ROWS = 50
 
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column's name, and the other names that it may go by, best first."""
@@ -78,48 +76,3 @@ def rows_in_memory(rows: Iterable[Mapping[str, Any]]) -> list[Row]:
     if not all(isinstance(row, Mapping) for row in listed):
         raise InputError('Give the rows as a list of dicts. For a DataFrame, that is to_dict("records").')
     return [Row("", line, {}, dict(row)) for line, row in enumerate(listed, 1)]
-
-
-def header_among(
-    path: str, lines: Sequence[tuple[int, list[str]]], columns: Columns, required: Collection[str]
-) -> int:
-    """Which of these lines names most columns. If none names any, the first of the widest."""
-
-    def rank(index: int) -> tuple[bool, int, int, int]:
-        number, cells = lines[index]
-        found, width = matched(cells, columns), sum(map(bool, cells))
-        return (
-            found.keys() >= set(required),
-            len(found),
-            -number if found else width,
-            width if found else -number,
-        )
-
-    best = max(range(len(lines)), key=rank, default=None)
-    number, cells = (0, []) if best is None else lines[best]
-    found = matched(cells, columns)
-    if best is None or required - found.keys():
-        wanted = "; ".join(" or ".join((name, *columns[name])) for name in required if name not in found)
-        raise InputError(
-            f"{path} has no header{wanted and ' with the columns: '}{wanted}. Add one. "
-            "JSON must start with { or [."
-        )
-    for header in found.values():
-        if list(map(bare, cells)).count(bare(header)) > 1:
-            raise InputError(f"{path}, line {number}: two columns are named {header!r}. Rename one.")
-    return best
-
-
-def distinct(headers: Sequence[str]) -> list[str]:
-    """Names under which no column is lost."""
-    names: list[str] = []
-    for number, header in enumerate(headers, 1):
-        names.append(header if header and header not in names else f"{header or 'column'} ({number})")
-    return names
-
-
-def repeats(cells: Sequence[object], headers: Sequence[str]) -> bool:
-    """Files that were joined repeat their header."""
-    return all(
-        str(one).strip('\ufeff"').strip() == header for one, header in zip(cells, headers, strict=False)
-    )

@@ -5,19 +5,20 @@ import io
 import json
 import re
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
-from margin_agents._util.tables.rows import (
-    TITLE_ROWS,
-    Columns,
-    Numbered,
+from margin_agents._util.tables.header import (
+    TOP_ROWS,
+    Wanted,
+    checked_header,
     distinct,
-    header_among,
-    matched,
+    header_place,
     repeats,
+    width,
 )
+from margin_agents._util.tables.rows import Columns, Numbered, matched
 from margin_agents.errors import InputError
 
 MAX_ROW = 16_000_000
@@ -29,30 +30,53 @@ _field_limit = threading.Lock()
 _FOR_EVERY_ROW = ("instruction", "instructions", "prompt", "task_prefix")
 
 
-def read(path: str, text: TextIO, columns: Columns, required: Collection[str]) -> tuple[Numbered, str]:
+class _Record(NamedTuple):
+    """A row of CSV, which may span lines."""
+
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+
+def read(path: str, text: TextIO, wanted: Wanted) -> tuple[Numbered, str]:
     """Also returns the delimiter, which for JSON is empty."""
     head = text.read(_CHUNK)
     if _JSON_START.match(head):
-        return _unwrapped(path, _json_rows(path, head, text), columns), ""
+        return _unwrapped(path, _json_rows(path, head, text), wanted.columns), ""
     lines = _lines(path, head, text)
-    top = list(islice(lines, TITLE_ROWS))
+    top = list(islice(lines, TOP_ROWS))
     if "\0" in "".join(top[:2]):
         raise UnicodeError
-    splits = [
-        (number, delimiter) for number, line in enumerate(top, 1) if line.strip() for delimiter in ",;\t|"
+    readings = {delimiter: _records(top, delimiter) for delimiter in ",;\t|"}
+    delimiter = max(readings, key=lambda delimiter: _fit(readings[delimiter]))
+    records = readings[delimiter]
+    header = records[checked_header(path, [(record.first_line, record.cells) for record in records], wanted)]
+    rest = chain(top[header.last_line :], lines)
+    headers = header.cells[: width(header.cells)]
+    return _csv_rows(path, rest, header.last_line, delimiter, headers), delimiter if headers[1:] else ","
+
+
+def _records(lines: list[str], delimiter: str) -> list[_Record]:
+    reader = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
+    records, first_line = [], 1
+    while (cells := _next_cells(reader)) is not None:
+        if "".join(cells).strip():
+            records.append(_Record(first_line, reader.line_num, [cell.strip() for cell in cells]))
+        first_line = reader.line_num + 1
+    return records
+
+
+def _fit(records: list[_Record]) -> tuple[int, int]:
+    """Count the lines that a delimiter makes a table of, and its columns. One column has no delimiter."""
+    place = header_place([record.cells for record in records]) if records else 0
+    if not records or (columns := len(records[place].cells)) == 1:
+        return 0, 1
+    fitting = [
+        record for record in records[place:] if len(record.cells) > 1 and width(record.cells) <= columns
     ]
-    titles = [(number, _titles(top[number - 1], delimiter)) for number, delimiter in splits]
-    found = header_among(path, titles, columns, required)
-    (number, delimiter), (_, headers) = splits[found], titles[found]
-    return _csv_rows(path, chain(top[number:], lines), number, delimiter, headers), delimiter
-
-
-def _titles(line: str, delimiter: str) -> list[str]:
-    cells = _next_cells(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-    headers = [cell.strip() for cell in cells or ()]
-    while headers and not headers[-1]:
-        headers.pop()
-    return headers
+    if place and 2 * len(fitting) <= len(records):
+        return 0, 0
+    return sum(record.last_line - record.first_line + 1 for record in fitting), columns
 
 
 def _unwrapped(path: str, rows: Numbered, columns: Columns) -> Numbered:

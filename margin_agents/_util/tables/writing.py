@@ -4,9 +4,11 @@ import csv
 import gzip
 import io
 import json
+import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
@@ -25,23 +27,45 @@ def check_writable(path: Path) -> None:
 
 
 def write_rows(
-    path: Path, headers: Sequence[str], rows: Iterable[Mapping[str, Any]], delimiter: str = ","
+    path: Path,
+    headers: Sequence[str],
+    rows: Iterable[Mapping[str, Any]],
+    delimiter: str = ",",
+    last_check: Callable[[], None] = lambda: None,
 ) -> None:
-    """The file is replaced only once all is written. An unknown ending gets JSON Lines."""
-    target, zipped = path.resolve(), path.suffix.lower() == ".gz"
-    draft = target.with_name(f".{target.name}.{os.getpid()}") if target.is_file() else target
+    """Write the file whole or not at all. An unknown ending gets JSON Lines.
+
+    `last_check` is called when all is written, and may raise to leave the old file as it is.
+    """
+    target = path.resolve()
+    is_stream = target.exists() and not target.is_file()
+    draft = target if is_stream else target.with_name(f".{target.name}.{os.getpid()}")
     try:
-        with cast("IO[bytes]", gzip.open(draft, "wb")) if zipped else draft.open("wb") as file:
+        is_zipped = path.suffix.lower() == ".gz"
+        with cast("IO[bytes]", gzip.open(draft, "wb")) if is_zipped else draft.open("wb") as file:
             _write(file, _ending(path), headers, rows, delimiter)
-        if draft != target:
-            draft.chmod(target.stat().st_mode)
+        if not is_stream:
+            with draft.open("ab") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            last_check()
             draft.replace(target)
-    except BaseException as error:
-        if draft.is_file():
-            draft.unlink()
-        if isinstance(error, OSError):
-            raise InputError(f"Can't write {path}: {error.strerror}. Close it, or name another.") from None
-        raise
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}. Close it, or name another.") from None
+    finally:
+        if not is_stream:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def spelled(value: Any) -> str:
+    """Give a cell as text that is the same before it is written and after it is read, in any format."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    text = str(_flat(value)).encode(errors="backslashreplace").decode()
+    text = re.sub(r"\A(-?\d+)\.0\Z", r"\1", text)  # A workbook has one type for 1 and 1.0.
+    return re.sub(r"\r\n?", "\n", text).strip()
 
 
 def unquoted(cell: str) -> str:

@@ -3,37 +3,32 @@
 import datetime
 import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.utils.escape import unescape
 
-from margin_agents._util.tables.rows import (
-    TITLE_ROWS,
-    Columns,
-    Numbered,
-    distinct,
-    header_among,
-    matched,
-    repeats,
-)
+from margin_agents._util.tables.header import TOP_ROWS, Wanted, checked_header, distinct, repeats
+from margin_agents._util.tables.rows import Numbered, matched
 from margin_agents.errors import InputError
 
 LONGEST_CELL = 32_767
 _TO_ESCAPE = re.compile(rf"{ILLEGAL_CHARACTERS_RE.pattern}|[\r\ud800-\udfff\ufffe\uffff]")
 
 
-def read(path: str, columns: Columns, required: Collection[str], sheet: str | None) -> Numbered:
+def read(path: str, wanted: Wanted) -> Numbered:
     try:
         with _opened(path, results=True) as book, _opened(path, results=False) as formulas:
-            name = _sheet_name(path, book, columns, sheet)
+            if wanted.nothing_else:
+                _check_nothing_else(path, formulas)
+            name = _sheet_name(path, book, wanted)
             lines = list(_values(path, book[name], formulas[name]))
     except InputError:
         raise
@@ -41,8 +36,8 @@ def read(path: str, columns: Columns, required: Collection[str], sheet: str | No
         raise InputError(
             f"{path} is a zip file, but no readable workbook. Save it as .xlsx or CSV."
         ) from None
-    titles = [(number, _texts(cells)) for number, cells in lines[:TITLE_ROWS]]
-    start = header_among(path, titles, columns, required)
+    titles = [(number, _texts(cells)) for number, cells in lines[:TOP_ROWS]]
+    start = checked_header(path, titles, wanted)
     width = max(place for _, cells in lines[start:] for place, one in enumerate(cells, 1) if one is not None)
     headers = (titles[start][1] + [""] * width)[:width]
     names = distinct(headers)
@@ -72,19 +67,29 @@ def _opened(path: str, *, results: bool) -> Iterator[Any]:
         yield openpyxl.load_workbook(file, read_only=True, data_only=results)
 
 
-def _sheet_name(path: str, book: Any, columns: Columns, wanted: str | None) -> str:
-    if wanted is not None:
-        if wanted not in book.sheetnames:
-            raise InputError(f"{path} has no sheet {wanted!r}. It has: {', '.join(book.sheetnames)}.")
-        return wanted
+def _check_nothing_else(path: str, book: Any) -> None:
+    filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.iter_rows(values_only=True)))]
+    if len(filled) > 1:
+        raise InputError(f"{path} has the sheets {', '.join(filled)}, and all but one would be lost.")
+    for cell in (cell for sheet in book.worksheets for row in sheet.rows for cell in row):
+        if cell.data_type == "f":
+            raise InputError(f"{path} has a formula in {cell.coordinate}, which would be lost.")
+    with ZipFile(path) as archive:
+        if any(re.match(r"xl/(?:comments|threadedComments|drawings)", name) for name in archive.namelist()):
+            raise InputError(f"{path} has comments or drawings, which would be lost.")
+
+
+def _sheet_name(path: str, book: Any, wanted: Wanted) -> str:
+    if wanted.sheet is not None:
+        if wanted.sheet not in book.sheetnames:
+            raise InputError(f"{path} has no sheet {wanted.sheet!r}. It has: {', '.join(book.sheetnames)}.")
+        return wanted.sheet
     tops = {
-        sheet.title: [
-            _texts(row) for row in islice(sheet.iter_rows(values_only=True), TITLE_ROWS) if any(row)
-        ]
+        sheet.title: [_texts(row) for row in islice(sheet.iter_rows(values_only=True), TOP_ROWS) if any(row)]
         for sheet in book.worksheets
         if sheet.sheet_state == "visible"
     }
-    fitting = [name for name, rows in tops.items() if any(matched(row, columns) for row in rows)]
+    fitting = [name for name, rows in tops.items() if any(matched(row, wanted.columns) for row in rows)]
     names = fitting or [name for name, rows in tops.items() if rows] or book.sheetnames[:1]
     if len(names) > 1:
         raise InputError(f"{path} has the sheets {', '.join(names)}. Keep one, or name it with --sheet.")
