@@ -13,6 +13,7 @@ from pathlib import Path
 from margin_agents import Agent, Router
 from margin_agents.batch.files import read_tasks
 from margin_agents.batch.loop import run_tasks
+from margin_agents.batch.output import Output
 from margin_agents.batch.predictions import Predictions
 from margin_agents.batch.summary import summarize
 
@@ -51,7 +52,7 @@ def labelled(rows, seconds):
         predictions = Predictions(router, file)
         summarize(predictions.gathered(run_tasks(router, file)), [agent.name for agent in pool])
         predictions.vote_anew()
-        predictions.write(Path(folder, "out.csv"))
+        Output(Path(folder, "out.csv"), predictions, router.store).write()
         return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

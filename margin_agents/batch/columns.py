@@ -38,6 +38,9 @@ IDS = ("id", "task_id", "unique_id")
 GROUPS = ("group", "subject", "category", "level")
 OURS = ("prediction", "probability", "decision")
 NOTE = "prediction_note"
+CHECKSUM = "prediction_checksum"
+ADDED = (*OURS, NOTE, CHECKSUM)
+"""All the columns that an output may have beside the input's."""
 ROLES = {
     "question": QUESTIONS + TEXTS,
     "passage": PASSAGES,
@@ -70,7 +73,7 @@ class Table:
 
     @cached_property
     def is_our_output(self) -> bool:
-        return set(OURS) <= set(self.headers)
+        return set(OURS) <= set(map(bare, self.headers))
 
     @cached_property
     def filled(self) -> list[str]:

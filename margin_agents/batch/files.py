@@ -8,7 +8,7 @@ from string import ascii_uppercase as letters
 from typing import Any, TypedDict, Unpack
 
 from margin_agents._util.paths import StrPath
-from margin_agents._util.tables import Row, read_rows, unquoted
+from margin_agents._util.tables import Row, bare, read_rows, unquoted
 from margin_agents.answers import KIND_OPTIONS, Kind, make_kind
 from margin_agents.answers.marks import marked_answer
 from margin_agents.answers.text import spelling
@@ -46,15 +46,27 @@ class TaskFile:
     instructions: str = ""
     rows: Sequence[Row] = field(default=(), repr=False)
     """The tasks are those of the first rows. A row of totals may follow."""
+    asked: Sequence[str] = ()
+    """The columns that the models see."""
 
 
-def read_table(path: StrPath, named: Sequence[str] = (), sheet: str | None = None) -> Table:
-    """`named` are columns that the user spoke of, by which the header can be told from a title."""
+def read_table(
+    path: StrPath, named: Sequence[str] = (), sheet: str | None = None, *, nothing_else: bool = False
+) -> Table:
+    """`named` are columns that the user spoke of, which help to tell the right sheet or list of rows."""
     wanted = {**columns.ROLES, **dict.fromkeys(named, ())}
-    table = Table(str(path), [row._replace(values={}) for row in read_rows(path, wanted, sheet=sheet)])
-    for row in table.rows if table.is_our_output and table.rows[0].delimiter else ():
-        row.source.update((header, unquoted(cell)) for header, cell in row.source.items())
-    return table
+    rows = read_rows(path, wanted, sheet=sheet, nothing_else=nothing_else)
+    table = Table(str(path), [row._replace(values={}) for row in rows])
+    if not table.is_our_output:
+        return table
+    # People capitalise our headers.
+    ours = {bare(header): header for header in reversed(table.headers) if bare(header) in columns.ADDED}
+    names = {header: name for name, header in ours.items() if name not in table.headers}
+    for row in table.rows:
+        cells = [(header, unquoted(cell) if row.delimiter else cell) for header, cell in row.source.items()]
+        row.source.clear()
+        row.source.update((names.get(header, header), cell) for header, cell in cells)
+    return Table(table.name, table.rows)
 
 
 def read_tasks(path: StrPath, sheet: str | None = None, **options: Unpack[TaskOptions]) -> TaskFile:
@@ -69,6 +81,7 @@ def tasks_of(table: Table, name: str, options: TaskOptions) -> TaskFile:
         raise InputError(f"{table.name} holds no tasks. Add rows with a question or a text.")
     rows, notes = table.rows, []
     tasks: list[Question | CodeTask] = []
+    asked = [header for header in table.headers if header not in columns.ADDED]
     if _code_task(rows[0]):
         if any(value for option, value in options.items() if value != "code" and option != "instructions"):
             raise InputError(f"{table.name} holds code tasks. Leave out --kind, --choices and --question.")
@@ -78,19 +91,20 @@ def tasks_of(table: Table, name: str, options: TaskOptions) -> TaskFile:
         if len(rows) > 1 and _is_totals(rows[-1]):
             table = Table(table.name, rows[:-1])
             notes.append(f"Line {rows[-1].line} is a row of totals, and is left out.")
-        kind, questions = _questions(table, name, options, notes)
+        kind, questions, asked = _questions(table, name, options, notes)
         tasks += questions
     lines: dict[str, int] = {}
     for row, task in zip(rows, tasks, strict=False):
         if task.id in lines:
             raise row.error(f"the id {task.id!r} is also on line {lines[task.id]}. Give each task its own.")
         lines[task.id] = row.line
-    return TaskFile(name, kind, tasks, list(filter(None, notes)), options.get("instructions") or "", rows)
+    instructions = options.get("instructions") or ""
+    return TaskFile(name, kind, tasks, list(filter(None, notes)), instructions, rows, asked)
 
 
 def _questions(
     table: Table, name: str, options: TaskOptions, notes: list[str]
-) -> tuple[Kind, list[Question]]:
+) -> tuple[Kind, list[Question], list[str]]:
     template = Template(question, table) if (question := options.get("question")) else None
     spoken_of = list(template.columns.values()) if template else []
     of_kind: dict[str, Any] = {option: value for option in KIND_OPTIONS if (value := options.get(option))}
@@ -99,7 +113,7 @@ def _questions(
     header = columns.truth_column(table, options.get("answer"), lambda one: _comparable(table, one, offered))
     if header in spoken_of:
         raise InputError(f"--question shows the models the truth in {header!r}. Drop it, or name --answer.")
-    taken = [*listed, *((*columns.OURS, columns.NOTE) if table.is_our_output else ())]
+    taken = [*listed, *(columns.ADDED if table.is_our_output else ())]
     asked = spoken_of or columns.asked_columns(table, header, taken)
     prompts = [
         _prompt(row, template, asked, listed, own) for row, own in zip(table.rows, offered, strict=True)
@@ -133,7 +147,7 @@ def _questions(
     notes.append(f"Asked: {', '.join(asked + listed)}. The truth: {header or 'no column'}.")
     notes.append(f"Not asked: {', '.join(map(str, unused[:20]))}." * bool(unused))
 
-    return kind, list(_numbered(table, name, prompts, right, [header, *asked]))
+    return kind, list(_numbered(table, name, prompts, right, [header, *asked])), asked + listed
 
 
 def _numbered(

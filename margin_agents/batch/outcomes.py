@@ -8,8 +8,8 @@ from margin_agents._util.tables import OUTCOME_WORDS, Row
 from margin_agents.answers import make_kind
 from margin_agents.batch import columns, truths
 from margin_agents.batch.files import read_table
-from margin_agents.batch.predictions import is_corrected
 from margin_agents.batch.template import as_text
+from margin_agents.batch.written import WrittenRow
 from margin_agents.errors import InputError
 from margin_agents.router.feedback import Lesson
 from margin_agents.router.options import FeedbackOptions
@@ -20,8 +20,11 @@ _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]
 
 def read_lessons(
     path: StrPath, store: Store, answer: str | None, sheet: str | None, options: FeedbackOptions
-) -> list[Lesson]:
-    """Rows that have no truth, no changed prediction and no thumb are passed over."""
+) -> tuple[list[Lesson], list[Row]]:
+    """Also returns the rows that have an outcome, but no decision, since no model answered them.
+
+    Rows that have no truth, no changed prediction and no thumb are passed over.
+    """
     table = read_table(path, ["key", "correct", *filter(None, [answer])], sheet)
     by_id, by_key, thumbs = (next(iter(table.named(names)), None) for names in _ROLES)
     if not (by_id or by_key):
@@ -29,19 +32,21 @@ def read_lessons(
     header = columns.truth_column(
         table, answer, lambda one: [truths.accepted(row, one) for row in table.rows]
     )
-    found = []
+    found, undecided = [], []
     for row in table.rows:
         label = as_text(row.cell(by_id or by_key))
         stored = store.find("id" if by_id else "key", label) if label else []
-        column = header
-        if table.is_our_output and row.cell(header) is None and any(is_corrected(row, one) for one in stored):
-            column = "prediction"
-        kinds = {one.record.decision.kind for one in stored}
+        kinds, column = {one.record.decision.kind for one in stored}, header
+        if table.is_our_output:
+            row, column = _as_meant(WrittenRow(row, store), header)
         given = truths.accepted(row, column, is_json="json" in kinds)[:1]
-        # A row of ours that failed has no decision.
-        if (given or row.cell(thumbs) is not None) and (label or not table.is_our_output):
+        if not given and row.cell(thumbs) is None:
+            continue
+        if label or not table.is_our_output:
             found.append((row, label, given, given * (kinds == {"number"})))
-    if not found:
+        else:
+            undecided.append(row)
+    if not (found or undecided):
         raise InputError(
             f"{path} has no outcomes. Put the right answers in a column `truth`, or true and false in a "
             "column `correct`, in the rows that were checked. If every row's prediction was checked, add "
@@ -49,7 +54,7 @@ def read_lessons(
         )
     # Only the whole column tells the decimal mark.
     numbers = truths.cleaned([one[0] for one in found], [one[3] for one in found], make_kind("number"))
-    return [
+    lessons = [
         _lesson(
             row,
             label if by_id else None,
@@ -59,6 +64,21 @@ def read_lessons(
         )
         for (row, label, given, _), number in zip(found, numbers, strict=True)
     ]
+    return lessons, undecided
+
+
+def _as_meant(written: WrittenRow, header: str | None) -> tuple[Row, str | None]:
+    """Find the truth's column in a row of our output, and undo a spreadsheet's respelling there."""
+    row = written.row
+    is_corrected = row.cell("prediction") is not None and written.has_typed_prediction
+    if header is None or row.cell(header) is None:
+        if not is_corrected:
+            return row, None
+        header = "prediction"
+    truth = written.meant(header)
+    if is_corrected and not written.is_same_answer(truth, written.meant("prediction")):
+        raise row.error(f"{header} and the corrected prediction differ. Make them the same.")
+    return row._replace(source=row.source | {header: truth}), header
 
 
 def _lesson(

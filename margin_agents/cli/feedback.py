@@ -63,9 +63,14 @@ def _from_file(
     if any(others.values()):
         raise InputError("With --file, the file says which decisions and which outcomes. Leave out the rest.")
     store = setup.existing_router().store
-    lessons = read_lessons(
+    lessons, undecided = read_lessons(
         path, store, answer, sheet, {"scope": setup.flags.get("scope"), "replace": replace}
     )
+    if undecided:
+        output.note(
+            f"Rows that teach nothing, since no model has answered them: {len(undecided):,}. "
+            f"The first is on line {undecided[0].line}."
+        )
     return teach(store, lessons, {})
 
 

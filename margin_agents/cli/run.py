@@ -1,7 +1,7 @@
 """`margin-agents run`"""
 
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from textwrap import indent
@@ -13,6 +13,7 @@ from margin_agents._util.text import one_line
 from margin_agents.answers import KINDS
 from margin_agents.batch.files import TaskFile, read_tasks
 from margin_agents.batch.loop import messages_for, run_tasks
+from margin_agents.batch.output import locked_output
 from margin_agents.batch.predictions import Predictions
 from margin_agents.batch.summary import Scores, summarize
 from margin_agents.batch.task import Question
@@ -91,13 +92,13 @@ def command(
             "A run of prose or code has to store its text. To keep none, add --store :memory: instead."
         )
     keeps_text = not file.kind.short or setup.router_options.get("store_text", bool(unlabelled))
-    with closing(setup.router(store_text=keeps_text)) as router:
+    with closing(setup.router(store_text=keeps_text)) as router, ExitStack() as stack:
         results = run_tasks(router, file, scope=setup.router_options.get("scope"))
         if trace:
             results = traced(results, trace, file.kind)
         if out:
             predictions = Predictions(router, file)
-            predictions.check_path(out, tasks)
+            target = stack.enter_context(locked_output(out, tasks, predictions, router.store))
             results = predictions.gathered(results)
         _introduce(file, router)
         try:
@@ -109,7 +110,7 @@ def command(
             raise
         if out:
             predictions.vote_anew()
-            predictions.write(out)
+            kept = target.write()
     if as_json:
         output.say_json(asdict(summary))
     else:
@@ -121,6 +122,11 @@ def command(
     if out:
         teaching = f" To teach the pool, run `{setup.command('review')}`."
         output.note(f"Wrote {out}." + teaching * bool(unlabelled))
+        if kept:
+            output.note(
+                f"Cells that you changed, and that were kept: {kept:,}. To teach the answers among them, "
+                f"run `{setup.command('feedback', '--file', str(out))}`."
+            )
     if summary.unanswered + summary.ungraded == len(file.tasks):
         sys.exit(output.ExitStatus.NO_ANSWER)
 

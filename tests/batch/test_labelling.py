@@ -50,7 +50,7 @@ def label(out="out.csv", source="in.csv", *more, **options):
 def test_the_output_keeps_order_and_columns_and_text_stays_text(server):
     result = label()
     rows = load("out.csv")
-    assert list(rows[0]) == [*HEADERS, "prediction", "probability", "decision"]
+    assert list(rows[0]) == [*HEADERS, "prediction", "probability", "decision", "prediction_checksum"]
     assert [list(row.values())[:4] for row in rows] == [["t0", "0", "", "'=1+1"], *ROWS[1:]]
     assert "| <text>\n| 0\n| </text>" in result.stderr
     assert "1 of 1 right" in result.stdout
@@ -75,7 +75,7 @@ def test_a_corrected_output_is_taught_whole_or_not_at_all_and_never_overwritten(
     rows = load("out.csv")
     rows[0]["label"], rows[2]["label"] = "even", "evn"
     save("out.csv", [list(rows[0]), *(row.values() for row in rows)])
-    assert "feedback --file" in label(status=2).stderr
+    assert "feedback --file out.csv" in label().stderr
     assert "line 5: 'evn' is not one" in run("feedback", "--file", "out.csv", status=2).stderr
     assert as_json("status")["scopes"][0]["outcomes"] == 1
     Path("out.csv").write_text(Path("out.csv").read_text().replace("evn", "even"))
@@ -88,13 +88,10 @@ def test_a_changed_prediction_is_a_truth_and_one_from_before_a_new_vote_is_not(s
     rows = load("out.csv")
     rows[0]["prediction"] = rows[2]["prediction"] = "even"
     save("out.csv", [list(rows[0]), *(row.values() for row in rows)])
-    label(status=2)
     assert as_json("feedback", "--file", "out.csv") == {"recorded": 2}
     label("new.csv")
     assert load("new.csv")[4]["prediction"] != rows[4]["prediction"]
     assert as_json("feedback", "--file", "out.csv") == {"recorded": 0}
-    save("out.csv", [[*rows[0], "comment"], [*rows[0].values(), "mine"]])
-    assert "'comment' that would be lost" in label(status=2).stderr
 
 
 def test_predictions_are_not_taken_for_truths_nor_one_files_ids_for_anothers(server):
