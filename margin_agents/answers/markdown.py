@@ -37,6 +37,7 @@ class Block(NamedTuple):
     is_closed: bool
     longer: list[str]
     """The body, if the fence that closes it were one of the next few. A program may hold fences itself."""
+    fence: str
 
     @property
     def language(self) -> str:
@@ -57,9 +58,8 @@ def fenced_blocks(reply: str) -> list[Block]:
             is_closed = end > start + 1 and lines[end - 1].lstrip("> \t").startswith(token.markup)
             later = [number for number in bare if number >= end][:4] if len(blocks) < 8 else []
             longer = ["\n".join(lines[start + 1 : number]) for number in later]
-            blocks.append(
-                Block(token.info.strip(), token.content.removesuffix("\n"), before, is_closed, longer)
-            )
+            body = token.content.removesuffix("\n")
+            blocks.append(Block(token.info.strip(), body, before, is_closed, longer, token.markup))
             previous_end = end
     return blocks
 

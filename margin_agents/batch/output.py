@@ -112,9 +112,9 @@ class Output:
             (0, lambda written: written.checksum and written.checksum.whole),
             (1, lambda written: written.checksum and written.checksum.key),
             (1, lambda written: self._key(written.row.source)),
-            (2, lambda written: not written.checksum and self._question(written.row.source)),
+            (2, lambda written: None if written.checksum else self._question(written.row.source)),
         ):
-            free: dict[str, deque[int]] = defaultdict(deque)
+            free: dict[object, deque[int]] = defaultdict(deque)
             for place, name in enumerate(names if earlier else ()):
                 if place not in matches:
                     free[name[part]].append(place)

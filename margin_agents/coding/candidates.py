@@ -1,5 +1,6 @@
 """A reply as a candidate: the files that it would change, or why it can't be used."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
@@ -7,10 +8,11 @@ from typing import NamedTuple
 from margin_agents.answers import Kind
 from margin_agents.answers.agreement import Grouper, Screening, grouper
 from margin_agents.answers.kind import grouped
-from margin_agents.answers.markdown import fenced_blocks
+from margin_agents.answers.markdown import Block, fenced_blocks
 from margin_agents.coding.edits.applying import applied
 from margin_agents.coding.edits.losses import loss_in, placeholder_in
-from margin_agents.coding.edits.reading import Edit, EditError, edits_in, whole_file
+from margin_agents.coding.edits.reading import HOW_TO_EDIT, Edit, EditError, edits_in, whole_file
+from margin_agents.coding.edits.recognition import disguise_of, share_kept
 from margin_agents.coding.files import Files
 from margin_agents.errors import InputError
 from margin_agents.records import Response
@@ -20,7 +22,8 @@ LONG_FILE = 80
 """From so many lines in all, the models are asked for edits and not for whole files."""
 UNUSABLE = 1000
 """Counts as so many failed examples."""
-_NOT_A_FILE = ("bash", "sh", "shell", "console", "text", "output")
+_SHELLS = ("bash", "sh", "shell", "zsh")
+_PRINTED = ("console", "text", "output")
 
 
 class Candidate(NamedTuple):
@@ -79,6 +82,8 @@ class Editing(Kind):
         edits = edits_in(reply, self.files.named)
         if self.main and not self.shown:  # a model that saw no file makes up captions, and files nobody wants
             edits = [one for one in edits if one.path and one.path in f"{self.task} {self.main}"]
+        elif self.shown:
+            edits = [placed for edit in edits for placed in self._without_caption(edit, edits)]
         if edits and not (self.is_python and all(self._is_all_of_main(one) for one in edits)):
             return edits
         if self.is_python:
@@ -89,10 +94,35 @@ class Editing(Kind):
     def _is_all_of_main(self, edit: Edit) -> bool:
         return edit.old is None and self._name_of(edit) == self.main
 
+    def _without_caption(self, edit: Edit, edits: Sequence[Edit]) -> list[Edit]:
+        """A heading such as Node.js looks like a path. A new file is one that has a folder, or is wanted."""
+        if edit.old is not None or self.files.exists(name := self._name_of(edit)) or name in self.shown:
+            return [edit]
+        path, text = PurePath(name), "\n".join(edit.new)
+        others = "\n".join(line for other in edits if other is not edit for line in other.new)
+        if path.name in self.task or re.search(rf"\b{re.escape(path.stem)}\b", others):
+            return [edit]
+        if path.suffix and len(path.parts) > 1:
+            return [edit]
+        alike = [shown for shown in self.shown if share_kept(shown, self.files.origin(shown), text) > 0.5]
+        is_free = len(alike) == 1 and all(
+            other is edit or self._name_of(other) != alike[0] for other in edits
+        )
+        return [edit._replace(path=alike[0])] if is_free else []
+
     def _without_path(self, reply: str) -> list[Edit]:
-        blocks = [one for one in fenced_blocks(reply) if one.body.strip()]
-        blocks = [one for one in blocks if one.language not in _NOT_A_FILE] or blocks
-        return [whole_file(None, max(blocks, key=lambda one: len(one.body)))] if blocks else []
+        blocks = [block for block in fenced_blocks(reply) if block.body.strip()]
+        if not blocks:
+            return []
+        name = self._name_of(Edit(None, None, []))
+        is_script = PurePath(name).suffix[1:] in ("", *_SHELLS)
+
+        def likeness(block: Block) -> tuple[float, bool, bool, int]:
+            share = share_kept(name, self.files.origin(name), block.body) if self.shown else 0
+            may_be_file = block.language not in _PRINTED and (is_script or block.language not in _SHELLS)
+            return share, may_be_file, bool(block.language), len(block.body)
+
+        return [whole_file(name, max(reversed(blocks), key=likeness), blocks, self.files.named)]
 
     def _changes(self, edits: Sequence[Edit]) -> dict[str, str]:
         changes: dict[str, str] = {}
@@ -131,8 +161,11 @@ class Editing(Kind):
                 return f"{name}: `{line[:200]}` stands in for code, which would be lost. Write the code out."
             if self.screen and all(text == self.files.origin(one) for one, text in changes.items()):
                 return "The reply changes nothing."
-            if name in whole and (loss := loss_in(name, old, changes, self.task)):
-                return f"{name} would replace the whole file. {loss} Keep all that the task doesn't touch."
+            if name in whole and (
+                reason := disguise_of(name, old, new)
+                or loss_in(name, old, changes, self.task, is_shown=name in self.shown)
+            ):
+                return f"This block can't replace {name}. {reason}\n{HOW_TO_EDIT}"
         return None
 
 

@@ -3,15 +3,12 @@
 import difflib
 import os
 import re
-import secrets
-import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, suppress
 from fnmatch import fnmatch
-from functools import partial
 from pathlib import Path
 
 from margin_agents.coding.edits.reading import EditError
+from margin_agents.coding.replacing import replace_all
 from margin_agents.errors import InputError
 
 _OF_TESTS = """
@@ -106,44 +103,14 @@ class Files:
                 )
 
     def write(self, changes: Mapping[str, str]) -> None:
-        """All of them or none. Each is replaced in one step, and keeps its mode and any link to it."""
+        """Write all of them or none. Each keeps its mode, and any link to it."""
         for name in changes:
             self.text(name)
             if self._now(name) != self._before[name]:
                 raise InputError(
                     f"{name} changed while the models worked, so nothing was written. Run again."
                 )
-        with ExitStack() as drafts, ExitStack() as undo:
-            # The old contents are drafted too, so that undoing needs no room on the disk.
-            old = {
-                name: self._draft(name, one, drafts)
-                for name in changes
-                if (one := self._before[name]) is not None
-            }
-            new = {
-                name: self._draft(name, text.encode(errors="replace"), drafts)
-                for name, text in changes.items()
-            }
-            for name, draft in new.items():
-                path = self.real(name)
-                undo.callback(partial(old[name].replace, path) if name in old else partial(path.unlink, True))
-                draft.replace(path)
-            undo.pop_all()
-
-    def _draft(self, name: str, content: bytes, cleanup: ExitStack) -> Path:
-        path = self.real(name)
-        for folder in reversed([one for one in path.parents if not one.exists()]):
-            folder.mkdir()
-            cleanup.callback(_remove_if_empty, folder)
-        draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}")
-        cleanup.callback(draft.unlink, missing_ok=True)
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        return draft
+        replace_all({self.real(name): text for name, text in changes.items()})
 
     def _diff(self, name: str, new: str) -> Iterator[str]:
         old = f"a/{name}" if self.exists(name) else "/dev/null"
@@ -156,8 +123,3 @@ class Files:
         if path.exists() and not path.is_file():
             raise InputError(f"{name} is not a plain file. Name one.")
         return path.read_bytes() if path.exists() else None
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()

@@ -257,7 +257,8 @@ def test_a_spreadsheets_respelling_is_no_correction(tmp_path, answer, respelt, h
     rows[1]["prediction"], rows[2]["label"] = "12045", respelt
     save(desk.out, [{header.title(): cell for header, cell in row.items()} for row in rows])
     assert desk.teach() == 2
-    assert desk.run() == 2
+    desk.run()
+    assert (desk.row(1)["prediction"], desk.row(2)["label"]) == ("12045", respelt)
     assert [desk.grade(number) for number in range(3)] == [None, 0, 1]
     assert (desk.row(0)["id"], desk.row(0)["prediction"]) == ("000", answer)
 

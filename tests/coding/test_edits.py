@@ -1,6 +1,11 @@
 """From a reply to the files as they would be."""
 
 import difflib
+import os
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +16,7 @@ from margin_agents.coding.candidates import Editing
 from margin_agents.coding.edits.applying import applied
 from margin_agents.coding.edits.reading import edits_in
 from margin_agents.coding.files import Files
+from margin_agents.coding.replacing import replace_here
 from margin_agents.errors import InputError
 from margin_agents.verify import CodeKind
 from tests.support.edits import search, whole
@@ -171,8 +177,32 @@ def test_all_files_are_written_or_none(project, monkeypatch, failing):
 
     monkeypatch.setattr(Path, "replace", flaky)
     with pytest.raises(OSError, match="full"):
-        Files(root, []).write({"a.py": "1", "new/c.py": "2", "b.py": "3"})
+        replace_here({root / "a.py": "1", root / "new/c.py": "2", root / "b.py": "3"})
     assert (sorted(root.rglob("*")), Path("a.py").read_text(), Path("b.py").read_text()) == (before, "a", "b")
+
+
+def test_a_write_that_fails_says_why_and_changes_nothing(project):
+    files = Files(project({"a.py": "a", "b": "b"}), [])
+    with pytest.raises(OSError, match="Not a directory"):
+        files.write({"a.py": "1", "b/c.py": "2"})
+    assert Path("a.py").read_text() == "a"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_kill_between_two_files_leaves_all_changed(project, stop):
+    names = [f"f{number}.txt" for number in range(200)]
+    root = project(dict.fromkeys(names, "old"))
+    script = "from pathlib import Path\nfrom margin_agents.coding.files import Files\n"
+    script += f"Files(Path.cwd(), []).write(dict.fromkeys({names}, 'new'))"
+    with subprocess.Popen([sys.executable, "-c", script], start_new_session=True) as writer:
+        while writer.poll() is None and Path(names[0]).read_text() == "old":
+            pass
+        if writer.returncode is None:
+            os.killpg(writer.pid, stop)
+    deadline = time.monotonic() + 30
+    while list(root.glob(".f*")) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert ({Path(name).read_text() for name in names}, list(root.glob(".f*"))) == ({"new"}, [])
 
 
 def test_an_edit_meanwhile_stops_the_write(project):

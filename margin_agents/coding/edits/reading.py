@@ -18,6 +18,11 @@ _PATH_LINE = re.compile(
 )
 _LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://).*(?:\.[A-Za-z]\w*|/[\w-]+)|(?:Make|Docker|Gem|Rake)file")
 _HUNK = re.compile(r"@@(?: -(\d{1,9}))?")
+_MARKDOWN = (".md", ".mdx", ".markdown", ".qmd", ".Rmd")
+HOW_TO_EDIT = (
+    "Give the whole file, with all that the task doesn't touch. Or name the lines to change or remove:\n"
+    "<<<<<<< SEARCH\nthe old lines\n=======\nthe new lines\n>>>>>>> REPLACE"
+)
 _TAKEN = "\x01"
 """Stands where a search and replace block was."""
 
@@ -47,16 +52,24 @@ def edits_in(reply: str, known: Collection[str]) -> list[Edit]:
                 raise EditError("The diff breaks off before its closing fence.")
             edits += _hunks(lines, path)
         elif path and not (_path_in(block.before, ()) is None and any(one.path == path for one in edits)):
-            edits.append(whole_file(path, block))
+            edits.append(whole_file(path, block, blocks, known))
     return edits if edits or not _is_diff(rest) else list(_hunks(rest, None))
 
 
-def whole_file(path: str | None, block: Block) -> Edit:
+def whole_file(path: str, block: Block, blocks: list[Block], known: Collection[str]) -> Edit:
     if not block.is_closed:
         raise EditError("The file breaks off before its closing fence.")
-    if block.longer and sum(bool(_FENCE.match(line)) for line in block.body.split("\n")) % 2:
+    if block.language in ("diff", "patch") and not path.endswith((".diff", ".patch")):
+        raise EditError(f"This is no unified diff. {HOW_TO_EDIT}")
+    lines = block.body.split("\n")
+    # A plain fence inside the file ends the block early, and the one that pairs with it opens the next.
+    is_cut = path.endswith(_MARKDOWN) and any(
+        after.fence == block.fence and not after.info and not _path_of(after, known)
+        for after in blocks[blocks.index(block) + 1 :][:1]
+    )
+    if is_cut or (block.longer and sum(bool(_FENCE.match(line)) for line in lines) % 2):
         raise EditError("The file holds fences itself, so its end is unclear. Fence it with four backticks.")
-    return Edit(path, None, block.body.split("\n"))
+    return Edit(path, None, lines)
 
 
 def _search_blocks(lines: list[str], known: Collection[str]) -> tuple[list[Edit], list[str]]:
