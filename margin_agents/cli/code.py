@@ -21,13 +21,9 @@ from margin_agents.verify.workspace import DEFAULT_OUT
 
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_ONLY_A_STATUS = (
-    "The test command fails on the untouched project, as it should. A pass is only its exit status, which is "
-    "weaker proof than pytest's report: code that exits early passes too. Read the diff."
-)
-_ALREADY_PASSES = (
-    "The test command already passes, so it can't tell a fix from no change. It will rule out code that "
-    "breaks it, and teach nothing. For more, add a test that fails first."
+_ALREADY_PASSED = (
+    "The tests passed before the change too, so they only ruled out code that breaks them, and taught "
+    "nothing. For proof, add a test that fails first."
 )
 
 
@@ -46,6 +42,7 @@ _ALREADY_PASSES = (
 @click.option("--python", help="The interpreter that runs the code. Default: this one.")
 @click.option("--time-limit", default=Limits.seconds, type=float, show_default=True, help="Seconds per run.")
 @click.option("--memory-limit", default=Limits.memory_mb, show_default=True, help="MB per run.")
+@click.option("--disk-limit", default=Limits.disk_mb, show_default=True, help="MB written per run.")
 @click.option("--allow-read", multiple=True, metavar="PATH", help="Let the tests read this too. Repeatable.")
 @click.option("-y", "--yes", is_flag=True, help="Change files without asking.")
 @click.option("--no-sandbox", is_flag=True, help="Run the models' code with all your rights.")
@@ -63,6 +60,7 @@ def command(
     python: str | None,
     time_limit: float,
     memory_limit: int,
+    disk_limit: int,
     allow_read: tuple[str, ...],
     yes: bool,
     no_sandbox: bool,
@@ -85,7 +83,8 @@ def command(
         if no_sandbox
         else f"Sandbox: {sandbox.name}"
     )
-    place: dict[str, Any] = {"python": python, "sandbox": sandbox, "limits": Limits(time_limit, memory_limit)}
+    limits = Limits(time_limit, memory_limit, disk_mb=disk_limit)
+    place: dict[str, Any] = {"python": python, "sandbox": sandbox, "limits": limits}
     main = targets[0] if len(targets) == 1 else None
     module, verifier = main if main and main.suffix == ".py" else None, None
     if tested:
@@ -95,11 +94,8 @@ def command(
     router = setup.router()
     probe = not tested or any(agent.confidence == "consistency" for agent in router.agents)
     # Code that stands alone needs no copy of the project to be probed.
-    kind = CodeKind(probe=probe, out=module if files or context or tested else None, **place)
+    kind = CodeKind(out=module if files or context or tested else None, **place) if probe else None
     assistant = Assistant(router, verifier, kind=kind, prompts=setup.router_options.get("prompts"))
-    if verifier and test_command:
-        verifier.rehearse()
-        output.note(_ALREADY_PASSES if verifier.passes_untouched else _ONLY_A_STATUS)
 
     try:
         attempts = [_shown(assistant.write(task, file=files, context=context, out=out))]
@@ -172,7 +168,7 @@ def _conclude(attempt: Attempt, setup: Setup, *, tested: bool, repaired: bool) -
             f"\nThe code of {decision.agent} is unverified and doesn't compile, so nothing is written:"
         )
         return ExitStatus.NO_ANSWER
-    advice = "The tests pass, as they did before." if tested else "Add --tests to check it."
+    advice = _ALREADY_PASSED if tested else "Add --tests to check it."
     output.note(f"\nThis result is unverified. {advice} {setup.how_to_teach(decision)}")
     output.note(f"{decision.agent} wins, {sure}:")
     return 0

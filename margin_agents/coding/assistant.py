@@ -74,7 +74,7 @@ class Assistant:
         prompts: StrPath | None = None,
     ) -> None:
         self._router, self._tests, self._prompts = router, tests, Prompts(prompts)
-        self._kind = kind or CodeKind(probe=tests is None)
+        self._kind = kind
 
     def write(
         self, task: str, *, file: Paths | None = None, context: Paths = (), out: StrPath | None = None
@@ -88,10 +88,8 @@ class Assistant:
         how = "code_edit" if kind.prompt_names()[0] == "code_edits" else "code_file"
         parts += [self._shown(how if path.exists() else "code_new", path) for path in named]
         # Whatever would spoil the round is found before a model is paid.
-        if self._tests:
-            self._tests.rehearse([kind.files.real(name) for name in kind.files.named if named], task)
-        if self._kind.probe and kind.is_python:
-            self._kind.workspace  # noqa: B018
+        if kind.code.probe and kind.is_python:
+            kind.code.workspace  # noqa: B018
         message = "\n\n".join([*parts, task])
         return self._ask(message, message, kind, scope=None)
 
@@ -124,7 +122,16 @@ class Assistant:
                 raise InputError(f"{stray} lies outside the project {root}. Change one project at a time.")
         files = Files(root, targets, tests.paths if tests else (), start=named[0] if out and named else None)
         main = files.named[0] if len(files.named) == 1 else None
-        return Editing(self._kind, files, files.named if named else [], main, task)
+        shown = files.named if named else []
+        untouched = {files.real(name): text for name in shown if (text := files.origin(name))}
+        proves = tests is not None and tests.rehearse(list(map(files.real, shown)), task, untouched)
+        return Editing(self._kind or self._default_kind(main, proves), files, shown, main, task, proves)
+
+    def _default_kind(self, main: str | None, proves: bool) -> CodeKind:
+        """Where no test can tell the candidates apart, their behaviour does."""
+        if self._tests is None or proves:
+            return CodeKind(probe=not proves)
+        return CodeKind(out=main if main and main.endswith(".py") else None, **self._tests.place)
 
     def _ask(self, task: str, message: str, kind: Editing, scope: str | None) -> Attempt:
         checks: dict[str, Check] = {}
@@ -140,9 +147,8 @@ class Assistant:
             return checks.get(answer) or Check(False, candidate.fault or "", 0)
 
         # Tests that passed before can rule a candidate out, but say nothing of whether it does the task.
-        proves = self._tests is not None and not self._tests.passes_untouched
-        kind.screen = None if proves or not self._tests else lambda answer: check(answer).passed
-        verifier = (lambda _, answer: check(answer).passed) if proves else _no_grade
+        kind.screen = None if kind.can_prove or not self._tests else lambda answer: check(answer).passed
+        verifier = (lambda _, answer: check(answer).grade) if kind.can_prove else _no_grade
         decision = self._router.ask(
             message, kind=kind, scope=scope, verifier=verifier if self._tests else None
         )

@@ -39,10 +39,18 @@ class Editing(Kind):
     name, short, exclusive, slow = CodeKind.name, False, False, True
 
     def __init__(
-        self, code: CodeKind, files: Files, shown: Sequence[str], main: str | None, task: str
+        self,
+        code: CodeKind,
+        files: Files,
+        shown: Sequence[str],
+        main: str | None,
+        task: str,
+        can_prove: bool = False,
     ) -> None:
         """`shown` are the files to change that the models see. `main` is where code without a path goes."""
         self.code, self.files, self.shown, self.main, self.task = code, files, shown, main, task
+        self.can_prove = can_prove
+        """There are tests, and they fail on the untouched project."""
         self.is_python = main is not None and main.endswith(".py")
         self.instructions = code.instructions
         self.candidates: dict[str, Candidate] = {}
@@ -96,9 +104,12 @@ class Editing(Kind):
 
     def _without_caption(self, edit: Edit, edits: Sequence[Edit]) -> list[Edit]:
         """A heading such as Node.js looks like a path. A new file is one that has a folder, or is wanted."""
-        if edit.old is not None or self.files.exists(name := self._name_of(edit)) or name in self.shown:
+        if not edit.path or self.files.exists(name := self._name_of(edit)) or name in self.shown:
             return [edit]
         path, text = PurePath(name), "\n".join(edit.new)
+        if edit.old is not None:
+            is_made = any(other.path == edit.path and not "".join(other.old or ()).strip() for other in edits)
+            return [edit if is_made or len(path.parts) > 1 else edit._replace(path=None)]
         others = "\n".join(line for other in edits if other is not edit for line in other.new)
         if path.name in self.task or re.search(rf"\b{re.escape(path.stem)}\b", others):
             return [edit]

@@ -10,6 +10,7 @@ from pathlib import Path
 from margin_agents.coding.edits.reading import EditError
 from margin_agents.coding.replacing import replace_all
 from margin_agents.errors import InputError
+from margin_agents.verify.secret_files import is_secret
 
 _OF_TESTS = """
     test tests __tests__ spec specs testdata __snapshots__ __mocks__ test_* *_test.* *_spec.* *.test.*
@@ -86,6 +87,8 @@ class Files:
             fnmatch(part.lower(), pattern) for part in parts for pattern in _OF_TESTS.split()
         ):
             raise EditError(f"{spelt} belongs to the tests or the project's set-up. Leave it as it is.")
+        if is_secret(path.relative_to(self._root), path.read_bytes() if path.is_file() else b""):
+            raise EditError(f"{spelt} is for keys. Leave it to the user.")
         return os.path.relpath(path, self._here)
 
     def diff(self, changes: Mapping[str, str]) -> str:

@@ -29,7 +29,7 @@ class Command:
         assert workspace.project
         self.text, self._workspace = text, workspace
         self._toolchain = find_toolchain(text, workspace.project.root)
-        self._readable = [*self._toolchain.readable, *workspace.project.dependencies, *readable]
+        self.readable = [*self._toolchain.readable, *workspace.project.dependencies, *readable]
 
     @property
     def paths(self) -> list[Path]:
@@ -46,23 +46,24 @@ class Command:
                 with suppress(FileExistsError):
                     link.symlink_to(target)
             job = {"runner": "run_command", "command": self.text, "environment": self._environment()}
-            run = self._workspace.run(copy, job, self._readable)
+            run = self._workspace.run(copy, job, self.readable)
         if self._workspace.sandbox.name == "landlock" and re.search(r"\./\S+: Permission denied", run.output):
             raise SandboxError("Under Landlock a newly compiled program can't be run. Install bubblewrap.")
         return run
 
-    def passes_untouched(self) -> bool:
-        """Raises `InputError` if it can't run, since every candidate would then be learned as wrong."""
-        run = self.run({})
+    def check_can_run(self, run: Run) -> None:
+        """Raise `InputError` if it couldn't even start, since every candidate would be learned as wrong."""
         if run.exceeded:
-            advice = "Raise --time-limit or --memory-limit (in Python, limits=), or run fewer tests."
+            advice = (
+                "Raise --time-limit, --memory-limit or --disk-limit (in Python, limits=), or run fewer tests."
+            )
         elif run.result != 0 and (run.result in (None, *CANNOT_START) or _CANNOT_RUN.search(run.output)):
             advice = (
                 "Check that it works in this folder with no network, and that its packages are installed. "
                 "If it needs files from elsewhere, add --allow-read PATH (in Python, readable=)."
             )
         else:
-            return bool(run.result == 0)
+            return
         raise InputError(f"The test command can't run on the untouched project. {advice}\n{run.ending}")
 
     def _environment(self) -> dict[str, str]:

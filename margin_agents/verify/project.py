@@ -1,19 +1,22 @@
 """A snapshot of the user's project, without its secrets, from which each scratch copy is made."""
 
+import glob
 import os
+import re
 import subprocess
 import tempfile
 import time
 from collections.abc import Container, Iterator, Sequence
-from fnmatch import fnmatch
+from itertools import product
 from pathlib import Path
 
 from margin_agents.errors import InputError
 from margin_agents.verify.sandbox.interpreter import find_interpreter
+from margin_agents.verify.secret_files import is_secret
 
 MAX_MB = 200
 # Left out even if git tracks them.
-_NEVER = (".env", ".env.*", ".envrc", "*.env", "__pycache__", "node_modules")
+_NEVER = {"__pycache__", "node_modules"}
 _MANIFESTS = ("package.json", "composer.json", "Gemfile", "go.mod", "pyproject.toml")
 _DEPENDENCIES = ("node_modules", "vendor", ".venv", "venv")
 
@@ -42,12 +45,36 @@ class Project:
                             f"{root} holds over {MAX_MB} MB, too much to copy. "
                             "List what the tests don't need in .gitignore."
                         )
-                    self._files[path] = path.read_bytes(), status.st_mode & 0o777 | 0o600
+                    content = path.read_bytes()
+                    if path in named or not is_secret(path.relative_to(root), content):
+                        self._files[path] = content, status.st_mode & 0o777 | 0o600
             except (PermissionError, FileNotFoundError, RuntimeError):  # the last for a loop of links
                 continue
 
     def __len__(self) -> int:
         return len(self._files)
+
+    def text(self, path: Path) -> str:
+        """Give a file by its path from the root. One that the snapshot lacks is empty."""
+        return self._files.get(self.root / path, (b"", 0))[0].decode(errors="replace")
+
+    def left_out_as(self, name: str) -> Iterator[Path]:
+        """Find what the project has and its copy lacks, by a path or a module's name from any folder."""
+        name = re.sub(r"\A(?:\.*/)+", "", name)
+        spellings = dict.fromkeys(filter(None, [name, name.replace(".", "/").strip("/")]))
+        held = {folder for path in self._files for folder in path.parents if folder.is_relative_to(self.root)}
+        for folder, spelling in product(sorted(held), spellings):
+            for suffix in ("", ".py", ".js", ".json", ".ts", ".rb", ".*.so"):
+                for path in folder.glob(f"{glob.escape(spelling)}{suffix}"):
+                    is_linked = not self._links.keys().isdisjoint([path, *path.parents])
+                    if not (path in self._files or path in held or is_linked or ".." in path.parts):
+                        yield path.relative_to(self.root)
+
+    def link_folder(self, folder: Path) -> None:
+        """Have the copy lead to a folder that git ignores."""
+        if folder.is_dir() and not any(path.is_relative_to(folder) for path in (*self._files, *self._links)):
+            self.dependencies.append(folder.resolve())
+            self._link(folder)
 
     def link_dependencies(self) -> None:
         """Have the copy lead to the installed packages that git ignores."""
@@ -115,9 +142,7 @@ def _unignored(root: Path) -> Iterator[Path]:
     paths = [Path(name) for name in names.split("\0") if name]
     environments = {path.parent for path in paths if path.name == "pyvenv.cfg"} - {Path()}
     for path in paths:
-        if environments.intersection(path.parents) or any(
-            fnmatch(p, no) for p in path.parts for no in _NEVER
-        ):
+        if environments.intersection(path.parents) or _NEVER.intersection(path.parts):
             continue
         nested = not (root / path).is_symlink() and os.path.lexists(root / path / ".git")
         yield from _unignored(root / path) if nested else [root / path]

@@ -102,7 +102,6 @@ def test_a_job_ends_with_passing_tests_and_a_minimal_diff(code, reply, options, 
     assert (result.exit_code, report["agent"], report["verified"]) == (0, "b", True), result.stderr
     assert changed() == diff
     assert report["files"] == [line.split()[-1] for line in diff]
-    assert ("weaker proof" in result.stderr) == ("--test-command" in options)
     assert ("SEARCH" in code.asked[0][2]["content"]) == ("shop/tax.py" in options)
 
 
@@ -142,7 +141,7 @@ def test_a_command_that_already_passes_rules_out_and_teaches_nothing(code):
         [broken, whole("", FILES["cart.js"]), CART], "--file", "cart.js", "--test-command", "node cart.js"
     )
     assert (result.exit_code, changed(), outcomes()) == (0, ["1 1 cart.js"], 0)
-    assert "already passes" in result.stderr
+    assert "passed before the change too" in result.stderr
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])

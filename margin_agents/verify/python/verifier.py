@@ -12,6 +12,8 @@ from typing import Any
 from margin_agents._util.paths import StrPath, expanded
 from margin_agents.errors import InputError
 from margin_agents.verify.command import Command
+from margin_agents.verify.exits import deciding_exit
+from margin_agents.verify.obstacles import Obstacle, obstacle_in
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.python.suite import plan_files, plan_script, split_node_id
 from margin_agents.verify.sandbox.base import Run, Sandbox
@@ -42,6 +44,12 @@ class Check:
     output: str
     """The end of what the tests printed, and the limit that stopped them if one did."""
     seconds: float
+    teaches: bool = True
+    """False if the result may not be the code's own doing, as when the tests need the network."""
+
+    @property
+    def grade(self) -> bool | None:
+        return self.passed if self.teaches else None
 
 
 class CodeVerifier:
@@ -73,17 +81,12 @@ class CodeVerifier:
                 "Give the tests either as paths or as source= or command=, for example 'test_slug.py'."
             )
         files = [split_node_id(os.fspath(test)) for test in given]
-        project = Project(find_root(files[0][0]), [path for path, _ in files]) if files else None
-        if command:
-            if Path.home().resolve().is_relative_to(root := find_root(Path.cwd())):
-                raise InputError(
-                    "A test command runs in a copy of the project. Start it in the project's folder."
-                )
-            (project := Project(root)).link_dependencies()
+        self._readable = list(map(_existing, readable))
+        project = _project([path for path, _ in files], self._readable) if source is None else None
         self._workspace = Workspace(
             project, out, python=python, sandbox=sandbox, limits=limits, for_command=bool(command)
         )
-        self._source, self._jobs, self._readable = source, [], list(map(_existing, readable))
+        self._source, self._jobs = source, []
         self.command = Command(command, self._workspace, self._readable) if command else None
         if files:
             self._jobs = plan_files(files, self._workspace)
@@ -92,17 +95,19 @@ class CodeVerifier:
         elif not command:
             raise InputError("source= takes plain asserts or doctests. Put tests for pytest in a file.")
         self.sandbox, self.root = self._workspace.sandbox, project.root if project else None
+        self.place: dict[str, Any] = {"python": python, "sandbox": self.sandbox, "limits": limits}
+        """The options with which other code runs as the tests do."""
         self.out = None if out == DEFAULT_OUT else Path(out)
         self.paths = self.command.paths if self.command else [path for path, _ in files]
         """Those that hold the tests."""
         self.passes_untouched = False
-        """After the rehearsal of a command: it passes already, so it can't tell a fix from no change."""
+        """After a rehearsal: the tests pass already, so they can't tell a fix from no change."""
         self._lock = threading.Lock()
-        self._rehearsed = False
+        self._rehearsed_on: dict[Path, str] | None = None
 
     def __call__(self, task: str, answer: str) -> bool | None:
-        passed = self.check(answer).passed
-        return None if self.passes_untouched else passed
+        grade = self.check(answer).grade
+        return None if self.passes_untouched else grade
 
     def check(self, code: str | Mapping[Any, str], *, main: Path | None = None) -> Check:
         """Run the tests on `code`: the text for `out`, or each file's by its path, of which `main` is `out`.
@@ -110,30 +115,69 @@ class CodeVerifier:
         If it is the tests or the sandbox that failed, raise instead.
         """
         changes = {self._workspace.out: code} if isinstance(code, str) else self._placed(code, main)
-        self.rehearse(() if isinstance(code, str) else list(map(Path, code)))
+        if self._rehearsed_on is None:
+            self.rehearse(() if isinstance(code, str) else list(map(Path, code)))
         started = time.perf_counter()
-        if self.command:
-            run = self.command.run(changes)
-            status = f"Exit status {run.result}." * bool(run.result)
-            return Check(run.result == 0, f"{run.ending}\n{status}".strip(), time.perf_counter() - started)
-        for job in self._jobs:
-            run, _ = self._run(job, changes)
-            if run.result != "passed":
-                break
-        return Check(run.result == "passed", run.ending, time.perf_counter() - started)
+        passed, run = self._try(changes)
+        status = f"Exit status {run.result}." * bool(self.command and run.result)
+        doubt = self._doubt_of_pass(changes) if passed else self._doubt_of_failure(run, changes)
+        output = "\n".join(filter(None, [run.ending, status, doubt]))
+        return Check(passed and not doubt, output, time.perf_counter() - started, teaches=not doubt)
 
-    def rehearse(self, files: Sequence[Path] = (), task: str = "") -> None:
-        """Run the tests once, and raise `InputError` if they could judge no change to these files at all."""
+    def rehearse(
+        self, files: Sequence[Path] = (), task: str = "", untouched: Mapping[Path, str] | None = None
+    ) -> bool:
+        """Say whether the tests can prove a change to these files, which they can't if they pass already.
+
+        `untouched` is the text that each starts from, if the project's copy may have another. Raises
+        `InputError` if the tests could judge no change at all.
+        """
+        main = files[0].resolve() if len(files) == 1 else None
+        project = self._workspace.project
+        placed = self._placed(untouched or {}, main)
+        start = {path: text for path, text in placed.items() if not project or text != project.text(path)}
         with self._lock:
-            if self.command and not self._rehearsed:
-                self.passes_untouched = self.command.passes_untouched()
-            elif not self._rehearsed:
-                self._rehearse_on_stand_ins(files, task)
-            self._rehearsed = True
+            if start != self._rehearsed_on:
+                passed, run = self._try(start) if project or start else (False, None)
+                obstacle = run and not passed and self._obstacle(run, [self._workspace.out, *placed])
+                if run and obstacle and obstacle.is_certain:
+                    raise InputError(f"{obstacle.reason}\n{run.ending}")
+                if self.command and run:
+                    self.command.check_can_run(run)
+                elif self._rehearsed_on is None:
+                    self._rehearse_on_stand_ins(files, task)
+                self.passes_untouched, self._rehearsed_on = passed, start
+            return not self.passes_untouched
 
     def close(self) -> None:
         """Remove the scratch copy now, rather than when this is collected."""
         self._workspace.copies.close()
+
+    def _try(self, changes: Mapping[Path, str]) -> tuple[bool, Run]:
+        if self.command:
+            run = self.command.run(changes)
+            return run.result == 0, run
+        for job in self._jobs:
+            run, _ = self._run(job, changes)
+            if run.result != "passed":
+                break
+        return run.result == "passed", run
+
+    def _doubt_of_pass(self, changes: Mapping[Path, str]) -> str | None:
+        """Python's runners report that they reached their end. A command has only its exit status."""
+        project = self._workspace.project
+        if not (self.command and project):
+            return None
+        call = deciding_exit(changes, project.text, lambda variant: self._try(variant)[0])
+        return call and f"The tests pass only because `{call[:200]}` ends them early. Don't exit there."
+
+    def _doubt_of_failure(self, run: Run, changes: Mapping[Path, str]) -> str | None:
+        obstacle = self._obstacle(run, list(changes))
+        return obstacle and f"{obstacle.reason} So nothing is learned from this failure."
+
+    def _obstacle(self, run: Run, changed: Sequence[Path]) -> Obstacle | None:
+        readable = [*self._workspace.interpreter.readable, *(self.command.readable if self.command else ())]
+        return obstacle_in(run.output, self._workspace.project, [*readable, *self._readable], changed)
 
     def _rehearse_on_stand_ins(self, files: Sequence[Path], task: str) -> None:
         workspace, main = self._workspace, files[0].resolve() if len(files) == 1 else None
@@ -151,6 +195,8 @@ class CodeVerifier:
                     f"The tests reach a limit before they load {names}. "
                     f"Raise --time-limit or --memory-limit (in Python, limits=).\n{run.ending}"
                 )
+            if not marked and run.result != "passed" and (obstacle := self._obstacle(run, list(stand_ins))):
+                raise InputError(f"The tests fail before they load {names}. {obstacle.reason}\n{run.ending}")
             if run.result == "empty":
                 raise InputError(f"No test ran: none was found, or all were skipped.\n{run.ending}")
             if run.result != "passed" and _BROKEN.search(run.output) and not is_to_be_made:
@@ -192,6 +238,20 @@ class CodeVerifier:
             candidates = [str(copy / path) for path in changes]
             run = self._workspace.run(copy, job | {"candidates": candidates}, self._readable)
             return run, any(os.path.lexists(f"{path}.loaded") for path in candidates)
+
+
+def _project(tests: list[Path], readable: list[Path]) -> Project:
+    """Copy the project of these tests. Without any, copy the one around the working folder, for a command."""
+    root = find_root(tests[0] if tests else Path.cwd())
+    if not tests and Path.home().resolve().is_relative_to(root):
+        raise InputError("A test command runs in a copy of the project. Start it in the project's folder.")
+    allowed = [path for path in map(Path.resolve, readable) if path.is_relative_to(root)]
+    project = Project(root, [*tests, *allowed])
+    if not tests:
+        project.link_dependencies()
+    for path in allowed:
+        project.link_folder(path)
+    return project
 
 
 def _existing(path: StrPath) -> Path:

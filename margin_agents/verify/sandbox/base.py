@@ -14,6 +14,7 @@ from typing import Any
 
 from margin_agents._util.syntax import literal
 from margin_agents.errors import MarginError
+from margin_agents.verify.sandbox.disk import DiskUse
 from margin_agents.verify.sandbox.interpreter import INSIDE, Interpreter
 from margin_agents.verify.sandbox.supervisor import Limits, Supervisor, die_with_us
 
@@ -83,6 +84,7 @@ class Sandbox:
         command = [interpreter.executable, str(INSIDE / "launch.py")]
         launch = Launch(command, job, scratch, [*interpreter.readable, *readable])
         with _turns, contextlib.ExitStack() as cleanup:
+            disk = DiskUse(scratch)
             try:
                 self.confine(launch, cleanup)
                 process, channel = _start(
@@ -90,7 +92,7 @@ class Sandbox:
                 )
             except OSError as error:
                 raise SandboxError(f"The sandbox ({self.name}) didn't start: {error}") from None
-            supervisor = Supervisor(process, channel, limits)
+            supervisor = Supervisor(process, channel, limits, disk)
             try:
                 excess = supervisor.watch(f"{token}('finished'".encode())
             finally:

@@ -8,10 +8,12 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from margin_agents.errors import InputError
+from margin_agents.verify.sandbox.disk import DiskUse
 
 _MB = 2**20
 _TICK = 0.1
@@ -26,6 +28,7 @@ class Limits:
     processes: int = 64
     output_mb: float = 4
     file_mb: int = 256
+    disk_mb: int = 2048
 
     def __post_init__(self) -> None:
         if not all(isinstance(value, int | float) and 0 < value < 1e9 for value in astuple(self)):
@@ -49,10 +52,10 @@ class Limits:
 class Supervisor:
     """Reads a process's output and its report until `last_words` arrive, it ends, or it passes a limit."""
 
-    def __init__(self, process: subprocess.Popen[bytes], channel: int, limits: Limits) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], channel: int, limits: Limits, disk: DiskUse) -> None:
         assert process.stdout
         self.output, self.report = bytearray(), bytearray()
-        self._process, self._limits = process, limits
+        self._process, self._limits, self._disk = process, limits, disk
         self._pipes = selectors.DefaultSelector()
         self._pipes.register(process.stdout, selectors.EVENT_READ, self.output)
         self._pipes.register(channel, selectors.EVENT_READ, self.report)
@@ -73,7 +76,7 @@ class Supervisor:
                 looked = now
                 if excess := self._excess():
                     return excess
-        return None
+        return self._excess_on_disk(())
 
     def stop(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS says the latter of zombies
@@ -112,7 +115,11 @@ class Supervisor:
             return f"more than {self._limits.processes} processes"
         if memory > self._limits.memory_mb * _MB:
             return f"more than {self._limits.memory_mb} MB of memory"
-        return None
+        return self._excess_on_disk(members)
+
+    def _excess_on_disk(self, processes: Collection[int]) -> str | None:
+        is_over = self._disk.is_over(self._limits.disk_mb * _MB, processes)
+        return f"more than {self._limits.disk_mb} MB on disk" if is_over else None
 
 
 def die_with_us(lifeline: int, group: int) -> None:

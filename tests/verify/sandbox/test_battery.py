@@ -61,7 +61,7 @@ def check(request, project):
         if user == "nobody":
             sandbox, python = AsNobody(sandbox), "/usr/bin/python3"
         verifier = CodeVerifier(**tests, sandbox=sandbox, python=python, limits=Limits(**limits))
-        verifier._rehearsed = True  # only to halve the time
+        verifier._rehearsed_on = {}  # only to halve the time
         return verifier.check(code + RIGHT)
 
     run.user, run.way = user, way
