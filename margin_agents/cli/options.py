@@ -44,6 +44,10 @@ _AGENT_FLAGS: dict[str, dict[str, Any]] = {
     },
     "samples": {"type": click.IntRange(2), "help": "How many samples measure consistency."},
     "api_base": {"help": "The address of the models named with -m."},
+    "api_key_env": {
+        "metavar": "NAME",
+        "help": "The variable that holds the key of the models named with -m.",
+    },
     "max_tokens": {"type": click.IntRange(1), "help": "The longest reply."},
     "timeout": {"type": click.FloatRange(0, min_open=True), "help": "Each agent's deadline, in seconds."},
 }
@@ -95,16 +99,18 @@ class Setup:
 
     def agents(self, for_local: LocalOptions = lambda model: {}) -> list[Agent]:
         """From -m, else the config, else the local models: money goes only to models that the user named."""
-        if self.flags.get("api_base") and not self.models:
-            raise InputError(
-                "--api-base is for the models named with -m. Name them, or set api_base in the config."
-            )
+        for name in ("api_base", "api_key_env"):
+            if self.flags.get(name) and not self.models:
+                flag = name.replace("_", "-")
+                raise InputError(
+                    f"--{flag} is for the models named with -m. Name them, or set {name} in the config."
+                )
         entries = [{"model": model} for model in self.models] or self.config.agents
         if not entries:
             entries = [{"model": model, **for_local(model)} for model in _local_models()]
             note(f"No models were named, so the pool is {', '.join(entry['model'] for entry in entries)}.")
         flags = self._given(_AGENT_FLAGS)
-        agents = [Agent(**with_key(entry) | flags) for entry in entries]
+        agents = [Agent(**with_key(entry | flags)) for entry in entries]
         if "samples" in flags and all(agent.confidence != "consistency" for agent in agents):
             note("--samples has no effect without --confidence consistency.")
         return agents

@@ -99,5 +99,20 @@ def _metadata(completion: Completion) -> dict[str, Any]:
     if completion.input_tokens is not None or completion.output_tokens is not None:
         read, written = completion.input_tokens or 0, completion.output_tokens or 0
         usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
-    about = {"model_name": MODEL_NAME, "finish_reason": completion.finish_reason, "margin": completion.margin}
+    margin = _without_other_text(completion.margin)
+    about = {"model_name": MODEL_NAME, "finish_reason": completion.finish_reason, "margin": margin}
     return {"usage_metadata": usage, "response_metadata": about}
+
+
+def _without_other_text(margin: dict[str, Any]) -> dict[str, Any]:
+    """Checkpoints keep a message, and apps send it to browsers. So its only text is the chosen reply."""
+    responses = []
+    for response in margin["responses"]:
+        hidden: dict[str, Any] = {"samples": []}
+        if response["answer"] != margin["answer"]:
+            hidden["answer"] = ""
+        if "answer" in hidden or response["agent"] != margin["agent"]:
+            hidden |= {"text": None, "tool_calls": []}
+        responses.append(response | hidden)
+    failures = [failure | {"error": failure["cause"], "cut_off": None} for failure in margin["failures"]]
+    return margin | {"responses": responses, "failures": failures, "warnings": []}

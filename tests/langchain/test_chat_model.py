@@ -291,3 +291,24 @@ def test_slips_in_a_call_and_in_its_feedback_are_explained(server):
         llm.invoke("Hi", key="ticket")
     with pytest.raises(LookupError, match="response_metadata"):
         llm.feedback(llm.invoke("Hi").id, correct=True)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_message_has_no_text_but_the_chosen_reply(streamed):
+    def broken(*_):
+        raise RuntimeError("made-up-password")
+
+    agents = [
+        Agent(lambda messages: "Good reply.\nConfidence: 99%", name="winner"),
+        Agent(lambda messages: "Unvetted words.\nConfidence: 5%", name="loser"),
+        Agent(broken, name="broken"),
+    ]
+    llm = ChatMargin(agents, verifier=broken)
+    messages = list(llm.stream("Hello")) if streamed else [llm.invoke("Hello")]
+    whole = "".join(message.model_dump_json() for message in messages)
+    assert [text in whole for text in ("Good reply", "loser", "Unvetted", "made-up")] == [
+        True,
+        True,
+        False,
+        False,
+    ]

@@ -56,10 +56,7 @@ def test_a_member_without_tools_is_reported_and_skipped(server):
     llm = ChatMargin(["openai/able", "ollama_chat/tiny", Agent(lambda messages: "Hi.", name="function")])
     message = llm.bind_tools([weather]).invoke("Oslo?")
     assert message.tool_calls[0]["args"] == OSLO[1]
-    assert ["can't use tools" in failure["error"] for failure in decision_in(message)["failures"]] == [
-        True,
-        True,
-    ]
+    assert [failure["cause"] for failure in decision_in(message)["failures"]] == ["rejected"] * 2
 
 
 @pytest.mark.parametrize(

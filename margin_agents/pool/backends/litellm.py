@@ -28,6 +28,7 @@ from margin_agents.pool.backends.base import (
     fingerprint,
 )
 from margin_agents.pool.backends.endings import ending
+from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose
 from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import Token, tokens_from
@@ -36,6 +37,8 @@ from margin_agents.records import Message
 
 _NEEDED_BACK = ("reasoning_content", "thinking_blocks", "reasoning_items")
 _NEED_REASONING = ("deepseek", "moonshot")
+_SIGNED = ("bedrock", "sagemaker", "sagemaker_chat")
+"""Their requests carry a signature, and no key."""
 _importing = threading.Lock()
 
 
@@ -85,6 +88,8 @@ class LiteLLMBackend(Backend):
         self._litellm: Any = None
         self._takes_tools = self._takes_schema = True
         self._is_warm = False
+        self._key_advice: str | None = None
+        """Set if no key from the environment may be sent. It says how to give one."""
         self._turns: ToolTurns[dict[str, Any]] = ToolTurns()
         # Or a burst of first asks would start a thread each.
         self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
@@ -120,7 +125,24 @@ class LiteLLMBackend(Backend):
         prefix = provider.upper()
         address = agent.api_base or os.getenv(f"{prefix}_BASE_URL") or os.getenv(f"{prefix}_API_BASE")
         self.version = fingerprint(agent.version, address)
+        self._key_advice = self._why_no_key(litellm)
         return litellm
+
+    def _why_no_key(self, litellm: Any) -> str | None:
+        agent, provider, extra = self.agent, self._provider, self.agent.extra.get_secret_value()
+        if agent.api_key or extra.get("api_key"):
+            return None
+        if provider in _SIGNED and not os.getenv("AWS_BEARER_TOKEN_BEDROCK"):
+            return None
+        _, _, own_key, default = litellm.get_llm_provider(agent.model, custom_llm_provider=provider)
+        address, prefix = extra.get("base_url") or extra.get("api_base") or agent.api_base, provider.upper()
+        if address and not is_own_address(address, provider, default):
+            return foreign_address(f"{prefix}_BASE_URL" if provider == "openai" else f"{prefix}_API_BASE")
+        # For many a provider that has no key of its own, LiteLLM would send OpenAI's.
+        may_borrow = provider in litellm.openai_compatible_providers and not provider.startswith("azure")
+        if may_borrow and os.getenv("OPENAI_API_KEY") and not (own_key or os.getenv(f"{prefix}_API_KEY")):
+            return f"Set {prefix}_API_KEY, or give the agent an api_key."
+        return None
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         tokens = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
@@ -177,6 +199,8 @@ class LiteLLMBackend(Backend):
         agent = self.agent
         if agent.api_key:
             key = agent.api_key.get_secret_value()
+        elif self._key_advice:
+            key = NO_KEY
         else:  # LiteLLM finds a clean key by itself, but would send a newline along
             found = os.getenv(f"{self._provider.upper()}_API_KEY", "")
             key = found.strip() if found != found.strip() else ""
@@ -259,6 +283,8 @@ class LiteLLMBackend(Backend):
         return self._litellm.stream_chunk_builder(chunks, messages)
 
     def diagnose(self, error: Exception) -> ProviderError:
+        if self._key_advice and getattr(error, "status_code", None) in (401, 403):
+            return ProviderError(f"the call was refused, and had no API key. {self._key_advice}", "access")
         return diagnose(error, self.agent, self._litellm)
 
     def _read(self, response: Any, asked: list[Message]) -> Reply:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
 from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends.base import Call, CallError, Reply, fingerprint
+from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import Description, host_at
@@ -37,6 +39,9 @@ class OllamaBackend(LiteLLMBackend):
     def _set_up(self) -> Any:
         litellm = load_litellm()
         self._host = host_at(self.agent.api_base)
+        may_leak = not self._key and os.getenv("OLLAMA_API_KEY") and self._host is not host_at()
+        if may_leak and not is_own_address(self._host.address, "ollama"):
+            self._key, self._key_advice = NO_KEY, foreign_address("OLLAMA_API_BASE")
         # For a model that it doesn't know, LiteLLM would ask the server, and block the loop meanwhile.
         entry = {"litellm_provider": "ollama_chat", "mode": "chat"}
         free = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}

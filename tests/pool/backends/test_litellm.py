@@ -86,13 +86,15 @@ def test_401_is_not_retried_and_its_echo_of_the_key_is_hidden(server, model, ask
 
 def test_a_key_from_the_environment_is_stripped_and_hidden(server, ask, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "plainsecret99\n")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.script("m", lambda seen: Reply(f"No such user: {seen.key}", status=400))
     assert ask(server.agent("openai/m", api_key=None)).error.endswith("No such user: ***")
     assert server.requests[0].key == "plainsecret99"
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
-def test_a_missing_key_is_named(server, ask, provider):
+def test_a_missing_key_is_named(server, ask, provider, monkeypatch):
+    monkeypatch.setenv(f"{provider.upper()}_API_BASE", server.url)
     assert f"Set {provider.upper()}_API_KEY" in ask(server.agent(f"{provider}/m", api_key=None)).error
 
 
