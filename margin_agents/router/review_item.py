@@ -3,15 +3,17 @@
 import hashlib
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from margin_agents.answers.fields.values import leaves, path_name
+from margin_agents.answers.fields.corrections import statements
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.records import RUN_KEY, Decision
 from margin_agents.router import tracing
+from margin_agents.router.corrected import corrected_record
 from margin_agents.router.feedback import Feedback, stored_decision
 from margin_agents.router.reasons import explained
 from margin_agents.store import NewGrades, Store, StoredDecision, views
@@ -81,10 +83,12 @@ class ReviewItem:
 
     def _in_words(self, grades: Grades) -> str:
         """Without agents' names."""
-        if grades.truth and self.decision.fields:
-            said = (leaf for part in json.loads(grades.truth) for leaf in leaves(part))
-            values = (f"{path_name(path)} = {json.dumps(one, ensure_ascii=False)}" for path, one in said)
-            return f"The right values are {', '.join(values)}"
+        if grades.truth and self.form == "record" and self.decision.answer:
+            said = list(statements(corrected_record(self.stored.record, grades).tree))
+            corrected = "; ".join(words for is_correction, words in said if is_correction)
+            confirmed = "; ".join(words for is_correction, words in said if not is_correction)
+            parts = {"Corrected": corrected, "Confirmed": confirmed}
+            return ". ".join(f"{title}: {words}" for title, words in parts.items() if words)
         if grades.truth:
             return f"The right answer is {grades.truth}"
         state = state_of(self.stored.record, grades)
@@ -103,29 +107,39 @@ class ReviewItem:
 
 
 def grade(store: Store, decision_id: str, feedback: Feedback, replacing: int | None = None) -> int:
-    """Returns the version that `undo` goes back to. Only the version `replacing` may be contradicted.
+    """Returns the version that `undo` goes back to. Only the version `replacing` may be contradicted."""
+
+    def graded(stored: StoredDecision) -> NewGrades:
+        replace = stored.is_graded and replacing == stored.last_event
+        grades = feedback.added_to(None if replace else stored.grades, stored.record, {})
+        return NewGrades(stored, feedback.given(), grades, replace)
+
+    return regrade(store, decision_id, graded)
+
+
+def regrade(store: Store, decision_id: str, graded: Callable[[StoredDecision], NewGrades]) -> int:
+    """Store a reviewer's grades, which are worked out again if other feedback got in first.
 
     Unlike other feedback, a repeat is logged. Otherwise one reviewer's undo would drop the other's grade.
     """
     started = time.time_ns()
     while True:
         stored = stored_decision(store, decision_id)
-        replace = stored.is_graded and replacing == stored.last_event
-        grades = feedback.added_to(None if replace else stored.grades, stored.record, {})
-        if store.grade(news := [NewGrades(stored, feedback.given(), grades, replace)]):
+        if store.grade(news := [graded(stored)]):
             tracing.feedback(news, started)
             return stored.last_event or 0
 
 
 def undo(store: Store, decision_id: str, version: int) -> None:
     """Take back the one grade that followed this version."""
-    started = time.time_ns()
-    while True:
-        stored, log = stored_decision(store, decision_id), views.grades_of(store, decision_id)
+
+    def earlier(stored: StoredDecision) -> NewGrades:
+        log = views.grades_of(store, decision_id)
         if sum(number > version for number in log) != 1:
             raise FeedbackConflictError(
                 "This decision has had other feedback since yours, so nothing was taken back. "
                 "To correct it, grade it again."
             )
-        if store.grade(news := [NewGrades(stored, {}, log.get(version, Grades()), replace=True)]):
-            return tracing.feedback(news, started)
+        return NewGrades(stored, {}, log.get(version, Grades()), replace=True)
+
+    regrade(store, decision_id, earlier)

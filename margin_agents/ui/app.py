@@ -2,6 +2,7 @@
 
 import logging
 import re
+import secrets
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from urllib.parse import parse_qsl
@@ -17,6 +18,7 @@ from margin_agents.ui.access import HEADERS, Access
 from margin_agents.ui.rendering import Visit, page, redirect
 
 MAX_FORM = 8_000_000
+BROWSER_COOKIE = "margin_agents_browser"
 _SCREENS: dict[tuple[str, str], Callable[[Visit], Response]] = {
     ("GET", ""): overview.show,
     ("GET", "decisions"): decisions.listed,
@@ -39,13 +41,17 @@ def create_app(router: Callable[[], Router], *, key: str | None = None, scope: s
     """`router` is called for each request, since the store may be made later. `scope` is shown first."""
     access = Access(key)
 
-    def screen(show: Callable[[Visit], Response], query: dict[str, str], form: dict[str, str]) -> Response:
-        opened = router()
+    def screen(show: Callable[[Visit], Response], request: Request, form: dict[str, str]) -> Response:
+        opened, query = router(), dict(request.query_params)
         scopes = opened.store.scopes()
         if named := query.get("scope"):
             opened.store.scopes(named)
         chosen = named or (scope if scope in scopes else next(iter(scopes), None))
-        return show(Visit(opened, query, form, scopes, chosen))
+        browser = request.cookies.get(BROWSER_COOKIE) or secrets.token_urlsafe()
+        response = show(Visit(opened, query, form, scopes, chosen, browser))
+        if BROWSER_COOKIE not in request.cookies:
+            response.set_cookie(BROWSER_COOKIE, browser, httponly=True, samesite="lax")
+        return response
 
     async def answer(request: Request, path: str) -> Response:
         access.check(request)
@@ -65,7 +71,7 @@ def create_app(router: Callable[[], Router], *, key: str | None = None, scope: s
         if (method, path) not in _SCREENS:
             raise HTTPError(404, "not_found", "There is no such page here.")
         form = await _form(request, MAX_FORM) if method == "POST" else {}
-        return await run_in_threadpool(screen, _SCREENS[method, path], dict(request.query_params), form)
+        return await run_in_threadpool(screen, _SCREENS[method, path], request, form)
 
     app = FastAPI(openapi_url=None)
     app.add_api_route("/{path:path}", _guarded(answer), methods=["GET", "HEAD", "POST"])

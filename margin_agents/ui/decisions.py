@@ -1,13 +1,15 @@
 """The list of decisions, and the reasons for one."""
 
+import json
 from dataclasses import replace
 
 from fastapi import Response
 
+from margin_agents.answers.fields.corrections import Node
 from margin_agents.router.activity import periods
 from margin_agents.router.listing import MOST_READ, PAGE, Filter, page_of
 from margin_agents.router.review_item import ReviewItem
-from margin_agents.ui.fields import rows_of
+from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page
 
 FILTERS = {
@@ -37,4 +39,8 @@ def listed(visit: Visit) -> Response:
 def one(visit: Visit) -> Response:
     item = ReviewItem.of(visit.router.store, visit.query.get("id", ""))
     visit = replace(visit, scope=item.decision.scope)
-    return page("decision", visit, item=item, fields=rows_of(item.decision) if item.decision.fields else [])
+    fields = []
+    if item.decision.fields:
+        form = RecordForm(item.stored.record, Node.of(json.loads(item.decision.answer)), {})
+        fields = [part for part in form.root.shown() if part.text or part.rivals or part.probability]
+    return page("decision", visit, item=item, fields=fields)

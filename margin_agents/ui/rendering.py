@@ -13,6 +13,8 @@ from markupsafe import Markup
 from margin_agents._util import figures
 from margin_agents._util.text import one_line, printable
 from margin_agents._util.times import minute
+from margin_agents.answers.fields.corrections import in_words
+from margin_agents.answers.fields.values import path_name
 from margin_agents.router import Router, summary
 
 
@@ -26,6 +28,8 @@ class Visit:
     scopes: list[str] = field(default_factory=list)
     scope: str | None = None
     """`None` in an empty store."""
+    browser: str = ""
+    """A secret that tells this browser from other reviewers'."""
 
 
 def link(path: str, **query: object) -> str:
@@ -61,6 +65,9 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {"link": link, "summary": summary}
 _TEMPLATES.filters |= {
-    one.__name__: one
-    for one in (figures.counted, figures.dollars, figures.percent, figures.seconds, chance, minute, one_line)
+    function.__name__: function
+    for function in (
+        *(figures.counted, figures.dollars, figures.percent, figures.seconds),
+        *(chance, in_words, minute, one_line, path_name),
+    )
 }

@@ -1,54 +1,32 @@
-"""The review screen. A reviewer's place is in the address, so the server keeps nothing about anyone."""
+"""The review screen."""
 
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 from fastapi import Response
 
-from margin_agents.answers.fields.values import MISSING
+from margin_agents.answers.fields.corrections import in_words, same
+from margin_agents.answers.fields.reconciling import Conflict, Side
 from margin_agents.errors import FeedbackConflictError, InputError
+from margin_agents.router import record_review
 from margin_agents.router.feedback import Feedback
 from margin_agents.router.review_item import Option, ReviewItem, grade, undo
-from margin_agents.ui.fields import corrected, rows_of
-from margin_agents.ui.rendering import Visit, link, page, redirect
+from margin_agents.ui.queue import SKIPPED, TAKEN, Queue, version_in
+from margin_agents.ui.record_form import RecordForm
+from margin_agents.ui.rendering import Visit, page, redirect
 
 BATCH = 20
-SKIPPED, TAKEN = "s", "t"
-"""`TAKEN` is graded by someone else since the batch was picked."""
-
-
-class Queue(NamedTuple):
-    ids: list[str]
-    done: list[str]
-    """For each that is behind the reviewer: skipped, taken, or the version that undo goes back to."""
-
-    @classmethod
-    def of(cls, query: Mapping[str, str]) -> Self:
-        ids, done = (query[name].split(".") if query.get(name) else [] for name in ("queue", "done"))
-        if len(done) > len(ids) or not all(re.fullmatch(r"[st]|[0-9]{1,18}", one) for one in done):
-            raise InputError("This link to a review is damaged. Open Review again.")
-        return cls(ids, done)
-
-    @property
-    def current(self) -> str | None:
-        return next(iter(self.ids[len(self.done) :]), None)
-
-    @property
-    def graded(self) -> int:
-        return sum(map(str.isdecimal, self.done))
-
-    def address(self, scope: str | None, **more: object) -> str:
-        return link("review", scope=scope, queue=".".join(self.ids), done=".".join(self.done), **more)
+_SIDES: dict[str, Side] = {"saved": "saved", "mine": "mine", "both": "both"}
 
 
 def show(visit: Visit) -> Response:
     if visit.scope is None:
         return page("empty", visit, screen="review")
-    if (queue := Queue.of(visit.query)).ids:
+    if (queue := Queue.of(visit)).ids:
         return _screen(visit, queue)
     if picked := visit.router.review(BATCH, visit.scope):
         return redirect(Queue([one.id for one in picked], []).address(visit.scope))
@@ -56,7 +34,7 @@ def show(visit: Visit) -> Response:
 
 
 def submit(visit: Visit) -> Response:
-    queue, store, action = Queue.of(visit.query), visit.router.store, visit.form.get("action", "")
+    queue, store, action = Queue.of(visit), visit.router.store, visit.form.get("action", "")
     if action == "undo":
         return _undo(visit, queue)
     if queue.current is None:
@@ -65,17 +43,69 @@ def submit(visit: Visit) -> Response:
         return _next(visit, queue, SKIPPED)
     item = ReviewItem.of(store, queue.current)
     if visit.form.get("digest") != item.digest:
-        problem = "The answers changed while you were reading, so nothing was saved. Here are the new ones."
-        return _screen(replace(visit, form={}), queue, problem, 409)
-    replacing = item.version if visit.form.get("replacing") == str(item.version) else None
+        problem = "The answers changed while you were reading, so nothing was saved. Please check again."
+        return _screen(visit, queue, problem, 409)
     try:
-        feedback = _feedback(item, visit.form)
-        return _next(visit, queue, str(grade(store, queue.current, feedback, replacing)))
+        if item.form == "record" and item.decision.answer and action in ("", "record", "changes", "wrong"):
+            return _submit_record(visit, queue, item)
+        return _graded(visit, queue, item, _feedback(item, visit.form))
     except InputError as error:
         return _screen(visit, queue, str(error), 400)
+
+
+def _graded(visit: Visit, queue: Queue, item: ReviewItem, feedback: Feedback) -> Response:
+    replacing = item.version if visit.form.get("replacing") == str(item.version) else None
+    try:
+        version = grade(visit.router.store, item.decision.id, feedback, replacing)
     except FeedbackConflictError:
-        item = ReviewItem.of(store, queue.current)
-        return page("conflict", visit, 409, queue=queue, item=item, yours=item.meaning_of(feedback))
+        return _conflict(visit, queue, yours=item.meaning_of(feedback))
+    return _next(visit, queue, queue.receipt(visit, version))
+
+
+def _submit_record(visit: Visit, queue: Queue, item: ReviewItem) -> Response:
+    form = _record_form(visit, item)
+    if form.has_grown:
+        return _screen(visit, queue)
+    if form.problems:
+        raise InputError(" ".join(form.problems))
+    action, is_edited = visit.form.get("action"), not same(form.root.node.value, form.base.value)
+    if action == "wrong":
+        if is_edited:
+            raise InputError("That would drop your corrections. Save them instead, or load the page again.")
+        return _graded(visit, queue, item, Feedback(correct=False))
+    whole = action == "record" or not item.decision.fields
+    if not is_edited:
+        if not whole:
+            raise InputError("No field was changed.")
+        if not form.base.is_corrected:
+            return _graded(visit, queue, item, item.picked(item.options[0]))
+    settled = None
+    if visit.form.get("replacing") == str(item.version):
+        settled = item.version, _SIDES.get(visit.form.get("side", ""), "mine")
+    edit = record_review.Edit(form.base, form.root.node, whole)
+    try:
+        version = record_review.save(visit.router.store, item.decision.id, edit, settled)
+    except record_review.FieldConflicts as error:
+        return _conflict(visit, queue, conflicts=error.conflicts)
+    except FeedbackConflictError:
+        return _conflict(visit, queue, yours=in_words(edit.mine.value))
+    return _next(visit, queue, queue.receipt(visit, version))
+
+
+def _record_form(visit: Visit, item: ReviewItem) -> RecordForm:
+    base = record_review.shown_at(visit.router.store, item, _version_shown(visit, item))
+    return RecordForm(item.stored.record, base, visit.form)
+
+
+def _version_shown(visit: Visit, item: ReviewItem) -> int:
+    """Edits are measured against the feedback that the reviewer began with, whatever has come since."""
+    sent = visit.form.get("version", "")
+    return int(sent) if re.fullmatch("[0-9]{1,18}", sent) else item.version
+
+
+def _conflict(visit: Visit, queue: Queue, yours: str = "", conflicts: Sequence[Conflict] = ()) -> Response:
+    item = ReviewItem.of(visit.router.store, queue.current or "")
+    return page("conflict", visit, 409, queue=queue, item=item, yours=yours, conflicts=conflicts)
 
 
 def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int = 200) -> Response:
@@ -83,10 +113,9 @@ def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int 
         return page("reviewed", visit, status, queue=queue)
     item = ReviewItem.of(visit.router.store, queue.current)
     values: dict[str, Any] = {"queue": queue, "item": item, "problem": problem, "options": _options(item)}
-    if item.form == "record":
-        whole = json.dumps(json.loads(item.decision.answer), indent=2, ensure_ascii=False)
-        values |= {"fields": rows_of(item.decision), "whole": whole}
     is_thumb = not item.decision.answer or (item.form == "reply" and len(item.options) == 1)
+    if item.form == "record" and not is_thumb:
+        values |= {"form": _record_form(visit, item), "version": _version_shown(visit, item)}
     return page(f"review_{'thumb' if is_thumb else item.form}", visit, status, **values)
 
 
@@ -105,7 +134,7 @@ def _undo(visit: Visit, queue: Queue) -> Response:
     back = Queue(queue.ids, done)
     if last != SKIPPED:
         try:
-            undo(visit.router.store, back.ids[len(done)], int(last))
+            undo(visit.router.store, back.ids[len(done)], version_in(last))
         except FeedbackConflictError as error:
             return _screen(replace(visit, form={}), back, str(error), 409)
     return redirect(back.address(visit.scope, undone=last != SKIPPED))
@@ -128,11 +157,6 @@ def _feedback(item: ReviewItem, form: Mapping[str, str]) -> Feedback:
         if not (truth := form.get("truth", "").strip()):
             raise InputError("Type the right answer first.")
         return Feedback(truth=truth)
-    if item.form == "record" and action in ("record", "changes"):
-        truth = corrected(item.decision, form, whole=action == "record" or not item.decision.fields)
-        if truth is MISSING and action == "changes":
-            raise InputError("No field was changed.")
-        return item.picked(item.options[0]) if truth is MISSING else Feedback(truth=json.dumps(truth))
     if item.form == "reply" and action in (*options, "all", "none", "ticked"):
         right = {"all": options, "ticked": [one for one in options if f"right{one}" in form]}.get(
             action, [action]

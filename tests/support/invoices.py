@@ -4,10 +4,16 @@ import json
 import random
 
 from margin_agents import Response
+from margin_agents.router.corrected import corrected_record
 
 
 def replies(**records):
     return [Response(agent=agent, answer=json.dumps(record)) for agent, record in records.items()]
+
+
+def as_corrected(router, decision):
+    (stored,) = router.store.find("id", decision.id)
+    return corrected_record(stored.record, stored.grades).value
 
 
 def invoices(count, seed=0, **errors):

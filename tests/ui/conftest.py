@@ -2,6 +2,7 @@ import socket
 import threading
 from contextlib import ExitStack, contextmanager
 
+import httpx
 import pytest
 import uvicorn
 
@@ -36,3 +37,9 @@ def serve(router):
         yield lambda app=None, **options: stack.enter_context(
             running(app or create_app(lambda: router, **options))
         )
+
+
+@pytest.fixture
+def client(serve):
+    with httpx.Client(base_url=serve(), follow_redirects=True, trust_env=False, verify=False) as client:
+        yield client

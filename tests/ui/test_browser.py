@@ -1,14 +1,14 @@
 """The page in Chromium, driven as a reviewer would."""
 
 import json
-import os
 import shutil
 
 import pytest
 from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.invoices import replies
+from tests.support.invoices import as_corrected, replies
+from tests.support.machine import need
 from tests.support.simulation import counts, responses
 
 HOSTILE = '</div><img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -17,12 +17,11 @@ LONG = "unbroken" * 60
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
+    need("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
 
 
 @pytest.fixture
@@ -94,6 +93,54 @@ def test_a_doubtful_field_is_corrected_and_that_is_undone(router, serve, page):
     page.keyboard.press("Escape")
     press(page, "c")
     assert grades(router, decision) == {"a": 0, "b": 0, "c": 1}  # of the one field that was checked
+
+
+def click(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()
+
+
+def correct_fields(page):
+    page.get_by_label("number", exact=False).fill("0042")
+    page.get_by_role("textbox", name="lines[0].total").fill("4.5")
+
+
+def correct_lines(page):
+    click(page, "Add a row to lines")
+    expect(page.get_by_role("textbox", name="lines[2].item")).to_be_focused()
+    page.keyboard.type("oil")
+    page.keyboard.press("Tab")
+    page.keyboard.type("7")
+    click(page, "Remove lines[1]")
+
+
+@pytest.mark.parametrize("steps", [(correct_fields, correct_lines), (correct_lines, correct_fields)])
+@pytest.mark.parametrize(("per_field", "key"), [(True, "y"), (True, "c"), (False, "y")])
+def test_fields_and_lines_are_corrected_in_either_order(router, serve, page, steps, per_field, key):
+    invoice = {"number": None, "lines": [{"item": "tea", "total": 45}, {"item": "postage", "total": 2}]}
+    decision = router.decide(replies(a=invoice, b=invoice), kind="json", per_field=per_field)
+    page.goto(address := f"{serve()}/review?queue={decision.id}")
+    for step in steps:
+        step(page)
+    page.keyboard.press("Escape")
+    press(page, key)
+    lines = [{"item": "tea", "total": 4.5}, {"item": "oil", "total": 7}]
+    assert as_corrected(router, decision) == {"number": "0042", "lines": lines}
+    page.goto(address)
+    expect(page.get_by_label("number")).to_have_value("0042")
+    expect(page.get_by_role("textbox", name=".item").last).to_have_value("oil")
+
+
+def test_another_reviewers_address_takes_nothing_back(router, serve, browser, page):
+    router.decide(responses(a="Oslo"), task="Capital?")
+    page.goto(f"{serve()}/review")
+    press(page, "1")
+    with browser.new_context() as context:
+        (other := context.new_page()).goto(page.url)
+        press(other, "u")
+    assert counts(router) == {"a": 1}
+    press(page, "u")
+    assert counts(router) == {"a": 0}
 
 
 def test_replies_stand_side_by_side_without_names(router, serve, page):

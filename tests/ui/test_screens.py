@@ -1,7 +1,6 @@
 """The page over plain HTTP: its guards, its filters, and what its forms mean."""
 
 import html
-import json
 import re
 import sqlite3
 import sys
@@ -16,15 +15,8 @@ from margin_agents.router import listing
 from margin_agents.ui import create_app
 from tests.cli.test_commands import run
 from tests.support.agents import Puppet, pool
-from tests.support.invoices import replies
 from tests.support.released import write_format
 from tests.support.simulation import counts, responses
-
-
-@pytest.fixture
-def client(serve):
-    with httpx.Client(base_url=serve(), follow_redirects=True, trust_env=False, verify=False) as client:
-        yield client
 
 
 def send(client, shown, action, **fields):
@@ -39,10 +31,6 @@ def listed(shown):
 def older(client, shown):
     found = re.search(r'rel="next" href="(.*?)"', shown.text)
     return found and client.get(html.unescape(found[1])[1:])
-
-
-def truth_of(router, decision):
-    return json.loads(router.store.find("id", decision.id)[0].grades.truth)
 
 
 @pytest.mark.parametrize("path", ["/", "/decisions", "/review"])
@@ -202,14 +190,6 @@ def test_of_many_reviewers_at_once_one_side_wins_and_the_other_is_told(router, c
     assert statuses == ([200, 409] if first_won else [409, 200]) * 3
 
 
-def test_a_conflict_shows_both_grades(router, client):
-    router.decide(replies(a={"lines": [{"n": 1}]}), per_field=True)
-    shown = client.get("/review")
-    send(client, shown, "changes", field0="2")
-    conflict = send(client, shown, "changes", field0="3").text
-    assert 0 < conflict.find("lines[0].n = 2") < conflict.find("Yours") < conflict.find("lines[0].n = 3")
-
-
 def test_what_another_has_graded_meanwhile_is_passed(router, client):
     for _ in range(3):
         router.decide(responses(a="x", b="y"))
@@ -225,21 +205,3 @@ def test_a_form_for_other_answers_grades_nothing(router, client):
     router.decide(responses(a="x", b="y"))
     assert send(client, client.get("/review"), "1", digest="earlier").status_code == 409
     assert counts(router) == {"a": 0, "b": 0}
-
-
-def test_two_reviewers_correct_different_fields(router, client):
-    decision = router.decide(replies(a={"n": 1, "zip": "0150"}, b={"n": 1, "zip": "0150"}), per_field=True)
-    shown = client.get("/review")
-    assert send(client, shown, "changes").status_code == 400
-    send(client, shown, "changes", field0="2", field1="0150")
-    second = send(client, shown, "changes", field0="1", field1="151")
-    assert truth_of(router, decision) == [{"n": 2}, {"zip": "151"}]
-    send(client, second, "undo")
-    assert truth_of(router, decision) == [{"n": 2}]
-
-
-def test_a_record_that_was_voted_on_whole_keeps_its_untouched_fields(router, client):
-    record = {"a": "one\r\ntwo\x00", "b": None, "c": [1, {"d": False}]}
-    decision = router.decide(replies(a=record), kind="json")
-    send(client, client.get("/review"), "record", field0="one\r\ntwo\\x00", field1="new", field3="true")
-    assert truth_of(router, decision) == record | {"b": "new", "c": [1, {"d": True}]}

@@ -9,9 +9,9 @@ document.addEventListener("keydown", (event) => {
   const target = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
   if (!target) return;
   event.preventDefault();
-  if (target.matches("input, textarea")) {
+  if (target.matches("input, textarea, select")) {
     target.focus();
-    target.select();
+    target.select?.();
   } else {
     target.click();
   }
