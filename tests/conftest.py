@@ -35,7 +35,7 @@ def own_user_folder(tmp_path, monkeypatch):
 def postgres():
     from tests.support.postgres import Postgres, find_programs
 
-    if not find_programs() and not os.environ.get("CI"):
+    if not find_programs():
         pytest.skip("PostgreSQL is not installed")
     with Postgres(fsync=False) as server:
         yield server

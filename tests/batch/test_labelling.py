@@ -186,6 +186,21 @@ def test_records_are_scored_by_field_and_their_trace_replays(server):
     assert as_json("replay", "t.jsonl", "--shuffles", 0)["accuracy"]["learned"] == 100
 
 
+def test_a_corrected_field_of_a_list_is_no_longer_flagged(server):
+    for name, count in zip("abc", (1, 2, 3), strict=True):
+        server.script(name, json.dumps({"lines": [{"item": "tea", "count": count}]}))
+    save("in.csv", [["text"], ["One"]])
+    command = ["run", "in.csv", "--out", "out.jsonl", *POOL[:4], "-m", "openai/c", "--per-field"]
+    run(*command, "--max-error", 0.3)
+    [row] = load("out.jsonl")
+    assert "lines[0].count" in row["prediction_note"]
+    run("feedback", row["decision"], "--truth", '{"lines": {"0": {"count": 4}}}')
+    run(*command, "--max-error", 0.3)
+    [row] = load("out.jsonl")
+    assert row["prediction"] == {"lines": [{"item": "tea", "count": 4}]}
+    assert "count" not in (row.get("prediction_note") or "")
+
+
 def test_rows_in_memory_are_asked_many_at_a_time_after_those_with_a_truth():
     asked, flying = [], [0]
 

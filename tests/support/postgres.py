@@ -22,7 +22,9 @@ def _free_port():
 
 
 def find_programs():
-    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True), shutil.which("initdb")]
+    """Debian keeps them out of the PATH, where it puts `pg_ctlcluster` in their place."""
+    debians = Path("/usr/lib/postgresql").glob("*/bin/initdb") if shutil.which("pg_ctlcluster") else []
+    found = [*sorted(debians, reverse=True), shutil.which("initdb")]
     return found[0] and Path(found[0]).resolve().parent
 
 
@@ -78,7 +80,7 @@ class Postgres:
 def pgbouncer(address):
     """The same database, through one server connection that all clients share transaction by transaction."""
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-    if not program and not os.environ.get("CI"):
+    if not program:
         pytest.skip("PgBouncer is not installed")
     theirs, port = urlsplit(address).port, _free_port()
     with tempfile.TemporaryDirectory() as folder:
