@@ -10,7 +10,7 @@ def need(*programs):
     for name in programs:
         if name == "sandbox":
             _need_sandbox(None)
-        elif name in ("bubblewrap", "landlock"):
+        elif name in ("bubblewrap", "landlock", "sandbox-exec"):
             _need_sandbox(name)
         elif not shutil.which(name):
             pytest.skip(f"{name} is not installed")

@@ -17,6 +17,7 @@ import pytest
 
 from margin_agents.verify import CodeVerifier, Limits, NoSandbox, Sandbox, find_sandbox
 from margin_agents.verify.sandbox.interpreter import INSIDE
+from tests.support.machine import need
 
 NOBODY = 65534
 NAMES = ["bubblewrap", "landlock"] if sys.platform == "linux" else ["sandbox-exec"]
@@ -52,6 +53,7 @@ WAYS = [(name, user, "python") for name in NAMES for user in USERS] + [
 @pytest.fixture(params=WAYS, ids="-".join)
 def check(request, project):
     name, user, way = request.param
+    need(name, *(["setpriv", "/usr/bin/python3"] if user == "nobody" else []))
     project({"check.py": "from solution import double\nassert double(2) == 4"})
     tests = {"command": "python check.py"} if way == "command" else {"source": "assert double(2) == 4"}
 
@@ -264,6 +266,7 @@ for descriptor in range(3, 64):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_nothing_outlives_a_killed_host(name, tmp_path):
+    need(name)
     mark = f"25.{uuid.uuid4().int % 10**9}"
     code = f"import subprocess; subprocess.run(['sleep', '{mark}'])"
     script = (
