@@ -1,6 +1,7 @@
 import gc
 import os
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -17,7 +18,25 @@ def pytest_runtest_setup(item):
         need(*mark.args)
 
 
-def pytest_sessionfinish():
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def skips_by_reason(config):
+    skipped = config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
+    return Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if skips := skips_by_reason(config):
+        terminalreporter.section("skipped, which --no-skips forbids" if config.option.no_skips else "skipped")
+        for reason, count in skips.most_common():
+            terminalreporter.line(f"{count:4} because {reason}")
+
+
+def pytest_sessionfinish(session):
+    if session.config.option.no_skips and skips_by_reason(session.config):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
     gc.freeze()  # which spares the same scans at the exit
 
 

@@ -20,6 +20,7 @@ import pytest
 
 from margin_agents import Router
 from tests.support.loopback import Loopback
+from tests.support.machine import need
 from tests.support.obliging import oblige
 
 ROOT = Path(__file__).parents[1]
@@ -83,6 +84,8 @@ def run(tmp_path, monkeypatch):
         blocks = blocks_in(path)
         source = "".join(blocks)
         assert "postgresql://" not in source, "No database is running. Show that address in a shell block."
+        if "CodeVerifier" in source:
+            need("sandbox")
         with ExitStack() as stack:
             server = stack.enter_context(Loopback(oblige))
             for name in re.findall(r"ollama(?:_chat)?/([\w.:/-]+)", f"{source} {MODELS}"):

@@ -150,6 +150,7 @@ def test_a_trace_replaces_nothing_but_a_trace(tmp_path):
             check_trace_path(tmp_path / name)
 
 
+@pytest.mark.needs("sandbox")
 def test_code_is_chosen_then_tested_and_every_candidate_is_learned_from(router, asked):
     row = {"task_id": 1, "prompt": "Times 2 as f.", "test_list": ["assert f(2) == 4", "assert f(3) == 6"]}
     file = TaskFile("code", CodeKind(), [code_task(row)])

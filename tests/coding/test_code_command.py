@@ -10,7 +10,9 @@ from margin_agents import Agent, Router
 from margin_agents.cli import code as code_command
 from margin_agents.cli import main
 from margin_agents.cli.options import Setup
-from margin_agents.verify import SandboxError
+from margin_agents.verify import SandboxError, find_sandbox
+
+pytestmark = pytest.mark.needs("sandbox")
 
 RIGHT = "def double(x):\n    return 2 * x"
 ALSO_RIGHT = "def double(x):\n    return x + x"
@@ -58,7 +60,7 @@ def test_a_pass_outranks_the_vote_and_every_result_is_learned(code):
     result = code(models, *TESTED)
     assert (result.exit_code, result.stdout) == (0, ALSO_RIGHT + "\n")
     assert Path("twice.py").read_text() == result.stdout
-    assert "Sandbox: bubblewrap" in result.stderr
+    assert f"Sandbox: {find_sandbox().name}" in result.stderr
     assert "a 99% 99% failed" in " ".join(result.stderr.split())
     again = json.loads(code(models, *TESTED, "--json", "-y").stdout)["responses"]
     assert [one["calibrated"] > one["confidence"] for one in again] == [False, False, True, True]

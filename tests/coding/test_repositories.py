@@ -12,6 +12,9 @@ from margin_agents.cli import main
 from margin_agents.cli.options import Setup
 from margin_agents.verify import CodeVerifier, find_sandbox
 from tests.support.edits import search, whole
+from tests.support.machine import each_sandbox
+
+pytestmark = pytest.mark.needs("sandbox")
 
 PADDING = "".join(f"def step{n}(x):\n    return x + {n}\n\n\n" for n in range(150))
 FILES = {
@@ -91,8 +94,18 @@ def outcomes():
             )
             for named in ("shop/tip.py", "shop/bill.py")
         ),
-        (CART, ("--file", "cart.js", "--test-command", "npm test"), ["1 1 cart.js"]),
-        (HALF, ("--file", "half.c", "--test-command", "make test"), ["1 1 half.c"]),
+        pytest.param(
+            CART,
+            ("--file", "cart.js", "--test-command", "npm test"),
+            ["1 1 cart.js"],
+            marks=pytest.mark.needs("npm"),
+        ),
+        pytest.param(
+            HALF,
+            ("--file", "half.c", "--test-command", "make test"),
+            ["1 1 half.c"],
+            marks=pytest.mark.needs("cc"),
+        ),
     ],
     ids=["long file", "two files", "new module", "unnamed module", "JavaScript", "C"],
 )
@@ -135,6 +148,7 @@ def test_a_command_that_cannot_run_teaches_nothing(code, command):
     assert (result.exit_code, code.asked, "can't run" in result.stderr) == (2, [], True)
 
 
+@pytest.mark.needs("node")
 def test_a_command_that_already_passes_rules_out_and_teaches_nothing(code):
     broken = search("cart.js", "reduce(add, 1)", "reduce(add, 1") + "Confidence: 99%"
     result = code(
@@ -144,7 +158,8 @@ def test_a_command_that_already_passes_rules_out_and_teaches_nothing(code):
     assert "passed before the change too" in result.stderr
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+@each_sandbox
+@pytest.mark.needs("node")
 def test_the_one_copy_is_put_back_after_each_candidate(code, sandbox):
     verifier = CodeVerifier(command="node check.js", sandbox=find_sandbox(sandbox))
     right = FILES["cart.js"].replace("add, 1", "add, 0")

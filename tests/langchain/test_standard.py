@@ -22,8 +22,7 @@ class TestIntegration(ChatModelIntegrationTests):
     chat_model_class = ChatMargin
     has_tool_calling = has_tool_choice = has_structured_output = True
     returns_usage_metadata = supports_json_mode = supports_anthropic_inputs = True
-    supports_model_override = False  # a pool has no one model to swap
-    # The suite downloads its images, sounds and PDFs. test_chat_model.py sends content blocks instead.
+    supports_model_override = False
 
     @property
     def chat_model_params(self):

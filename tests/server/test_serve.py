@@ -45,7 +45,7 @@ def served(upstream, tmp_path):
         yield served
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="sets a limit on another process")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can set a limit on another process")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_full_disk_loses_no_answer_and_needs_no_restart(served, upstream):
     earlier = served.create().id

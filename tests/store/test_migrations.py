@@ -175,7 +175,7 @@ def first_release(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     archive = ["git", "archive", "-o", folder / "it.tar", FIRST_RELEASE, "margin_agents", "prompts"]
     if subprocess.run(archive, cwd=DATA.parents[1]).returncode:
-        pytest.skip("needs the repository's history")
+        pytest.skip("the clone lacks the repository's history")
     with tarfile.open(folder / "it.tar") as files:
         files.extractall(folder, filter="data")
     return folder

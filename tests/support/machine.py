@@ -4,6 +4,10 @@ import shutil
 
 import pytest
 
+each_sandbox = pytest.mark.parametrize(
+    "sandbox", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("bubblewrap", "landlock")]
+)
+
 
 def need(*programs):
     """Skip the test unless this machine has each program. The name "sandbox" stands for any that works."""

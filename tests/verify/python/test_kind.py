@@ -9,6 +9,8 @@ from margin_agents.verify.python.extraction import parse
 from margin_agents.verify.python.probes import choose_probes
 from margin_agents.verify.workspace import Workspace, once_each
 
+pytestmark = pytest.mark.needs("sandbox")
+
 CODE = "def f(x):\n    return x"
 
 

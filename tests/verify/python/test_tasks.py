@@ -20,6 +20,7 @@ MBPP = {
 }
 
 
+@pytest.mark.needs("sandbox")
 def test_an_answer_may_be_a_whole_function_or_its_body():
     answers = {
         "def total(xs: List[int]):\n    return sum(xs)": True,
@@ -42,6 +43,7 @@ def test_the_prompt_gives_away_neither_solution_nor_hidden_tests():
     assert "half(2)" in code_task(MBPP).prompt
 
 
+@pytest.mark.needs("sandbox")
 def test_mbpp_is_read_sanitized_and_in_full():
     full = {
         "task_id": 7,
@@ -54,6 +56,7 @@ def test_mbpp_is_read_sanitized_and_in_full():
         assert task.grade([MBPP["code"], "def half(x): return 1", MBPP["code"]]) == [True, False, True]
 
 
+@pytest.mark.needs("sandbox")
 def test_broken_tests_or_a_broken_sandbox_give_no_grade():
     class Broken(Sandbox):
         name = "broken"

@@ -9,6 +9,9 @@ from margin_agents import Response, Router
 from margin_agents.errors import InputError
 from margin_agents.verify import CodeVerifier, Limits, find_sandbox
 from margin_agents.verify import project as projects
+from tests.support.machine import each_sandbox
+
+pytestmark = pytest.mark.needs("sandbox")
 
 RIGHT, WRONG = "def double(x):\n    return 2 * x", "def double(x):\n    return x"
 IMPORT = "from solution import double\n"
@@ -58,6 +61,7 @@ def test_each_style_of_tests_tells_right_from_wrong(project, name, text):
     assert {path.name for path in root.iterdir()} == {name, "pytest.ini"}
 
 
+@pytest.mark.needs("landlock")
 def test_a_node_id_picks_tests_under_landlock_too(project):
     project({"tests/test_it.py": PYTEST})
     assert CodeVerifier("tests/test_it.py::test_zero", sandbox=find_sandbox("landlock")).check(WRONG).passed
@@ -118,7 +122,7 @@ def test_a_candidate_that_imports_what_is_missing_has_failed():
     assert not CodeVerifier(source="assert double(3) == 6").check("import not_installed\n" + RIGHT).passed
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+@each_sandbox
 @pytest.mark.parametrize("install", ["path", "hook"])
 def test_an_editable_install_leads_to_the_copy(project, environment, tmp_path, install, sandbox):
     folder = "src/app" if install == "path" else "lib"

@@ -26,21 +26,25 @@ def fake_bwrap(tmp_path, monkeypatch):
     return install
 
 
+@pytest.mark.needs("bubblewrap")
 def test_bubblewrap_comes_first():
     assert find_sandbox().name == "bubblewrap"
 
 
+@pytest.mark.needs("landlock")
 def test_landlock_steps_in_where_bubblewrap_fails(fake_bwrap):
     fake_bwrap("echo 'setting up uid map: Permission denied' >&2; exit 1")
     assert uncached().name == "landlock"
 
 
+@pytest.mark.needs("bubblewrap")
 def test_a_sandbox_that_confines_nothing_is_refused(fake_bwrap):
     fake_bwrap('while [ "$1" != -- ]; do shift; done; shift; exec "$@"')
     with pytest.raises(SandboxError, match="allowed a read and a write and a connection"):
         uncached("bubblewrap")
 
 
+@pytest.mark.needs("landlock")
 def test_without_any_the_error_gives_each_cause_and_the_remedy(fake_bwrap, monkeypatch):
     fake_bwrap("echo 'no namespaces' >&2; exit 1")
     monkeypatch.setattr(landlockpy, "abi_version", lambda: 0)
@@ -48,12 +52,14 @@ def test_without_any_the_error_gives_each_cause_and_the_remedy(fake_bwrap, monke
         uncached()
 
 
+@pytest.mark.needs("landlock")
 def test_where_landlock_cannot_scope_signals_all_are_refused(monkeypatch):
     verifier = CodeVerifier(source="f()", sandbox=find_sandbox("landlock"))
     monkeypatch.setattr(landlockpy, "abi_version", lambda: 4)
     assert "PermissionError" in verifier.check("import os\ndef f(): os.kill(os.getpid(), 0)").output
 
 
+@pytest.mark.needs("bubblewrap")
 def test_a_sandbox_that_breaks_later_teaches_nothing(fake_bwrap):
     verifier = CodeVerifier(source="assert f() == 1")
     verifier.rehearse()
@@ -70,6 +76,7 @@ def test_no_sandbox_is_never_found_by_name():
         find_sandbox(NoSandbox.name)
 
 
+@pytest.mark.needs("sandbox")
 def test_the_scratch_folder_goes_even_if_locked(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     code = "import os\nos.makedirs('a/b')\nos.chmod('a', 0)\ndef f(): pass"
