@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
@@ -18,8 +18,10 @@ from margin_agents.answers.fields.values import MISSING, Path, is_hollow, path_n
 from margin_agents.answers.shape import Shape
 from margin_agents.records import voters
 from margin_agents.router.corrected import shape_of
-from margin_agents.store import DecisionRecord
 from margin_agents.ui.inputs import blank, choices_of, likely_types, text_of, value_of
+
+if TYPE_CHECKING:
+    from margin_agents.store import DecisionRecord
 
 SURE_ENOUGH = 0.9
 """For a field on which agents differ."""
