@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from margin_agents.learning.falls import fall_in
+from margin_agents.learning.agents.drift import fall_in
 
 RUNS, WITHIN, STEADY, LOOK_EVERY = 400, 50, 1000, 5
 FOUND, FALSE_ALARMS = 0.9, 0.05

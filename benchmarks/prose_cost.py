@@ -9,7 +9,7 @@ import sys
 from benchmarks.decide_cost import BATCH, call, cpu_per_task, loopback
 from margin_agents import Response
 from margin_agents.answers import grouper, make_kind
-from margin_agents.answers.likeness import Comparer
+from margin_agents.answers.comparison.likeness import Comparer
 
 ROUNDS, WORDS, MOST_GROWTH = 9, 2_000, 1.25
 rng = random.Random(0)

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.recorded import auroc, pools, responses
 from margin_agents import NoAnswerError, Router
-from margin_agents.answers.fields.values import leaves, spelling
+from margin_agents.answers.comparison.fields.values import leaves, spelling
 from margin_agents.evaluation.metrics import ece
 
 

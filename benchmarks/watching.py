@@ -18,7 +18,7 @@ from unittest.mock import patch
 from fastapi.testclient import TestClient
 
 from margin_agents import Response, Router
-from margin_agents.router.feedback import Lesson, teach
+from margin_agents.feedback.grading import FeedbackRequest, teach
 from margin_agents.store import upkeep
 from margin_agents.store.database import Database
 from margin_agents.ui import create_app
@@ -63,7 +63,7 @@ def fill(address, size):
                 truths[copies[-1].decision.id] = truths[record.decision.id]
             router.store.record(copies)
             graded = rng.sample(list(truths), count // 5)
-            teach(router.store, [Lesson.of(one, {"truth": truths[one]}) for one in graded], {})
+            teach(router.store, [FeedbackRequest.of(one, {"truth": truths[one]}) for one in graded], {})
     return router
 
 

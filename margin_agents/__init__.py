@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from margin_agents.learning.calibration import MarginCalibrator
     from margin_agents.pool import Agent, default_models
     from margin_agents.records import Decision, Failure, Response
+    from margin_agents.reporting.status import Status
     from margin_agents.router import Router
-    from margin_agents.router.status import Status
 
 __all__ = [
     "AbstainedError",

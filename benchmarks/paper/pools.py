@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 
 from margin_agents.evaluation.metrics import ece
-from margin_agents.learning.agent_state import AgentState
+from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.observation import Vote
 

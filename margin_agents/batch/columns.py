@@ -10,8 +10,8 @@ from typing import Any
 
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers import Kind
-from margin_agents.answers.structured import Json
-from margin_agents.answers.text import spelling
+from margin_agents.answers.kinds.structured import Json
+from margin_agents.answers.kinds.text import spelling
 from margin_agents.errors import InputError
 
 QUESTIONS = ("question", "prompt", "problem", "input", "query", "text", "task")

@@ -10,8 +10,8 @@ from typing import Any, TypedDict, Unpack
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import Row, bare, read_rows, unquoted
 from margin_agents.answers import KIND_OPTIONS, Kind, make_kind
-from margin_agents.answers.marks import marked_answer
-from margin_agents.answers.text import spelling
+from margin_agents.answers.kinds.text import spelling
+from margin_agents.answers.parsing.marks import marked_answer
 from margin_agents.batch import columns, truths
 from margin_agents.batch.columns import Table
 from margin_agents.batch.options import Options, meant_options, option_columns, options_in

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers import Kind
-from margin_agents.answers.fields.grading import Grader, Marked
-from margin_agents.answers.fields.records import Aligner, is_per_field
-from margin_agents.answers.structured import Json
+from margin_agents.answers.comparison.fields.grading import Grader, Marked
+from margin_agents.answers.comparison.fields.records import Aligner, is_per_field
+from margin_agents.answers.kinds.structured import Json
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.records import Decision, Response

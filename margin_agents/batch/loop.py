@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from margin_agents._util.labels import check_label
 from margin_agents._util.options import declared
 from margin_agents._util.threads import start
 from margin_agents.batch.files import TaskFile
@@ -24,7 +25,6 @@ from margin_agents.batch.task import Question, Result
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.policy import Policy
 from margin_agents.records import RUN_KEY, Decision, Failure, Message
-from margin_agents.router.inputs import check_label
 from margin_agents.verify.python.tasks import CodeTask
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from margin_agents._util.syntax import literal
 from margin_agents._util.tables import Row, bare
-from margin_agents.answers.text import spelling
+from margin_agents.answers.kinds.text import spelling
 from margin_agents.batch.columns import OPTIONS, Table
 from margin_agents.errors import InputError
 

@@ -11,8 +11,7 @@ from margin_agents.batch.files import read_table
 from margin_agents.batch.template import as_text
 from margin_agents.batch.written import WrittenRow
 from margin_agents.errors import InputError
-from margin_agents.router.feedback import Lesson
-from margin_agents.router.options import FeedbackOptions
+from margin_agents.feedback.grading import FeedbackOptions, FeedbackRequest
 from margin_agents.store import Store
 
 _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]
@@ -20,7 +19,7 @@ _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]
 
 def read_lessons(
     path: StrPath, store: Store, answer: str | None, sheet: str | None, options: FeedbackOptions
-) -> tuple[list[Lesson], list[Row]]:
+) -> tuple[list[FeedbackRequest], list[Row]]:
     """Also returns the rows that have an outcome, but no decision, since no model answered them.
 
     Rows that have no truth, no changed prediction and no thumb are passed over.
@@ -54,7 +53,7 @@ def read_lessons(
         )
     # Only the whole column tells the decimal mark.
     numbers = truths.cleaned([one[0] for one in found], [one[3] for one in found], make_kind("number"))
-    lessons = [
+    requests = [
         _lesson(
             row,
             label if by_id else None,
@@ -64,7 +63,7 @@ def read_lessons(
         )
         for (row, label, given, _), number in zip(found, numbers, strict=True)
     ]
-    return lessons, undecided
+    return requests, undecided
 
 
 def _as_meant(written: WrittenRow, header: str | None) -> tuple[Row, str | None]:
@@ -83,7 +82,7 @@ def _as_meant(written: WrittenRow, header: str | None) -> tuple[Row, str | None]
 
 def _lesson(
     row: Row, decision: str | None, about: FeedbackOptions, truth: Sequence[Any], thumbs: str | None
-) -> Lesson:
+) -> FeedbackRequest:
     if truth:
         about["truth"] = truth[0]
     elif (thumb := str(row.cell(thumbs)).casefold()) in OUTCOME_WORDS:
@@ -91,6 +90,6 @@ def _lesson(
     else:
         raise row.error(f"correct is {row.cell(thumbs)!r}. Write true or false, or leave it blank.")
     try:
-        return Lesson.of(decision, about, row.place)
+        return FeedbackRequest.of(decision, about, row.place)
     except InputError as error:
         raise row.error(str(error)) from None

@@ -8,16 +8,16 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from margin_agents._util.tables import bare
-from margin_agents.answers.fields.values import path_name
-from margin_agents.answers.jsontext import canonical
+from margin_agents.answers.comparison.fields.values import path_name
+from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.batch.columns import ADDED, NOTE, OURS, Table
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Result
 from margin_agents.errors import InputError
+from margin_agents.feedback.corrected import corrected_record
 from margin_agents.learning.observation import Grades
 from margin_agents.records import Decision
-from margin_agents.router.corrected import corrected_record
-from margin_agents.router.review import revoted
+from margin_agents.router.revote import revoted
 from margin_agents.store import StoredDecision
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from margin_agents.answers.fields.grading import Marked
+from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.records import Decision, Failure, Response, voters
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers import Kind
-from margin_agents.answers.fields.records import is_per_field, partial_truth
-from margin_agents.answers.jsontext import canonical
+from margin_agents.answers.comparison.fields.records import is_per_field, partial_truth
+from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.errors import InputError
 
 _NUMERAL = re.compile(

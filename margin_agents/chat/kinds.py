@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from margin_agents.answers import Kind
-from margin_agents.answers.confidence import read_confidence
-from margin_agents.answers.structured import Json
+from margin_agents.answers.kinds.structured import Json
+from margin_agents.answers.parsing.confidence import read_confidence
 from margin_agents.errors import InputError
 
 

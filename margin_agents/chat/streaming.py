@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, NamedTuple
 
-from margin_agents.answers.streaming import rest_of
+from margin_agents.answers.parsing.streaming import rest_of
 from margin_agents.chat.turn import Completion
 from margin_agents.router.options import Listener
 

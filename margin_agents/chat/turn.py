@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from margin_agents._util.threads import call_function
 from margin_agents.answers import Kind, answered_as
-from margin_agents.answers.calls import AnswerOrCalls
+from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
 from margin_agents.chat.kinds import kind_of_format, offers_tools
 from margin_agents.errors import NoAnswerError, StoreError
 from margin_agents.records import FROM_THE_STORE, Decision, Failure, Message, Response

@@ -9,7 +9,7 @@ import click
 from margin_agents._util import figures
 from margin_agents._util.figures import dollars
 from margin_agents._util.text import one_line
-from margin_agents.answers.fields.values import path_name
+from margin_agents.answers.comparison.fields.values import path_name
 from margin_agents.cli import output
 from margin_agents.records import Decision, RecordField, Response
 from margin_agents.router.inputs import MAX_TASK

@@ -14,7 +14,7 @@ from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.summary import Summary, summarize
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, pool_options
-from margin_agents.router.status import AgentStatus
+from margin_agents.reporting.status import AgentStatus
 from margin_agents.store import MEMORY
 
 _SCOPE = "demo"

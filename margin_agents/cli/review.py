@@ -11,10 +11,10 @@ from margin_agents.cli import output
 from margin_agents.cli.decision import quoted_task
 from margin_agents.cli.options import Setup, json_option, store_options
 from margin_agents.errors import FeedbackConflictError, InputError
+from margin_agents.feedback.grading import Feedback
+from margin_agents.feedback.review_item import ReviewItem, grade, undo
 from margin_agents.records import Decision
 from margin_agents.router import Router
-from margin_agents.router.feedback import Feedback
-from margin_agents.router.review_item import ReviewItem, grade, undo
 
 _DIGITS = "123456789"
 

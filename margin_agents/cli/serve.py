@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from margin_agents import tracing
 from margin_agents._util.threads import adopt_running_loop
 from margin_agents.cli import listening
 from margin_agents.cli.options import Setup, pool_options
@@ -22,7 +23,7 @@ from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.pool.agent import EMBEDDED
 from margin_agents.pool.backends.litellm import load_litellm
-from margin_agents.router import Router, tracing
+from margin_agents.router import Router
 from margin_agents.store import MEMORY
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from margin_agents._util.times import minute
 from margin_agents.cli import output
 from margin_agents.cli.decision import how_sure, quoted_task, show_fields
 from margin_agents.cli.options import Setup, json_option, store_options
-from margin_agents.router.review_item import ReviewItem
-from margin_agents.router.summary import votes_table
+from margin_agents.feedback.review_item import ReviewItem
+from margin_agents.reporting.summary import votes_table
 
 
 @click.command("show")

@@ -8,8 +8,8 @@ from margin_agents._util import figures
 from margin_agents._util.times import minute
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, store_options
-from margin_agents.router import summary
-from margin_agents.router.status import AgentStatus, ScopeStatus
+from margin_agents.reporting import summary
+from margin_agents.reporting.status import AgentStatus, ScopeStatus
 
 _FIELDS_SHOWN = 30
 

@@ -6,9 +6,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from margin_agents.answers import Kind
-from margin_agents.answers.agreement import Grouper, Screening, grouper
-from margin_agents.answers.kind import grouped
-from margin_agents.answers.markdown import Block, fenced_blocks
+from margin_agents.answers.comparison.agreement import Grouper, Screening, grouper
+from margin_agents.answers.kinds.base import grouped
+from margin_agents.answers.parsing.markdown import Block, fenced_blocks
 from margin_agents.coding.edits.applying import applied
 from margin_agents.coding.edits.losses import loss_in, placeholder_in
 from margin_agents.coding.edits.reading import HOW_TO_EDIT, Edit, EditError, edits_in, whole_file

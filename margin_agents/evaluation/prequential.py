@@ -9,14 +9,14 @@ import numpy as np
 
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
+from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
-from margin_agents.learning.pacing import Pace, Pacer, relative_costs
-from margin_agents.learning.peers import WINDOW, LatestPeers
 from margin_agents.learning.policy import Policy, VoteRule
 from margin_agents.learning.predictor import Prediction
-from margin_agents.learning.round import Round
+from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
+from margin_agents.learning.routing.round import Round
 
 
 class Run(NamedTuple):

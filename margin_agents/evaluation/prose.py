@@ -8,9 +8,9 @@ from itertools import chain
 from pydantic import TypeAdapter
 
 from margin_agents._util.tables import Row
-from margin_agents.answers.likeness import Comparer, Likeness
-from margin_agents.answers.prose import terms_of
-from margin_agents.answers.text import Open
+from margin_agents.answers.comparison.likeness import Comparer, Likeness
+from margin_agents.answers.comparison.terms import terms_of
+from margin_agents.answers.kinds.text import Open
 from margin_agents.evaluation.trace import Entry, Trace, votes_in
 from margin_agents.records import Response
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pydantic import TypeAdapter
 
 from margin_agents._util.tables import Row
-from margin_agents.answers.fields.grading import UNSEEN, Marked
-from margin_agents.answers.fields.slots import FIRST_VALUE, NO_VOTE
+from margin_agents.answers.comparison.fields.grading import UNSEEN, Marked
+from margin_agents.answers.comparison.fields.slots import FIRST_VALUE, NO_VOTE
 from margin_agents.evaluation.trace import Entry
 
 MOST_GROUPS = FIRST_VALUE + 1000

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margin_agents.answers.text import spelling
+from margin_agents.answers.kinds.text import spelling
 from margin_agents.errors import InputError, MissingExtraError
 from margin_agents.evaluation import calibrators
 from margin_agents.evaluation.metrics import BINS, Bootstrap, Draws, Estimate, bin_of, measures

@@ -12,8 +12,8 @@ from langchain_core.utils.function_calling import convert_to_json_schema, conver
 from langchain_core.utils.pydantic import is_basemodel_subclass
 from pydantic import BaseModel
 
-from margin_agents.answers.confidence import split_prose
-from margin_agents.answers.structured import Json
+from margin_agents.answers.kinds.structured import Json
+from margin_agents.answers.parsing.confidence import split_prose
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.pool.backends.base import NO_TOOLS
 

@@ -7,11 +7,11 @@ from statistics import fmean, pvariance
 
 import numpy as np
 
-from margin_agents.learning import peers
+from margin_agents.learning.agents import dawid_skene
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.logit import sigmoid, softmax
+from margin_agents.learning.linear.logit import sigmoid, softmax
 from margin_agents.learning.observation import Grades, Observation
-from margin_agents.learning.vote import group_grades, posterior
+from margin_agents.learning.scorers.vote import group_grades, posterior
 
 RANDOM_SHARE = 0.25
 """Of a review. Without it, nobody would ever see a mistake that all agents share."""
@@ -21,7 +21,7 @@ LOSERS_SHRINKAGE = 50
 
 def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Grades]]) -> list[list[float]]:
     """By decision and vote, its grade where it has one, and else the chance that it is right."""
-    fitted = peers.fit([seen for seen, _ in decisions[-peers.WINDOW :]])
+    fitted = dawid_skene.fit([seen for seen, _ in decisions[-dawid_skene.WINDOW :]])
     if all(vote.agent in grades.known for seen, grades in decisions for vote in seen.votes):
         return [[grades.known[vote.agent] for vote in seen.votes] for seen, grades in decisions]
     chances = [_chances(learner, fitted.rescored(seen), grades) for seen, grades in decisions]

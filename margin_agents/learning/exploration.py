@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margin_agents.learning.observation import Grades, Vote
-from margin_agents.learning.replies import Scores
+from margin_agents.learning.scorers.replies import Scores
 
 TEMPERATURE = 0.6
 """Draws are narrower than the belief. Plain Thompson sampling pays to rank agents that hardly differ."""

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from margin_agents.learning import probability
 from margin_agents.learning.features import VoteFeatures, winner
-from margin_agents.learning.fields.model import from_outcomes
-from margin_agents.learning.logit import softmax
+from margin_agents.learning.linear.logit import softmax
+from margin_agents.learning.linear.weights import MOST_AGENTS
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.predictor import Predictor, options_of, top_reply
-from margin_agents.learning.replies import Replies
+from margin_agents.learning.scorers import probability
+from margin_agents.learning.scorers.fields.model import from_outcomes
+from margin_agents.learning.scorers.replies import Replies
+from margin_agents.learning.scorers.vote import group_grades, posterior
 from margin_agents.learning.shadows import shadow_grade
-from margin_agents.learning.vote import group_grades, posterior
-from margin_agents.learning.weights import MOST_AGENTS
 
 
 class Reports(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from margin_agents.answers.fields.grading import Marks
-from margin_agents.answers.fields.slots import Column
-from margin_agents.answers.likeness import Likeness
-from margin_agents.learning.pacing import Pace
+from margin_agents.answers.comparison.fields.grading import Marks
+from margin_agents.answers.comparison.fields.slots import Column
+from margin_agents.answers.comparison.likeness import Likeness
+from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.records import Response
 
 UNSTATED_CONFIDENCE = 0.5

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margin_agents.learning import probability
 from margin_agents.learning.abstention import ErrorBudget
-from margin_agents.learning.agent_state import AgentState, pool_factor, usual_accuracy
+from margin_agents.learning.agents.accuracy import Change, Skills
+from margin_agents.learning.agents.dawid_skene import fade
+from margin_agents.learning.agents.state import AgentState, pool_factor, usual_accuracy
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.exploration import BlindSpots, challenger
 from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
-from margin_agents.learning.fields.model import FieldModel, FieldPrediction, in_doubt
-from margin_agents.learning.fields.options import Options
-from margin_agents.learning.logit import BayesianLogit, softmax
+from margin_agents.learning.linear.logit import BayesianLogit, softmax
 from margin_agents.learning.observation import ANY_VERSION, Observation, Unit, Vote
-from margin_agents.learning.outlook import Outlook
-from margin_agents.learning.peers import fade
 from margin_agents.learning.policy import VoteRule
-from margin_agents.learning.replies import Replies, ReplyScores, Scores, replies_of
-from margin_agents.learning.skills import Change, Skills
-from margin_agents.learning.vote import LearnedVote
+from margin_agents.learning.routing.utilities import Outlook
+from margin_agents.learning.scorers import probability
+from margin_agents.learning.scorers.fields.model import FieldModel, FieldPrediction, in_doubt
+from margin_agents.learning.scorers.fields.options import Options
+from margin_agents.learning.scorers.replies import Replies, ReplyScores, Scores, replies_of
+from margin_agents.learning.scorers.vote import LearnedVote
 
 States = list[tuple[int, AgentState]]
 

@@ -1,7 +1,7 @@
 """The grade of an answer that had no vote, where the feedback doesn't name it."""
 
 from margin_agents.learning.observation import PASS_MARK, Grades, Observation, Vote
-from margin_agents.learning.vote import group_grades
+from margin_agents.learning.scorers.vote import group_grades
 
 
 def shadow_grade(

@@ -11,9 +11,9 @@ from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.answers import MAX_REPLY, Kind, grouper, read_reply
-from margin_agents.answers.likeness import Comparer
-from margin_agents.answers.reasoning import visible
-from margin_agents.answers.refusals import declines
+from margin_agents.answers.comparison.likeness import Comparer
+from margin_agents.answers.parsing.reasoning import visible
+from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import MarginError
 from margin_agents.pool import consistency
 from margin_agents.pool.attachments import attachments_in

@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from margin_agents.answers import Kind
-from margin_agents.answers.marks import marked_answer, marked_answers, undecorated
-from margin_agents.answers.reply import Reading
+from margin_agents.answers.parsing.marks import marked_answer, marked_answers, undecorated
+from margin_agents.answers.parsing.reply import Reading
 
 
 class Token(NamedTuple):

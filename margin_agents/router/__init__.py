@@ -1,4 +1,4 @@
-"""The two paths: from a task to a decision, and from feedback to grades."""
+"""From a task to a decision."""
 
 from margin_agents.router.router import Router
 

@@ -1,47 +1,23 @@
 """A limit on spending. A call's estimate is charged before it is made, and put right afterwards."""
 
 import logging
-import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from typing import NamedTuple
 
+from margin_agents._util.allowance import Limit, today
 from margin_agents._util.figures import dollars
 from margin_agents.errors import InputError, StoreError
 from margin_agents.pool.call import AgentCall
 from margin_agents.store import Store, spending
-from margin_agents.store.tally import UNITS
+from margin_agents.store.metrics import UNITS
 
-_FORM = re.compile(r"\s*\$?(\d{1,9}(?:\.\d*)?(?:e-\d\d?)?|\.\d+)\s*/\s*(day|month)\s*", re.I | re.ASCII)
 _log = logging.getLogger("margin_agents")
-
-
-class Limit(NamedTuple):
-    dollars: float
-    period: str
-
-    @classmethod
-    def of(cls, budget: object) -> "Limit":
-        if not (isinstance(budget, str) and (found := _FORM.fullmatch(budget))):
-            raise InputError(
-                f"budget must be dollars and a period, as in '20/month' or '0.50/day', not {budget!r}."
-            )
-        return cls(float(found[1]), found[2].lower())
-
-    def start(self, day: date) -> date:
-        return day if self.period == "day" else day.replace(day=1)
-
-    def end(self, day: date) -> date:
-        return self.start(self.start(day) + timedelta(1 if self.period == "day" else 31))
 
 
 class Reservation(NamedTuple):
     day: date
     amount: int
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 def check_prices(prices: Mapping[str, float | None], option: str) -> None:

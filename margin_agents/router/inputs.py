@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from margin_agents._util.labels import check_label
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError
 from margin_agents.records import Message, Response, text_of, whole_characters
 
 MAX_TASK = 4_000_000
-MAX_LABEL = 500
 
 Task = str | Sequence[Any]
 
@@ -18,12 +18,6 @@ Task = str | Sequence[Any]
 def check_pool(agents: Sequence[object]) -> None:
     if not agents:
         raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
-
-
-def check_label(label: object, what: str) -> None:
-    """Scopes, keys and ids go into a database's index and onto terminals."""
-    if not (isinstance(label, str) and label.strip() and len(label) <= MAX_LABEL and label.isprintable()):
-        raise InputError(f"{what} must be 1 to {MAX_LABEL} printable characters, not {repr(label)[:80]}.")
 
 
 def check_scope(scope: object) -> None:
@@ -44,21 +38,6 @@ def check_explore(explore: object) -> None:
 def check_seed(seed: object) -> None:
     if not isinstance(seed, int):
         raise InputError(f"seed must be a whole number, not {seed!r}.")
-
-
-def id_or_key(decision_id: str | None, key: str | None) -> tuple[str, str]:
-    if key is not None and decision_id is None:
-        check_label(key, "A key")
-        return "key", key
-    if key is None and decision_id is not None:
-        check_label(decision_id, "A decision's id")
-        return "id", decision_id
-    if key is None:
-        raise InputError(
-            "Say which decision the feedback is about, by its id or by key=. "
-            "A reply that was cut off has no id, and takes no feedback."
-        )
-    raise InputError("Name the decision by its id or by its key, and not by both.")
 
 
 def checked_responses(responses: Iterable[Response]) -> list[Response]:

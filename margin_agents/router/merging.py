@@ -6,14 +6,14 @@ from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
-from margin_agents.answers.fields.merging import merged
-from margin_agents.answers.fields.records import Aligner
-from margin_agents.answers.fields.slots import IN, LIST, NO_VOTE, OBJECT, OUT, Column, children_of
-from margin_agents.answers.fields.values import MISSING, Path
-from margin_agents.answers.jsontext import canonical
-from margin_agents.learning.fields.model import FieldPrediction, in_doubt
+from margin_agents.answers.comparison.fields.merging import merged
+from margin_agents.answers.comparison.fields.records import Aligner
+from margin_agents.answers.comparison.fields.slots import IN, LIST, NO_VOTE, OBJECT, OUT, Column, children_of
+from margin_agents.answers.comparison.fields.values import MISSING, Path
+from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.learning.observation import PASS_MARK, Observation
-from margin_agents.learning.round import Round
+from margin_agents.learning.routing.round import Round
+from margin_agents.learning.scorers.fields.model import FieldPrediction, in_doubt
 from margin_agents.records import RecordField, Response
 
 UNGRADED = PASS_MARK - 1e-9

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
+from margin_agents._util.allowance import Limit
 from margin_agents._util.options import Option
 from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
 from margin_agents.learning.policy import Policy, check_positive
-from margin_agents.router.budget import Limit
 from margin_agents.router.inputs import check_explore, check_scope, check_seed, check_verifier
 
 Grade = bool | float | None
@@ -66,12 +66,3 @@ class AskOptions(DecideOptions, total=False):
     """Internal: the chat front doors stream through it."""
     digest: str | None
     """Internal: `run` knows its decisions again by it."""
-
-
-class FeedbackOptions(TypedDict, total=False):
-    key: str | None
-    scope: str | None
-    truth: Any
-    correct: bool | None
-    outcomes: Mapping[str, bool | float] | None
-    replace: bool

@@ -9,34 +9,35 @@ from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from margin_agents import tracing
 from margin_agents._util.background import Background
+from margin_agents._util.labels import check_label
 from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
 from margin_agents.answers import KIND_OPTIONS, Kind, answered_as, is_built_in
 from margin_agents.errors import NoAnswerError
+from margin_agents.feedback.grading import FeedbackOptions, FeedbackRequest, stored_decision, teach
+from margin_agents.feedback.review import to_review
 from margin_agents.learning.policy import check_policy
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision, Message, Response, question_in
-from margin_agents.router import inputs, tracing
-from margin_agents.router.asking import FOLLOWING, Asking
-from margin_agents.router.async_store import AsyncStore
+from margin_agents.reporting.reasons import explained
+from margin_agents.reporting.status import Status, status_of
+from margin_agents.router import inputs
+from margin_agents.router.ask import FOLLOWING, Asking
 from margin_agents.router.budget import Budget
-from margin_agents.router.calling import Caller
-from margin_agents.router.deciding import PendingDecision
-from margin_agents.router.feedback import Lesson, stored_decision, teach
+from margin_agents.router.calls import Caller
+from margin_agents.router.decide import PendingDecision
 from margin_agents.router.options import (
     AskOptions,
     DecideOptions,
-    FeedbackOptions,
     RouterOptions,
     check_deadline,
 )
-from margin_agents.router.reasons import explained
-from margin_agents.router.review import to_review
+from margin_agents.router.scopes import AsyncStore
 from margin_agents.router.shadows import add_late
-from margin_agents.router.status import Status, status_of
 from margin_agents.router.verifying import Verification
 from margin_agents.store import MEMORY, Store
 
@@ -139,7 +140,7 @@ class Router:
         Returns the number of decisions for which this was news, so 0 for a repeat.
         """
         refuse_unknown(given, FeedbackOptions.__annotations__)
-        return teach(self._store, [Lesson.of(decision_id, given)], self._own_kinds)
+        return teach(self._store, [FeedbackRequest.of(decision_id, given)], self._own_kinds)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""
@@ -151,7 +152,7 @@ class Router:
 
     def decisions(self, key: str) -> list[Decision]:
         """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
-        inputs.check_label(key, "A key")
+        check_label(key, "A key")
         return list(map(explained, self._store.find("key", key)))
 
     def review(self, n: int, scope: str | None = None) -> list[Decision]:
@@ -179,7 +180,7 @@ class Router:
         inputs.check_scope(scope)
         inputs.check_verifier(options.get("verifier"))
         if key is not None:
-            inputs.check_label(key, "A key")
+            check_label(key, "A key")
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
         shape = {name: options.get(name) for name in KIND_OPTIONS}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)

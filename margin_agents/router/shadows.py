@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from margin_agents.answers import Kind
-from margin_agents.answers.agreement import Grouper
+from margin_agents.answers.comparison.agreement import Grouper
+from margin_agents.feedback.grading import graded_by_truth
 from margin_agents.learning.observation import Grades, votes_of
 from margin_agents.records import Failure, Response, summed_usage, voters
-from margin_agents.router.feedback import graded_by_truth
 from margin_agents.store import DecisionRecord, Store
 
 

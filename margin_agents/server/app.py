@@ -11,13 +11,14 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 
+from margin_agents._util.labels import check_label
 from margin_agents._util.threads import call_function
 from margin_agents.answers import make_kind
 from margin_agents.chat import Completion, complete, completion_of, stream
 from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
 from margin_agents.records import Failure
 from margin_agents.router import Router
-from margin_agents.router.inputs import check_label, check_pool
+from margin_agents.router.inputs import check_pool
 from margin_agents.router.options import Listener
 from margin_agents.server import bodies, replies
 from margin_agents.server.access import Access

@@ -13,26 +13,26 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic_core import to_json, to_jsonable_python
 
-from margin_agents.answers.fields.grading import Marks
-from margin_agents.answers.fields.slots import Column, Slot
-from margin_agents.answers.likeness import Likeness
+from margin_agents.answers.comparison.fields.grading import Marks
+from margin_agents.answers.comparison.fields.slots import Column, Slot
+from margin_agents.answers.comparison.likeness import Likeness
 from margin_agents.errors import StoreError
-from margin_agents.learning import probability
 from margin_agents.learning.abstention import MANY_ANSWERS, ErrorBudget
-from margin_agents.learning.agent_state import AgentState
+from margin_agents.learning.agents.accuracy import Accuracies, Change, Lead, Skills
+from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Averages, Settings, Trust
 from margin_agents.learning.exploration import BlindSpots
-from margin_agents.learning.fields.known import Field, KnownFields, Skill, Weight
-from margin_agents.learning.fields.model import RECORD_PRIOR, RECORD_WEIGHTS, FieldModel
-from margin_agents.learning.fields.vote import FieldVote
 from margin_agents.learning.learner import Learner, Reports
-from margin_agents.learning.logit import BayesianLogit
+from margin_agents.learning.linear.logit import BayesianLogit
+from margin_agents.learning.linear.weights import AgentWeights
 from margin_agents.learning.observation import Grades, Observation, Vote
-from margin_agents.learning.pacing import Pace
-from margin_agents.learning.replies import ReplyScores
-from margin_agents.learning.skills import Accuracies, Change, Lead, Skills
-from margin_agents.learning.vote import LearnedVote
-from margin_agents.learning.weights import AgentWeights
+from margin_agents.learning.routing.cost_controller import Pace
+from margin_agents.learning.scorers import probability
+from margin_agents.learning.scorers.fields.known import Field, KnownFields, Skill, Weight
+from margin_agents.learning.scorers.fields.model import RECORD_PRIOR, RECORD_WEIGHTS, FieldModel
+from margin_agents.learning.scorers.fields.vote import FieldVote
+from margin_agents.learning.scorers.replies import ReplyScores
+from margin_agents.learning.scorers.vote import LearnedVote
 from margin_agents.records import Decision
 from margin_agents.store.entries import DecisionRecord
 

@@ -18,10 +18,10 @@ from margin_agents.store import codec, log, queries
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
 from margin_agents.store.log import Log
+from margin_agents.store.metrics import state_of, tally_of, tally_of_unanswered
 from margin_agents.store.relearning import Relearning
+from margin_agents.store.rollups import Changes
 from margin_agents.store.schema import decisions, scopes
-from margin_agents.store.tallies import Changes
-from margin_agents.store.tally import state_of, tally_of, tally_of_unanswered
 
 CACHED_SCOPES = 256
 RECENT_TEXT = 4_000_000

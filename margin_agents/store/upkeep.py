@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from margin_agents.errors import InputError
 from margin_agents.store import codec, log
 from margin_agents.store.database import Database
+from margin_agents.store.metrics import POOL
 from margin_agents.store.relearning import Relearning
+from margin_agents.store.rollups import Changes
 from margin_agents.store.schema import TABLES, checkpoints, decisions, events, scopes
 from margin_agents.store.store import Store
-from margin_agents.store.tallies import Changes
-from margin_agents.store.tally import POOL
 from margin_agents.store.views import PAUSE_SECONDS, count_older
 
 MEMORY_BOUND = 10_000

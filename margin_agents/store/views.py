@@ -7,11 +7,11 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from margin_agents.learning.observation import Grades
-from margin_agents.store import codec, log, queries, tallies
+from margin_agents.store import codec, log, queries, rollups
 from margin_agents.store.entries import RecentDecision, State, StoredDecision
+from margin_agents.store.metrics import POOL, Tally
 from margin_agents.store.schema import decisions, events
 from margin_agents.store.store import Store, recent_in
-from margin_agents.store.tally import POOL, Tally
 
 AT_ONCE = 250
 PAUSE_SECONDS = 0.01
@@ -37,7 +37,7 @@ def count_older(store: Store, scope: str) -> None:
             if not connection.execute(*uncounted).all():
                 return
         with store.locked([scope]) as (connection, _):
-            changes = tallies.Changes()
+            changes = rollups.Changes()
             for decision, made in connection.execute(*uncounted).all():
                 try:
                     [stored] = queries.find(connection, "id", [decision])
@@ -53,13 +53,13 @@ def sums(store: Store, scope: str, *spans: Sequence[int]) -> list[Tally]:
     """For each of the `spans`, the tallies between its edges. All are of one moment."""
     count_older(store, scope)
     with store.database.snapshot() as connection:
-        return [tally for edges in spans for tally in tallies.read(connection, scope, edges)]
+        return [tally for edges in spans for tally in rollups.read(connection, scope, edges)]
 
 
 def first_hour(store: Store, scope: str) -> int | None:
     count_older(store, scope)
     with store.database.connection() as connection:
-        return tallies.first_hour(connection, scope)
+        return rollups.first_hour(connection, scope)
 
 
 def waiting(store: Store, scope: str, count: int) -> list[RecentDecision]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from margin_agents._util.figures import percent
-from margin_agents.router.activity import Reliability
+from margin_agents.reporting.activity import Reliability
 
 LEFT, RIGHT, TOP, BOTTOM = 58, 428, 10, 190
 """Of the plot, in a picture of 440 by 216."""

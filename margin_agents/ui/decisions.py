@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from fastapi import Response
 
-from margin_agents.answers.fields.corrections import Node
-from margin_agents.router.activity import periods
-from margin_agents.router.listing import MOST_READ, PAGE, Filter, page_of
-from margin_agents.router.review_item import ReviewItem
+from margin_agents.answers.comparison.fields.corrections import Node
+from margin_agents.feedback.review_item import ReviewItem
+from margin_agents.reporting.activity import periods
+from margin_agents.reporting.listing import MOST_READ, PAGE, Filter, page_of
 from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page
 

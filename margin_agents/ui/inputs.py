@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from margin_agents._util.text import printable
-from margin_agents.answers.fields.allowed import choices_in, takes_null, type_of, types_in
-from margin_agents.answers.fields.corrections import in_words
-from margin_agents.answers.fields.values import is_hollow
-from margin_agents.answers.shape import Shape
+from margin_agents.answers.comparison.fields.allowed import choices_in, takes_null, type_of, types_in
+from margin_agents.answers.comparison.fields.corrections import in_words
+from margin_agents.answers.comparison.fields.values import is_hollow
+from margin_agents.answers.schema.shape import Shape
 
 _PLAIN = ("string", "number", "boolean")
 _WANTED = {"boolean": "true or false", "number": "a number such as 1250 or 1250.5"}

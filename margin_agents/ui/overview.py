@@ -7,7 +7,7 @@ from fastapi import Response
 
 from margin_agents._util.figures import counted, dollars, percent, seconds
 from margin_agents._util.times import moment_of
-from margin_agents.router.activity import Activity, Figures, began, timeline
+from margin_agents.reporting.activity import Activity, Figures, began, timeline
 from margin_agents.ui import charts
 from margin_agents.ui.charts import Chart, Series
 from margin_agents.ui.rendering import Visit, page

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
-from margin_agents.answers.fields.allowed import item_shape
-from margin_agents.answers.fields.corrections import Node, same, told
-from margin_agents.answers.fields.matching import paired
-from margin_agents.answers.fields.values import MISSING, Path, is_hollow, path_name, spelling
-from margin_agents.answers.shape import Shape
+from margin_agents.answers.comparison.fields.allowed import item_shape
+from margin_agents.answers.comparison.fields.corrections import Node, same, told
+from margin_agents.answers.comparison.fields.matching import paired
+from margin_agents.answers.comparison.fields.values import MISSING, Path, is_hollow, path_name, spelling
+from margin_agents.answers.schema.shape import Shape
+from margin_agents.feedback.corrected import shape_of
 from margin_agents.records import voters
-from margin_agents.router.corrected import shape_of
 from margin_agents.ui.inputs import blank, choices_of, likely_types, text_of, value_of
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from markupsafe import Markup
 from margin_agents._util import figures
 from margin_agents._util.text import one_line, printable
 from margin_agents._util.times import minute
-from margin_agents.answers.fields.corrections import in_words
-from margin_agents.answers.fields.values import path_name
-from margin_agents.router import Router, summary
+from margin_agents.answers.comparison.fields.corrections import in_words
+from margin_agents.answers.comparison.fields.values import path_name
+from margin_agents.reporting import summary
+from margin_agents.router import Router
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any
 
 from fastapi import Response
 
-from margin_agents.answers.fields.corrections import in_words, same
-from margin_agents.answers.fields.reconciling import Conflict, Side
+from margin_agents.answers.comparison.fields.corrections import in_words, same
+from margin_agents.answers.comparison.fields.reconciling import Conflict, Side
 from margin_agents.errors import FeedbackConflictError, InputError
-from margin_agents.router import record_review
-from margin_agents.router.feedback import Feedback
-from margin_agents.router.review_item import Option, ReviewItem, grade, undo
+from margin_agents.feedback import record_review
+from margin_agents.feedback.grading import Feedback
+from margin_agents.feedback.review_item import Option, ReviewItem, grade, undo
 from margin_agents.ui.queue import SKIPPED, TAKEN, Queue, version_in
 from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page, redirect

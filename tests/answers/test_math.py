@@ -3,7 +3,8 @@ from itertools import permutations
 
 import pytest
 
-from margin_agents.answers import make_kind, read_reply, symbolic
+from margin_agents.answers import make_kind, read_reply
+from margin_agents.answers.kinds import symbolic
 from margin_agents.errors import MissingExtraError
 from margin_agents.records import Response
 

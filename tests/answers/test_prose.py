@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from margin_agents import Response
 from margin_agents.answers import make_kind
-from margin_agents.answers.kind import grouped
-from margin_agents.answers.likeness import Comparer, agreement
-from margin_agents.answers.refusals import refuses
+from margin_agents.answers.comparison.likeness import Comparer, agreement
+from margin_agents.answers.kinds.base import grouped
+from margin_agents.answers.parsing.refusals import refuses
 
 
 def compared(*replies, task="", kind="open"):

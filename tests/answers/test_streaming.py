@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from margin_agents.answers import make_kind, read_reply
-from margin_agents.answers.streaming import ReplyStream, rest_of
+from margin_agents.answers.parsing.streaming import ReplyStream, rest_of
 
 BODIES = [
     "Oslo is the capital.",

@@ -4,9 +4,9 @@ from statistics import fmean
 import pytest
 
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.pacing import relative_costs
-from margin_agents.learning.round import Round
-from margin_agents.learning.strategies import WAIT
+from margin_agents.learning.routing.cost_controller import relative_costs
+from margin_agents.learning.routing.round import Round
+from margin_agents.learning.routing.strategies import WAIT
 from tests.support.simulation import Rounds, World, accuracy
 
 

@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from margin_agents import MarginCalibrator
-from margin_agents.learning.weights import MOST_AGENTS
+from margin_agents.learning.linear.weights import MOST_AGENTS
 from tests.support.simulation import Rounds, World, accuracy, responses
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, field_validator, model_validator
 
 from margin_agents import Agent, InputError, NoAnswerError, Response, Router
-from margin_agents.answers.jsontext import canonical
-from margin_agents.answers.structured import MOST_FIELDS
+from margin_agents.answers.kinds.structured import MOST_FIELDS
+from margin_agents.answers.parsing.jsontext import canonical
 from tests.support.invoices import replies, taught
 
 ROUTER = Router()

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from margin_agents import Agent, Decision, InputError, Kind, NoAnswerError, Response, Router
-from margin_agents.learning import probability
+from margin_agents.learning.scorers import probability
 from margin_agents.router.inputs import MAX_TASK
 from tests.support.simulation import counts, learned, responses
 

@@ -3,7 +3,7 @@ import pytest
 from margin_agents import Agent, Failure, InputError, NoAnswerError, Response, Router, evaluation
 from margin_agents.answers import make_kind
 from margin_agents.langchain import ChatMargin
-from margin_agents.router.review import revoted
+from margin_agents.router.revote import revoted
 from margin_agents.router.shadows import add_late, with_shadow
 from margin_agents.store import codec, upkeep
 from tests.support.agents import Puppet, eventually, pool

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from margin_agents.router.tracing import CAPTURE
+from margin_agents.tracing import CAPTURE
 from tests.support.loopback import Loopback, Reply
 
 PROGRAM = """

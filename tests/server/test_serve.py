@@ -81,7 +81,7 @@ def test_sigterm_waits_for_a_shadow_and_sends_the_last_spans(upstream, tmp_path,
     agents = 'agents = ["openai/a", {model = "openai/new", shadow = true}]'
     (config := tmp_path / "margin.toml").write_text(agents)
     upstream.script("new", lambda seen: Reply("Hello.", delay=0.5))
-    monkeypatch.setattr("margin_agents.router.tracing.flush", (flushed := tmp_path / "flushed").touch)
+    monkeypatch.setattr("margin_agents.tracing.flush", (flushed := tmp_path / "flushed").touch)
     with forked_command(["--config", config, "--store", tmp_path / "m.db"], upstream.environment()) as served:
         made = served.create().id
         served.process.terminate()

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from margin_agents import Decision, Failure, Response, Router
-from margin_agents.answers.fields.slots import Slot
-from margin_agents.answers.likeness import Likeness
-from margin_agents.learning import probability
-from margin_agents.learning.logit import BayesianLogit
+from margin_agents.answers.comparison.fields.slots import Slot
+from margin_agents.answers.comparison.likeness import Likeness
+from margin_agents.learning.linear.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.scorers import probability
 from margin_agents.store import codec, schema
 from tests.support.simulation import Rounds, World, responses
 

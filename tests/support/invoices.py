@@ -4,7 +4,7 @@ import json
 import random
 
 from margin_agents import Response
-from margin_agents.router.corrected import corrected_record
+from margin_agents.feedback.corrected import corrected_record
 
 
 def replies(**records):

@@ -7,9 +7,9 @@ from margin_agents import Agent, Response
 from margin_agents._util.options import completed
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation, votes_of
-from margin_agents.learning.pacing import Pace, Pacer, relative_costs
 from margin_agents.learning.policy import Policy
-from margin_agents.learning.round import Round
+from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
+from margin_agents.learning.routing.round import Round
 
 
 def responses(**answers):

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from margin_agents import Router
-from margin_agents.router import listing
+from margin_agents.reporting import listing
 from margin_agents.ui import create_app
 from tests.cli.test_commands import run
 from tests.support.agents import Puppet, pool

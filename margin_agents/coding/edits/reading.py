@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from margin_agents.answers.markdown import Block, fenced_blocks
+from margin_agents.answers.parsing.markdown import Block, fenced_blocks
 
 _SEARCH, _DIVIDER, _REPLACE = (
     re.compile(rf"\s*{mark}\s*") for mark in ("<{5,9} ?SEARCH>?", "={7}", ">{5,9} ?REPLACE")

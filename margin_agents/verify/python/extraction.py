@@ -5,7 +5,7 @@ import re
 import textwrap
 
 from margin_agents._util.syntax import tree_of
-from margin_agents.answers.markdown import fenced_blocks
+from margin_agents.answers.parsing.markdown import fenced_blocks
 
 _PYTHON = ("", "python", "python3", "py")
 _START = re.compile(

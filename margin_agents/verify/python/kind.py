@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from margin_agents._util.paths import StrPath
-from margin_agents.answers.agreement import Grouper, Screening, grouper, overrides
-from margin_agents.answers.kind import Kind
+from margin_agents.answers.comparison.agreement import Grouper, Screening, grouper, overrides
+from margin_agents.answers.kinds.base import Kind
 from margin_agents.records import Response
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.python.extraction import DEFINITIONS, find_program, parse

@@ -1,0 +1,1 @@
+"""How far answers agree, with each other and with a truth."""

@@ -1,0 +1,65 @@
+"""From the answer chosen in each slot to one record."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cmp_to_key
+from statistics import fmean
+from typing import Any
+
+from margin_agents.answers.comparison.fields.slots import (
+    IN,
+    LIST,
+    NO_VOTE,
+    OBJECT,
+    Column,
+    Table,
+    children_of,
+)
+from margin_agents.answers.comparison.fields.values import MISSING, is_empty
+
+
+def merged(table: Table, chosen: Sequence[int], trust: Sequence[float]) -> tuple[Any, Column]:
+    """`trust` is by record. It settles how a value is spelt, and the order of items."""
+    children, places = children_of(table.slots), dict[int, int]()
+
+    def build(index: int) -> Any:
+        inner = [child for child in children[index] if chosen[child] != NO_VOTE]
+        voters = {
+            n: one for n, one in table.valid[index].items() if table.columns[n].groups[index] == chosen[index]
+        }
+        if chosen[index] == OBJECT:
+            fields = ((table.slots[child].key, build(child)) for child in inner)
+            return {key: value for key, value in fields if value is not MISSING}
+        if chosen[index] != LIST:
+            return _commonest(voters, trust, MISSING)
+        # An item all of whose versions are invalid has no value.
+        values = {item: build(children[item][0]) for item in inner if chosen[item] == IN}
+        items = _in_order([item for item, value in values.items() if value is not MISSING], table, trust)
+        places.update((item, place) for place, item in enumerate(items))
+        empty = {n: value for n, value in voters.items() if is_empty(value)}
+        return [values[item] for item in items] or _commonest(empty, trust, [])
+
+    value = build(0)
+    return value, Column(table.slots, tuple(chosen), places)
+
+
+def _commonest(values: dict[int, Any], trust: Sequence[float], default: Any) -> Any:
+    counts = Counter(map(repr, values.values()))
+    best = max(values, key=lambda n: (counts[repr(values[n])], trust[n], -n), default=None)
+    return default if best is None else values[best]
+
+
+def _in_order(items: Sequence[int], table: Table, trust: Sequence[float]) -> list[int]:
+    """As most of the records that have both would put any two. Where none has both, by their mean place."""
+    ranks: dict[int, dict[int, float]] = {item: {} for item in items}
+    for n, column in enumerate(table.columns):
+        own = sorted((item for item in items if item in column.places), key=column.places.__getitem__)
+        for rank, item in enumerate(own):
+            ranks[item][n] = (rank + 0.5) / len(own)
+
+    def later(first: int, second: int) -> int:
+        one, other = ranks[first], ranks[second]
+        lead = round(sum(trust[n] * (1 if one[n] > other[n] else -1) for n in one.keys() & other.keys()), 9)
+        return (lead > 0) - (lead < 0)
+
+    return sorted(sorted(items, key=lambda item: fmean(ranks[item].values())), key=cmp_to_key(later))

@@ -1,0 +1,83 @@
+"""From one task's replies to their table, and the checks on a truth for it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeGuard
+
+from margin_agents.answers.comparison.fields.slots import Checked, Column, Table
+from margin_agents.answers.kinds.base import Kind
+from margin_agents.answers.kinds.structured import Json, plain_value
+from margin_agents.answers.schema.shape import Shape
+from margin_agents.answers.schema.validation import Schema
+from margin_agents.errors import InputError
+from margin_agents.records import Response
+
+
+def is_per_field(kind: Kind) -> TypeGuard[Json]:
+    return isinstance(kind, Json) and kind.per_field
+
+
+class Aligner:
+    """One for each task. It checks each reply once, however often it is called."""
+
+    def __init__(self, kind: Json) -> None:
+        self._kind, self._schema = kind, kind.schema
+        self._checked: dict[str, Checked] = {}
+        self.table: Table
+        self.agents: list[str] = []
+        """Those of the latest `table`, by name, so that nothing depends on who replied first."""
+
+    def __call__(self, responses: Sequence[Response]) -> dict[str, Column]:
+        """By agent."""
+        responses = sorted(responses, key=lambda one: one.agent)
+        records = [self.check(one.answer) for one in responses]
+        if self._schema and (valid := next((one.value for one in records if not one.fault), None)):
+            records = [_normalized(one, valid, self._schema) for one in records]
+        self.agents = [one.agent for one in responses]
+        self.table = Table(records, self._schema.shape if self._schema else Shape(), self._kind.compare)
+        return dict(zip(self.agents, self.table.columns, strict=True))
+
+    def fault(self, value: Any) -> str | None:
+        return self._schema.fault(value) if self._schema else None
+
+    def check(self, answer: str) -> Checked:
+        if answer not in self._checked:
+            value = json.loads(answer)
+            fault = self.fault(value)
+            invalid = self._schema.invalid_fields(value) if self._schema and fault else ()
+            self._checked[answer] = Checked(value, fault, invalid)
+        return self._checked[answer]
+
+
+def _normalized(record: Checked, valid: Any, schema: Schema) -> Checked:
+    """A class's validators run only on a valid record, so lend this one the fields that it lacks for that."""
+    if not record.fault or not (isinstance(record.value, dict) and isinstance(valid, dict)):
+        return record
+    broken = {path[0] for path in record.invalid}
+    whole = {key: one for key, one in record.value.items() if key not in broken}
+    whole |= {key: one for key, one in valid.items() if key in broken}
+    if schema.fault(whole):
+        return record
+    sound = {key: one for key, one in schema.normal(whole).items() if key not in broken}
+    return record._replace(value=record.value | sound)
+
+
+def partial_truth(kind: Json, given: object) -> Any:
+    """Checked against the schema as far as it goes. It gets no defaults, which nobody has looked at."""
+    truth = plain_value(given)
+    if kind.schema:
+        for why in _strays(truth, kind.schema.shape):
+            raise InputError(f"The truth has a field that the schema lacks: {why}.")
+        if fault := kind.schema.fault_in_part(truth):
+            raise InputError(f"The truth doesn't fit the schema. Mend {fault}")
+    return truth
+
+
+def _strays(value: Any, shape: Shape) -> Iterator[str]:
+    for item in value if isinstance(value, list) and shape.items else ():
+        yield from _strays(item, shape.items)
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        if below := shape.field(key) or (key.isdecimal() and shape.items):
+            yield from _strays(inner, below)
+        else:
+            yield f"{key!r}, beside {', '.join(shape.declared) or 'no others'}"

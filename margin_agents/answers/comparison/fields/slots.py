@@ -1,0 +1,165 @@
+"""Records side by side, as a tree of slots. Each slot is one small question that the agents vote on."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from margin_agents.answers.comparison.fields.matching import clustered
+from margin_agents.answers.comparison.fields.values import (
+    MISSING,
+    Path,
+    has_number,
+    is_empty,
+    is_hollow,
+    spelling,
+)
+from margin_agents.answers.schema.shape import Shape
+
+# The groups of a slot. Those of plain values follow. For an item, the question is whether it belongs.
+NO_VOTE, EMPTY, OBJECT, LIST, FIRST_VALUE = range(-1, 4)
+OUT, IN = 0, 1
+LONGEST_NAME = 100
+
+Role = Literal["field", "item", "value"]
+NEEDS: dict[Role, int] = {"field": OBJECT, "item": LIST, "value": IN}
+"""By role, what the parent must be for a slot to exist."""
+
+
+class Slot(NamedTuple):
+    """A field of an object, an item of a list, or the value of an item or of the whole record."""
+
+    parent: int
+    role: Role
+    key: str = ""
+    name: str = ""
+    """What it is learned under: its path without indexes, with `*` for a key that the schema leaves open."""
+    size: int = 0
+    """How many words its longest value has."""
+    compared: bool = True
+
+
+class Column(NamedTuple):
+    """One record, in the slots of all."""
+
+    slots: tuple[Slot, ...]
+    groups: tuple[int, ...]
+    places: Mapping[int, int]
+    """By slot, where the record's list has that item."""
+    fits: bool = True
+    """The whole record is valid."""
+
+    def values(self, record: Any) -> list[Any]:
+        values: list[Any] = []
+        for index, slot in enumerate(self.slots):
+            outer = values[slot.parent] if slot.parent >= 0 else record
+            if slot.role == "field":
+                values.append(outer.get(slot.key, MISSING) if isinstance(outer, dict) else MISSING)
+            elif slot.role == "item":
+                values.append(outer[self.places[index]] if index in self.places else MISSING)
+            else:
+                values.append(outer)
+        return values
+
+
+class Checked(NamedTuple):
+    """One agent's record."""
+
+    value: Any
+    fault: str | None = None
+    invalid: Collection[Path] = ()
+
+
+Found = dict[int, tuple[Path, Any]]
+"""By record, what it has at some slot, and where."""
+
+
+class Table:
+    """The slots of some records, parents first."""
+
+    def __init__(self, records: Sequence[Checked], shape: Shape, compare: Sequence[str]) -> None:
+        self.records, self._compare = records, compare
+        self.valid: list[dict[int, Any]] = []
+        """For each slot and by record, the values that the schema takes."""
+        self._slots: list[Slot] = []
+        self._groups: list[dict[int, int]] = []
+        self._places: list[dict[int, int]] = [{} for _ in records]
+        self._visit(Slot(-1, "value"), {n: ((), one.value) for n, one in enumerate(records)}, shape, "")
+        self.slots = tuple(self._slots)
+        self.columns = [
+            Column(
+                self.slots, tuple(one.get(n, NO_VOTE) for one in self._groups), self._places[n], not own.fault
+            )
+            for n, own in enumerate(records)
+        ]
+
+    def _visit(self, slot: Slot, found: Found, shape: Shape, dotted: str) -> None:
+        valid = {n: value for n, (path, value) in found.items() if path not in self.records[n].invalid}
+        groups = _grouped({n: value for n, (_, value) in found.items()}, whole=shape.is_tuple)
+        # An invalid "PAID" still backs a valid "paid".
+        eligible = {groups[n] for n in valid}
+        groups = {n: group for n, group in groups.items() if group in eligible}
+        size = max((len(value.split()) for value in valid.values() if isinstance(value, str)), default=0)
+        index = self._add(slot._replace(size=size, compared=self._is_compared(dotted)), groups, valid)
+        if objects := {n: found[n] for n, group in groups.items() if group == OBJECT}:
+            self._visit_fields(index, objects, shape, dotted)
+        if lists := {n: found[n] for n, group in groups.items() if group == LIST}:
+            self._visit_items(index, lists, shape, dotted)
+
+    def _visit_fields(self, parent: int, objects: Found, shape: Shape, dotted: str) -> None:
+        keys = {key for _, value in objects.values() for key in value}
+        for key in sorted(keys | shape.required):
+            name = _joined(self._slots[parent].name, "*" if shape.is_data(key) else key)[:LONGEST_NAME]
+            found = {n: ((*path, key), value.get(key, MISSING)) for n, (path, value) in objects.items()}
+            self._visit(Slot(parent, "field", key, name), found, shape.field(key), _joined(dotted, key))
+
+    def _visit_items(self, parent: int, lists: Found, shape: Shape, dotted: str) -> None:
+        owners, above = list(lists), self._slots[parent]
+        for cluster in clustered([value if isinstance(value, list) else [] for _, value in lists.values()]):
+            places = {owners[number]: place for number, place in cluster.items()}
+            slot = Slot(parent, "item", name=f"{above.name}[]", compared=above.compared)
+            index = self._add(slot, {n: IN if n in places else OUT for n in owners}, {})
+            for n, place in places.items():
+                self._places[n][index] = place
+            found = {n: ((*lists[n][0], place), lists[n][1][place]) for n, place in places.items()}
+            self._visit(Slot(index, "value", name=above.name), found, shape.items, dotted)
+
+    def _add(self, slot: Slot, groups: dict[int, int], valid: dict[int, Any]) -> int:
+        self._slots.append(slot)
+        self._groups.append(groups)
+        self.valid.append(valid)
+        return len(self._slots) - 1
+
+    def _is_compared(self, dotted: str) -> bool:
+        """Is it named by `compare`, or inside or around a field that is?"""
+        own = f"{dotted}."
+        return not (self._compare and dotted) or any(
+            own.startswith(f"{path}.") or path.startswith(own) for path in self._compare
+        )
+
+
+def children_of(slots: Sequence[Slot]) -> list[list[int]]:
+    children: list[list[int]] = [[] for _ in slots]
+    for index, slot in enumerate(slots[1:], 1):
+        children[slot.parent].append(index)
+    return children
+
+
+def _grouped(values: Mapping[int, Any], *, whole: bool) -> dict[int, int]:
+    """A list is taken `whole` where the schema gives each place a meaning."""
+    if all(isinstance(value, dict) for value in values.values()):
+        return dict.fromkeys(values, OBJECT)
+    has_items = not whole and any(isinstance(value, list) and value for value in values.values())
+    numeric, numbers, groups = has_number(values.values()), dict[str, int](), {}
+    for n, value in values.items():
+        if has_items and (isinstance(value, list) or is_empty(value)):
+            groups[n] = LIST
+        elif is_hollow(value):
+            groups[n] = EMPTY
+        elif isinstance(value, dict):
+            groups[n] = OBJECT
+        else:
+            groups[n] = FIRST_VALUE + numbers.setdefault(spelling(value, numeric=numeric), len(numbers))
+    return groups
+
+
+def _joined(name: str, key: str) -> str:
+    return f"{name}.{key}" if name else key

@@ -1,0 +1,71 @@
+"""The protocol that says how an answer is asked for, found and compared."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from margin_agents.answers.parsing.confidence import split_labelled, split_prose
+from margin_agents.records import Response
+
+
+class Kind:
+    """Subclass this, give it a `name`, and override what differs."""
+
+    name: str
+    short = True
+    """Answers are short enough to store. If not, only which of them agreed is kept."""
+    exclusive = True
+    """Two different answers can't both be right."""
+    slow = False
+    """`group` blocks, so it is called off the event loop."""
+    instructions = ""
+    """What to tell the models, in place of a prompt file."""
+
+    def prompt_names(self) -> tuple[str, str]:
+        """The prompt files that ask for the answer and for the confidence."""
+        return self.name, "confidence"
+
+    def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
+        """The OpenAI `response_format` to send to models that support one."""
+        return None
+
+    def split(self, reply: str) -> tuple[str, float | None]:
+        """Part a reply into its text and the confidence that it states."""
+        return split_labelled(reply) if self.short else split_prose(reply)
+
+    def read(self, text: str) -> str | None:
+        """Find the answer in a reply from which reasoning tags and the confidence are gone."""
+        return text.strip() or None
+
+    def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str | None:
+        """Turn a reply's tool calls into an answer, for kinds that vote on them."""
+        return None
+
+    def clean(self, answer: object) -> str:
+        """Bring a truth, or an answer gathered elsewhere, into the form that `read` returns.
+
+        Raises `InputError` if it can't be an answer of this kind.
+        """
+        return str(answer).strip()
+
+    def same(self, first: str, second: str) -> bool:
+        return first == second
+
+    def group(self, responses: Sequence[Response], task: str) -> list[int]:
+        """Number the responses so that those which agree share a number."""
+        return grouped(self.same, responses)
+
+    def options(self) -> dict[str, Any]:
+        """The plain data (such as `choices` or `schema`) that another process needs to grade a truth."""
+        return {}
+
+
+def grouped(same: Callable[[str, str], bool], responses: Sequence[Response]) -> list[int]:
+    # Sorted, so that an equality which isn't transitive still doesn't depend on who replied first.
+    leaders: list[str] = []
+    numbers: dict[str, int] = {}
+    for answer in sorted({response.answer for response in responses}):
+        match = next((n for n, leader in enumerate(leaders) if same(leader, answer)), len(leaders))
+        if match == len(leaders):
+            leaders.append(answer)
+        numbers[answer] = match
+    return [numbers[response.answer] for response in responses]

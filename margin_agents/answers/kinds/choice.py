@@ -1,0 +1,132 @@
+"""The kind `choice`: the letter of an option, or one of the caller's labels."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, as_text
+from margin_agents.answers.kinds.text import plain, spelling
+from margin_agents.answers.parsing.marks import corrects, marked_answer
+from margin_agents.answers.parsing.mentions import label_in, leading_letter, letter_in
+from margin_agents.answers.parsing.refusals import declines
+from margin_agents.errors import InputError
+
+_LONE_LETTER = re.compile(r"(?:(?:option|choice) )?(?:\\\()?[(\[$]*\s?([a-z])\s?[)\]$]*(?:\\\))?", re.I)
+_ONLY_ANSWER = re.compile(r'\{\s*+"answer"\s*+:\s*+"(?:[^"\\]|\\.)++"\s*+\}')
+_SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
+
+
+class Choice(Short):
+    name = "choice"
+
+    def __init__(self, choices: Iterable[object] | None = None) -> None:
+        self._labels: dict[str, str] = {}
+        """From each label's bare spelling to the caller's."""
+        self._meanings: dict[str, str] = {}
+        if choices is None:
+            return
+        if isinstance(choices, Mapping):
+            if not all(meaning is None or isinstance(meaning, str) for meaning in choices.values()):
+                raise InputError('choices= maps each label to text, as in {"spam": "unwanted offers"}.')
+            self._meanings = {as_text(label): meaning or "" for label, meaning in choices.items()}
+        if isinstance(choices, str | bytes) or not isinstance(choices, Iterable):
+            raise InputError('choices= takes a list of labels, such as ["spam", "ham"].')
+        for choice in choices:
+            if choice is None or not str(choice).strip():
+                raise InputError("choices= holds an empty label. Remove it.")
+            label = as_text(choice)
+            if _bare(label) in self._labels:
+                twin = self._labels[_bare(label)]
+                raise InputError(f"The choices {twin!r} and {label!r} read the same. Rename or drop one.")
+            self._labels[_bare(label)] = label
+        if len(self._labels) < 2:
+            raise InputError('choices= needs at least two labels, such as ["spam", "ham"].')
+        if isinstance(choices, set | frozenset):  # The prompt must not change from process to process.
+            self._labels = dict(sorted(self._labels.items()))
+
+    def prompt_names(self) -> tuple[str, str]:
+        return "labels" if self._labels else "choice", "confidence"
+
+    def options(self) -> dict[str, Any]:
+        return {"choices": self._meanings or list(self._labels.values())} if self._labels else {}
+
+    def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
+        if not self._labels:
+            return None
+        fields: dict[str, Any] = {"answer": {"type": "string", "enum": list(self._labels.values())}}
+        fields |= {"confidence": {"type": "integer", "minimum": 0, "maximum": 100}} if verbalized else {}
+        schema = {
+            "type": "object",
+            "properties": fields,
+            "required": [*fields],
+            "additionalProperties": False,
+        }
+        return {"type": "json_schema", "json_schema": {"name": "label", "schema": schema}}
+
+    def split(self, reply: str) -> tuple[str, float | None]:
+        """The text reads the same whether or not the model was held to our JSON."""
+        text, confidence = super().split(reply)
+        held = _ONLY_ANSWER.fullmatch(text) if self._labels else None
+        return f"Answer: {marked_answer(text)}" if held else text, confidence
+
+    def value(self, line: str) -> str | None:
+        if exact := self._exactly(line):
+            return exact
+        if declines(line) or corrects(line, 1) is not None:
+            raise DoubtError
+        if self._has_letters:
+            letter = letter_in(_unstressed(line))
+            return letter and self._exactly(letter)
+        label = label_in(_bare(line.replace("*", "")), self._spellings)
+        return label and self._spellings[label]
+
+    def alone(self, line: str) -> str | None:
+        letter = (
+            self._has_letters
+            and re.match(r"\(?[A-Z][.)] ", text := _unstressed(line))
+            and leading_letter(text)
+        )
+        return self._exactly(letter or line)
+
+    def conclusion(self, sentence: str) -> str | None:
+        return self.if_clear(sentence)
+
+    def clean(self, answer: object) -> str:
+        text = as_short_text(answer)
+        if label := self._exactly(text):
+            return label
+        if self._labels:
+            labels = ", ".join(self._labels.values())
+            raise InputError(f"{text[:60]!r} is not one of the choices. Use one of: {labels}.")
+        if letter := leading_letter(_unstressed(text)):
+            return letter
+        raise InputError(f"{text[:60]!r} is not an option's letter. Give one such as B, or pass choices=.")
+
+    def same(self, first: str, second: str) -> bool:
+        return (self._exactly(first) or first) == (self._exactly(second) or second)
+
+    def _exactly(self, answer: str) -> str | None:
+        bare = _bare(answer)
+        letter = _LONE_LETTER.fullmatch(bare)
+        if not self._labels:
+            return letter[1].upper() if letter else None
+        return self._labels.get(bare) or (self._labels.get(letter[1]) if letter else None)
+
+    @property
+    def _has_letters(self) -> bool:
+        return all(len(label) == 1 and label.isascii() and label.isalpha() for label in self._labels)
+
+    @property
+    def _spellings(self) -> dict[str, str]:
+        """To a question of true or false, yes is an answer."""
+        if self._labels.keys() in ({"yes", "no"}, {"true", "false"}):
+            return self._labels | {_SYNONYMS[bare]: label for bare, label in self._labels.items()}
+        return self._labels
+
+
+def _bare(label: str) -> str:
+    return spelling(label).replace("_", " ")
+
+
+def _unstressed(line: str) -> str:
+    return plain(line).replace("*", "")

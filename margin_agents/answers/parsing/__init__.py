@@ -1,0 +1,1 @@
+"""Finding an answer and a confidence in a model's reply."""

@@ -1,0 +1,127 @@
+"""Find JSON values in a reply, and write them in one canonical way."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from margin_agents.answers.parsing.marks import content_lines, keep_backslashes
+
+MAX_DEPTH = 64
+_VALUES_TRIED = 4
+
+_START = re.compile(r"""\{\s*+(?:["'}]|//|\w++\s*+:|\Z)|\[\s*+(?:[-\d"'{\[\]]|true|false|null|\Z)""")
+# An unclosed string runs to the end, so a bracket in a cut-off string closes nothing.
+_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?|[][{}]""", re.S)
+_MENDABLE = re.compile(
+    r"""(?P<double>"(?:[^"\\]++|\\.)*+"?) | '(?P<single>(?:[^'\\\n]++|\\.)*+)'
+    | (?P<comment>//[^\n]*+|/\*[^*]*+\*/)
+    | \b(?P<key>[^\W\d]\w*+)(?=\s*+:) | \b(?:True|False|None)\b | (?<![\[{]),(?=\s*+(?://[^\n]*+\s*+)?[}\]])""",
+    re.S | re.X,
+)
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_FOOTNOTE = re.compile(r"\[[\d, ]{1,9}\]")
+_LINE_END = re.compile(r"[ \t.`]*+\r?(?:\n|\Z)")
+_SUPERSEDES = re.compile(r"(?i)\b(?:rather|correct\w*|final|answer|actually|wait|oops|fixed|revised)\b")
+
+
+def canonical(value: Any) -> str:
+    """Sorted keys, and 2.0 written as 2. Raises `ValueError` on NaN and on nesting that is too deep."""
+    text = json.dumps(_normal(value, MAX_DEPTH), sort_keys=True, ensure_ascii=False, allow_nan=False)
+    return text.encode(errors="backslashreplace").decode()  # A lone surrogate goes back to its escape.
+
+
+def _normal(value: Any, depth: int) -> Any:
+    if depth < 0:
+        raise ValueError(f"nested deeper than {MAX_DEPTH}")
+    if isinstance(value, dict):
+        return {key: _normal(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_normal(item, depth - 1) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def json_values(text: str) -> Iterator[Any]:
+    """The values in a text, the likeliest answer first. A text that breaks off inside one has none."""
+    spans = _spans(text)
+    if spans is None:
+        return
+    lines = content_lines(text)
+    if lines and not lines[-1].endswith(("]", "}")) and (not spans or len(lines) == 1):
+        yield from _parsed(lines[-1].removeprefix("Answer:"))  # a bare string or number
+    # A value that has its lines to itself outranks one in a sentence, such as the footnote [1].
+    standing = [span for span in spans if _stands_alone(text, *span)]
+    spans = standing or [
+        span for span in spans if not _FOOTNOTE.fullmatch(text, *span) or _LINE_END.match(text, span[1])
+    ]
+    if len(spans) > 1 and _SUPERSEDES.search(text, spans[-2][1], spans[-1][0]):
+        spans = spans[-1:]
+    values = [list(_parsed(text[start:end])) for start, end in spans]
+    if all(one == values[0] for one in values):
+        yield from values[0] if values else ()
+
+
+def _starts_line(text: str, position: int) -> bool:
+    before = text[max(position - 16, 0) : position].rstrip(" \t")
+    return not before or before.endswith(("\n", ":", ":**", "```json", "```"))
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    line = text[max(start - 300, 0) : start].rpartition("\n")[2]
+    is_aside = (
+        bool(line.strip(" `jsonJSON")) and not _SUPERSEDES.search(line) and text.find("\n", 0, start) >= 0
+    )
+    return _starts_line(text, start) and not is_aside and bool(_LINE_END.match(text, end))
+
+
+def _spans(text: str) -> list[tuple[int, int]] | None:
+    leading: deque[tuple[int, int]] = deque(maxlen=_VALUES_TRIED)
+    inline: deque[tuple[int, int]] = deque(maxlen=_VALUES_TRIED)
+    end = 0
+    while start := _START.search(text, end):
+        depth = 0
+        for token in _TOKEN.finditer(text, start.start()):
+            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            if depth == 0:
+                break
+            if depth > MAX_DEPTH:
+                return None
+        if depth and (text[start.start()] == "{" or _starts_line(text, start.start())):
+            return None
+        if depth:  # An interval such as [0, 1) in a sentence.
+            return sorted([*leading, *inline]) or None
+        end = token.end()
+        is_leading = _starts_line(text, start.start()) and _LINE_END.match(text, end)
+        (leading if is_leading else inline).append((start.start(), end))
+    return sorted([*leading, *inline])
+
+
+def _parsed(source: str) -> Iterator[Any]:
+    """Only the spelling is mended: quotes, comments, a last comma, Python's constants. Never a value."""
+    source = keep_backslashes(source)
+    for mend in (str, partial(_MENDABLE.sub, _mended)):
+        with suppress(ValueError, RecursionError):
+            yield json.loads(mend(source), strict=False, object_pairs_hook=_without_rivals)
+            return
+
+
+def _mended(found: re.Match[str]) -> str:
+    if found["single"] is not None:
+        return (
+            '"'
+            + re.sub(r"""\\.|\"""", lambda one: {"\\'": "'", '"': '\\"'}.get(one[0], one[0]), found["single"])
+            + '"'
+        )
+    if found["comment"] and re.search(r"(?i)\.\.\.|\u2026|\b(?:more|etc|rest|remaining|omitted)\b", found[0]):
+        raise ValueError("part of it is left out")
+    return found["double"] or (found["key"] and f'"{found["key"]}"') or _CONSTANTS.get(found[0], " ")
+
+
+def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs) and any(fields[key] != value for key, value in pairs):
+        raise ValueError("a key has two values")
+    return fields

@@ -1,0 +1,80 @@
+"""Which part of a prose reply can be shown while the rest is still being written."""
+
+import regex
+
+from margin_agents.answers.parsing import confidence
+from margin_agents.answers.parsing.reasoning import CLOSING, CONTROL, OPENING
+
+LOOKBEHIND, OPENING_WITHIN = 8, 1000
+
+_STATEMENT = regex.compile(confidence.IN_PROSE.pattern, regex.I | regex.X | regex.M)
+_TAGGED = regex.compile(confidence.IN_TAG.pattern, regex.I | regex.X)
+_REASONING = regex.compile(OPENING.pattern, regex.I)
+_CONTROL = regex.compile(CONTROL.pattern, regex.X)
+_DIVIDER = regex.compile(r"(?r)\s*(?:(?<=\s)(?:-{1,3}|[|\u2013\u2014])\s*)?\Z")
+
+
+class ReplyStream:
+    """What `feed` returns adds up to the start of the text that `read_reply` will find."""
+
+    def __init__(self) -> None:
+        self._shown = self._held = ""
+        """Of what is shown, only the end, for patterns that look behind them."""
+        self._searched = 0
+        """How much of the held text is reasoning that has no end yet."""
+        self._after_removal = False
+
+    def feed(self, piece: str) -> str:
+        self._held += piece
+        if not self._drop_reasoning():
+            return ""
+        if not self._shown and (token := CONTROL.match(self._held.lstrip())):
+            self._held, self._after_removal = self._held.lstrip()[token.end() :], True
+        if self._after_removal and not self._shown:
+            self._held = self._held.lstrip()
+        text, start = self._shown + self._held, len(self._shown)
+        statement = _statement_in(text, start)
+        if statement and _is_whole(statement) and not text[: statement.start()].strip():
+            self._held, self._after_removal = text[statement.end() :], True
+            return self.feed("")
+        doubts = (statement, *(one.search(text, start, partial=True) for one in (_REASONING, _CONTROL)))
+        end = min((found.start() for found in doubts if found), default=len(text))
+        safe = text[start : _DIVIDER.search(text, 0, end).start()]  # type: ignore[union-attr]
+        self._shown, self._held = (self._shown + safe)[-LOOKBEHIND:], self._held[len(safe) :]
+        return safe
+
+    def _drop_reasoning(self) -> bool:
+        """Returns whether all of it has ended."""
+        while opening := OPENING.search(self._shown + self._held[:OPENING_WITHIN], len(self._shown)):
+            closing = CLOSING.search(self._held, max(self._searched - OPENING_WITHIN, 0))
+            if not closing:
+                self._searched = len(self._held)
+                return False
+            before = self._held[: opening.start() - len(self._shown)]
+            self._held, self._searched, self._after_removal = before + self._held[closing.end() :], 0, True
+        return True
+
+
+def rest_of(text: str, shown: str) -> str:
+    """What is left to show of the final `text`. They differ if some that was shown was reasoning."""
+    end = shown[-200:]
+    start = text.find(end, max(len(shown) - 400, 0))
+    return text[len(shown) :] if text.startswith(shown) else text[start + len(end) :] if start >= 0 else ""
+
+
+def _statement_in(text: str, start: int) -> regex.Match[str] | None:
+    """The first that may yet be taken out: one that is incomplete, or has little after it."""
+    candidates = [
+        one for pattern in (_STATEMENT, _TAGGED) for one in pattern.finditer(text, start, partial=True)
+    ]
+    for found in sorted(candidates, key=lambda one: one.start()):
+        after = text[found.end() :]
+        if not text[: found.start()].strip() or (
+            len(after) <= confidence.SIGN_OFF and "\n" not in after.strip()
+        ):
+            return found
+    return None
+
+
+def _is_whole(statement: regex.Match[str]) -> bool:
+    return not statement.partial and bool(statement.string[statement.end() :].strip())

@@ -1,0 +1,1 @@
+"""JSON schemas, and the classes that they come from."""

@@ -1,0 +1,97 @@
+"""What a JSON Schema allows at one place in a value, and so which paths lead somewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from margin_agents.answers.parsing.patterns import matcher
+
+Node = dict[str, Any]
+
+
+class Shape:
+    """With no arguments, that of a value without a schema."""
+
+    def __init__(self, nodes: Iterable[Any] = ({},), resolved: Callable[[Any], Node] = dict) -> None:
+        self._resolved = resolved
+        self._branches = [branch for node in nodes for branch in self._unfolded(node, ())]
+        self._fields: dict[str, Shape] = {}
+
+    @cached_property
+    def declared(self) -> list[str]:
+        return list(dict.fromkeys(key for node in self._branches for key in node.get("properties", ())))
+
+    @cached_property
+    def required(self) -> set[str]:
+        """By every branch that is an object."""
+        wanted = [set(node.get("required") or ()) for node in self._of_type("object")]
+        return set.intersection(*wanted) if wanted else set()
+
+    @cached_property
+    def is_tuple(self) -> bool:
+        return any("prefixItems" in node or isinstance(node.get("items"), list) for node in self._branches)
+
+    @cached_property
+    def items(self) -> Shape:
+        nodes: list[Any] = [{} if self.is_tuple else node.get("items", {}) for node in self._of_type("array")]
+        return Shape(nodes, self._resolved)
+
+    def field(self, key: str) -> Shape:
+        if key not in self._fields:
+            nodes = [inner for node in self._of_type("object") for inner in _nodes_for(key, node)]
+            self._fields[key] = Shape(nodes, self._resolved)
+        return self._fields[key]
+
+    def is_data(self, key: str) -> bool:
+        """Is the key a piece of the value, as in a table of prices by product, and no field's name?"""
+        return key not in self.declared and any(
+            node.get("additionalProperties") or "patternProperties" in node for node in self._branches
+        )
+
+    def dead_end(self, path: str) -> str | None:
+        """Why a dotted path leads nowhere, or `None` if it leads somewhere. It passes through lists."""
+        head, _, rest = path.partition(".")
+        if self.field(path):
+            return None
+        if self.field(head):
+            return self.field(head).dead_end(rest)
+        if self.items and head.isdecimal():
+            return self.items.dead_end(rest) if rest else None
+        if self.items and self.items._branches != self._branches:  # noqa: SLF001
+            return self.items.dead_end(path)
+        there = f"has: {', '.join(self.declared)}" if self.declared else "has no fields"
+        return f"where {head!r} should be, the schema {there}"
+
+    def __bool__(self) -> bool:
+        return bool(self._branches)
+
+    def _of_type(self, name: str) -> list[Node]:
+        return [node for node in self._branches if name in _types_of(node)]
+
+    def _unfolded(self, node: Any, outer: tuple[int, ...]) -> Iterator[Node]:
+        if node is False or id(node := self._resolved({} if node is True else node)) in outer:
+            return
+        parts = [part for word in ("anyOf", "oneOf", "allOf") for part in node.get(word, ())]
+        if not parts or node.keys() & {"properties", "items"}:
+            yield node
+        for part in parts:
+            yield from self._unfolded(part, (*outer, id(node)))
+
+
+def _types_of(node: Node) -> list[str]:
+    usual = (
+        ["object"] if "properties" in node else [] if node.keys() & {"enum", "const"} else ["object", "array"]
+    )
+    types = node.get("type", usual)
+    return [types] if isinstance(types, str) else list(types)
+
+
+def _nodes_for(key: str, node: Node) -> list[Any]:
+    """A schema that lists its fields and is silent on others is taken to mean those alone."""
+    if key in node.get("properties", ()):
+        return [node["properties"][key]]
+    patterns = node.get("patternProperties", {})
+    matching = [inner for pattern, inner in patterns.items() if matcher(pattern)(key)]
+    return matching or [node.get("additionalProperties", not (node.get("properties") or patterns))]

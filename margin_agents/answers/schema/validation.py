@@ -1,0 +1,228 @@
+"""A caller's JSON Schema or pydantic class: checking values, filling defaults, nesting it in another."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+
+from margin_agents.answers.comparison.fields.values import Path
+from margin_agents.answers.parsing.patterns import matcher, with_safe_patterns
+from margin_agents.answers.schema.shape import Shape
+from margin_agents.errors import InputError
+from margin_agents.records import explain
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError as Breach
+
+_TOO_DEEP = "schema= is nested too deeply. Move parts of it to $defs."
+_DATA = ("const", "enum", "default", "examples")
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
+_ANNOTATIONS = {"$schema", "$id", "$comment", "$defs", "title", "description", "default", "examples"}
+
+
+class Schema:
+    def __init__(self, source: object) -> None:
+        from jsonschema import Draft202012Validator, SchemaError, validators
+        from referencing import Registry
+
+        self.type = source if isinstance(source, type) else None
+        self._targets: dict[str, Any] = {}
+        self._model = source if isinstance(source, type) and issubclass(source, BaseModel) else None
+        try:
+            plain = TypeAdapter(source).json_schema() if isinstance(source, type) else source
+            self.plain: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
+        except (TypeError, ValueError, PydanticUserError):
+            plain = None
+        except RecursionError:
+            raise InputError(_TOO_DEEP) from None
+        if not isinstance(plain, dict):
+            raise InputError("schema= takes a JSON Schema as a dict of plain data, or a pydantic class.")
+        if not isinstance(plain.get("$schema", ""), str):
+            raise InputError("schema= is no JSON Schema. Mend $schema, which must be a URL, or leave it out.")
+        checker = validators.validator_for(plain, default=Draft202012Validator)
+        try:
+            # Checking formats would hold patterns to Python's syntax.
+            checker.check_schema(self.plain, format_checker=None)  # type: ignore[call-arg]
+        except SchemaError as error:
+            raise InputError(
+                f"schema= is no JSON Schema. Mend {error.json_path}: {error.message[:300]}"
+            ) from None
+        except RecursionError:
+            raise InputError(_TOO_DEEP) from None
+        if self.plain.keys() - _ANNOTATIONS and not self.plain.keys() & checker.VALIDATORS.keys():
+            raise InputError(
+                "schema= constrains nothing, so it may be an example and no JSON Schema. "
+                'Write it like {"type": "object", "properties": {"total": {"type": "number"}}}.'
+            )
+        self._moved(self.plain, "#")  # Visits every $ref, so that a bad one is refused now.
+        # An empty registry fetches nothing.
+        self._validator = with_safe_patterns(checker)(_for_checking(self.plain), registry=Registry())
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The declared top-level properties."""
+        return dict(self._resolved(self.plain).get("properties", {}))
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape([self.plain], self._resolved)
+
+    def fault(self, value: Any) -> str | None:
+        """Why the value doesn't fit, or `None` if it does."""
+        try:
+            if error := next(self._validator.iter_errors(value), None):
+                return f"{error.json_path}: {error.message[:200]}"
+        except RecursionError:
+            raise InputError("schema= refers to itself without end. Mend its $ref.") from None
+        if self._model:
+            try:
+                self._model.model_validate_json(json.dumps(value))
+            except ValidationError as invalid:
+                return explain(invalid)
+        return None
+
+    def invalid_fields(self, value: Any) -> set[Path]:
+        """Where a fault is one field's own. One between fields, such as a wrong sum, is nobody's."""
+        paths = {
+            path for breach in _breaches(self._validator.iter_errors(value)) for path in self._blamed(breach)
+        }
+        try:
+            if self._model:
+                self._model.model_validate_json(json.dumps(value))
+        except ValidationError as invalid:
+            # Under a union, each branch complains, and the schema has told them apart already.
+            own = (one for one in invalid.errors() if not isinstance(one["input"], dict | list))
+            paths.update(one["loc"] for one in own)
+        return paths
+
+    def fault_in_part(self, value: Any) -> str | None:
+        """For a truth, which may leave fields out, give them as empty, and name items by index."""
+        for breach in _breaches(self._validator.iter_errors(value)):
+            by_index = isinstance(breach.instance, dict) and all(map(str.isdecimal, breach.instance))
+            if breach.validator != "required" and breach.instance not in (None, "") and not by_index:
+                return f"{breach.json_path}: {breach.message[:200]}"
+        return None
+
+    def _blamed(self, breach: "Breach") -> list[Path]:
+        path, value = tuple(breach.absolute_path), breach.instance
+        if not isinstance(value, dict | list) or breach.validator in (
+            "type",
+            "enum",
+            "const",
+            "anyOf",
+            "oneOf",
+        ):
+            return [path]
+        if breach.validator == "required" and isinstance(keys := breach.validator_value, list):
+            return [(*path, key) for key in keys if key not in value]
+        if breach.validator == "additionalProperties":
+            shape = Shape([breach.schema], self._resolved)
+            return [(*path, key) for key in value if isinstance(key, str) and not shape.field(key)]
+        return []
+
+    def normal(self, value: Any) -> Any:
+        """A value that fits, as a pydantic class's validators leave it and with its defaults."""
+        if self._model:
+            made = self._model.model_validate_json(json.dumps(value))
+            dumped = made.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            # Only if the caller gets the same object back from it, which a validator that scales would spoil.
+            if not self.fault(dumped) and self._model.model_validate_json(json.dumps(dumped)) == made:
+                value = dumped
+        return self.with_defaults(value)
+
+    def with_defaults(self, value: Any, node: Any = None) -> Any:
+        """A field left out and a field at its default are the same answer."""
+        node = self._resolved(self.plain if node is None else node)
+        options = [self._resolved(option) for option in node.get("anyOf", ())]
+        if len(real := [option for option in options if option.get("type") != "null"]) == 1:
+            node = real[0]
+        if isinstance(value, list):
+            return [self.with_defaults(item, node.get("items", {})) for item in value]
+        if not isinstance(value, dict):
+            return value
+        fields = {
+            name: field for name, field in node.get("properties", {}).items() if isinstance(field, dict)
+        }
+        defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+        return defaults | {
+            name: self.with_defaults(item, fields.get(name, {})) for name, item in value.items()
+        }
+
+    def with_confidence(self) -> dict[str, Any]:
+        """The schema of {"answer": ..., "confidence": ...}."""
+        answer = self._moved(self.plain, "#/properties/answer")
+        hoisted = {key: answer.pop(key) for key in ("$schema", "$defs", "definitions") if key in answer}
+        return {
+            "type": "object",
+            "properties": {"answer": answer, "confidence": {"type": "number"}},
+            "required": ["answer", "confidence"],
+            "additionalProperties": False,
+            **hoisted,
+        }
+
+    def _moved(self, node: Any, root: str) -> Any:
+        """A copy whose references still hold once it lies at `root`, with its definitions at the top."""
+        if isinstance(node, list):
+            return [self._moved(item, root) for item in node]
+        if not isinstance(node, dict):
+            return node
+        moved = {key: self._moved(item, root) for key, item in node.items()}
+        if isinstance(reference := node.get("$ref"), str):
+            self._resolved(node)
+            if not reference.startswith(("#/$defs/", "#/definitions/")):
+                moved["$ref"] = root + reference[1:]
+        return moved
+
+    def _resolved(self, node: Any) -> dict[str, Any]:
+        seen = set()
+        while isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
+            if (node := None if reference in seen else self._target(reference)) is None:
+                raise InputError(
+                    f"schema= refers to {reference!r}, which it doesn't define. Put it in $defs."
+                )
+            seen.add(reference)
+        return node if isinstance(node, dict) else {}
+
+    def _target(self, reference: str) -> Any:
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+        from referencing.jsonschema import DRAFT202012
+
+        if reference not in self._targets:
+            resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.plain))
+            with suppress(Unresolvable, ValueError, TypeError, LookupError):
+                self._targets[reference] = resolver.lookup(reference).contents
+        return target if isinstance(target := self._targets.get(reference), dict | bool) else None
+
+
+def _for_checking(node: Any, *, is_schema: bool = True) -> Any:
+    """A copy without `$schema`, where jsonschema goes back to its own class. Checks its patterns."""
+    if isinstance(node, list):
+        return list(map(_for_checking, node))
+    if not isinstance(node, dict):
+        return node
+    if not is_schema:
+        return {name: _for_checking(inner) for name, inner in node.items()}
+    for pattern in (node.get("pattern", ""), *node.get("patternProperties", ())):
+        matcher(str(pattern))
+    return {
+        key: inner if key in _DATA else _for_checking(inner, is_schema=key not in _BY_NAME)
+        for key, inner in node.items()
+        if key != "$schema"
+    }
+
+
+def _breaches(errors: Iterable["Breach"]) -> Iterator["Breach"]:
+    """In place of a union's complaint, those of the branch that an object or a list comes closest to."""
+    for error in errors:
+        branches: dict[object, list[Breach]] = {}
+        for inner in error.context if isinstance(error.instance, dict | list) else ():
+            branches.setdefault(
+                inner.relative_schema_path[0] if inner.relative_schema_path else None, []
+            ).append(inner)
+        close = [own for own in branches.values() if all(one.path or one.validator != "type" for one in own)]
+        closest = min(close, key=len, default=None)
+        yield from _breaches(closest) if closest else [error]

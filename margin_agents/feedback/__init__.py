@@ -1,0 +1,1 @@
+"""From what people say of decisions to grades: feedback, review and undo."""

@@ -1,0 +1,113 @@
+"""What agents' agreement says of them when no outcome is known: a one-coin Dawid-Skene model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from margin_agents.learning.linear.logit import Array
+from margin_agents.learning.linear.weights import MOST_AGENTS
+from margin_agents.learning.observation import Observation, Vote
+
+WINDOW = 1000
+"""How many of the latest decisions are fitted."""
+FEWEST = 10
+LAST_OUTCOME = 500
+"""By this many real outcomes, agreement has faded out of the vote."""
+STEPS = 8
+SHRINKAGE = 20
+"""Each agent starts with this many answers of the pool's mean skill."""
+WRONG_ANSWERS = 5
+"""How many ways there are taken to be of getting a task wrong."""
+CONFIDENCE_WEIGHT, SKILL_WEIGHT, USUAL_VOTE = 0.5, 1.2, 1.5
+CLONES_DIFFER, OF_OTHERS = 0.02, 0.15
+"""Two agents are clones in part if they differ in under this share of tasks, and of how often others do."""
+
+
+class Peers(NamedTuple):
+    decisions: int = 0
+    scores: Mapping[tuple[str, str], float] = {}
+    """By agent and version, what to add to its vote. That is about 0 on average."""
+
+    def scored(self, votes: tuple[Vote, ...]) -> tuple[Vote, ...]:
+        if not self.scores:
+            return votes
+        return tuple(one._replace(peer_score=self.scores.get((one.agent, one.version), 0.0)) for one in votes)
+
+    def rescored(self, observation: Observation) -> Observation:
+        return replace(observation, votes=self.scored(observation.votes))
+
+
+@dataclass
+class LatestPeers:
+    """One scope's fit. It is made anew once there are half as many new decisions as it rests on."""
+
+    fitted: Peers | None = None
+    new_decisions: int = 0
+
+    def get(self, outcomes: int, latest: Callable[[], Sequence[Observation]]) -> Peers:
+        if not fade(outcomes):
+            return Peers()
+        if self.fitted is None or self.new_decisions >= max(FEWEST, self.fitted.decisions // 2):
+            self.fitted, self.new_decisions = fit(latest()), 0
+        return self.fitted
+
+
+def fade(outcomes: int) -> float:
+    return max(1 - outcomes / LAST_OUTCOME, 0) ** 2
+
+
+def fit(observations: Sequence[Observation]) -> Peers:
+    """From the latest decisions, oldest first."""
+    tasks = [one.votes for one in observations if one.unit == "answer" and len(one.votes) > 1]
+    agents = list(dict.fromkeys((one.agent, one.version) for votes in reversed(tasks) for one in votes))
+    if len(tasks) < FEWEST:
+        return Peers(len(observations))
+    columns = {agent: column for column, agent in enumerate(sorted(agents[:MOST_AGENTS]))}
+    groups, stated = np.full((2, len(tasks), len(columns)), np.nan)
+    for row, votes in enumerate(tasks):
+        for one in votes:
+            if (column := columns.get((one.agent, one.version))) is not None:
+                groups[row, column], stated[row, column] = one.group, one.confidence
+    kept = ~np.isnan(groups).all(axis=1)
+    scores = _scores(groups[kept], stated[kept]).round(3)
+    return Peers(len(observations), dict(zip(columns, scores.tolist(), strict=True)))
+
+
+def _scores(groups: Array, stated: Array) -> Array:
+    """Both go by task and agent, and are NaN where it didn't vote."""
+    present, same = ~np.isnan(groups), (groups[:, :, None] == groups[:, None, :]) * 1.0
+    shares, answers = _shares(present * 1.0, same), present.sum(axis=0)
+    logits = _logit(stated)
+    sureness = CONFIDENCE_WEIGHT * np.nan_to_num(logits - np.nanmean(logits, axis=0))
+    skill = np.full(len(shares), 0.7)
+    for _ in range(STEPS):
+        weights = np.maximum(_logit(skill) + np.log(WRONG_ANSWERS), 0)
+        odds = np.exp(np.einsum("tij,tj->ti", same, (weights + sureness) * shares)) * present
+        right = odds / (odds / np.maximum(same.sum(axis=2), 1)).sum(axis=1, keepdims=True)
+        # Beside the others on the same task, since a cascade shows some agents only the hard ones.
+        usual = right @ shares / (present @ shares)
+        skill = usual.mean() + ((right - usual[:, None]) * present).sum(axis=0) / (answers + SHRINKAGE)
+    ahead = _logit(skill) - np.average(_logit(skill), weights=shares)
+    vote = USUAL_VOTE * np.nanmean(stated, axis=0)
+    scores: Array = shares * np.maximum(vote + SKILL_WEIGHT * ahead, 0) - vote
+    return scores
+
+
+def _shares(present: Array, same: Array) -> Array:
+    """Clones share one vote. Agents count as apart until they have had the chance to differ."""
+    together = present.T @ present
+    apart = (together - same.sum(axis=0) + 1 - np.eye(len(together))) / (together + 1)
+    furthest = np.where(together >= FEWEST, apart, 0).max(axis=1)
+    limit = np.minimum(OF_OTHERS * np.minimum.outer(furthest, furthest), CLONES_DIFFER) + 1e-9
+    shares: Array = 1 / np.clip(2 - 2 * apart / limit, 0, 1).sum(axis=1)
+    return shares
+
+
+def _logit(probabilities: Array) -> Array:
+    clipped = probabilities.clip(0.02, 0.98)
+    logits: Array = np.log(clipped / (1 - clipped))
+    return logits

@@ -1,0 +1,1 @@
+"""Linear models that learn one outcome at a time."""

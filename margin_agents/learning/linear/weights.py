@@ -1,0 +1,59 @@
+"""Weights that all agents share, and on top of them some of each agent's own."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+
+from margin_agents.learning.linear.logit import BayesianLogit
+
+DRIFT = 0.0003
+MOST_AGENTS = 64
+"""The update is quadratic in agents, so the longest silent lose their own weights beyond this many."""
+
+
+@dataclass(frozen=True, eq=False)
+class AgentWeights:
+    SHARED: ClassVar[Mapping[str, tuple[float, float]]]
+    """Each weight's prior mean and variance. The store keeps weights by these names."""
+    OWN: ClassVar[Mapping[str, tuple[float, float]]]
+
+    agents: tuple[int, ...]
+    model: BayesianLogit
+
+    @classmethod
+    def new(cls, agents: tuple[int, ...] = ()) -> Self:
+        return cls(agents, cls._prior(len(agents)))
+
+    @property
+    def weights(self) -> list[str]:
+        return [*self.SHARED, *(f"{agent}.{name}" for agent in self.agents for name in self.OWN)]
+
+    def without(self, gone: Collection[int]) -> Self:
+        agents = tuple(agent for agent in self.agents if agent not in gone)
+        return type(self)(agents, self.model.marginal(np.flatnonzero(self._weights_of(agents)).tolist()))
+
+    def _with(self, present: Sequence[int]) -> Self:
+        if not (new := tuple(agent for agent in present if agent not in self.agents)):
+            return self
+        own = BayesianLogit.new([*self.OWN.values()] * len(new))
+        return type(self)(self.agents + new, self.model.joined(own))
+
+    def _own(self, agent: int) -> slice:
+        start = len(self.SHARED) + len(self.OWN) * self.agents.index(agent)
+        return slice(start, start + len(self.OWN))
+
+    def _drifted(self, updated: BayesianLogit, present: Collection[int]) -> Self:
+        """An absent agent's own weights stay as they are."""
+        rates = DRIFT * np.array(self._weights_of(present))
+        return type(self)(self.agents, updated.drifted(self._prior(len(self.agents)), rates))
+
+    def _weights_of(self, agents: Collection[int]) -> list[bool]:
+        return [True] * len(self.SHARED) + [agent in agents for agent in self.agents for _ in self.OWN]
+
+    @classmethod
+    @cache
+    def _prior(cls, agents: int) -> BayesianLogit:
+        return BayesianLogit.new([*cls.SHARED.values()] + [*cls.OWN.values()] * agents)

@@ -1,0 +1,1 @@
+"""Which agents to ask, and when to stop."""

@@ -1,0 +1,1 @@
+"""Status, periods, alerts and explanations, for the command line and the page alike."""

@@ -1,0 +1,183 @@
+"""What a scope did in a period, and what it has spent."""
+
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from itertools import accumulate
+from typing import Any
+
+from pydantic import BaseModel
+
+from margin_agents._util.allowance import Limit, today
+from margin_agents._util.figures import dollars
+from margin_agents._util.times import iso
+from margin_agents.store import Store, spending, views
+from margin_agents.store.metrics import BINS, POOL, TIME_STEP, UNITS, Tally
+from margin_agents.store.rollups import HOUR
+
+END_OF_TIME = 32 * 24 * 10**5
+"""In hours. Another worker's clock may be ahead of ours."""
+MOST_STEPS = 45
+_STEPS = (1, 6, 24, 4 * 24, 32 * 24)
+_BUDGET_MEMORY = timedelta(31)
+
+
+class Figures(BaseModel):
+    """Of the pool, or of one agent."""
+
+    graded: int
+    accuracy: float | None
+    """The mean of those grades."""
+    median_seconds: float | None
+    p95_seconds: float | None
+    slowest_seconds: float | None
+    cost: float | None
+    """Of the calls with a known price. `None` if there were only others."""
+    unpriced: int
+    """Answers whose price is unknown."""
+
+    @property
+    def cost_in_words(self) -> str:
+        if self.cost is None:
+            return "unknown"
+        return "at least " * bool(self.unpriced) + dollars(self.cost)
+
+
+class AgentActivity(Figures):
+    agent: str
+    asked: int
+    wins: int
+    failures: dict[str, int]
+    """By cause, the commonest first."""
+
+
+class Reliability(BaseModel):
+    """The graded decisions whose probability lay in one tenth of the scale."""
+
+    graded: int
+    probability: float
+    accuracy: float
+
+
+class Activity(Figures):
+    """A grade counts in the period of its decision, whenever it came."""
+
+    since: str | None
+    decisions: int
+    unanswered: int
+    """Asks in which every agent failed."""
+    abstained: int
+    agents: list[AgentActivity]
+    reliability: list[Reliability]
+
+    def of(self, agent: str) -> AgentActivity | None:
+        return next((one for one in self.agents if one.agent == agent), None)
+
+
+class BudgetStatus(BaseModel):
+    limit: float
+    period: str
+    spent: float
+    """By this scope, in the current day or month."""
+    spent_by_all: float
+    """All scopes share the budget."""
+
+    @property
+    def in_words(self) -> str:
+        own = f", {dollars(self.spent)} of that in this scope" * (self.spent != self.spent_by_all)
+        when = "today" if self.period == "day" else "this month"
+        return f"{dollars(self.spent_by_all)} of {dollars(self.limit)} is spent {when}{own}"
+
+
+def periods(
+    store: Store, scope: str, since: float | None
+) -> tuple[Activity, Activity | None, dict[str, int]]:
+    """The period, the one as long before it, and the count of all decisions on record by their state."""
+    if since is None:
+        [ever] = views.sums(store, scope, (0, END_OF_TIME))
+        return _activity(ever, None), None, ever.parts(POOL, "state")
+    start = int(since // HOUR)
+    earlier = max(start - max(round(time.time() / HOUR - start), 1), 0)
+    before, now, ever = views.sums(store, scope, (earlier, start, END_OF_TIME), (0, END_OF_TIME))
+    return _activity(now, start), _activity(before, earlier), ever.parts(POOL, "state")
+
+
+def began(store: Store, scope: str) -> float:
+    """To the hour."""
+    return (views.first_hour(store, scope) or 0) * HOUR or time.time()
+
+
+def timeline(store: Store, scope: str, since: float | None) -> tuple[int, list[Activity]]:
+    """The period in equal steps, and how many hours each has. The first may be shorter."""
+    now = int(time.time() // HOUR)
+    start = min(int((since or began(store, scope)) // HOUR), now)
+    step = next((one for one in _STEPS if now - start < one * MOST_STEPS), None)
+    step = step or _STEPS[-1] * ((now - start) // (_STEPS[-1] * MOST_STEPS) + 1)
+    starts = [start, *range((start // step + 1) * step, now + 1, step)]
+    return step, list(map(_activity, views.sums(store, scope, [*starts, END_OF_TIME]), starts))
+
+
+def budget_of(store: Store, scope: str, budget: str | None) -> BudgetStatus | None:
+    """The router's own `budget`, or else the one under which the scope has lately spent."""
+    if (budget := budget or spending.latest_budget(store.database, scope, today() - _BUDGET_MEMORY)) is None:
+        return None
+    limit = Limit.of(budget)
+    spent = spending.by_scope(store.database, limit.start(today()))
+    return BudgetStatus(
+        limit=limit.dollars,
+        period=limit.period,
+        spent=spent.get(scope, 0) / UNITS,
+        spent_by_all=sum(spent.values()) / UNITS,
+    )
+
+
+def _activity(tally: Tally, hour: int | None) -> Activity:
+    return Activity(
+        since=None if hour is None else iso(hour * HOUR),
+        decisions=tally.of(POOL, "decisions"),
+        unanswered=tally.of(POOL, "unanswered"),
+        abstained=tally.of(POOL, "abstained"),
+        **_figures(tally, POOL, paid_to=tally.agents),
+        agents=[
+            AgentActivity(
+                agent=agent,
+                asked=tally.of(agent, "asked"),
+                wins=tally.of(agent, "wins"),
+                failures=dict(
+                    sorted(tally.parts(agent, "failed").items(), key=lambda one: (-one[1], one[0]))
+                ),
+                **_figures(tally, agent, paid_to=[agent]),
+            )
+            for agent in tally.agents
+        ],
+        reliability=[
+            Reliability(
+                graded=count,
+                probability=tally.of(POOL, "stated", band) / count / UNITS,
+                accuracy=tally.of(POOL, "right", band) / count / UNITS,
+            )
+            for band in range(BINS)
+            if (count := tally.of(POOL, "checked", band))
+        ],
+    )
+
+
+def _figures(tally: Tally, who: str, paid_to: list[str]) -> dict[str, Any]:
+    graded, times = tally.of(who, "graded"), tally.parts(who, "time")
+    cost, unpriced = (sum(tally.of(one, name) for one in paid_to) for name in ("cost", "unpriced"))
+    return {
+        "graded": graded,
+        "accuracy": tally.of(who, "grades") / graded / UNITS if graded else None,
+        "median_seconds": _quantile(times, 0.5),
+        "p95_seconds": _quantile(times, 0.95),
+        "slowest_seconds": _quantile(times, 1),
+        "cost": cost / UNITS if cost or not unpriced else None,
+        "unpriced": unpriced,
+    }
+
+
+def _quantile(counts: Mapping[str, int], share: float) -> float | None:
+    bins = sorted(counts, key=int)
+    below = list(accumulate(counts[one] for one in bins))
+    reached = (one for one, count in zip(bins, below, strict=True) if count >= share * below[-1])
+    return next((round(TIME_STEP ** int(one), 3) for one in reached), None)

@@ -1,0 +1,198 @@
+"""What the pool has done and learned, as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel
+
+from margin_agents.learning import estimates
+from margin_agents.learning.agents import dawid_skene
+from margin_agents.learning.agents.state import AgentState
+from margin_agents.learning.calibration import Averages, Trust
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import ANY_VERSION
+from margin_agents.reporting import warnings
+from margin_agents.reporting.activity import Activity, BudgetStatus, budget_of, periods
+from margin_agents.store import Store
+from margin_agents.store.entries import RecentDecision
+
+
+class BandStatus(BaseModel):
+    """Recent averages over the replies whose confidence lay from `low` to `high`."""
+
+    low: float
+    high: float
+    outcomes: int
+    stated: float | None
+    accuracy: float | None
+    factor: float
+    """What a stated confidence in this band is multiplied by (Eq. 6)."""
+
+
+class FieldStatus(BaseModel):
+    """One agent's record at one field, under `per_field`."""
+
+    name: str
+    """The field's path without indexes. `lines[]` is whether an item belongs, and `*` any key."""
+    outcomes: int
+    accuracy: float
+
+
+class AgentStatus(BaseModel):
+    agent: str
+    version: str | None
+    source: str
+    shadow: bool = False
+    """It has been graded, but has never had a vote."""
+    outcomes: int
+    stated: float | None
+    accuracy: float | None
+    """Over its recent graded answers, which may have been picked for being hard."""
+    answers: int = 0
+    """In the scope's latest decisions, graded or not. The next two are over these."""
+    estimated_accuracy: float | None = None
+    """From the grade where there is one, and else the chance that the answer is right."""
+    agreement: float | None = None
+    """With the other agents."""
+    weight: float
+    """What its usual vote adds to an answer's log-odds, given the other agents."""
+    bands: list[BandStatus]
+    fields: list[FieldStatus] = []
+
+
+class ScopeStatus(BaseModel):
+    scope: str
+    settings: dict[str, int | float]
+    decisions: int
+    """On record now. Pruned ones don't count."""
+    outcomes: int
+    """All that have ever taught."""
+    awaiting_review: int
+    agents: list[AgentStatus]
+    activity: Activity
+    """In the period that was asked for, or else ever."""
+    before: Activity | None
+    """In as long a time before that period."""
+    budget: BudgetStatus | None
+    warnings: list[str]
+
+
+class Status(BaseModel):
+    scopes: list[ScopeStatus]
+
+
+Identity = int | tuple[str, str, str]
+"""An agent's index in the learner or, if it was never graded, its name, version and source."""
+
+
+@dataclass
+class _Answers:
+    """One agent's, in the latest decisions."""
+
+    state: AgentState
+    grades: list[float] = field(default_factory=list)
+    agreements: list[float] = field(default_factory=list)
+
+
+def status_of(store: Store, scope: str | None, since: float | None, budget: str | None) -> Status:
+    return Status(scopes=[_scope_status(store, name, since, budget) for name in store.scopes(scope)])
+
+
+def _scope_status(store: Store, scope: str, since: float | None, own_budget: str | None) -> ScopeStatus:
+    learner, recent, resets = (
+        store.learner(scope),
+        store.recent(scope, dawid_skene.WINDOW),
+        store.resets(scope),
+    )
+    (activity, before, states), budget = periods(store, scope, since), budget_of(store, scope, own_budget)
+    made, waiting = sum(states.values()), states.get("waiting", 0)
+    answers = _answers(learner, recent, resets)
+    known = {*resets, *(own.state.agent for own in answers.values())}
+    for one in activity.agents:
+        if one.agent not in known and one.failures:  # it has never answered
+            state = AgentState(one.agent, "", "unstated", Trust.new(learner.settings))
+            answers[state[:3]] = _Answers(state)
+    agents = [_agent_status(learner, identity, own) for identity, own in answers.items()]
+    return ScopeStatus(
+        scope=scope,
+        settings=vars(learner.settings),
+        decisions=made,
+        outcomes=learner.outcomes,
+        awaiting_review=waiting,
+        agents=sorted(agents, key=lambda one: one.agent),
+        activity=activity,
+        before=before,
+        budget=budget,
+        warnings=[
+            *warnings.falls(store, scope, recent, resets),
+            *warnings.failing(activity),
+            *warnings.spent(budget),
+            *warnings.one_sided(learner, made, made - waiting - states.get("passed_over", 0)),
+            *warnings.never_graded(store, scope, learner),
+        ],
+    )
+
+
+def _answers(
+    learner: Learner, recent: Sequence[RecentDecision], resets: Mapping[str, float]
+) -> dict[Identity, _Answers]:
+    answers: dict[Identity, _Answers] = {index: _Answers(state) for index, state in learner.agents.items()}
+    decisions = [(one.observation, one.grades) for one in recent]
+    for (_, seen, _, time), expected in zip(
+        recent, estimates.expected_grades(learner, decisions), strict=True
+    ):
+        agreements = estimates.agreements(seen)
+        for place, (index, state) in enumerate(learner.states_of(seen.votes)):
+            if time < resets.get(state.agent, 0):
+                continue
+            own = answers.setdefault(index if index in learner.agents else state[:3], _Answers(state))
+            own.grades.append(expected[place])
+            own.agreements += agreements[place : place + 1]
+    return answers
+
+
+def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> AgentStatus:
+    state, count, index = (
+        answers.state,
+        learner.settings.bands,
+        identity if isinstance(identity, int) else None,
+    )
+    overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
+    return AgentStatus(
+        agent=state.agent,
+        version=None if state.version in ("", ANY_VERSION) else state.version,
+        source=state.source,
+        shadow=state.shadow,
+        **_observed(overall, start.overall, alpha),
+        answers=len(answers.grades),
+        estimated_accuracy=fmean(answers.grades) if answers.grades else None,
+        agreement=fmean(answers.agreements) if answers.agreements else None,
+        weight=learner.strength(index)[0],
+        bands=[
+            BandStatus(
+                low=number / count,
+                high=(number + 1) / count,
+                **_observed(band, start.bands[number], alpha),
+                factor=state.trust.factor((number + 0.5) / count, learner.settings),
+            )
+            for number, band in enumerate(state.trust.bands)
+        ],
+        fields=[
+            FieldStatus(name=name, outcomes=skill.outcomes, accuracy=skill.accuracy)
+            for name, known in sorted(learner.fields.known.by_name.items())
+            if index is not None and (skill := known.skills.get(index))
+        ],
+    )
+
+
+def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:
+    """The averages without the share that their starting value still has, which at first is nearly all."""
+    if not now.outcomes:
+        return {"outcomes": 0, "stated": None, "accuracy": None}
+    left = (1 - alpha) ** now.outcomes
+    stated, accuracy = (
+        (mean - left * start.accuracy) / (1 - left) for mean in (now.confidence, now.accuracy)
+    )
+    return {"outcomes": now.outcomes, "stated": abs(round(stated, 9)), "accuracy": abs(round(accuracy, 9))}

@@ -1,0 +1,181 @@
+"""Drives a round with live calls, within the deadline, and sees to the answers that have no vote."""
+
+import asyncio
+import inspect
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache, partial
+
+from margin_agents._util.threads import call_function
+from margin_agents.answers.kinds.text import Open
+from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
+from margin_agents.learning.routing.cost_controller import relative_costs
+from margin_agents.learning.routing.round import Round
+from margin_agents.pool import Request
+from margin_agents.records import Failure, Response, voters
+from margin_agents.router.budget import check_prices
+from margin_agents.router.calls import Caller, Calls, Result
+from margin_agents.router.decide import PendingDecision
+from margin_agents.router.options import Listener
+from margin_agents.router.scopes import ScopeState
+from margin_agents.router.shadows import group_of, with_shadow
+from margin_agents.store import DecisionRecord
+
+FOLLOWING = "following"
+"""The label of the background jobs that add late answers to the store."""
+
+_log = logging.getLogger("margin_agents")
+
+
+@dataclass
+class Asking:
+    caller: Caller
+    pending: PendingDecision
+    request: Request
+    deadline: float | None
+    listener: Listener | None
+
+    async def run(self, standing: ScopeState, luck: float) -> DecisionRecord:
+        pending, pool = self.pending, self.caller.pool
+        round_ = await self._round(standing, luck)
+        if self.deadline:
+            await pool.warm_up()
+        on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
+        may_be_late = bool(self.deadline or pending.policy["strategy"] == "race") and not on_text
+        self._calls = calls = Calls(
+            self.caller,
+            self.request,
+            pending.scope,
+            pending.id,
+            may_be_late and round_.hears_out_the_late,
+            on_text,
+        )
+        try:
+            await self._gather(round_, calls)
+            if calls.refusal:
+                raise calls.refusal
+            record = await pending.conclude(round_)
+        except asyncio.CancelledError:
+            calls.cancel()
+            raise
+        finally:
+            calls.give_up("")
+            target = pending.policy["cost_target"]
+            standing.pacer.decided(calls.spent if target else 0, target)
+            await calls.settle()
+        return self._completed(record)
+
+    def follow_up(self, record: DecisionRecord, add: Callable[[DecisionRecord, Result, int], None]) -> None:
+        """Once the decision is stored, `add` each answer without a vote to it when that comes."""
+        verification = self.pending.verification
+
+        async def follow(call: Future[Result]) -> None:
+            result, group = await asyncio.wrap_future(call), 0
+            if isinstance(result, Response):
+                group = await call_function(group_of, result, record, self.pending.group)
+                if verification and not self.pending.fault(result):
+                    await verification.check([result.answer])
+                    result = result.model_copy(update={"grade": verification.grades.get(result.answer)})
+            await call_function(add, record, self._storable(result, record), group)
+
+        for call in self._calls.detached.values():
+            here = bool(verification and inspect.iscoroutinefunction(verification.verifier))
+            self.caller.background.start(follow(call), FOLLOWING, here=here)
+
+    async def _round(self, standing: ScopeState, luck: float) -> Round[Response]:
+        pool, policy = self.caller.pool, self.pending.policy
+        prices: dict[str, float | None] = dict.fromkeys(pool.voters)
+        if self.caller.budget:
+            check_prices(await pool.prices([*pool.voters, *pool.shadows]), "budget")
+        if policy["strategy"] in ("cascade", "route"):
+            prices = await pool.prices(pool.voters)
+        if policy["cost_target"]:
+            check_prices(prices, "cost_target")
+        round_ = self.pending.round(standing, relative_costs(prices, policy["cost_target"]), luck)
+        round_.absent = [name for name in pool.left_out() if name in prices]
+        self.pending.failures |= {name: pool.absence(name) for name in round_.absent}
+        round_.graded_share = standing.pacer.graded_share(standing.learner.outcomes)
+        round_.streams = self._can_stream()
+        return round_
+
+    def _can_stream(self) -> bool:
+        """Only a reply that nothing can turn down once it is written."""
+        kind, policy = self.pending.kind, self.pending.policy
+        return (
+            self.listener is not None
+            and policy["strategy"] == "route"
+            and type(kind.final if isinstance(kind, AnswerOrCalls) else kind) is Open
+            and self.request.params.get("tool_choice") in (None, "auto", "none")
+            and not (policy["max_error"] or self.pending.verification)
+        )
+
+    async def _gather(self, round_: Round[Response], calls: Calls) -> None:
+        pending, seconds = self.pending, self.deadline or math.inf
+        half, end = time.monotonic() + seconds / 2, time.monotonic() + seconds
+        why = "not waited for, since its answer was unlikely to change the decision"
+        while step := await pending.off_loop_if_slow(round_.step):
+            results: list[Result] = (
+                [*await calls.start(step.ask, stop_early=step.stop_early)] if step.ask else []
+            )
+            if not results:
+                until = end if round_.hurried or round_.streams else half
+                results = await calls.next(until - time.monotonic() if self.deadline else None)
+            if calls.has_shown and not results:  # it began in time
+                results = await calls.next(None)
+            for result in results:
+                pending.add(round_, result)
+            if calls.has_shown or time.monotonic() >= end:
+                why = f"no reply by the deadline of {seconds:g} s"
+                break
+            round_.hurried = time.monotonic() >= half and not round_.streams
+            # Tests that ran beside a local model would starve it of cores. A race is won by the first pass.
+            if not calls.are_running or pending.policy["strategy"] == "race":
+                await pending.verify(round_)
+        for failure in calls.give_up(why):
+            pending.add(round_, failure)
+
+    def _completed(self, record: DecisionRecord) -> DecisionRecord:
+        """With those answers without a vote that are there already, and need no slow work."""
+        pending, detached = self.pending, self._calls.detached
+        record = record._replace(pool=(*record.pool, *self.caller.pool.shadows), awaited=tuple(detached))
+        for name, call in list(detached.items()):
+            if call.done() and not (call.cancelled() or call.exception()):
+                if isinstance(result := call.result(), Failure):
+                    record = with_shadow(record, detached.pop(name).result())
+                elif not (pending.kind.slow or pending.verification):
+                    group = group_of(result, record, pending.group)
+                    record = with_shadow(record, self._storable(detached.pop(name).result(), record), group)
+        if warnings := list(self._without_logprobs(record)):
+            decision = record.decision
+            record = record._replace(
+                decision=decision.model_copy(update={"warnings": decision.warnings + warnings})
+            )
+        return record
+
+    def _storable(self, result: Result, record: DecisionRecord) -> Result:
+        """Short answers are always stored, but the arguments of tool calls only on request."""
+        if not (
+            isinstance(result, Response) and record.short and isinstance(self.pending.kind, AnswerOrCalls)
+        ):
+            return result
+        answer = "(a tool call)" if result.tool_calls else result.answer
+        return result.model_copy(update={"answer": answer, "samples": []})
+
+    def _without_logprobs(self, record: DecisionRecord) -> Iterator[str]:
+        wanted = {agent.name for agent in self.caller.pool.agents if agent.confidence == "logprob"}
+        for one in voters(record.decision.responses) if wanted else ():
+            if one.agent in wanted and one.confidence is None and not one.tool_calls:
+                yield _logged_once(
+                    f"{one.agent} gave no log-probabilities for its answer, and votes without a confidence. "
+                    "If it never does, give it confidence='verbalized' or 'consistency'."
+                )
+
+
+@cache
+def _logged_once(warning: str) -> str:
+    _log.warning("%s", warning)
+    return warning

@@ -1,0 +1,24 @@
+"""What the pool would make of a stored decision now."""
+
+from collections.abc import Callable
+from functools import cache
+
+from margin_agents.answers import Kind
+from margin_agents.router.decide import PendingDecision
+from margin_agents.router.options import RouterOptions
+from margin_agents.router.scopes import AsyncStore
+from margin_agents.store import DecisionRecord, Store
+
+
+def revoted(store: Store, options: RouterOptions, kind: Kind) -> Callable[[DecisionRecord], DecisionRecord]:
+    """Votes anew on a decision's stored answers, with what its scope knows at the first call."""
+    standing = cache(AsyncStore(store, options | {"explore": False}).standing)
+
+    def vote(record: DecisionRecord) -> DecisionRecord:
+        old = record.decision
+        pending = PendingDecision(
+            record.task or "", kind, old.scope, old.key, None, options, old.audit, record.digest
+        )
+        return pending.revote(record, standing(old.scope))
+
+    return vote

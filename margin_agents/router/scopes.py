@@ -1,0 +1,129 @@
+"""A router's dealings with its store: off the event loop, and for many asks at once."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
+
+from margin_agents._util.batches import Batches
+from margin_agents._util.limiters import Slots
+from margin_agents._util.threads import call_function
+from margin_agents.errors import StoreError
+from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers, Peers
+from margin_agents.learning.exploration import PATIENCE
+from margin_agents.learning.learner import Learner
+from margin_agents.learning.routing.cost_controller import Pace, Pacer
+from margin_agents.records import Decision, Failure
+from margin_agents.router.options import RouterOptions
+from margin_agents.store import DecisionRecord, Store, upkeep
+from margin_agents.store.database import Unreachable
+from margin_agents.store.store import CACHED_SCOPES
+
+ASK_THREADS = 8
+FEEDBACK_THREADS = 128
+"""Apart from the asks', and many, since a feedback may sit waiting for its scope or for a slow kind."""
+
+T = TypeVar("T")
+
+
+class ScopeState(NamedTuple):
+    """What a decision needs to know of its scope."""
+
+    learner: Learner
+    may_explore: bool
+    peers: Peers
+    pacer: Pacer
+
+
+class AsyncStore:
+    """Concurrent asks in a scope share one read of its state, and one commit.
+
+    A trip to the store for each would cost more than its own work: a flush to disk, and handing the GIL
+    back and forth between cores at every call into the database.
+    """
+
+    def __init__(self, store: Store, options: RouterOptions) -> None:
+        self._store, self._options, self._recorded = store, options, itertools.count(1)
+        self._pacers: dict[str, Pacer] = {}
+        self._peers: dict[str, LatestPeers] = {}
+        self._asks = asks = Slots(ASK_THREADS)
+        self._feedback = Slots(FEEDBACK_THREADS)
+        self._reads: Batches[None, ScopeState] = Batches(
+            lambda scope, _: _off_loop(asks, self.standing, scope)
+        )
+        self._writes: Batches[DecisionRecord, None] = Batches(
+            lambda _, records: _off_loop(asks, self._write, records)
+        )
+
+    def standing(self, scope: str) -> ScopeState:
+        learner = self._store.learner_for_deciding(scope)
+        routes = self._options["strategy"] == "route" and learner.outcomes > 0
+        wanted = self._options["explore"] and (routes or learner.blind_spots.call_for_exploring)
+        may_explore = wanted and self._store.has_feedback_within(scope, PATIENCE)
+        return ScopeState(
+            learner, may_explore, self._peers_of(scope, learner), self._pacer_of(scope, learner)
+        )
+
+    async def astanding(self, scope: str) -> ScopeState:
+        return await self._reads.join(scope, None)
+
+    def record(self, record: DecisionRecord) -> Decision:
+        with _carrying(record.decision):
+            self._write([record])
+        return record.decision
+
+    async def arecord(self, record: DecisionRecord) -> Decision:
+        with _carrying(record.decision):
+            await self._writes.join(record.decision.scope, record)
+        return record.decision
+
+    async def unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
+        with suppress(StoreError):  # the failures are what the caller needs to hear of
+            await _off_loop(self._asks, self._store.record_unanswered, scope, failures)
+
+    async def feedback(self, give: Callable[[], int]) -> int:
+        return await _off_loop(self._feedback, give)
+
+    def _peers_of(self, scope: str, learner: Learner) -> Peers:
+        if scope not in self._peers and len(self._peers) >= CACHED_SCOPES:
+            self._peers.clear()
+        latest = self._peers.setdefault(scope, LatestPeers())
+        try:
+            return latest.get(learner.outcomes, partial(self._store.observations, scope, WINDOW))
+        except Unreachable:
+            return latest.fitted or Peers()
+
+    def _pacer_of(self, scope: str, learner: Learner) -> Pacer:
+        if (pacer := self._pacers.get(scope)) is None:
+            if len(self._pacers) >= CACHED_SCOPES:
+                self._pacers.clear()
+            latest = []
+            with suppress(Unreachable):
+                latest = self._store.observations(scope, 1) if self._options["cost_target"] else []
+            pace = next((one.pace for one in latest if one.pace), Pace())
+            pacer = self._pacers[scope] = Pacer(pace, learner.outcomes)
+        return pacer
+
+    def _write(self, records: Sequence[DecisionRecord]) -> None:
+        self._store.record(records)
+        if latest := self._peers.get(records[0].decision.scope):
+            latest.new_decisions += sum(one.observation.unit == "answer" for one in records)
+        if self._store.database.in_memory:
+            for _ in records:
+                if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:
+                    upkeep.keep_latest(self._store, upkeep.MEMORY_BOUND)
+
+
+async def _off_loop(threads: Slots, work: Callable[..., T], *args: Any) -> T:
+    async with threads.hold(1):
+        return cast(T, await call_function(work, *args))
+
+
+@contextmanager
+def _carrying(decision: Decision) -> Iterator[None]:
+    """The answer is paid for, so an error carries it, though without an id that can't take feedback."""
+    try:
+        yield
+    except StoreError as error:
+        raise StoreError(str(error), decision.model_copy(update={"id": ""})) from None

@@ -1,0 +1,149 @@
+"""What a decision adds to the sums behind `status`. They are whole numbers, so that they add up exactly."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from margin_agents.answers.comparison.fields.grading import marks_if_right
+from margin_agents.learning.observation import PASS_MARK, Grades, Observation
+from margin_agents.learning.shadows import shadow_grade
+from margin_agents.records import NOT_CALLED, Failure, Response
+from margin_agents.store.entries import DecisionRecord, State
+
+POOL = ""
+"""In the place of an agent's name."""
+UNITS = 10**9
+"""To a dollar, a grade or a probability of 1."""
+TIME_STEP = 1.05
+"""Times are counted in bins, each so much wider than the last."""
+BINS = 10
+
+# These are stored, so they can be added to but not renamed.
+Sum = Literal[
+    "decisions", "unanswered", "abstained", "asked", "wins", "graded", "grades", "cost", "unpriced", "state",
+    "failed", "time", "checked", "stated", "right",
+]  # fmt: skip
+
+
+class Tally(Counter[tuple[str, str]]):
+    """By agent and name. Some sums have parts, such as `failed` by cause."""
+
+    def count(self, agent: str, name: Sum, amount: int = 1, part: object = "") -> None:
+        self[agent, f"{name}:{part}"] += amount
+
+    def of(self, agent: str, name: Sum, part: object = "") -> int:
+        return self[agent, f"{name}:{part}"]
+
+    def parts(self, agent: str, name: Sum) -> dict[str, int]:
+        own = ((key.partition(":"), amount) for (who, key), amount in self.items() if who == agent and amount)
+        return {part: amount for (first, _, part), amount in own if first == name}
+
+    @property
+    def agents(self) -> list[str]:
+        return sorted({agent for (agent, _), amount in self.items() if amount} - {POOL})
+
+
+def state_of(record: DecisionRecord, grades: Grades | None) -> State:
+    if grades is None or grades.is_empty:
+        return "passed_over" if record.observation.drawn is False else "waiting"
+    grade = grade_of_answer(record, grades)
+    if grade is None:
+        return "graded"
+    return "right" if grade >= (1 if record.observation.shown else PASS_MARK) else "wrong"
+
+
+def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
+    decision, seen = record.decision, record.observation
+    tally = _of_calls([*decision.responses, *decision.failures])
+    tally.count(POOL, "decisions")
+    tally.count(POOL, "abstained", decision.abstained)
+    tally.count(POOL, "state", part=state_of(record, grades))
+    tally.count(decision.agent, "wins")
+    _count_time(tally, POOL, decision.seconds)
+    if grades is None or grades.is_empty or seen.drawn is False:
+        return tally
+    chances = {one.agent: one.calibrated for one in decision.responses}
+    for agent, grade in (*grades_by_agent(seen, grades, chances), (POOL, grade_of_answer(record, grades))):
+        if grade is not None:
+            tally.count(agent, "graded")
+            tally.count(agent, "grades", round(grade * UNITS))
+    if seen.probability is not None and (right := _outcome_of_probability(seen, grades)) is not None:
+        band = min(int(seen.probability * BINS), BINS - 1)
+        tally.count(POOL, "checked", part=band)
+        tally.count(POOL, "stated", round(seen.probability * UNITS), band)
+        tally.count(POOL, "right", round(right * UNITS), band)
+    return tally
+
+
+def tally_of_unanswered(failures: Sequence[Failure]) -> Tally:
+    tally = _of_calls(failures)
+    tally.count(POOL, "unanswered")
+    return tally
+
+
+def grades_by_agent(
+    seen: Observation, grades: Grades, chances: Mapping[str, float | None]
+) -> Iterator[tuple[str, float]]:
+    """With those that a thumb implies. Without them, an agent would be graded only where it agrees."""
+    for vote in (*seen.votes, *seen.shadows):
+        implied = grades.winner_only or vote in seen.shadows
+        grade = (
+            shadow_grade(vote, seen, grades, chances.get(vote.agent))
+            if implied
+            else grades.known.get(vote.agent)
+        )
+        if grade is not None:
+            yield vote.agent, grade
+
+
+def _of_calls(results: Sequence[Response | Failure]) -> Tally:
+    tally, answered = Tally(), {one.agent for one in results if isinstance(one, Response)}
+    for one in results:
+        if isinstance(one, Failure):
+            tally.count(one.agent, "failed", part=one.cause)
+            if one.cause in NOT_CALLED or one.agent in answered:  # it came late, and counts as a response
+                continue
+        tally.count(one.agent, "asked")
+        tally.count(
+            one.agent, "cost", round(min(one.cost or 0, UNITS) * UNITS) if _is_amount(one.cost) else 0
+        )
+        tally.count(one.agent, "unpriced", isinstance(one, Response) and not _is_amount(one.cost))
+        if isinstance(one, Response) or one.cause == "timeout":  # a quick refusal is no quick reply
+            _count_time(tally, one.agent, one.seconds)
+    return tally
+
+
+def _count_time(tally: Tally, agent: str, seconds: float | None) -> None:
+    if _is_amount(seconds):
+        tally.count(agent, "time", part=round(math.log(max(seconds or 0, 1e-3), TIME_STEP)))
+
+
+def _is_amount(value: float | None) -> bool:
+    """Those who call `decide` may state any float."""
+    return value is not None and 0 <= value < math.inf
+
+
+def grade_of_answer(record: DecisionRecord, grades: Grades) -> float | None:
+    """For a merged record, its share of right fields."""
+    if (shown := record.observation.shown) is None:
+        return grades.known.get(record.decision.agent)
+    if grades.marks:
+        share = grades.marks.share(shown)
+        return 0.0 if grades.thumb is False and share == 1 else share
+    if grades.thumb is not None:
+        return float(grades.thumb)
+    # A verifier's grade of the merged record is kept only in the place of its probability.
+    stated = record.decision.probability
+    return stated if record.decision.verified or stated != record.observation.probability else None
+
+
+def _outcome_of_probability(seen: Observation, grades: Grades) -> float | None:
+    """It is about the vote's own choice, whatever a verifier did, and about a record as a whole."""
+    if seen.shown is None:
+        return None if seen.winner is None else grades.known.get(seen.votes[seen.winner].agent)
+    if grades.thumb is not None:
+        return float(grades.thumb)
+    if grades.marks and grades.marks.right.keys() >= marks_if_right(seen.shown).right.keys():
+        return float(grades.marks.share(seen.shown) == 1)
+    return None

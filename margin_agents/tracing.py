@@ -1,0 +1,197 @@
+"""Spans for OpenTelemetry, by its GenAI conventions. docs/watching.md lists their attributes.
+
+A program that traces has imported the API already. Nobody else needs it installed, or waits for it.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from margin_agents.pool.backends.base import CallError
+from margin_agents.pool.call import AgentCall
+from margin_agents.records import Decision, Failure, Message, Response, text_of
+from margin_agents.store import NewGrades
+from margin_agents.store.metrics import grade_of_answer
+
+NAME = "margin"
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_IN_PROCESS = ("embedded", "function")
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "google_genai": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "ollama_chat": "ollama",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+"""LiteLLM's and LangChain's, where the conventions have another name."""
+_PARAMS = ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_penalty", "seed")
+
+Result = TypeVar("Result", bound=Decision | Response | Failure)
+
+
+@contextmanager
+def decision(
+    decision_id: str, scope: str, strategy: str | None, messages: Sequence[Message]
+) -> Iterator[Callable[[Decision], Decision]]:
+    """Pass the decision through what this gives. Tokens are on the calls alone, or they would count twice."""
+    if not (trace := _api()):
+        yield _unchanged
+        return
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.provider.name": NAME,
+        "gen_ai.agent.name": NAME,
+        "margin.decision.id": decision_id,
+        "margin.scope": scope,
+        "margin.strategy": strategy,
+    }
+
+    def ended(made: Decision) -> Decision:
+        names = ("kind", "agent", "probability", "abstained", "verified", "explored", "cost")
+        own = {f"margin.decision.{name}": getattr(made, name) for name in names}
+        span.set_attributes(_known(own | {"gen_ai.response.id": made.id}))
+        if _captures_text():
+            span.set_attributes(_texts(messages, made.text) | _known({"margin.decision.key": made.key}))
+        return made
+
+    with _span(trace, f"invoke_agent {NAME}", trace.SpanKind.INTERNAL, attributes) as span:
+        yield ended
+
+
+@contextmanager
+def call(decision_id: str, made: AgentCall, *, probe: bool) -> Iterator[Callable[[Result], Result]]:
+    """One agent's part, with all its samples and retries."""
+    if not (trace := _api()):
+        yield _unchanged
+        return
+    provider, model = made.backend.model_names()
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+        "gen_ai.request.model": model,
+        **{f"gen_ai.request.{name}": made.params.get(name) for name in _PARAMS},
+        "margin.decision.id": decision_id,
+        "margin.agent": made.agent.name,
+        "margin.role": "probe" if probe else "shadow" if made.agent.shadow else "voter",
+    }
+
+    def ended(result: Result) -> Result:
+        usage = {
+            "gen_ai.response.model": next((one.model for one in made.replies if one.model), None),
+            "gen_ai.usage.input_tokens": result.input_tokens,
+            "gen_ai.usage.output_tokens": result.output_tokens,
+            "margin.cost": result.cost,
+            "margin.confidence": getattr(result, "confidence", None),
+        }
+        span.set_attributes(_known(usage))
+        if isinstance(result, Failure):
+            _fail(trace, span, result.cause, result.error)
+        if _captures_text():
+            span.set_attributes(_texts(made.messages, getattr(result, "text", None)))
+        return result
+
+    kind = trace.SpanKind.INTERNAL if provider in _IN_PROCESS else trace.SpanKind.CLIENT
+    with _span(trace, f"chat {model}", kind, attributes) as span:
+        try:
+            yield ended
+        except asyncio.CancelledError:
+            ended(made.failed(CallError("nobody waited for it", "late")))
+            raise
+
+
+def feedback(news: Iterable[NewGrades], started_ns: int) -> None:
+    """A span for each decision, with a link to the one in which that was made, perhaps by another process."""
+    for stored, given, grades, _ in news if (trace := _api()) else ():
+        record = stored.record
+        ids = [int(part, 16) for part in record.span.split("-")] if record.span else []
+        links = [trace.Link(trace.SpanContext(*ids, is_remote=True))] if ids else []
+        attributes = {
+            "margin.decision.id": record.decision.id,
+            "margin.scope": record.decision.scope,
+            "margin.feedback.form": ", ".join(given) or "withdrawn",
+            "margin.feedback.repeat": grades == stored.grades,
+            "margin.feedback.truth": grades.truth if _captures_text() else None,
+        }
+        span = _tracer(trace).start_span(
+            f"feedback {NAME}", attributes=_known(attributes), links=links, start_time=started_ns
+        )
+        if (grade := grade_of_answer(record, grades)) is not None:
+            result = {"gen_ai.evaluation.name": "correctness", "gen_ai.evaluation.score.value": grade}
+            span.add_event("gen_ai.evaluation.result", result | {"gen_ai.response.id": record.decision.id})
+        span.end()
+
+
+def current_span() -> str | None:
+    """As it is stored, for feedback to link to."""
+    if (trace := _api()) and (span := trace.get_current_span()).is_recording():
+        return f"{span.get_span_context().trace_id:032x}-{span.get_span_context().span_id:016x}"
+    return None
+
+
+def flush() -> None:
+    """Only the SDK's provider holds spans back."""
+    if (trace := _api()) and hasattr(provider := trace.get_tracer_provider(), "force_flush"):
+        provider.force_flush()
+
+
+def _api() -> Any:
+    """The module, if a program has set a provider. Many libraries import it without."""
+    trace: Any = sys.modules.get("opentelemetry.trace")
+    provider = getattr(trace, "get_tracer_provider", None)  # another thread may still be importing it
+    return trace if provider and not isinstance(provider(), trace.ProxyTracerProvider) else None
+
+
+@cache
+def _tracer(trace: Any) -> Any:
+    return trace.get_tracer("margin_agents")
+
+
+@contextmanager
+def _span(trace: Any, name: str, kind: object, attributes: Mapping[str, Any]) -> Iterator[Any]:
+    """Exceptions are not recorded, since their messages quote prompts and replies."""
+    quiet = {"record_exception": False, "set_status_on_exception": False}
+    with _tracer(trace).start_as_current_span(
+        name, kind=kind, attributes=_known(attributes), **quiet
+    ) as span:
+        try:
+            yield span
+        except Exception as error:
+            _fail(trace, span, type(error).__name__, str(error))
+            raise
+
+
+def _fail(trace: Any, span: Any, cause: str, message: str) -> None:
+    span.set_attribute("error.type", cause)
+    span.set_status(trace.StatusCode.ERROR, message if _captures_text() else cause)
+
+
+def _captures_text() -> bool:
+    return os.environ.get(CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
+
+
+def _texts(messages: Sequence[Message], reply: str | None) -> dict[str, str]:
+    def message(role: str, text: str) -> dict[str, Any]:
+        return {"role": role, "parts": [{"type": "text", "content": text}]}
+
+    texts = {"gen_ai.input.messages": [message(one["role"], text_of(one)) for one in messages]}
+    if reply is not None:
+        texts["gen_ai.output.messages"] = [message("assistant", reply) | {"finish_reason": "stop"}]
+    return {name: json.dumps(value) for name, value in texts.items()}
+
+
+def _known(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+def _unchanged(result: Result) -> Result:
+    return result
