@@ -168,7 +168,8 @@ def test_the_copy_leaves_out_secrets_and_ignored_files(project, tmp_path, git):
     (root / "far").symlink_to(tmp_path / "outside")
     (root / "near").symlink_to(root / ".env")
     (root / "fine").symlink_to(root / "data.txt")
-    code = "import pathlib\nfor p in pathlib.Path().rglob('*'): p.is_file() and print(p, open(p).read(9))"
+    code = "import contextlib, pathlib\nfor p in pathlib.Path().rglob('*'):\n"
+    code += "    with contextlib.suppress(OSError): print(p, open(p, errors='replace').read(9))"
     output = CodeVerifier("check.py").check(code).output
     assert "data.txt shown" in output
     assert "fine shown" in output
