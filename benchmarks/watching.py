@@ -18,7 +18,7 @@ from unittest.mock import patch
 from fastapi.testclient import TestClient
 
 from margin_agents import Response, Router
-from margin_agents.feedback.grading import FeedbackRequest, teach
+from margin_agents.feedback.teaching import FeedbackRequest, teach
 from margin_agents.store import upkeep
 from margin_agents.store.database import Database
 from margin_agents.ui import create_app

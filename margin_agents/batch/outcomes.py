@@ -11,7 +11,7 @@ from margin_agents.batch.files import read_table
 from margin_agents.batch.template import as_text
 from margin_agents.batch.written import WrittenRow
 from margin_agents.errors import InputError
-from margin_agents.feedback.grading import FeedbackOptions, FeedbackRequest
+from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest
 from margin_agents.store import Store
 
 _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]

@@ -8,7 +8,7 @@ import click
 from margin_agents.cli import output
 from margin_agents.cli.options import Setup, answer_option, json_option, sheet_option, store_options
 from margin_agents.errors import InputError
-from margin_agents.feedback.grading import teach
+from margin_agents.feedback.teaching import teach
 
 
 @click.command("feedback")

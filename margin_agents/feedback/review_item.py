@@ -12,7 +12,8 @@ from margin_agents import tracing
 from margin_agents.answers.comparison.fields.corrections import statements
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.feedback.corrected import corrected_record
-from margin_agents.feedback.grading import Feedback, stored_decision
+from margin_agents.feedback.grading import Feedback
+from margin_agents.feedback.teaching import stored_decision
 from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.records import RUN_KEY, Decision
 from margin_agents.reporting.reasons import explained

@@ -22,7 +22,7 @@ from margin_agents._util.threads import iterate_sync, run_sync
 from margin_agents.answers import Kind
 from margin_agents.chat import Completion, complete, stream
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
-from margin_agents.feedback.grading import FeedbackOptions
+from margin_agents.feedback.teaching import FeedbackOptions
 from margin_agents.langchain import structured
 from margin_agents.langchain.config import ENTRIES, configured, passing_on_config, take_entries
 from margin_agents.langchain.errors import for_langchain

@@ -17,8 +17,8 @@ from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
 from margin_agents.answers import KIND_OPTIONS, Kind, answered_as, is_built_in
 from margin_agents.errors import NoAnswerError
-from margin_agents.feedback.grading import FeedbackOptions, FeedbackRequest, stored_decision, teach
 from margin_agents.feedback.review import to_review
+from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest, stored_decision, teach
 from margin_agents.learning.policy import check_policy
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts

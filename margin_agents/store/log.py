@@ -14,6 +14,7 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.store import codec
+from margin_agents.store.learned import learner_text
 from margin_agents.store.schema import checkpoints, decisions, events, scopes
 
 CHECKPOINT_EVERY = 250
@@ -74,7 +75,7 @@ class Log:
         if self._events:
             connection.execute(_APPEND, [event | {"time": now} for event in self._events])
         add_checkpoints(connection, self.scope, self._checkpoints)
-        revision, learner = secrets.randbits(62), codec.learner_text(self.learner)
+        revision, learner = secrets.randbits(62), learner_text(self.learner)
         row = {"scope": self.scope, "last_event": self.last_event, "revision": revision, "learner": learner}
         connection.execute(_SAVE, row)
         return revision
@@ -88,12 +89,12 @@ class Log:
             row | {"given": codec.dumps(given), "grades": grades and codec.grades_text(grades)}
         )
         if self.last_event % CHECKPOINT_EVERY == 0:
-            self._checkpoints[self.last_event] = codec.learner_text(self.learner)
+            self._checkpoints[self.last_event] = learner_text(self.learner)
 
 
 def start_log(connection: sa.Connection, scope: str, settings: Settings) -> None:
     """Make a scope, unless another process just has."""
-    row = {"name": scope, "revision": secrets.randbits(62), "learner": codec.learner_text(Learner(settings))}
+    row = {"name": scope, "revision": secrets.randbits(62), "learner": learner_text(Learner(settings))}
     columns = "(name, last_event, revision, learner) VALUES (:name, 0, :revision, :learner)"
     if connection.execute(
         sa.text(f"INSERT INTO {scopes.name} {columns} ON CONFLICT DO NOTHING"), row

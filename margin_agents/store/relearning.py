@@ -10,6 +10,7 @@ from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log
 from margin_agents.store.database import Database
+from margin_agents.store.learned import learner_text, read_learner
 from margin_agents.store.schema import checkpoints, events
 
 RECENT = 32
@@ -68,7 +69,7 @@ class Relearning:
             checkpoints.delete().where(checkpoints.c.scope == self.scope, checkpoints.c.number > after)
         )
         due = [number for number in self._learners if number > after and number % log.CHECKPOINT_EVERY == 0]
-        log.add_checkpoints(connection, self.scope, {n: codec.learner_text(self._learners[n]) for n in due})
+        log.add_checkpoints(connection, self.scope, {n: learner_text(self._learners[n]) for n in due})
 
     def _rewind(self, connection: sa.Connection) -> tuple[int, int]:
         """Drop what others have amended or pruned meanwhile. Return the event reached, and the last."""
@@ -85,7 +86,7 @@ class Relearning:
                 .order_by(checkpoints.c.number.desc())
                 .limit(1)
             ).one()
-            self._learners = {number: codec.read_learner(text)}
+            self._learners = {number: read_learner(text)}
         return max(self._learners), last if self.until is None else max(self.until, start)
 
     def _learn(self, page: list[Any], end: int) -> None:

@@ -17,6 +17,7 @@ from margin_agents.records import Failure
 from margin_agents.store import codec, log, queries
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
+from margin_agents.store.learned import read_learner
 from margin_agents.store.log import Log
 from margin_agents.store.metrics import state_of, tally_of, tally_of_unanswered
 from margin_agents.store.relearning import Relearning
@@ -273,7 +274,7 @@ class Store:
         if cached and cached[0] == revision:
             return cached[1]
         revision, text = connection.execute(queries.LEARNER, {"scope": scope}).one()
-        learner = codec.read_learner(text)
+        learner = read_learner(text)
         self._remember(scope, revision, learner)
         return learner
 

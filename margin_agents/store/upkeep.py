@@ -6,8 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from margin_agents.errors import InputError
-from margin_agents.store import codec, log
+from margin_agents.store import log
 from margin_agents.store.database import Database
+from margin_agents.store.learned import learner_text
 from margin_agents.store.metrics import POOL
 from margin_agents.store.relearning import Relearning
 from margin_agents.store.rollups import Changes
@@ -66,7 +67,7 @@ def _fold(store: Store, scope: str, cut: int) -> int:
             return 0
         execute, folded = connection.execute, sa.and_(events.c.scope == scope, events.c.number <= cut)
         execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
-        log.add_checkpoints(connection, scope, {cut: codec.learner_text(relearning.learner)})
+        log.add_checkpoints(connection, scope, {cut: learner_text(relearning.learner)})
         graded = sa.select(events.c.decision).where(folded, events.c.type == "outcome")
         dropped = _drop(connection, scope, graded)
         execute(events.delete().where(folded))

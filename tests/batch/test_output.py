@@ -18,7 +18,7 @@ from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.outcomes import read_lessons
 from margin_agents.batch.output import locked_output
 from margin_agents.batch.predictions import Predictions
-from margin_agents.feedback.grading import teach
+from margin_agents.feedback.teaching import teach
 
 LABELS = ["bug", "billing", "other"]
 

@@ -8,7 +8,8 @@ import pytest
 from margin_agents import FeedbackConflictError, InputError, Router
 from margin_agents.evaluation import read_history, read_trace, replay, warm_start, write_trace
 from margin_agents.learning.scorers.fields.known import MOST_FIELDS
-from margin_agents.store import Store, codec, upkeep
+from margin_agents.store import Store, upkeep
+from margin_agents.store.learned import learner_text
 from tests.support.invoices import replies, taught
 
 PEN, INK = {"item": "Pen", "price": 2}, {"item": "Ink", "price": 5}
@@ -114,9 +115,9 @@ def test_the_store_gives_the_fields_back_and_rebuilds_the_same_state(address):
     assert router.decisions("k")[0].fields == decision.fields
     if address != ":memory:":
         with closing(Store(address)) as store:
-            before = codec.learner_text(store.learner("json"))
+            before = learner_text(store.learner("json"))
             upkeep.rebuild(store, "json")
-            assert json.loads(codec.learner_text(store.learner("json"))) == json.loads(before)
+            assert json.loads(learner_text(store.learner("json"))) == json.loads(before)
 
 
 @pytest.mark.parametrize("name", ["trace.jsonl", "trace.csv"])

@@ -9,7 +9,8 @@ import pytest
 
 from margin_agents import Agent, InputError, Response, Router
 from margin_agents.learning.exploration import PATIENCE
-from margin_agents.store import Store, codec, upkeep
+from margin_agents.store import Store, upkeep
+from margin_agents.store.learned import learner_text
 from tests.support.chat import Chat, explored, share_right
 
 EVEN = dict.fromkeys("abcde", 0.7)
@@ -162,9 +163,9 @@ def test_the_store_keeps_no_prose_and_needs_none_to_rebuild(tmp_path):
     words = {word for decision, _ in played for one in decision.responses for word in one.answer.split()}
     assert not [word for word in words if word.encode() in stored]
     with closing(Store(path)) as store:
-        before = codec.learner_text(store.learner("open"))
+        before = learner_text(store.learner("open"))
         upkeep.rebuild(store, "open")
-        assert json.loads(codec.learner_text(store.learner("open"))) == json.loads(before)
+        assert json.loads(learner_text(store.learner("open"))) == json.loads(before)
 
 
 @pytest.mark.parametrize(("explore", "warns"), [(False, True), (True, False)])

@@ -5,7 +5,8 @@ from margin_agents.answers import make_kind
 from margin_agents.langchain import ChatMargin
 from margin_agents.router.revote import revoted
 from margin_agents.router.shadows import add_late, with_shadow
-from margin_agents.store import codec, upkeep
+from margin_agents.store import upkeep
+from margin_agents.store.learned import learner_text
 from tests.support.agents import Puppet, eventually, pool
 from tests.support.simulation import World, counts, learned
 
@@ -60,9 +61,9 @@ def test_a_late_answer_is_corrected_rebuilt_and_exported_like_any(address):
     router.feedback(key="k", truth="5", replace=True)
     assert (learned(router)["new"].outcomes, learned(router)["new"].accuracy) == (1, 1)
     assert router.decisions("k")[0].cost == 0.75
-    before = codec.learner_text(router.store.learner("text"))
+    before = learner_text(router.store.learner("text"))
     upkeep.rebuild(router.store, "text")
-    assert codec.learner_text(router.store.learner("text")) == before
+    assert learner_text(router.store.learner("text")) == before
     if address != ":memory:":
         assert {one.agent: one.correct for one in evaluation.read_history(address).rows} == {"a": 0, "new": 1}
 

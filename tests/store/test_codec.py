@@ -13,6 +13,7 @@ from margin_agents.learning.linear.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.scorers import probability
 from margin_agents.store import codec, schema
+from margin_agents.store.learned import learner_text, read_learner
 from tests.support.simulation import Rounds, World, responses
 
 
@@ -73,7 +74,7 @@ def learner():
 
 
 def test_a_learner_comes_back_as_it_was(learner):
-    again = codec.read_learner(codec.learner_text(learner))
+    again = read_learner(learner_text(learner))
     for name, part in vars(learner).items():
         if name in ("vote", "replies", "probability_model"):
             ours, theirs = (vars(getattr(one, "model", one)) for one in (part, getattr(again, name)))
@@ -87,10 +88,10 @@ def test_a_learner_comes_back_as_it_was(learner):
 
 
 def test_a_model_can_gain_and_lose_weights(learner, monkeypatch):
-    text, (_, *kept) = codec.learner_text(learner), probability.WEIGHTS.items()
+    text, (_, *kept) = learner_text(learner), probability.WEIGHTS.items()
     monkeypatch.setattr(probability, "WEIGHTS", dict([*kept, ("new", (0.25, 2.0))]))
     monkeypatch.setattr(probability, "PRIOR", BayesianLogit.new(probability.WEIGHTS.values()))
-    old, new = learner.probability_model, codec.read_learner(text).probability_model
+    old, new = learner.probability_model, read_learner(text).probability_model
     assert new.mean.tolist() == [*old.mean[1:], 0.25]
     assert new.covariance[:-1, :-1].tolist() == old.covariance[1:, 1:].tolist()
     assert new.covariance[-1].tolist() == [0] * len(kept) + [2]

@@ -8,7 +8,8 @@ import pytest
 import sqlalchemy as sa
 
 from margin_agents import Router
-from margin_agents.store import codec, upkeep
+from margin_agents.store import upkeep
+from margin_agents.store.learned import learner_text
 from tests.support.released import connected, everything, write_format
 from tests.support.simulation import counts
 from tests.support.workers import send_feedback, spend
@@ -94,9 +95,9 @@ def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, reque
     assert Counter(decision for decision, _ in acknowledged()) == dict.fromkeys(ids, 2)
     assert max(Counter(decision for decision, news in acknowledged() if news == "1").values()) == 1
     assert counts(router, "json") == {"a": OUTCOMES}
-    before = codec.learner_text(router._store.learner("json"))
+    before = learner_text(router._store.learner("json"))
     assert upkeep.rebuild(router._store, "json") == OUTCOMES
-    assert codec.learner_text(router._store.learner("json")) == before
+    assert learner_text(router._store.learner("json")) == before
 
 
 @pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)

@@ -13,7 +13,8 @@ import pytest
 from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError, UnknownDecisionError
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
-from margin_agents.store import codec, database, upkeep
+from margin_agents.store import database, upkeep
+from margin_agents.store.learned import learner_text
 from margin_agents.store.schema import checkpoints
 from tests.support.postgres import pgbouncer
 from tests.support.released import connected
@@ -74,12 +75,12 @@ def thumbed(router, count):
 def assert_learned_as_logged(router):
     """Both the state and the checkpoints, from which a correction of the latest outcome starts."""
     store, [latest] = router._store, thumbed(router, 1)
-    before = codec.learner_text(store.learner("text"))
+    before = learner_text(store.learner("text"))
     router.feedback(latest.id, truth="other", replace=True)
     router.feedback(latest.id, correct=latest.answer == "right", replace=True)
-    assert codec.learner_text(store.learner("text")) == before
+    assert learner_text(store.learner("text")) == before
     upkeep.rebuild(store, "text")
-    assert codec.learner_text(store.learner("text")) == before
+    assert learner_text(store.learner("text")) == before
 
 
 class Slow(Kind):
@@ -149,7 +150,7 @@ def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, 
 def test_work_that_began_at_a_wrong_checkpoint_does_not_undo_a_rebuild(router, learning, work):
     store, decisions, cut = router._store, thumbed(router, 10), time.time()
     with store.database.transaction() as connection:
-        wrong = {"learner": codec.learner_text(Learner(outcomes=1000))}
+        wrong = {"learner": learner_text(Learner(outcomes=1000))}
         # A prune's first step has something to learn only if the checkpoint lies before that step's end.
         wrong["number"] = 1 if work == "prune" else 7
         connection.execute(checkpoints.update().where(checkpoints.c.number == 7).values(wrong))
