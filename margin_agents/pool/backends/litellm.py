@@ -5,10 +5,8 @@ import copy
 import difflib
 import functools
 import os
-import random
 import sys
 import threading
-import time
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
@@ -29,7 +27,7 @@ from margin_agents.pool.backends.base import (
 )
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
-from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose
+from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose, retrying
 from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import Token, tokens_from
 from margin_agents.pool.tools import ToolTurns, tool_call, with_portable_ids
@@ -156,24 +154,8 @@ class LiteLLMBackend(Backend):
             raise CallError(NO_TOOLS, "rejected")
         if self.agent.confidence == "logprob":
             call = replace(call, params={**call.params, "logprobs": True})
-        calling = self._with_retries(call)
+        calling = retrying(self.agent.retries, call.deadline)(self._without_refused, call)
         return await (calling if _host_uses_litellm_here() else in_background(calling))
-
-    async def _with_retries(self, call: Call) -> Reply:
-        tries = 0
-        while True:
-            try:
-                return await self._without_refused(call)
-            except ProviderError as error:
-                wait = error.retry_after or 0.25 * 2 ** min(tries, 5) + random.uniform(0, 0.25)
-                tries += 1
-                if (
-                    not error.passing
-                    or tries > self.agent.retries
-                    or time.monotonic() + wait >= call.deadline
-                ):
-                    raise
-            await asyncio.sleep(wait)
 
     async def _without_refused(self, call: Call) -> Reply:
         """Models refuse parameters that are listed as supported, or some of their values."""

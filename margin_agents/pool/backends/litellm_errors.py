@@ -1,12 +1,14 @@
 """What a LiteLLM error means: its cause in plain words, and whether another try could help."""
 
+import random
 import re
 import time
+from collections.abc import Callable, Coroutine
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, TOO_LONG, CallError, cause_of
+from margin_agents.pool.backends.base import NO_TOOLS, TOO_LONG, CallError, Reply, cause_of
 from margin_agents.records import Cause
 
 _PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\s*[:-]\s*)+")
@@ -28,6 +30,25 @@ class ProviderError(CallError):
     ) -> None:
         super().__init__(message, cause)
         self.status, self.passing, self.retry_after = status, passing, retry_after
+
+
+def retrying(retries: int, deadline: float) -> Callable[..., Coroutine[Any, Any, Reply]]:
+    """Return a caller that repeats after passing errors, but begins no wait that ends past the deadline."""
+    import tenacity
+
+    return tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ProviderError) and error.passing),
+        wait=_wait,
+        stop=tenacity.stop_after_attempt(retries + 1)
+        | tenacity.stop_before_delay(deadline - time.monotonic()),
+        reraise=True,
+    )
+
+
+def _wait(state: Any) -> float:
+    """Wait as long as the server asks, or else back off, with jitter so that callers don't return at once."""
+    backoff = 0.25 * 2 ** min(state.attempt_number - 1, 5) + random.uniform(0, 0.25)
+    return float(state.outcome.exception().retry_after or backoff)
 
 
 def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
