@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from benchmarks.paper import page, pictures, study
-from margin_agents.evaluation.report import charts
 
 
 def main(arguments=None):
@@ -15,7 +14,6 @@ def main(arguments=None):
     paths = sorted([*options.folder.glob("*.jsonl.gz"), *options.folder.glob("*.csv")])
     if not paths:
         parser.error(f"{options.folder} has no *.jsonl.gz or *.csv file")
-    charts.need_matplotlib()
     done = study.run(paths)
     (options.out / "images").mkdir(parents=True, exist_ok=True)
     (options.out / "images/results.svg").write_text(pictures.overview(done), encoding="utf-8")

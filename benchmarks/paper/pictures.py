@@ -1,46 +1,57 @@
-"""The pictures of docs/results.md."""
+"""The picture of docs/results.md."""
 
-import io
-
-import numpy as np
-
-from margin_agents.evaluation.report import charts
+from margin_agents.reporting.charts import Axis, Chart
 
 SERIES = {
     "best_agent": "Best single agent",
     "margin": "MARGIN vote (Eq. 8)",
     "learned": "Learned vote (default)",
 }
+WIDTH, HEIGHT, HEADING = 580, 360, 50
+STYLE = (
+    "text { font: 12px system-ui, sans-serif; fill: #667085 } .title { font-weight: bold; fill: #1c2430 } "
+    ".s0 { fill: #e07b28 } .s1 { fill: #98a2b3 } .s2 { fill: #1f6fd6 }"
+)
 
 
 def overview(study):
-    """Calibration after each shift, and each vote against the best agent."""
-    with charts.drawing(10.5, 3.9, svg := io.StringIO()) as figure:
-        figure.get_layout_engine().set(w_pad=0.15, h_pad=0.15)
-        left, right = figure.subplots(1, 2, width_ratios=(1.1, 1))
-        shifts, replays = study.shifts.values(), study.replays.values()
-        errors = {
-            "As stated": [one.ece["raw"] for one in shifts],
-            "Best static method": [one.ece[one.margin_against["static"].rival] for one in shifts],
-            "MARGIN": [one.ece["margin"] for one in shifts],
-        }
-        _bars(left, [label.replace(": ", "\n") for label in study.shifts], errors)
-        left.set_title("Error of confidence after a shift (ECE, points)", loc="left", fontweight="bold")
-        wrong = {label: [100 - one.accuracy[name] for one in replays] for name, label in SERIES.items()}
-        _bars(right, [f"{name}\n{len(one.agents)} agents" for name, one in study.replays.items()], wrong)
-        right.set_title("Wrong answers (%)", loc="left", fontweight="bold")
-    return svg.getvalue()
+    """Draw the calibration after each shift, and each vote against the best agent."""
+    shifts, replays = study.shifts.values(), study.replays.values()
+    errors = {
+        "As stated": [shift.ece["raw"] for shift in shifts],
+        "Best static method": [shift.ece[shift.margin_against["static"].rival] for shift in shifts],
+        "MARGIN": [shift.ece["margin"] for shift in shifts],
+    }
+    wrong = {label: [100 - replay.accuracy[name] for replay in replays] for name, label in SERIES.items()}
+    pools = [f"{name}, {len(replay.agents)} agents" for name, replay in study.replays.items()]
+    return side_by_side(
+        bars("Error of confidence after a shift (ECE, points)", list(study.shifts), errors),
+        bars("Wrong answers (%)", pools, wrong),
+    )
 
 
-def _bars(axes, labels, series):
-    places = np.arange(len(labels))
-    colours = (charts.STATED, charts.AGENT, charts.OURS)
-    for offset, colour, (name, values) in zip((-0.27, 0, 0.27), colours, series.items(), strict=True):
-        bars = axes.barh(places + offset, values, 0.25, color=colour, label=name)
-        axes.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)
-    axes.set(yticks=places, yticklabels=labels, xticks=[])
-    axes.invert_yaxis()
-    axes.margins(x=0.12)
-    axes.grid(visible=False)
-    axes.spines["bottom"].set_visible(False)
-    axes.legend(loc="upper right")
+def bars(title, labels, series):
+    longest = max((value for values in series.values() for value in values), default=0)
+    rows = Axis(max(len(labels), 1) - 0.5, -0.5, list(enumerate(labels)))
+    left = 6 * max(map(len, labels), default=0) + 40
+    chart = Chart(title, "Lower is better", Axis(0, 1.1 * longest or 1, []), rows, WIDTH, HEIGHT, left)
+    for number, (name, values) in enumerate(series.items()):
+        chart.legend.append((name, f"s{number}"))
+        for row, value in enumerate(values):
+            middle = row + 0.28 * (number - 1)
+            chart.box(f"s{number}", (0, middle - 0.13), (value, middle + 0.13), name)
+            chart.label((value, middle), f"{value:.1f}")
+    return chart
+
+
+def side_by_side(*charts):
+    """A file of its own has no page around it, so it carries its titles, legends and style."""
+    parts = [f"<style>{STYLE}</style>", '<rect width="100%" height="100%" fill="white"/>']
+    for place, chart in enumerate(charts):
+        parts.append(f'<g transform="translate({place * WIDTH})">')
+        parts.append(f'<text class="title" x="20" y="22">{chart.title}</text>')
+        for number, (name, css) in enumerate(chart.legend):
+            parts.append(f'<text class="{css}" x="{20 + 160 * number}" y="42">■ {name}</text>')
+        parts.append(f'<svg y="{HEADING}" width="{WIDTH}" height="{HEIGHT}">{chart.svg()}</svg></g>')
+    frame = f'viewBox="0 0 {len(charts) * WIDTH} {HEADING + HEIGHT}"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])

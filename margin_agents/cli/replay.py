@@ -15,7 +15,7 @@ from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, replay_options
 from margin_agents.errors import InputError
 from margin_agents.evaluation import experiments
-from margin_agents.evaluation.report import charts, text
+from margin_agents.evaluation.report import text
 from margin_agents.evaluation.results import Kept, Replay, Shift
 from margin_agents.learning.policy import Policy
 
@@ -97,12 +97,11 @@ def _router_options(setup: Setup, mode: str) -> dict[str, Any]:
 
 
 def _check_report(report: Path) -> None:
-    """Before the work rather than after it. The ending also keeps a slip from overwriting the trace."""
+    """Fail before the work, not after it. The ending also keeps a slip from overwriting the trace."""
     if report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page, so end its name in .html, unlike {report}.")
     if not report.parent.is_dir():
         raise InputError(f"There is no folder {report.parent} for the report. Make it, or name another.")
-    charts.need_matplotlib()
 
 
 @contextmanager

@@ -1,9 +1,8 @@
-import base64
 import json
 import subprocess
 import sys
+from collections import Counter
 from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 
@@ -25,11 +24,11 @@ def trace(tmp_path):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
+        self.tags, self.links, self.text = Counter(), [], ""
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
+        self.tags[tag] += 1
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, text):
@@ -60,11 +59,8 @@ def test_the_report_is_self_contained_and_names_stay_text(cli, trace, tmp_path, 
     cli("replay", trace, *options, "--report", tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert NAME.partition("\x1b")[0] in page.text
-    assert not page.tags & {"script", "link", "iframe"}
-    assert len(page.links) == charts
-    for link in page.links:
-        svg = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
-        assert ElementTree.fromstring(svg).tag.endswith("svg")
+    assert not page.tags.keys() & {"script", "link", "iframe", "img"} and not page.links
+    assert page.tags["svg"] == charts
 
 
 def test_a_config_supplies_the_routers_options_and_flags_outrank_it(cli, trace, tmp_path):
@@ -90,14 +86,12 @@ def test_bad_usage(cli, trace, options, message):
     assert message in cli("replay", trace, *options, status=2).stderr
 
 
-def test_without_the_extra_the_rest_still_runs(trace, tmp_path):
-    def run(*options):
-        code = "import sys; sys.modules.update(scipy=None, matplotlib=None)\n"
-        code += "from margin_agents.cli import main; main()"
-        command = [sys.executable, "-c", code, "replay", trace, "--shuffles", "0", *options]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    plain, report = run("--json"), run("--report", tmp_path / "report.html")
+def test_without_the_extra_only_two_calibrators_are_missing(trace, tmp_path):
+    code = "import sys; sys.modules.update(scipy=None); from margin_agents.cli import main; main()"
+    options = ["--shuffles", "0", "--json", "--report", tmp_path / "report.html"]
+    plain = subprocess.run(
+        [sys.executable, "-c", code, "replay", trace, *options], capture_output=True, text=True
+    )
     assert set(json.loads(plain.stdout)["ece"]) == {
         "raw",
         "histogram",
@@ -105,8 +99,8 @@ def test_without_the_extra_the_rest_still_runs(trace, tmp_path):
         "window_histogram",
         "margin",
     }
-    assert (plain.returncode, report.returncode, report.stdout) == (0, 2, "")
-    assert "pip install '.[replay]'" in plain.stderr and "pip install '.[replay]'" in report.stderr
+    assert "pip install '.[replay]'" in plain.stderr
+    assert Page(tmp_path / "report.html").tags["svg"] == 7
 
 
 def test_right_answers_that_differ_in_spelling_are_noted(cli, tmp_path):

@@ -1,6 +1,5 @@
 """One self-contained HTML page, with no script. Every text passes through `escape`."""
 
-import base64
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib.resources import files
@@ -8,11 +7,12 @@ from importlib.resources import files
 from margin_agents._util.figures import dollars
 from margin_agents._util.paths import StrPath
 from margin_agents.evaluation.files import write_file
-from margin_agents.evaluation.report import charts, text
+from margin_agents.evaluation.report import figures, text
 from margin_agents.evaluation.results import Kept, Replay, Result, Shift
+from margin_agents.reporting.charts import Chart
 
 MOST_AGENT_CHARTS = 48
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _METHOD = (
     "Every answer was chosen before its outcome was revealed, and each run began with no history. "
     "Intervals are 95%, from a bootstrap over tasks. A verdict needs the paired interval to exclude zero."
@@ -89,38 +89,25 @@ def _sections(result: Replay | Shift | Kept) -> Iterator[str]:
 
 
 def _calibration(result: Replay | Shift) -> str:
-    diagrams = [
-        ("Before", f"as stated, ECE {result.ece['raw']:.1f}", "raw", charts.STATED),
-        ("After", f"calibrated by MARGIN, ECE {result.ece['margin']:.1f}", "margin", charts.OURS),
-    ]
-    if isinstance(result, Replay) and result.probability_ece is not None:
-        diagrams.append(
-            ("The pool's answer", f"its probability, ECE {result.probability_ece:.1f}", "pool", charts.INK)
-        )
     return _section(
         "Does 90% sure mean 90% right?",
-        _p("On the dashed line it does. Dots below it are overconfident, and larger dots hold more answers."),
-        _figures(
-            (title, words, charts.reliability(result.reliability[name], colour))
-            for title, words, name, colour in diagrams
+        _p(
+            "On the dashed line it does. Confidence runs to the right, and the share that was right runs up. "
+            "Dots below the line are overconfident, and larger dots hold more answers."
         ),
+        _figures(figures.reliabilities(result)),
         _p(text.on_calibration(result)) if isinstance(result, Replay) else "",
         _table(text.calibration_table(result), result, "ece", "margin"),
     )
 
 
 def _trade_offs(result: Replay) -> str:
-    numbered = all(agent.cost is not None for agent in result.agents)
-    figures = [
-        ("Accuracy against cost", "agents are numbered as below" if numbered else "", charts.cost(result)),
-        ("Error against coverage", "answering only the surest tasks, in hindsight", charts.coverage(result)),
-    ]
     return _section(
         "What does it cost, and what does abstaining buy?",
         _table(text.strategy_table(result)),
         _p(text.on_keeping(result)),
         _p(text.on_abstention(result)),
-        _figures(figures, "wide"),
+        _figures([figures.cost(result), figures.coverage(result)], "wide"),
     ) + (
         _section("How soon does it help?", _table(text.convergence_table(result)))
         if result.convergence
@@ -131,22 +118,14 @@ def _trade_offs(result: Replay) -> str:
 def _trust(result: Replay | Shift) -> str:
     shift_at = result.shift_at if isinstance(result, Shift) else None
     shown = result.agents[:MOST_AGENT_CHARTS]
-    figures = (
-        (
-            f"{number}. {agent.name}",
-            f"states {agent.stated:.0f}%, is right {agent.accuracy:.0f}%"
-            + ("" if agent.cost is None else f", {dollars(agent.cost)} a call"),
-            charts.trust(agent.trust, result.tasks, shift_at),
-        )
-        for number, agent in enumerate(shown, 1)
-    )
+    charts = (figures.trust(number, agent, result.tasks, shift_at) for number, agent in enumerate(shown, 1))
     return _section(
         "How far is each agent trusted?",
-        '<p>Task by task through the first run: what the agent <span class="key stated">stated</span>, what '
-        '<span class="key trusted">MARGIN made of it</span>, and as dots how often it was right.'
+        '<p>Task by task through the first run: what the agent <b class="s0">stated</b>, what '
+        '<b class="pool">MARGIN made of it</b>, and as dots how often it was right.'
         f"{' The shaded part is after the shift.' if shift_at else ''}</p>",
-        _figures(figures, "agents"),
-        _p(f"These are the {len(shown)} most accurate agents." * (len(shown) < len(result.agents)), "small"),
+        _figures(charts, "agents"),
+        _p(f"These are the {len(shown)} most accurate agents.", "small") if shown != result.agents else "",
     )
 
 
@@ -158,15 +137,8 @@ def _p(words: str, style: str = "") -> str:
     return f'<p class="{style}">{escape(words)}</p>\n' if words else ""
 
 
-def _figures(figures: Iterable[tuple[str, str, str]], style: str = "") -> str:
-    """Each is a title, a line of text and an SVG."""
-    shown = "".join(
-        f'<figure><figcaption><b>{escape(title)}</b><span class="small">{escape(words)}</span></figcaption>'
-        f'<img alt="{escape(f"Chart. {title}: {words}")}" '
-        f'src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"></figure>\n'
-        for title, words, svg in figures
-    )
-    return f'<div class="charts {style}">{shown}</div>\n'
+def _figures(charts: Iterable[Chart], style: str = "") -> str:
+    return f'<div class="charts {style}">{"".join(chart.__html__() for chart in charts)}</div>\n'
 
 
 def _table(table: text.Table, result: Result | None = None, measure: str = "", ours: str = "") -> str:
