@@ -7,7 +7,7 @@ from margin_agents.reporting.charts import Chart, round_scale, scale, slots
 HOSTILE = '"><script>alert(1)</script>'
 
 
-@pytest.mark.parametrize(("highest", "top"), [(0, 1.2), (0.0031, 0.0032), (4, 4), (41, 80), (390, 400)])
+@pytest.mark.parametrize(("highest", "top"), [(0, 0.4), (0.0031, 0.0032), (4, 4), (41, 80), (390, 400)])
 def test_a_round_scale_holds_the_highest_value(highest, top):
     assert round_scale(highest, str).high == pytest.approx(top)
 
