@@ -39,11 +39,13 @@ def read(tmp_path):
         (gzip.compress(LINES.encode(), mtime=0), [1, 2]),
         (json.dumps(ROWS), [1, 1]),
         (json.dumps(ROWS, indent=2), [2, 6]),
+        ("\n".join(json.dumps(row, indent=2) for row in ROWS), [1, 5]),
+        (LINES.replace("\n", ",\n\ufeff"), [1, 2]),
+        (f"```csv\n{CSV}```\n", [3, 4]),
+        (f"\n```\n{LINES}```", [3, 4]),
     ],
 )
-@pytest.mark.parametrize("chunk", [8, 1 << 20])
-def test_files_as_people_save_them(read, monkeypatch, content, lines, chunk):
-    monkeypatch.setattr(text, "_CHUNK", chunk)
+def test_files_as_people_save_them(read, content, lines):
     rows = read(content)
     assert [row.values for row in rows] == ROWS
     assert [row.line for row in rows] == lines
@@ -64,6 +66,7 @@ def test_the_best_name_wins_and_blanks_are_missing(read):
         (CSV + "Heron, purple,135\n", "line 4: more cells"),
         (CSV + '"Egret,90\nStork,200\n', "line 4: broken quoting"),
         (LINES + '{"bird": \n' + LINES, "line 3: not valid JSON"),
+        (f"{CSV}```\nEnjoy!", "line 4: this is a Markdown fence"),
         (LINES + "7\n", "line 3: each row must be a JSON object"),
         (json.dumps(ROWS)[:-1], "cut off"),
         (gzip.compress(LINES.encode(), mtime=0)[:-9], "gzip"),
@@ -76,12 +79,18 @@ def test_a_broken_file_is_explained(read, content, message):
         read(content)
 
 
-def test_a_row_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK", 8)
-    monkeypatch.setattr(text, "MAX_ROW", 60)
-    for content in (json.dumps({"bird": "x" * 99}), f"bird,wing_span\n{'x' * 99},1\n"):
-        with pytest.raises(InputError, match="longer than 60"):
-            read(content)
+def test_a_fence_within_a_cell_is_part_of_it(read):
+    (row,) = read('bird,wing_span\n"```\nheron\n```\n",185')
+    assert row.values["bird"] == "```\nheron\n```"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_past_the_limit_is_refused(read, monkeypatch, pack):
+    content = (LINES * 100).encode()
+    monkeypatch.setattr(text, "MAX_BYTES", len(content))
+    assert len(read(pack(content))) == 200
+    with pytest.raises(InputError, match=r"more than .* MB of text\. Split it"):
+        read(pack(content + b"\n"))
 
 
 def test_a_missing_file_is_explained(tmp_path):

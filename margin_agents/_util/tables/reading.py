@@ -1,4 +1,4 @@
-"""Tell a file's format from its content, and stream its rows."""
+"""Tell a file's format from its content, and read its rows."""
 
 import gzip
 import io
@@ -39,12 +39,20 @@ def read_rows(
                 yield from picked(name, xlsx.read(name, wanted), columns)
                 return
             stream = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f\x8b") else raw
-            with io.TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
-                rows, delimiter = text.read(name, decoded, wanted)
-                yield from picked(name, rows, columns, delimiter)
+            rows, delimiter = text.read(name, _decoded(name, stream), wanted)
+        yield from picked(name, rows, columns, delimiter)
     except UnicodeError:
         raise InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8" or as JSON Lines.') from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{name} is a damaged or cut-off gzip file. Copy or compress it again.") from None
     except OSError as error:
         raise InputError(f"Can't read {name}: {error.strerror}. Check the path.") from None
+
+
+def _decoded(name: str, stream: io.BufferedIOBase) -> str:
+    content = stream.read(text.MAX_BYTES + 1)
+    if len(content) > text.MAX_BYTES:
+        raise InputError(
+            f"{name} holds more than {text.MAX_BYTES / 1e6:g} MB of text. Split it into smaller files."
+        )
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()

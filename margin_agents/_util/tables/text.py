@@ -1,13 +1,12 @@
 """Rows in text: JSON Lines, a JSON array, or CSV."""
 
 import csv
-import io
 import json
 import re
 import threading
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from margin_agents._util.tables.header import (
     TOP_ROWS,
@@ -21,11 +20,13 @@ from margin_agents._util.tables.header import (
 from margin_agents._util.tables.rows import Columns, Numbered, matched
 from margin_agents.errors import InputError
 
-MAX_ROW = 16_000_000
-"""Characters in one row."""
-_CHUNK = 1 << 20
+MAX_BYTES = 250_000_000
+"""A file is read whole, so this is how large it may be once it is unpacked."""
+_LINE = re.compile(r".*\n|.+")
+_FENCE = re.compile(r"```+\w*")
+_FENCED = re.compile(rf"(\s*){_FENCE.pattern} *(\n.*\n) *```+\s*", re.DOTALL)
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
-_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
+_NEXT_ROW = re.compile(r"[^\s,\ufeff]")
 _field_limit = threading.Lock()
 _FOR_EVERY_ROW = ("instruction", "instructions", "prompt", "task_prefix")
 
@@ -38,12 +39,13 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def read(path: str, text: TextIO, wanted: Wanted) -> tuple[Numbered, str]:
-    """Also returns the delimiter, which for JSON is empty."""
-    head = text.read(_CHUNK)
-    if _JSON_START.match(head):
-        return _unwrapped(path, _json_rows(path, head, text), wanted.columns), ""
-    lines = _lines(path, head, text)
+def read(path: str, text: str, wanted: Wanted) -> tuple[Numbered, str]:
+    """Give the rows and their delimiter, which for JSON is empty."""
+    if fenced := _FENCED.fullmatch(text):  # The file was copied from a chat or from Markdown.
+        text = fenced[1] + fenced[2]
+    if _JSON_START.match(text):
+        return _unwrapped(path, _json_rows(path, text), wanted.columns), ""
+    lines = (line[0] for line in _LINE.finditer(text))
     top = list(islice(lines, TOP_ROWS))
     if "\0" in "".join(top[:2]):
         raise UnicodeError
@@ -98,42 +100,20 @@ def _unwrapped(path: str, rows: Numbered, columns: Columns) -> Numbered:
     return enumerate((shared | row for row in whole[lists[0]]), 1)
 
 
-def _lines(path: str, head: str, text: TextIO) -> Iterator[str]:
-    rest = iter(lambda: text.readline(MAX_ROW + 1), "")
-    for number, line in enumerate(chain(io.StringIO(head + next(rest, "")), rest), 1):
-        if len(line) > MAX_ROW:
-            raise _too_long(path, number)
-        yield line
-
-
-def _too_long(path: str, line: int) -> InputError:
-    return InputError(f"{path}, line {line}: the row is longer than {MAX_ROW:,} characters. Shorten it.")
-
-
-def _json_rows(path: str, buffer: str, text: TextIO) -> Numbered:
-    """One object after another, which covers JSON Lines and the inside of an array alike."""
+def _json_rows(path: str, text: str) -> Numbered:
+    """Decode object after object, which covers JSON Lines and arrays alike, and tells each one's line."""
     decode = json.JSONDecoder().raw_decode
-    in_array = buffer.lstrip().startswith("[")
-    position = buffer.index("[") + 1 if in_array else 0
-    line, counted = 1, 0
-    while True:
-        position = _BETWEEN_ROWS.match(buffer, position).end()  # type: ignore[union-attr]  # always matches
-        line, counted = line + buffer.count("\n", counted, position), position
-        if in_array and buffer.startswith("]", position):
-            in_array, position = False, position + 1
+    array = re.match(r"\s*\[", text)
+    position, line, counted = array.end() if array else 0, 1, 0
+    while start := _NEXT_ROW.search(text, position):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
+        if array and start[0] == "]":
+            array, position = None, start.end()
             continue
         try:
-            row, position = decode(buffer, position)
+            row, position = decode(text, start.start())
         except (ValueError, RecursionError) as error:
-            buffer, position, counted = buffer[position:], 0, 0
-            if _may_go_on(error) and (more := text.read(_CHUNK)):
-                if len(buffer) > MAX_ROW:
-                    raise _too_long(path, line) from None
-                buffer += more
-                continue
-            if not buffer and not in_array:
-                return
-            cause = getattr(error, "msg", "too large or too deep") if buffer else "the file is cut off"
+            cause = getattr(error, "msg", "too large or too deep")
             raise InputError(
                 f"{path}, line {line}: not valid JSON ({cause}). Mend or remove the row."
             ) from None
@@ -143,17 +123,14 @@ def _json_rows(path: str, buffer: str, text: TextIO) -> Numbered:
             )
         if row:
             yield line, row
-
-
-def _may_go_on(error: Exception) -> bool:
-    """No JSON token spans lines, so only a fault on the last line can be the end of the buffer."""
-    return isinstance(error, json.JSONDecodeError) and error.doc.find("\n", error.pos) < 0
+    if array:
+        raise InputError(f"{path} is cut off after the row on line {line}. Copy it again, or end it with ].")
 
 
 def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
     """The limit on a cell's size is the whole process's, so ours holds only while a row is read."""
     with _field_limit:
-        theirs = csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+        theirs = csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
         try:
             return next(reader, None)
         finally:
@@ -174,6 +151,10 @@ def _csv_rows(
                 )
             if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 raise csv.Error("a quote runs on over later rows")
+            if cells and _FENCE.fullmatch(cells[0]) and not any(cells[1:]):
+                raise InputError(
+                    f"{path}, line {line}: this is a Markdown fence. Keep only the table in the file."
+                )
             cells += [""] * len(headers)
             if "".join(cells).strip() and not repeats(cells, headers):
                 yield line, dict(zip(names, cells, strict=False))
