@@ -58,7 +58,17 @@ def test_nothing_heavy_is_imported_until_a_model_is_asked():
     code = (
         "import sys, margin_agents.cli; margin_agents.Router(['openai/x', 'ollama/y']); print(*sys.modules)"
     )
-    heavy = {"litellm", "torch", "langchain_core", "matplotlib", "scipy", "fastapi", "psycopg"}
+    heavy = {
+        "litellm",
+        "torch",
+        "langchain_core",
+        "matplotlib",
+        "scipy",
+        "fastapi",
+        "psycopg",
+        "ollama",
+        "tenacity",
+    }
     assert not heavy & set(python("-c", code).split())
 
 

@@ -79,6 +79,12 @@ def forced_tool(params: Mapping[str, Any]) -> str | None:
     return choice.get("function", choice).get("name") if isinstance(choice, dict) else None
 
 
+def allowed_tools(params: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the tools to show to a model that can't be told its `tool_choice`."""
+    forced = forced_tool(params)
+    return [tool for tool in params["tools"] if not forced or tool["function"]["name"] == forced]
+
+
 def breach_of_choice(calls: Sequence[dict[str, Any]], params: Mapping[str, Any]) -> str | None:
     """Say how a reply ignores `tool_choice`, which not every provider enforces."""
     names = {call["function"]["name"] for call in calls}

@@ -163,7 +163,7 @@ class LiteLLMBackend(Backend):
         extra = {"response_format": call.wished_format} if wished and call.wished_format else {}
         while True:
             try:
-                reply = await self.complete(call, params | extra)
+                reply = await self._attempt(call, params | extra)
             except ProviderError as error:
                 if error.status not in (400, 422):
                     raise
@@ -193,7 +193,22 @@ class LiteLLMBackend(Backend):
             **agent.extra.get_secret_value(),
         }
 
-    async def complete(self, call: Call, params: dict[str, Any]) -> Reply:
+    async def _attempt(self, call: Call, params: dict[str, Any]) -> Reply:
+        chunks: list[Any] = []
+        try:
+            return await self.complete(call, params, chunks)
+        except CallError:
+            raise
+        except Exception as error:
+            problem = self.diagnose(error)
+            if chunks:  # what was shown can't be taken back, so there is no second try
+                detail = error if isinstance(error, ConnectionError) else problem
+                problem = ProviderError(f"the reply broke off: {detail}", "unavailable")
+                problem.billed = True
+        raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
+
+    async def complete(self, call: Call, params: dict[str, Any], chunks: list[Any]) -> Reply:
+        """Make one request. The parts of a stream go into `chunks`, which tell if an error came midway."""
         settings = {
             "drop_params": True,
             **self.arguments(params),
@@ -204,50 +219,32 @@ class LiteLLMBackend(Backend):
             # Our deadline ends the call. This never varies, since LiteLLM keeps a client for each value.
             "timeout": self.agent.timeout + 1,
         }
-        messages, bodies = self._history(call.messages), []
-        if attachments_in(messages):
+        bodies: list[object] = []
+        if attachments_in(call.messages):
             settings["logger_fn"] = lambda details: bodies.append(
                 details["additional_args"]["complete_input_dict"]
             )
-        chunks: list[Any] = []
-        tokens: list[Token] = []
-        try:
-            if call.on_text and "logger_fn" not in settings:
-                response = await self._stream(messages, settings, chunks, call.on_text)
-                tokens = [
-                    token for chunk in chunks for choice in chunk.choices for token in _tokens_of(choice)
-                ]
-            else:
-                response = await self._litellm.acompletion(self.agent.model, messages, **settings)
-        except Exception as error:
-            problem = self.diagnose(error)
-            if chunks:  # what was shown can't be taken back, so there is no second try
-                problem = ProviderError(f"the reply broke off: {problem}", "unavailable")
-                problem.billed = True
-        else:
-            reply = self._read(response, call.messages)
-            if lost := bodies and dropped(call.messages, bodies[0]):
-                return replace(reply, unseen=lost)
-            cost = reply.cost or (
-                self.price(reply.input_tokens or 0, reply.output_tokens or 0) if chunks else None
-            )
-            return replace(reply, cost=cost, tokens=reply.tokens or tokens)
-        raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
+        elif call.on_text:
+            return await self._stream(call.messages, settings, chunks, call.on_text)
+        response = await self._litellm.acompletion(self.agent.model, self._history(call.messages), **settings)
+        reply = self._read(response, call.messages)
+        return replace(reply, unseen=dropped(call.messages, bodies[0])) if bodies else reply
 
     def _history(self, given: list[Message]) -> list[Message]:
         # While it thinks, DeepSeek refuses a tool call without reasoning, though another agent made it.
         default = {"reasoning_content": " "} if "deepseek" in self.agent.model.partition("/")[0] else {}
         messages = with_portable_ids(given, self.agent.model)
         return [
-            (default | one | (self._turns.of(given, index) or {}))
-            if one.get("tool_calls")
-            else copy.deepcopy(one)
-            for index, one in enumerate(messages)
+            (default | message | (self._turns.of(given, index) or {}))
+            if message.get("tool_calls")
+            else copy.deepcopy(message)
+            for index, message in enumerate(messages)
         ]
 
     async def _stream(
-        self, messages: list[Message], settings: dict[str, Any], chunks: list[Any], on_text: OnText
-    ) -> Any:
+        self, asked: list[Message], settings: dict[str, Any], chunks: list[Any], on_text: OnText
+    ) -> Reply:
+        messages = self._history(asked)
         settings = {**settings, "stream": True, "stream_options": {"include_usage": True}}
         async with aclosing(
             await self._litellm.acompletion(self.agent.model, messages, **settings)
@@ -262,7 +259,10 @@ class LiteLLMBackend(Backend):
             raise ConnectionError("the stream ended before the model did")
         if broken_off := ending(reason).get("broken_off"):
             raise ConnectionError(broken_off)
-        return self._litellm.stream_chunk_builder(chunks, messages)
+        reply = self._read(self._litellm.stream_chunk_builder(chunks, messages), asked)
+        tokens = [token for chunk in chunks for choice in chunk.choices for token in _tokens_of(choice)]
+        cost = reply.cost or self.price(reply.input_tokens or 0, reply.output_tokens or 0)
+        return replace(reply, cost=cost, tokens=reply.tokens or tokens)
 
     def diagnose(self, error: Exception) -> ProviderError:
         if self._key_advice and getattr(error, "status_code", None) in (401, 403):
@@ -290,7 +290,8 @@ class LiteLLMBackend(Backend):
         ):
             fields["refusal"] = refusal
         calls = [
-            tool_call(one.function.name, one.function.arguments, one.id) for one in message.tool_calls or ()
+            tool_call(call.function.name, call.function.arguments, call.id)
+            for call in message.tool_calls or ()
         ]
         if calls and (
             needed := {name: value for name in _NEEDED_BACK if (value := getattr(message, name, None))}

@@ -75,16 +75,17 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     if status in (400, 413) and TOO_LONG.search(detail):
         advice = "Shorten it, or raise the agent's num_ctx" if "ollama" in agent.model else "Shorten it"
         return ProviderError(f"the prompt is too long for the model. {advice}. {detail}", "too_long")
-    if status is None:
-        return ProviderError(f"{type(error).__name__}: {detail}", "error")
-    wait = _retry_after(getattr(error, "litellm_response_headers", None) or {})
+    headers = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None)
+    wait = _retry_after(headers or {})
     wait = float(delay[1]) if delay and wait is None else wait
-    if status == 500 and wait is None and _LOST.search(detail):
+    if isinstance(error, ConnectionError) or (status == 500 and wait is None and _LOST.search(detail)):
         return ProviderError(
             f"no connection to the server, or it broke off. Check its address. {detail}",
             "unavailable",
             passing=True,
         )
+    if status is None:
+        return ProviderError(f"{type(error).__name__}: {detail}", "error")
     advice = f" (the server asks for a wait of {wait:.3g} s)" if wait else ""
     return ProviderError(
         f"error {status}{advice}: {detail}",

@@ -1,10 +1,13 @@
-"""A model on an Ollama server as a back end: LiteLLM makes the calls, and the host gives the turns."""
+"""A model on an Ollama server, whose host gives the turns.
+
+LiteLLM makes the calls, but drops log-probabilities. A call for those goes through Ollama's own package,
+unless it has tools, whose nested schemas the package strips.
+"""
 
 import asyncio
-import json
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,16 +15,17 @@ from typing import Any
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
 from margin_agents.pool.attachments import attachments_in
+from margin_agents.pool.backends import ollama_api
 from margin_agents.pool.backends.base import Call, CallError, Reply, fingerprint
+from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import Description, host_at
 from margin_agents.pool.logprobs import tokens_from
-from margin_agents.pool.tools import forced_tool
+from margin_agents.pool.tools import allowed_tools
 
 _OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
-_BESIDE_OPTIONS = ("keep_alive", "think", "extra_headers")
 _LOADED_FIRST_SECONDS = 0.02
 _WATCH_SECONDS = 0.25
 
@@ -31,7 +35,6 @@ class OllamaBackend(LiteLLMBackend):
         super().__init__(agent)
         self._model: str = agent.model.removeprefix(OLLAMA)
         self._key = agent.api_key.get_secret_value() if agent.api_key else None
-        self._client: Any = None
         self._description = Description()
         self._described: str | None = None
         self._missing = f"Ollama has no model {self._model!r}. Run: ollama pull {self._model}"
@@ -46,10 +49,6 @@ class OllamaBackend(LiteLLMBackend):
         entry = {"litellm_provider": "ollama_chat", "mode": "chat"}
         free = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}
         litellm.model_cost.setdefault(self.agent.model, {**entry, **free})
-        if self.agent.confidence == "logprob":
-            from margin_agents.pool.backends.ollama_client import KeepingClient
-
-            self._client = KeepingClient()
         return litellm
 
     async def prepare(self) -> None:
@@ -123,40 +122,73 @@ class OllamaBackend(LiteLLMBackend):
         return 0.0
 
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
-        extra = dict(self.agent.extra.get_secret_value())
-        arguments = {name: extra.pop(name) for name in _BESIDE_OPTIONS if name in extra}
-        arguments |= {
-            name: params[name] for name in ("response_format", "reasoning_effort") if name in params
-        }
+        arguments: dict[str, Any] = {"api_base": self._host.address, "api_key": self._key}
+        arguments["extra_body"] = self._fields(params)
+        arguments["extra_headers"] = self.agent.extra.get_secret_value().get("extra_headers")
         # Ollama knows no tool_choice, so the model sees only the tools that it may call.
         if "tools" in params and params.get("tool_choice") != "none":
-            forced = forced_tool(params)
-            arguments["tools"] = [t for t in params["tools"] if not forced or t["function"]["name"] == forced]
-        # These replace LiteLLM's options, which would turn frequency_penalty into repeat_penalty.
+            arguments["tools"] = allowed_tools(params)
+        return arguments
+
+    def _fields(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Return what a request's body has beside the conversation, the same for either library."""
+        # LiteLLM's own options would turn frequency_penalty into repeat_penalty.
         options = {name: params.get(name) for name in _OPTIONS}
-        options |= {"num_predict": params.get("max_tokens"), "num_ctx": self.agent.num_ctx, **extra}
-        body = {
-            "options": {name: value for name, value in options.items() if value is not None},
+        options |= {"num_predict": params.get("max_tokens"), "num_ctx": self.agent.num_ctx}
+        options |= self.agent.extra.get_secret_value()
+        options.pop("extra_headers", None)
+        think = params.get("reasoning_effort")
+        if think and not self._model.startswith("gpt-oss"):  # other models take only on or off
+            think = think in ("low", "medium", "high")
+        shape = params.get("response_format") or {}
+        fields = {
+            "format": "json"
+            if shape.get("type") == "json_object"
+            else shape.get("json_schema", {}).get("schema"),
+            "think": options.pop("think", think),
+            "keep_alive": options.pop("keep_alive", None),
+            "options": _without_none(options),
             "truncate": False,  # or a prompt that is too long is cut in silence
             "shift": False,
         }
-        if params.get("logprobs"):
-            body["logprobs"], arguments["client"] = True, self._client
-        return {**arguments, "api_base": self._host.address, "api_key": self._key, "extra_body": body}
+        return _without_none(fields)
 
     def diagnose(self, error: Exception) -> ProviderError:
         if "not found" in str(error) and self._model in str(error):
             return ProviderError(self._missing, "unavailable")
         return super().diagnose(error)
 
-    async def complete(self, call: Call, params: dict[str, Any]) -> Reply:
-        if not params.get("logprobs"):
-            return replace(await super().complete(call, params), cost=0.0)
-        from margin_agents.pool.backends.ollama_client import body
-
-        body.set(kept := bytearray())
-        reply = await super().complete(call, params)
-        entries = (
-            one for line in kept.splitlines() if line for one in json.loads(line).get("logprobs") or ()
+    async def complete(self, call: Call, params: dict[str, Any], chunks: list[Any]) -> Reply:
+        has_tools = "tools" in params or any(message.get("tool_calls") for message in call.messages)
+        if has_tools or not params.get("logprobs"):
+            return replace(await super().complete(call, params, chunks), cost=0.0)
+        parts = ollama_api.chat(
+            self._host.address,
+            self._key,
+            self.agent.extra.get_secret_value().get("extra_headers"),
+            self._fields(params),
+            model=self._model,
+            messages=list(map(ollama_api.as_ollama_message, call.messages)),
+            stream=call.on_text is not None,
+            logprobs=True,
         )
-        return replace(reply, cost=0.0, tokens=tokens_from(entries))
+        async with aclosing(parts):
+            async for part in parts:
+                chunks.append(part)
+                if call.on_text and part.message.content:
+                    call.on_text(part.message.content)
+        if not (chunks and (last := chunks[-1]).done):
+            raise ConnectionError("the stream ended before the model did")
+        return Reply(
+            text="".join(part.message.content or "" for part in chunks),
+            tokens=tokens_from(dict(entry) for part in chunks for entry in part.logprobs or ()),
+            model=last.model,
+            input_tokens=last.prompt_eval_count,
+            output_tokens=last.eval_count,
+            cost=0.0,
+            **ending(last.done_reason),
+        )
+
+
+def _without_none(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

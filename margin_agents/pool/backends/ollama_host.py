@@ -12,14 +12,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from pydantic import ValidationError
+
 from margin_agents._util.limiters import Limiter, Ticket
 from margin_agents.errors import InputError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA
+from margin_agents.pool.backends import ollama_api
 from margin_agents.pool.backends.base import CallError
 
 EMBEDDED_DEFAULTS = [f"{EMBEDDED}HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
 FRESH_SECONDS = 10
-LISTING_TIMEOUT = 5
 LOAD_FACTOR = 1.2
 """A loaded model takes more than its file, for the context and buffers."""
 MAX_OVERTAKEN = 8
@@ -69,13 +71,13 @@ class OllamaHost(Limiter[str]):
         """Ask the server what it has. This blocks."""
         import httpx
 
-        asked_at = time.monotonic()
+        ollama, asked_at = ollama_api.load_ollama(), time.monotonic()
         with self._listing:
             if self._listed_at > asked_at or not (force or self.is_stale()):
                 return
             try:
-                self._take_stock(*(self._get(f"/api/{one}", key)["models"] or [] for one in ("tags", "ps")))
-            except (httpx.HTTPStatusError, ValueError, LookupError, TypeError):
+                self._take_stock(key)
+            except (ollama.ResponseError, ValueError, TypeError, AttributeError):
                 self.models = None
             except (ConnectionError, httpx.TransportError):
                 raise CallError(
@@ -85,47 +87,41 @@ class OllamaHost(Limiter[str]):
         with self._lock:
             self._admit()
 
-    def _get(self, path: str, key: str | None = None, body: object = None) -> Any:
-        """Not through Ollama's SDK, which drops the fields that mark a remote model."""
-        import httpx
-
-        key = key or os.getenv("OLLAMA_API_KEY")
-        response = httpx.request(
-            "POST" if body else "GET",
-            self.address + path,
-            json=body,
-            headers={"authorization": f"Bearer {key}"} if key else None,
-            timeout=LISTING_TIMEOUT,
-            verify=_tls_context(),
-            follow_redirects=True,
-        )
-        return response.raise_for_status().json()
-
     def describe(self, name: str, key: str | None = None) -> Description:
+        """Read the raw response, since the package drops `system` and refuses one without `model_info`."""
         import httpx
 
-        with suppress(httpx.HTTPError, ValueError, AttributeError):
-            shown = self._get("/api/show", key, {"model": name})
+        responses: list[httpx.Response] = []
+        with suppress(
+            ollama_api.load_ollama().ResponseError, ConnectionError, httpx.HTTPError, ValueError, TypeError
+        ):
+            with ollama_api.client(self.address, key, responses) as client, suppress(ValidationError):
+                client.show(name)
+            shown = responses[-1].json()
             return Description(shown.get("system") or "", shown.get("capabilities") or ())
         return Description()
 
-    def _take_stock(self, installed: Any, running: Any) -> None:
+    def _take_stock(self, key: str | None) -> None:
         import psutil
 
-        loaded = {_name_of(model): model.get("size") or 0 for model in running}
+        responses: list[Any] = []
+        with ollama_api.client(self.address, key, responses) as client:
+            running = {_short(model.model): model for model in client.ps().models}
+            installed = client.list().models
+        loaded = {name: model.size or 0 for name, model in running.items()}
         self.models = {
-            (name := _name_of(model)): Installed(
-                digest=model.get("digest", name),
-                memory=loaded.get(name) or (model.get("size") or 0) * LOAD_FACTOR,
+            (name := _short(model.model)): Installed(
+                digest=model.digest or name,
+                memory=loaded.get(name) or (model.size or 0) * LOAD_FACTOR,
                 loaded=name in loaded,
-                remote=bool(model.get("remote_host") or model.get("remote_model"))
+                remote=bool(raw.get("remote_host") or raw.get("remote_model"))
                 or name.endswith((":cloud", "-cloud")),
             )
-            for model in installed
+            for model, raw in zip(installed, responses[-1].json()["models"], strict=True)
         }
         self._warm = set(loaded)
         self._on_cpu = self._on_cpu | {
-            _name_of(model): (model.get("size_vram") or 0) < (model.get("size") or 0) for model in running
+            name: (model.size_vram or 0) < loaded[name] for name, model in running.items()
         }
         self._max_loaded = int(_setting("OLLAMA_MAX_LOADED_MODELS") or max(3, len(loaded)))
         if gigabytes := _setting("MARGIN_AGENTS_OLLAMA_GB"):
@@ -185,11 +181,11 @@ class OllamaHost(Limiter[str]):
         return _short(name) in self._warm
 
     def has_logprobs(self) -> bool:
-        """By the server's version, which needs no model to be loaded."""
+        """Go by the server's version, so that no model has to be loaded."""
         import httpx
 
         with suppress(httpx.HTTPError, ValueError, LookupError):
-            version = self._get("/api/version")["version"]
+            version = ollama_api.server_version(self.address)
             return [int(part) for part in re.findall(r"\d+", version)] >= LOGPROBS_SINCE
         return False
 
@@ -201,12 +197,8 @@ class OllamaHost(Limiter[str]):
         names = {m.digest: name for name, m in models if not m.remote and m.memory <= self.memory}
         able = {name: self.describe(name).capabilities for name in names.values()}
         return [
-            name for name, one in able.items() if one is not None and "completion" in (one or ["completion"])
+            name for name, can in able.items() if can is not None and "completion" in (can or ["completion"])
         ]
-
-
-def _name_of(listed: dict[str, Any]) -> str:
-    return _short(listed.get("model") or listed["name"])
 
 
 def _short(name: str) -> str:
@@ -219,14 +211,6 @@ def _setting(name: str) -> float:
     if not value.replace(".", "", 1).isdecimal():
         raise InputError(f"{name} must be a number, not {value!r}.")
     return float(value)
-
-
-@functools.cache
-def _tls_context() -> Any:
-    """Building one for each listing would take longer than the listing."""
-    import httpx
-
-    return httpx.create_ssl_context()
 
 
 _hosts: dict[str, OllamaHost] = {}

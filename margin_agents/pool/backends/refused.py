@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from margin_agents.pool.tools import forced_tool
+from margin_agents.pool.tools import allowed_tools
 
 # In the order in which they go, each with the words that providers use for it.
 _DISPENSABLE = {
@@ -31,7 +31,7 @@ def without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any]
     for name, words in _DISPENSABLE.items():
         if name in params and re.search(words, complaint, re.I) and params[name] != "none":
             rest = {other: value for other, value in params.items() if other != name}
-            if name == "tool_choice" and (forced := forced_tool(params)):
-                rest["tools"] = [tool for tool in params["tools"] if tool["function"]["name"] == forced]
+            if name == "tool_choice":
+                rest["tools"] = allowed_tools(params)
             return rest
     return None

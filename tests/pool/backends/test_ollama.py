@@ -1,4 +1,5 @@
 import asyncio
+import math
 import socket
 
 import pytest
@@ -20,14 +21,77 @@ def closed_port():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
-def test_the_request_forbids_truncation_and_keeps_all_options(server, ask):
+@pytest.mark.parametrize("confidence", ["verbalized", "logprob"])
+def test_the_request_forbids_truncation_and_keeps_all_options(server, ask, confidence):
     server.install("m")
-    agent = Agent("ollama/m", num_ctx=512, frequency_penalty=0, extra={"num_gpu": 0, "keep_alive": "1h"})
-    assert ask(agent, params={"max_tokens": 9}).answer == "42"
+    extra = {"num_gpu": 0, "keep_alive": "1h", "extra_headers": {"x-team": "a"}}
+    agent = Agent("ollama/m", confidence=confidence, num_ctx=512, frequency_penalty=0, extra=extra)
+    shape = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"type": "integer"}}}
+    params = {"max_tokens": 9, "reasoning_effort": "low", "response_format": shape}
+    assert ask(agent, params=params).answer == "42"
     body = server.requests[0].body
-    assert (body["truncate"], body["keep_alive"]) == (False, "1h")
+    assert (body["truncate"], body["shift"], body["keep_alive"]) == (False, False, "1h")
+    assert (body["think"], body["format"], server.requests[0].headers["x-team"]) == (
+        True,
+        {"type": "integer"},
+        "a",
+    )
     assert body["options"] == {"num_ctx": 512, "frequency_penalty": 0, "num_gpu": 0, "num_predict": 9}
     assert server.paths.count("/api/show") == 1  # ours, and none of LiteLLM's, which block the loop
+
+
+@pytest.mark.parametrize("trouble", [Reply(drop=True), Reply(status=503, headers={"Retry-After": "0.01"})])
+def test_a_call_for_log_probabilities_is_retried(server, ask, trouble):
+    server.script("m", trouble, Reply("Answer: 42", logprobs={"42": -1}))
+    assert ask(Agent("ollama/m", confidence="logprob")).confidence == pytest.approx(math.exp(-1))
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause", "words"),
+    [
+        (Reply(status=429, headers={"Retry-After": "3600"}), "rate_limit", "a wait of"),
+        (Reply("the input length exceeds the context length", status=400), "too_long", "num_ctx"),
+        (Reply("model 'm' not found", status=404), "unavailable", "ollama pull m"),
+        (Reply("Answer: 4", cut_off=True), "cut_off", "num_ctx"),
+    ],
+)
+def test_a_call_for_log_probabilities_fails_like_any_other(server, ask, reply, cause, words):
+    server.script("m", reply)
+    failure = ask(Agent("ollama/m", confidence="logprob"))
+    assert (failure.cause, words in failure.error, len(server.requests)) == (cause, True, 1)
+
+
+def test_a_stream_of_log_probabilities_that_breaks_off_is_not_tried_again(server, ask):
+    server.script("m", Reply("It is not 42.", words=2))
+    shown = []
+    assert "broke off" in ask(Agent("ollama/m", confidence="logprob"), on_text=shown.append).error
+    assert (shown, len(server.requests)) == (["It", " is"], 1)
+
+
+def test_an_image_goes_with_a_call_for_log_probabilities_but_is_never_read_from_a_file(server, ask, tmp_path):
+    def result(url):
+        parts = [{"type": "text", "text": "?"}, {"type": "image_url", "image_url": {"url": url}}]
+        return ask(Agent("ollama/m", confidence="logprob"), messages=[{"role": "user", "content": parts}])
+
+    (path := tmp_path / "private.png").write_text("private")
+    assert result("data:image/png;base64,AAAA").answer == "42"
+    assert result(str(path)).cause == "rejected"
+    assert [seen.messages[-1]["images"] for seen in server.requests] == [["AAAA"]]
+
+
+def test_tools_keep_their_nested_schemas_though_log_probabilities_are_wanted(server, ask):
+    place = {"type": "object", "properties": {"city": {"type": "string"}}}
+    schema = {"type": "object", "properties": {"place": place}}
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": schema}}]
+    ask(Agent("ollama/m", confidence="logprob"), params={"tools": tools})
+    assert server.requests[0].body["tools"] == tools
+
+
+def test_a_call_for_log_probabilities_takes_no_key_to_another_address(server, ask, monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_KEY", "for-ollama-only")
+    for address in (server.url, server.url.replace("127.0.0.1", "localhost")):
+        ask(Agent("ollama/m", confidence="logprob", api_base=address))
+    assert [seen.key == "for-ollama-only" for seen in server.requests] == [True, False]
 
 
 def test_a_missing_model_gives_the_pull_line_and_works_once_pulled(server, ask):
