@@ -8,13 +8,12 @@ from margin_agents._util.tables import Row, bare
 from margin_agents.answers import Kind
 from margin_agents.answers.comparison.fields.records import is_per_field, partial_truth
 from margin_agents.answers.parsing.jsontext import canonical
+from margin_agents.answers.parsing.numerals import NUMBER, tidy
 from margin_agents.errors import InputError
 
-_NUMERAL = re.compile(
-    r"[-+\u2212]?[$€£]?(?!0\d)\d+(?:[.,\s]\d{3})*(?:[.,/]\d+)?(?:[eE][-+]?\d+)?\s?[%€]?|-?\.\d+"
-)
-_OWED = re.compile(r"\((?=.*[$€£]|.*\.\d\d\))([$€£]?[\d.,]+ ?€?)\)|([$€£]?[\d.,]*\d)-")
-_THOUSANDS_OR_DECIMALS = re.compile(r"\D{0,2}[1-9]\d{0,2}[.,]\d{3}\D{0,2}")
+_OWED = re.compile(r"\(([\d.,]*\.\d\d)\)|([$€£]?[\d.,]*\d)-")
+"""A ledger's negative amounts. In a reply, the same marks could be an aside or a dash."""
+_THOUSANDS_OR_DECIMALS = re.compile(r"\D{0,3}[1-9]\d{0,2}[.,]\d{3}\D{0,3}")
 _DECIMAL_MARK = re.compile(r"([.,])(?:\d{1,2}|\d{4,})\D*$|^\D*0([.,])")
 _CELL_ERROR = re.compile(r"#(?:REF!|VALUE!|DIV/0!|NAME\?|NUM!)")
 
@@ -110,7 +109,14 @@ def _result(truth: Any) -> Any:
 
 
 def _is_number(text: str) -> bool:
-    return bool(_NUMERAL.fullmatch(text) or _OWED.fullmatch(text) or (text.isascii() and text.isdigit()))
+    """Letters and padding make a code, as in 4k and 01/02, though a reply could mean a number by them."""
+    if re.search(r"[^\W\deE]|^\W*0\d+\D", text):
+        return False
+    return bool(NUMBER.fullmatch(tidy(_signed(text)).removeprefix("+").rstrip(" %€")))
+
+
+def _signed(text: str) -> str:
+    return f"-{owed[1] or owed[2]}" if (owed := _OWED.fullmatch(text)) else text
 
 
 def _decimal_marks(truths: Sequence[Sequence[Any]]) -> set[str]:
@@ -120,9 +126,8 @@ def _decimal_marks(truths: Sequence[Sequence[Any]]) -> set[str]:
 
 def _number(row: Row, text: str, marks: set[str]) -> str:
     """The column's other numbers tell whether 1,250 has thousands or decimals."""
-    if owed := _OWED.fullmatch(text):
-        text = f"-{owed[1] or owed[2]}"
-    elif re.fullmatch(r"\([\d.,]+\)", text):
+    text = _signed(text)
+    if re.fullmatch(r"\([\d.,]+\)", text):
         raise row.error(f"{text} could be negative. Write it with a minus sign, or without the brackets.")
     if not _THOUSANDS_OR_DECIMALS.fullmatch(text):
         return text
