@@ -1,57 +1,73 @@
-"""Options that are declared once, as fields of a TypedDict, and from there checked, listed and offered."""
+"""Options are declared once, as a TypedDict with pydantic's `Field`s, and from there checked and offered.
+
+A field's `description` makes it a flag of the commands, and its example goes into the error for a bad value.
+"""
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError, ValidationInfo, with_config
+from pydantic.fields import FieldInfo
+
+from margin_agents._util.labels import check_label
 from margin_agents.errors import InputError, unknown_option
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+strictly = with_config(ConfigDict(strict=True, allow_inf_nan=False, arbitrary_types_allowed=True))
+"""Under this decorator nothing is converted, so "false" is no bool, and True is no number."""
 
-@dataclass(frozen=True)
-class Option:
-    """Goes beside a field's type, in `Annotated`."""
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
-    default: Any = None
-    check: Callable[[Any], object] | None = None
-    """Raises `InputError` for a bad value. It isn't asked about `None`."""
-    help: str = ""
-    """With it, the commands offer the option as a flag."""
-    hint: Any = None
-    """The field's type, which `declared` fills in."""
 
-    @property
-    def choices(self) -> tuple[str, ...]:
-        return get_args(self.hint) if get_origin(self.hint) is Literal else ()
+def _label(value: object, info: ValidationInfo) -> object:
+    check_label(value, f"A {info.field_name}")
+    return value
 
-    @property
-    def plain_type(self) -> type | None:
-        """What it is in a file or a flag. `None` if only Python can give it."""
-        kinds = (str,) if self.choices else (self.hint, *get_args(self.hint))
-        return next((kind for kind in kinds if kind in (str, bool, int, float)), None)
+
+Label = Annotated[str, BeforeValidator(_label)]
 
 
 @cache
-def declared(options: type) -> dict[str, Option]:
-    fields = {name: get_args(hint) for name, hint in get_type_hints(options, include_extras=True).items()}
-    return {name: replace(option, hint=hint) for name, (hint, option) in fields.items()}
+def declared(options: type) -> dict[str, FieldInfo]:
+    hints = get_type_hints(options, include_extras=True)
+    return {name: FieldInfo.from_annotation(hint) for name, hint in hints.items()}
 
 
 def completed(options: type[T], given: Mapping[str, Any]) -> T:
-    """The given values, checked, and the defaults of the others."""
-    known = declared(cast(type, options))
-    refuse_unknown(given, known)
-    for name, value in given.items():
-        option = known[name]
-        if option.choices and value not in option.choices:
-            raise InputError(f"{name} must be {' or '.join(map(repr, option.choices))}, not {value!r}.")
-        if option.check and value is not None:
-            option.check(value)
-    return cast(T, {name: given.get(name, option.default) for name, option in known.items()})
+    """Check the given values, and add the defaults of the others."""
+    fields = declared(cast(type, options))
+    refuse_unknown(given, fields)
+    try:
+        return cast(T, _adapter(options).validate_python(dict(given)))
+    except ValidationError as error:
+        problem = problem_in(error, fields)
+    raise InputError(problem)  # out here, so that pydantic's error, which holds the values, is not chained
+
+
+def problem_in(error: ValidationError, fields: Mapping[str, FieldInfo]) -> str:
+    """Say how to mend the first bad value. It is not quoted, because it may be a secret."""
+    first = error.errors()[0]
+    if first["type"] == "value_error":  # a check of our own has said it
+        return str(first["ctx"]["error"])
+    name, message = str(first["loc"][0]), first["msg"]
+    example = f", such as {examples[0]}" if (examples := fields[name].examples) else ""
+    subject = f"Each item of {name}" if isinstance(first["loc"][-1], int) else name
+    demand = message.partition(" should ")[2].replace("valid integer", "whole number").replace(" valid ", " ")
+    return f"{subject} must {demand}{example}." if demand else f"{name}: {message}."
+
+
+def choices_of(field: FieldInfo) -> tuple[str, ...]:
+    return get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+
+
+def plain_type(field: FieldInfo) -> type:
+    """Return the type that the option has as a flag."""
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((kind for kind in (bool, int, float) if kind in kinds), str)
 
 
 def listing(options: type) -> Callable[[Function], Function]:

@@ -11,22 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from margin_agents._util.options import declared
+from margin_agents._util.options import completed, declared, refuse_unknown
 from margin_agents._util.paths import expanded
-from margin_agents.errors import InputError, unknown_option
+from margin_agents.errors import InputError
 from margin_agents.router.options import RouterOptions
 from margin_agents.store import MEMORY
-
-_OPTIONS = {"agents": list} | {
-    name: option.plain_type for name, option in declared(RouterOptions).items() if option.plain_type
-}
-_IN_WORDS = {
-    list: "a list, or [[agents]] tables",
-    str: "text in quotes",
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-}
 
 
 @dataclass(frozen=True)
@@ -41,16 +30,17 @@ def read_config(path: Path) -> Config:
         options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}. Mend that and run again.") from None
-    for name, value in options.items():
-        if name not in _OPTIONS:
-            raise InputError(f"{path}: {unknown_option(name, list(_OPTIONS))}")
-        if not isinstance(value, (int, float) if _OPTIONS[name] is float else _OPTIONS[name]):
-            raise InputError(f"{path}: {name} must be {_IN_WORDS[_OPTIONS[name]]}.")
+    if not isinstance(entries := options.pop("agents", []), list):
+        raise InputError(f"{path}: agents must be a list, or [[agents]] tables.")
+    try:
+        refuse_unknown(options, ["agents", *declared(RouterOptions)])
+        completed(RouterOptions, options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     for name in ("store", "prompts"):
         if (place := options.get(name)) and place != MEMORY and "://" not in place:
             options[name] = str(path.parent / expanded(place))
-    agents = [_agent(entry, path) for entry in options.pop("agents", [])]
-    return Config(agents, options)
+    return Config([_agent(entry, path) for entry in entries], options)
 
 
 def with_key(agent: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +67,7 @@ def _agent(entry: object, path: Path) -> dict[str, Any]:
         raise InputError(
             f'{path}: keep keys out of the file. Name a variable instead: api_key_env = "MY_KEY".'
         )
-    if misplaced := [name for name in agent if name in _OPTIONS and name != "seed"]:
+    if misplaced := [name for name in agent if name in declared(RouterOptions) and name != "seed"]:
         raise InputError(
             f"{path}: {misplaced[0]} is an option of the whole pool. Move it above the first [[agents]]."
         )

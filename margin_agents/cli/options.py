@@ -16,7 +16,7 @@ from typing import Any, get_args
 import click
 import platformdirs
 
-from margin_agents._util.options import declared
+from margin_agents._util.options import choices_of, declared, plain_type
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
@@ -52,9 +52,12 @@ _AGENT_FLAGS: dict[str, dict[str, Any]] = {
     "timeout": {"type": click.FloatRange(0, min_open=True), "help": "Each agent's deadline, in seconds."},
 }
 _ROUTER_FLAGS: dict[str, dict[str, Any]] = {
-    name: {"type": click.Choice(option.choices) if option.choices else option.plain_type, "help": option.help}
+    name: {
+        "type": click.Choice(choices_of(option)) if choices_of(option) else plain_type(option),
+        "help": option.description,
+    }
     for name, option in declared(RouterOptions).items()
-    if option.help
+    if option.description
 }
 _MODELS = click.option("-m", "--model", "models", multiple=True, help="An agent's model. Repeat it for each.")
 _CONFIG = click.option(

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margin_agents._util.options import completed
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Flags, Floats, Ints
-from margin_agents.learning.policy import check_audit
+from margin_agents.learning.policy import Policy
 
 
 class Order(NamedTuple):
@@ -40,7 +41,7 @@ class Schedule:
         for name in ("shuffles", "delay", "seed"):
             if not (type(value := getattr(self, name)) is int and value >= 0):
                 raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}.")
-        check_audit(self.audit)
+        completed(Policy, {"audit": self.audit})
 
     def orders(self, *phases: Sequence[int] | Ints) -> list[Order]:
         """Each phase is a list of tasks, which is shuffled within itself."""

@@ -18,6 +18,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, Field, ValidationError
 
+from margin_agents._util.options import completed
 from margin_agents._util.threads import iterate_sync, run_sync
 from margin_agents.answers import Kind
 from margin_agents.chat import Completion, complete, stream
@@ -34,8 +35,8 @@ from margin_agents.pool.backends.langchain import outside_the_run
 from margin_agents.pool.params import TOOL_PARAMS, check_params
 from margin_agents.records import explain
 from margin_agents.router import Router
-from margin_agents.router.inputs import check_scope, kind_for
-from margin_agents.router.options import Listener
+from margin_agents.router.inputs import kind_for
+from margin_agents.router.options import DecideOptions, Listener
 
 Stop = list[str] | None
 
@@ -75,7 +76,7 @@ class ChatMargin(BaseChatModel):
         except ValidationError as error:
             raise InputError(f"Bad option for ChatMargin ({explain(error)}).") from None
         check_params(self._params({}))
-        check_scope(self.scope)
+        completed(DecideOptions, {"scope": self.scope})
         kind_for(self.kind, verified=False)
 
     @property

@@ -5,13 +5,22 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, Secret, SecretStr, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    Secret,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from margin_agents._util.options import problem_in, refuse_unknown
 from margin_agents.errors import InputError
-from margin_agents.pool.params import Count, check_params
-from margin_agents.records import explain
+from margin_agents.pool.params import PARAMS, Count, check_params
 
 if TYPE_CHECKING:
     from langchain_core.language_models import LanguageModelInput
@@ -40,7 +49,7 @@ class Agent(BaseModel):
         samples: How many samples measure consistency.
         agreement: `"majority"` answers with the most common sample; `"first"`, with the first (Eq. 9).
         timeout: The whole deadline in seconds, with samples and retries but without queueing.
-        retries: How often a call through LiteLLM is repeated after a passing error.
+        retries: How often a call to a LiteLLM or Ollama model is repeated after a passing error.
         cost: The price of one call, in place of LiteLLM's.
         version: Change it when the model behind the name changes, and its evidence counts as new.
         num_ctx: The context size of an Ollama model.
@@ -94,35 +103,38 @@ class Agent(BaseModel):
         given |= {"model": model, "name": name, "timeout": timeout, "extra": extra or {}}
         given |= {"api_base": api_base or None, "api_key": api_key or None}
         try:
-            super().__init__(
-                **given | {"params": check_params(params, Agent.model_fields.keys() - {"params"})}
-            )
-            problem = self._conflict()
+            super().__init__(**given)
+            return
         except ValidationError as error:
-            problem = explain(error)
-        except InputError as error:
-            problem = str(error)
-        if problem:  # raised out here, so that no error that holds the key is chained to it
-            raise InputError(f"Agent {name!r}: {problem}")
+            problem = problem_in(error, Agent.model_fields)
+        # This is raised out here, so that pydantic's error, which holds the key, is not chained to it.
+        raise InputError(f"Agent {name!r}: {problem}")
+
+    @field_validator("params")
+    @classmethod
+    def _check_params(cls, params: dict[str, Any]) -> dict[str, Any]:
+        refuse_unknown(params, sorted({*PARAMS, *Agent.model_fields} - {"params"}))
+        return check_params(params)
 
     @field_validator("api_key")
     @classmethod
     def _strip_key(cls, key: SecretStr | None) -> SecretStr | None:
         return key and SecretStr(key.get_secret_value().strip())
 
-    def _conflict(self) -> str | None:
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
         route = self.model if isinstance(self.model, str) else ""
         if self.confidence == "consistency" and self.samples < 2:
-            return "consistency needs samples=2 or more."
+            raise ValueError("consistency needs samples=2 or more.")
         if self.confidence == "consistency" and self.params.get("temperature") == 0:
-            return "at temperature 0 all samples agree. Raise it, or use confidence='verbalized'."
+            raise ValueError("at temperature 0 all samples agree. Raise it, or use confidence='verbalized'.")
         if (self.api_base or self.api_key) and (not route or route.startswith(EMBEDDED)):
-            return "api_base and api_key are for LiteLLM names. Leave them out."
+            raise ValueError("api_base and api_key are for LiteLLM names. Leave them out.")
         if self.num_ctx and not route.startswith(OLLAMA):
-            return f"num_ctx is for {OLLAMA} models. Leave it out."
+            raise ValueError(f"num_ctx is for {OLLAMA} models. Leave it out.")
         if self.api_base and not route.startswith(OLLAMA) and not re.match(r"(?i)https?://.", self.api_base):
-            return "api_base must start with http:// or https://."
-        return None
+            raise ValueError("api_base must start with http:// or https://.")
+        return self
 
     @property
     def calls(self) -> int:
@@ -131,7 +143,7 @@ class Agent(BaseModel):
 
     def __repr__(self) -> str:
         sampling = f", confidence='consistency', samples={self.samples}" if self.calls > 1 else ""
-        return f"Agent({self.name!r}{sampling}{', shadow=True' * self.shadow})"
+        return f"Agent({self.name!r}{sampling}{', shadow=True' if self.shadow else ''})"
 
     __str__ = __repr__
 

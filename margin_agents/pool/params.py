@@ -1,13 +1,12 @@
 """The model parameters that an agent or a single request may set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from margin_agents.errors import InputError, unknown_option
-from margin_agents.records import explain
+from margin_agents._util.options import completed, declared, refuse_unknown
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -39,31 +38,17 @@ class Params(TypedDict, total=False):
 
 
 PARAMS = frozenset(Params.__annotations__)
-_adapter = TypeAdapter(Params)
 
 
-def check_params(params: Mapping[str, Any], other_names: Iterable[str] = ()) -> dict[str, Any]:
+def check_params(params: Mapping[str, Any]) -> dict[str, Any]:
     """Validate parameters and bring them into one form. `None` stands for not given."""
-    if not params:
-        return {}
-    for name in params:
-        if name not in PARAMS:
-            raise InputError(unknown_option(name, sorted({*PARAMS, *other_names})))
-    try:
-        checked = dict(_adapter.validate_python({k: v for k, v in params.items() if v is not None}))
-    except ValidationError as error:
-        problem = explain(error)
-    else:
-        return _one_form(checked)
-    raise InputError(f"Bad model parameter ({problem}).")
-
-
-def _one_form(params: dict[str, Any]) -> dict[str, Any]:
-    if "max_completion_tokens" in params:
-        params["max_tokens"] = params.pop("max_completion_tokens")
-    if stop := params.pop("stop", None):
-        params["stop"] = [stop] if isinstance(stop, str) else stop
-    if not params.get("tools"):  # providers refuse these without a tool
+    refuse_unknown(params, declared(Params))
+    checked: dict[str, Any] = {**completed(Params, {k: v for k, v in params.items() if v is not None})}
+    if "max_completion_tokens" in checked:
+        checked["max_tokens"] = checked.pop("max_completion_tokens")
+    if stop := checked.pop("stop", None):
+        checked["stop"] = [stop] if isinstance(stop, str) else stop
+    if not checked.get("tools"):  # providers refuse these without a tool
         for name in TOOL_PARAMS:
-            params.pop(name, None)
-    return params
+            checked.pop(name, None)
+    return checked

@@ -38,8 +38,6 @@ class Pool:
     ) -> None:
         if isinstance(agents, str | Agent) or callable(agents) or is_langchain(agents):
             raise InputError("Give the agents as a list, as in ['ollama_chat/qwen3:8b'].")
-        if not isinstance(concurrency, int) or concurrency < 1:
-            raise InputError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
         self.agents = tuple(agent if isinstance(agent, Agent) else Agent(agent) for agent in agents)
         for name, count in Counter(agent.name for agent in self.agents).items():
             if count > 1:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from margin_agents._util.labels import check_label
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError
 from margin_agents.records import Message, Response, text_of, whole_characters
@@ -18,26 +17,6 @@ Task = str | Sequence[Any]
 def check_pool(agents: Sequence[object]) -> None:
     if not agents:
         raise InputError("The pool is empty. Name its models, as in Router(['ollama_chat/qwen3:8b']).")
-
-
-def check_scope(scope: object) -> None:
-    if scope is not None:
-        check_label(scope, "A scope")
-
-
-def check_verifier(verifier: object) -> None:
-    if not (verifier is None or callable(verifier)):
-        raise InputError("verifier must be a function of the task and an answer, which returns a grade.")
-
-
-def check_explore(explore: object) -> None:
-    if not isinstance(explore, bool):
-        raise InputError(f"explore must be True or False, not {explore!r}.")
-
-
-def check_seed(seed: object) -> None:
-    if not isinstance(seed, int):
-        raise InputError(f"seed must be a whole number, not {seed!r}.")
 
 
 def checked_responses(responses: Iterable[Response]) -> list[Response]:
@@ -66,7 +45,7 @@ def messages_of(task: Task) -> list[Message]:
         from langchain_core.messages import BaseMessage, convert_to_openai_messages
 
         given = [convert_to_openai_messages([m])[0] if isinstance(m, BaseMessage) else m for m in given]
-    if not (isinstance(given, Sequence) and all(isinstance(one, Mapping) and "role" in one for one in given)):
+    if not (isinstance(given, Sequence) and all(isinstance(m, Mapping) and "role" in m for m in given)):
         raise InputError("A task is a string, or a list of messages like {'role': 'user', 'content': '...'}.")
     messages = list(map(_portable, given))
     contents = [message.get("content") for message in messages]
@@ -85,9 +64,9 @@ def _portable(given: Mapping[str, Any]) -> Message:
         message["content"] = whole_characters(content)
     elif isinstance(content, list):
         message["content"] = [
-            {"type": "text", "text": one.get("refusal")}
-            if isinstance(one, dict) and one.get("type") == "refusal"
-            else one
-            for one in content
+            {"type": "text", "text": part.get("refusal")}
+            if isinstance(part, dict) and part.get("type") == "refusal"
+            else part
+            for part in content
         ]
     return message

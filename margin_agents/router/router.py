@@ -30,12 +30,7 @@ from margin_agents.router.ask import FOLLOWING, Asking
 from margin_agents.router.budget import Budget
 from margin_agents.router.calls import Caller
 from margin_agents.router.decide import PendingDecision
-from margin_agents.router.options import (
-    AskOptions,
-    DecideOptions,
-    RouterOptions,
-    check_deadline,
-)
+from margin_agents.router.options import AskOptions, DecideOptions, RouterOptions
 from margin_agents.router.scopes import AsyncStore
 from margin_agents.router.shadows import add_late
 from margin_agents.router.verifying import Verification
@@ -97,12 +92,9 @@ class Router:
 
     async def aask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
         """`ask`, for async code."""
-        refuse_unknown(options, AskOptions.__annotations__)
+        options = completed(AskOptions, options)
         inputs.check_pool(self.agents)
-        if (deadline := options.get("deadline")) is None:
-            deadline = self._options["deadline"]
-        else:
-            check_deadline(deadline)
+        deadline = options.get("deadline") or self._options["deadline"]
         messages = inputs.messages_of(task)
         pending = self._pending(question_in(messages), messages, options)
         pending.digest = options.get("digest")
@@ -126,6 +118,7 @@ class Router:
     ) -> Decision:
         """Vote on responses that were gathered elsewhere. `task` is the question that they answer."""
         refuse_unknown(options, ["task", *DecideOptions.__annotations__])
+        options = completed(DecideOptions, options)
         responses = inputs.checked_responses(responses)
         messages = [{"role": "user", "content": task}]
         pending = self._pending(task, messages, options)
@@ -177,10 +170,6 @@ class Router:
 
     def _pending(self, task: str, messages: list[Message], options: DecideOptions) -> PendingDecision:
         scope, key = options.get("scope"), options.get("key")
-        inputs.check_scope(scope)
-        inputs.check_verifier(options.get("verifier"))
-        if key is not None:
-            check_label(key, "A key")
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
         shape = {name: options.get(name) for name in KIND_OPTIONS}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)

@@ -1,10 +1,12 @@
 """An option is declared once, and so is offered everywhere."""
 
 import inspect
+import math
+import traceback
 
 import pytest
 
-from margin_agents import Router, evaluation
+from margin_agents import InputError, Router, evaluation
 from margin_agents._util.options import declared
 from margin_agents.cli import ask, replay
 from margin_agents.cli.config import read_config
@@ -46,7 +48,7 @@ def test_the_config_and_the_chat_model_take_them(tmp_path):
 
 @pytest.mark.parametrize("command", [ask.command, replay.command])
 def test_those_with_a_help_text_are_flags(command):
-    flags = {name for name, option in declared(RouterOptions).items() if option.help}
+    flags = {name for name, option in declared(RouterOptions).items() if option.description}
     if command is replay.command:  # it makes no calls, and a trace can't say what else was shown
         flags -= {"explore", "concurrency", "store_text", "deadline", "budget"}
     assert {"vote", "seed"} <= flags <= {parameter.name for parameter in command.params}
@@ -56,3 +58,28 @@ def test_a_routers_options_cannot_be_changed_from_outside():
     router = Router(scope="kept")
     router.options["scope"] = "changed"
     assert router.options["scope"] == "kept"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"explore": "false"}, "explore must be a boolean."),
+        ({"seed": True}, "seed must be a whole number."),
+        ({"concurrency": 0}, "concurrency must be greater than 0."),
+        ({"deadline": math.inf}, "deadline must be a finite number, such as 2.0 seconds."),
+        ({"cost_target": "1"}, "cost_target must be a number, such as 0.008 dollars."),
+        ({"budget": 20}, "budget must be a string, such as '20/month'."),
+    ],
+)
+def test_a_bad_value_is_named_with_what_it_must_be(options, message):
+    with pytest.raises(InputError) as caught:
+        Router(**options)
+    assert str(caught.value) == message
+
+
+def test_a_bad_value_is_not_echoed():
+    address = b"postgresql://ann:hunter2@db/margin"
+    with pytest.raises(InputError, match="store must be") as caught:
+        Router(store=address)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    assert caught.value.__context__ is None

@@ -174,7 +174,7 @@ class TestVerifier:
         (lambda: Router([saying("a", "x"), saying("a", "y")]), "named 'a'"),
         (lambda: Router(stratgy="cascade"), "Did you mean 'strategy'"),
         (lambda: Router(vote="majority"), "'learned' or 'margin'"),
-        (lambda: Router(max_error=10), "between 0 and 1"),
+        (lambda: Router(max_error=10), "less than 1, such as 0.1"),
         (lambda: Router(audit=math.nan), "such as 0.02"),
         (lambda: Router(verifier=True), "function"),
         (lambda: Router(store=""), "file path"),
