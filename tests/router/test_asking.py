@@ -84,8 +84,8 @@ def test_a_new_worker_takes_up_the_steering_where_it_stood(tmp_path):
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        ({"deadline": 0}, "seconds above 0"),
-        ({"cost_target": "0.01", "strategy": "route"}, "dollars above 0"),
+        ({"deadline": 0}, "greater than 0, such as 2.0 seconds"),
+        ({"cost_target": "0.01", "strategy": "route"}, "a number, such as 0.008 dollars"),
         ({"cost_target": 0.01}, "'cascade' or 'route'"),
         ({"cost_target": 0.01, "strategy": "route"}, "cost=0.002"),
     ],
