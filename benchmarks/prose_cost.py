@@ -8,8 +8,7 @@ import sys
 
 from benchmarks.decide_cost import BATCH, call, cpu_per_task, loopback
 from margin_agents import Response
-from margin_agents.answers import grouper, make_kind
-from margin_agents.answers.comparison.likeness import Comparer
+from margin_agents.answers import make_kind
 
 ROUNDS, WORDS, MOST_GROWTH = 9, 2_000, 1.25
 rng = random.Random(0)
@@ -35,7 +34,7 @@ def comparing(responses):
     def job():
         for _ in range(BATCH):
             kind = make_kind("open")
-            Comparer(kind, "What happened?")(responses, grouper(kind, "")(responses))
+            kind.comparison("What happened?").evidence(responses)
 
     return job
 

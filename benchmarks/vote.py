@@ -58,9 +58,9 @@ def play(
     for task in stream:
         luck, drawn = 0 if policy["strategy"] == "all" else rng.random(), rng.random() < graded
         one = scope.decide(task, luck, exclusive=True, audited=drawn)
-        shown = one.voters[one.prediction.winner]
+        shown = one.voters[one.observation.winner]
         played.right.append(shown.correct)
-        played.probability.append(one.prediction.probability)
+        played.probability.append(one.choice.probability)
         played.asked.update(entry.agent for entry in one.asked)
         played.seconds += one.seconds
         if drawn or (complaints and not shown.correct):

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from margin_agents.answers.comparison.agreement import grouper
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.kinds.choice import Choice
 from margin_agents.answers.kinds.number import Number
 from margin_agents.answers.kinds.structured import Json
 from margin_agents.answers.kinds.symbolic import Math
 from margin_agents.answers.kinds.text import Open, Text
-from margin_agents.answers.kinds.tool_turn import answered_as
 from margin_agents.answers.parsing.reply import MAX_REPLY, read_reply
 from margin_agents.errors import InputError
 
@@ -19,8 +17,6 @@ __all__ = [
     "KIND_OPTIONS",
     "MAX_REPLY",
     "Kind",
-    "answered_as",
-    "grouper",
     "is_built_in",
     "make_kind",
     "read_reply",

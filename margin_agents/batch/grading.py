@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers import Kind
 from margin_agents.answers.comparison.fields.grading import Grader, Marked
-from margin_agents.answers.comparison.fields.records import Aligner, is_per_field
+from margin_agents.answers.comparison.fields.records import Aligner
 from margin_agents.answers.kinds.structured import Json
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import FeedbackConflictError
@@ -33,7 +33,7 @@ def graded(result: Result, task: Question | CodeTask, kind: Kind, router: Router
         _teach(router, decision, outcomes=outcomes)
         return replace(result, grades=outcomes)
     _teach(router, decision, truth=task.truth)
-    if is_per_field(kind):
+    if isinstance(kind, Json) and kind.per_field:
         return _by_field(result, decision, kind, task.truth)
     [stored] = router.store.find("id", decision.id)
     return replace(result, grades={one.agent: one.grade == 1 for one in stored.graded().responses})

@@ -24,6 +24,7 @@ from margin_agents.batch.grading import graded
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.policy import Policy
+from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import RUN_KEY, Decision, Failure, Message
 from margin_agents.verify.python.tasks import CodeTask
 
@@ -66,9 +67,7 @@ def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> It
         repeats[task.prompt] += 1
         job = _Job(task, repeats[task.prompt])
         jobs[job.has_truth].append(job)
-    calls = (
-        sum(agent.calls for agent in router.agents) if router.options["strategy"] in ("all", "race") else 1
-    )
+    calls = 1 if strategy_of(router.options).weighs_prices else sum(agent.calls for agent in router.agents)
     # Tests that ran beside a local model would starve it of cores.
     most = 1 if file.kind.name == "code" else router.options["concurrency"] // max(calls, 1) + 2
     run = _Run(router, file, scope)

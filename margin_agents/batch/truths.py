@@ -6,8 +6,6 @@ from typing import Any
 
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers import Kind
-from margin_agents.answers.comparison.fields.records import is_per_field, partial_truth
-from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.answers.parsing.numerals import NUMBER, tidy
 from margin_agents.errors import InputError
 
@@ -70,7 +68,7 @@ def cleaned(rows: Sequence[Row], truths: Sequence[Sequence[Any]], kind: Kind) ->
         if kind.name == "number" and isinstance(truth, str):
             truth = _number(row, truth, marks)
         try:
-            return canonical(partial_truth(kind, truth)) if is_per_field(kind) else kind.clean(truth)
+            return kind.clean_truth(truth)
         except InputError as error:
             raise row.error(str(error)) from None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from margin_agents._util.threads import call_function
-from margin_agents.answers import Kind, answered_as
+from margin_agents.answers import Kind
 from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
 from margin_agents.chat.kinds import kind_of_format, offers_tools
 from margin_agents.errors import NoAnswerError, StoreError
@@ -60,7 +60,7 @@ async def complete(
     except NoAnswerError as error:
         if all(failure.cut_off is None for failure in error.failures):
             raise
-        return _cut_off(error.failures, await call_function(_accuracies, router, scope), answered_as(made))
+        return _cut_off(error.failures, await call_function(_accuracies, router, scope), made.stored_as())
     return completion_of(decision)
 
 

@@ -6,7 +6,8 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from margin_agents.answers import Kind
-from margin_agents.answers.comparison.agreement import Grouper, Screening, grouper
+from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.likeness import ByLikeness
 from margin_agents.answers.kinds.base import grouped
 from margin_agents.answers.parsing.markdown import Block, fenced_blocks
 from margin_agents.coding.edits.applying import applied
@@ -99,6 +100,9 @@ class Editing(Kind):
             return [] if program is None else [Edit(None, None, program.split("\n"))]
         return self._without_path(reply)
 
+    def comparison(self, task: str | None) -> Comparison:
+        return _UsableOnesFirst(self)
+
     def _is_all_of_main(self, edit: Edit) -> bool:
         return edit.old is None and self._name_of(edit) == self.main
 
@@ -180,25 +184,28 @@ class Editing(Kind):
         return None
 
 
-@grouper.register
-def _usable_ones_first(kind: Editing, task: str) -> Grouper:
+class _UsableOnesFirst(ByLikeness):
     """Programs for the one Python file are compared as `CodeKind` does, and the others by their text."""
-    programs = grouper(kind.code, kind.task)
-    faults: dict[str, int] = {}
 
-    def is_program(response: Response) -> bool:
-        return kind.is_python and list(kind.candidates[response.answer].changes) == [kind.main]
+    kind: Editing
 
-    def group(responses: Sequence[Response]) -> list[int]:
-        whole = list(filter(is_program, responses))
-        of_whole = iter(programs(whole) if whole else ())
-        faults.update(programs.faults if isinstance(programs, Screening) else {})
-        if kind.screen:
-            faults.update({one.answer: UNUSABLE // 2 for one in responses if not kind.screen(one.answer)})
-        faults.update({answer: UNUSABLE for answer, one in list(kind.candidates.items()) if one.fault})
-        by_text = grouped(str.__eq__, responses)
+    def __init__(self, kind: Editing) -> None:
+        super().__init__(kind, kind.task)
+        self._programs = kind.code.comparison(kind.task)
+
+    def group(self, responses: Sequence[Response]) -> list[int]:
+        programs = list(filter(self._is_program, responses))
+        of_programs = iter(self._programs.group(programs) if programs else ())
+        self.faults |= self._programs.faults
+        for answer in (response.answer for response in responses):
+            if self.kind.screen and not self.kind.screen(answer):
+                self.faults[answer] = UNUSABLE // 2
+            if self.kind.candidates[answer].fault:
+                self.faults[answer] = UNUSABLE
         return [
-            next(of_whole) if is_program(one) else -1 - n for one, n in zip(responses, by_text, strict=True)
+            next(of_programs) if self._is_program(response) else -1 - by_text
+            for response, by_text in zip(responses, grouped(str.__eq__, responses), strict=True)
         ]
 
-    return Screening(group, faults)
+    def _is_program(self, response: Response) -> bool:
+        return self.kind.is_python and list(self.kind.candidates[response.answer].changes) == [self.kind.main]

@@ -21,7 +21,8 @@ from margin_agents.evaluation.report import text
 from margin_agents.evaluation.results import Coverage, Kept, Replay, Shift, Spending
 from margin_agents.evaluation.scoring import Scoreboard, binned, comparison, reliability
 from margin_agents.evaluation.trace import Flags, Floats, Trace
-from margin_agents.learning.policy import Policy, StrategyName, check_policy
+from margin_agents.learning.policy import Policy, StrategyName
+from margin_agents.learning.routing.strategies import STRATEGIES, strategy_of
 
 Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
@@ -201,15 +202,19 @@ def spending(trace: Trace, runs: Sequence[Run]) -> Spending:
 
 
 def _strategies(trace: Trace, policy: Policy) -> list[StrategyName]:
-    """Those to compare with asking everyone."""
-    check_policy(policy)
+    """List the strategies to compare with asking everyone."""
+    wanted = strategy_of(policy)
     if policy["cost_target"] and None in trace.prices.values():
         raise InputError(f"cost_target needs every agent's price. Fill in the column `cost` of {trace.name}.")
     timed = not np.isnan(trace.seconds).any()
-    if policy["strategy"] == "race" and not timed:
+    if wanted.leaves_calls_behind and not timed:
         raise InputError(f"A race needs each answer's time. Fill in the column `seconds` of {trace.name}.")
-    names: list[StrategyName] = ["race", "cascade", "route"] if timed else ["cascade", "route"]
-    return [name for name in names if len(trace.agents) > 1 or name == policy["strategy"]]
+    return [
+        name
+        for name, strategy in STRATEGIES.items()
+        if strategy.weighs_prices or (strategy.leaves_calls_behind and timed)
+        if len(trace.agents) > 1 or strategy is wanted
+    ]
 
 
 def _convergence(

@@ -10,8 +10,9 @@ from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.learning import estimates
+from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
-from margin_agents.learning.shadows import shadow_grade
+from margin_agents.learning.scorers import scorer_for
 from margin_agents.store import DecisionRecord, Store, views
 from margin_agents.store.database import existing
 
@@ -103,22 +104,19 @@ def _entries(
 ) -> Sequence[Entry]:
     responses = {one.agent: one for one in record.decision.responses} if record else {}
     # A shadow's prose or record was not compared with the others', as a replay would need.
-    shadows = observation.shadows if observation.unit == "answer" else ()
+    shadows = observation.shadows if scorer_for(observation.votes).goes_by_groups else ()
     votes = *observation.votes, *shadows
-    known = {
-        one.agent: grade for one in shadows if (grade := shadow_grade(one, observation, grades)) is not None
-    }
+    implied = implied_grades(observation, grades, {})
     # A trace tells agreement by spelling alone. Long answers aren't stored, so they get a number.
     spelt = {vote.group: responses[vote.agent].answer for vote in reversed(votes) if record}
     if "" in spelt.values() or len(set(spelt.values())) < len(spelt):
         spelt = {}
-    rest_is_wrong = grades.winner_only and observation.exclusive and max(grades.known.values()) == 1
     return [
         Entry(
             task,
             vote.agent,
             vote.confidence,
-            (known | grades.known).get(vote.agent, 0.0 if rest_is_wrong else None),
+            implied.get(vote.agent),
             spelt.get(vote.group, f"answer {vote.group + 1}"),
             source=vote.source,
             version=vote.version,

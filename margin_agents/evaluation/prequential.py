@@ -10,13 +10,14 @@ import numpy as np
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
 from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers
-from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
+from margin_agents.learning.choose import Choice
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.learning.policy import Policy, VoteRule
-from margin_agents.learning.predictor import Prediction
 from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
 from margin_agents.learning.routing.round import Round
+from margin_agents.learning.routing.strategies import strategy_of
+from margin_agents.learning.scorers.base import Scores
 
 
 class Run(NamedTuple):
@@ -35,29 +36,28 @@ class Run(NamedTuple):
 
 
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
-    learner = Learner(trace.settings)
+    learner = Learner.new(trace.settings)
     scope = RecordedScope(learner, policy, trace.prices)
     waiting: deque[tuple[Observation, Grades]] = deque()
     chosen: dict[str, list[int]] = {rule: [] for rule in get_args(VoteRule)}
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     asked, seconds = np.zeros(len(trace.rows), bool), 0.0
-    for task, taught, luck in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
-        played = scope.decide(trace.tasks[task], luck, trace.exclusive, taught)
-        observation, prediction, seconds = played.observation, played.prediction, seconds + played.seconds
+    for task, taught, draw in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
+        played = scope.decide(trace.tasks[task], draw, trace.exclusive, taught)
+        observation, scores, seconds = played.observation, played.scores, seconds + played.seconds
         row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
         rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(played.graded)
         asked[[row_of[entry.agent] for entry in played.asked]] = True
-        probability.append(prediction.probability)
-        abstained.append(prediction.abstained)
-        calibrated[rows] = prediction.calibrated
+        probability.append(played.choice.probability)
+        abstained.append(played.choice.abstained)
+        calibrated[rows] = scores.calibrated
         for rule in get_args(VoteRule):
-            voted = prediction if rule == policy["vote"] else _by_rule(rule, learner, observation, prediction)
-            chosen[rule].append(rows[voted.winner])
-            if voted.fields and grades.marks and (column := observation.votes[0].column):
-                right[rule].append(grades.marks.share(voted.fields.column(column.slots)))
-            else:
-                right[rule].append(trace.grade[rows[voted.winner]])
+            best = played.choice.candidate if rule == policy["vote"] else scores.candidates(rule)[0]
+            chosen[rule].append(row := rows[scores.speaker(best)])
+            right[rule].append(
+                grades.marks.share(best.column) if best.column and grades.marks else trace.grade[row]
+            )
         waiting.append((observation, grades))
         if len(waiting) > order.delay:
             learner.learn(*waiting.popleft())
@@ -75,7 +75,8 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
 
 class Played(NamedTuple):
     observation: Observation
-    prediction: Prediction
+    scores: Scores
+    choice: Choice
     voters: list[Entry]
     asked: list[Entry]
     graded: list[Entry]
@@ -92,7 +93,7 @@ class RecordedScope:
         self._peers, self._latest = LatestPeers(), deque[Observation](maxlen=WINDOW)
         self._pacer = Pacer(Pace(), learner.outcomes)
 
-    def decide(self, entries: Sequence[Entry], luck: float, exclusive: bool, audited: bool) -> Played:
+    def decide(self, entries: Sequence[Entry], draw: float, exclusive: bool, audited: bool) -> Played:
         """The pool is the agents whose answer is on record."""
         recorded, outcomes = {entry.agent: entry for entry in entries}, self._learner.outcomes
         round_ = Round(
@@ -100,8 +101,8 @@ class RecordedScope:
             self._policy,
             {agent: self._costs[agent] for agent in recorded},
             votes_in,
-            luck,
-            may_explore=self._policy["strategy"] == "route" and outcomes > 0,
+            draw,
+            may_explore=strategy_of(self._policy).asks_one and outcomes > 0,
             peers=self._peers.get(outcomes, lambda: self._latest),
             pace=self._pacer.pace,
             graded_share=self._pacer.graded_share(outcomes),
@@ -113,7 +114,7 @@ class RecordedScope:
             for agent in [agent for agent, time in due.items() if time == now]:
                 round_.add(agent, recorded[agent])
                 del due[agent]
-        observation, prediction = round_.close(exclusive=exclusive, audited=audited)
+        observation, choice = round_.close(round_.candidates(), {}, exclusive=exclusive, audited=audited)
         voters, late = round_.answers, [recorded[agent] for agent in due if round_.hears_out_the_late]
         if late:
             observation = replace(observation, shadows=votes_in([*voters, *late])[len(voters) :])
@@ -123,16 +124,11 @@ class RecordedScope:
             sum(self._prices[agent] or 0 for agent in round_.asked), self._policy["cost_target"]
         )
         return Played(
-            observation, prediction, voters, list(map(recorded.__getitem__, round_.asked)), voters + late, now
+            observation,
+            round_.scores,
+            choice,
+            voters,
+            list(map(recorded.__getitem__, round_.asked)),
+            voters + late,
+            now,
         )
-
-
-def _by_rule(rule: VoteRule, learner: Learner, observation: Observation, other: Prediction) -> Prediction:
-    """Eq. 8 on whole answers needs only the calibrated confidences, which spares a second prediction."""
-    if rule == "learned" or other.fields:
-        return learner.predict(observation, rule)
-    votes = observation.votes
-    features = [VoteFeatures(0, vote.group, sure) for vote, sure in zip(votes, other.calibrated, strict=True)]
-    return other._replace(
-        winner=winner(features, summed_confidence(features), [vote.agent for vote in votes])
-    )

@@ -8,7 +8,7 @@ from itertools import chain
 from pydantic import TypeAdapter
 
 from margin_agents._util.tables import Row
-from margin_agents.answers.comparison.likeness import Comparer, Likeness
+from margin_agents.answers.comparison.evidence import Likeness
 from margin_agents.answers.comparison.terms import terms_of
 from margin_agents.answers.kinds.text import Open
 from margin_agents.evaluation.trace import Entry, Trace, votes_in
@@ -56,7 +56,7 @@ def _is_sentence(answer: str) -> bool:
 
 def _compared(task: Sequence[Entry], prompt: str) -> list[Entry]:
     responses = [Response(agent=entry.agent, answer=entry.answer or "") for entry in task]
-    likenesses = Comparer(Open(), prompt)(responses, [vote.group for vote in votes_in(task)])
+    likenesses = Open().comparison(prompt).likenesses(responses, [vote.group for vote in votes_in(task)])
     return [entry._replace(likeness=likenesses[entry.agent]) for entry in task]
 
 

@@ -1,13 +1,13 @@
 """A decision's record as its feedback has corrected it."""
 
 import json
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from margin_agents.answers.comparison.fields.allowed import without_stray_nulls
 from margin_agents.answers.comparison.fields.corrections import Node, still_unchecked, told
 from margin_agents.answers.kinds.structured import Json
 from margin_agents.answers.schema.shape import Shape
+from margin_agents.feedback import grading
 from margin_agents.learning.observation import Grades
 from margin_agents.records import RecordField
 from margin_agents.store import DecisionRecord
@@ -55,15 +55,9 @@ def corrected_record(record: DecisionRecord, grades: Grades | None) -> Corrected
 
 
 def kind_of(record: DecisionRecord) -> Json:
-    return _kind(json.dumps(record.kind_options or {}))
+    return cast(Json, grading.kind_of(record, {}))
 
 
 def shape_of(record: DecisionRecord) -> Shape:
     schema = kind_of(record).schema
     return schema.shape if schema else Shape()
-
-
-@lru_cache(maxsize=16)
-def _kind(options: str) -> Json:
-    """Checking a schema is slow, and all the rows of a file have the same one."""
-    return Json(**json.loads(options))

@@ -1,21 +1,19 @@
 """From feedback, as people give it, to a grade per agent."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeGuard
 
 from margin_agents.answers import Kind, make_kind
-from margin_agents.answers.comparison.agreement import agreeing_with
+from margin_agents.answers.comparison.base import WITHOUT_A_TRUTH, Comparison
+from margin_agents.answers.comparison.evidence import Answers
 from margin_agents.answers.comparison.fields.grading import Contradiction
-from margin_agents.answers.kinds.structured import Json
 from margin_agents.errors import FeedbackConflictError, InputError
-from margin_agents.feedback.fields import shadow_shares, with_thumb, with_truth
 from margin_agents.learning.calibration import check_share
 from margin_agents.learning.observation import Grades
-from margin_agents.records import Response
 from margin_agents.store import DecisionRecord
-
-_INSTEAD = "Give correct= or outcomes= instead (on the command line, --right or --wrong)."
 
 
 @dataclass(frozen=True)
@@ -46,48 +44,59 @@ class Feedback:
         return {form: value for form, value in vars(self).items() if value is not None}
 
     def fits(self, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> bool:
-        return self.truth is None or _kind_for_truth(record, own_kinds) is not None
+        return self.truth is None or _takes_truth(kind_of(record, own_kinds))
 
     def added_to(
         self, earlier: Grades | None, record: DecisionRecord, own_kinds: Mapping[str, Kind]
     ) -> Grades:
-        """Merge with what was established before. Only a contradiction is refused."""
-        earlier = earlier or Grades()
-        truth = earlier.truth
-        if record.observation.shown and self.outcomes is None:
-            return self._added_to_fields(earlier, record)
-        if self.outcomes is not None:
-            known = _named_outcomes(self.outcomes, record)
-        elif self.correct is not None:
-            known = dict.fromkeys(_agreeing_with_winner(record), float(self.correct))
-        else:
-            if (kind := _kind_for_truth(record, own_kinds)) is None:
-                name = record.decision.kind
-                raise InputError(f"A truth can't be compared here with {name!r} answers. {_INSTEAD}")
-            stated = kind.clean(self.truth)
-            if isinstance(kind, Json) and not (kind.schema or kind.has_compared(stated)):
-                raise InputError(f"The truth has none of the compared fields: {', '.join(kind.compare)}.")
-            if stated == truth:
-                return earlier
-            if truth is not None and not _same_truth(truth, stated, kind, record.task):
-                raise _conflict(record, f"its truth is on record as {truth!r}")
-            truth = truth or stated
-            known = _compared(stated, record, kind)
-        for agent, grade in known.items():
-            if earlier.known.get(agent, grade) != grade:
-                raise _conflict(record, f"{agent!r} is on record with the outcome {earlier.known[agent]:g}")
-        known = earlier.known | known
-        about_winner = earlier.winner_only or self.correct is not None
-        winner_only = about_winner and any(vote.agent not in known for vote in record.observation.votes)
-        return Grades(known, winner_only, truth, earlier.marks, earlier.thumb)
-
-    def _added_to_fields(self, earlier: Grades, record: DecisionRecord) -> Grades:
+        """Merge this with what was established before. Only a contradiction is refused."""
+        earlier, answers = earlier or Grades(), answers_of(record)
         try:
+            if self.outcomes is not None:
+                return earlier.with_known(_named_outcomes(self.outcomes, record), answers.votes)
             if self.correct is not None:
-                return with_thumb(earlier, record, bool(self.correct))
-            return with_truth(earlier, record, Json(**record.kind_options or {}), self.truth)
+                return _comparison_for_thumb(record).with_thumb(earlier, answers, bool(self.correct))
+            if not _takes_truth(kind := kind_of(record, own_kinds)):
+                name = record.decision.kind
+                raise InputError(f"A truth can't be compared here with {name!r} answers. {WITHOUT_A_TRUTH}")
+            return kind.comparison(record.task).with_truth(earlier, answers, self.truth)
         except Contradiction as contradiction:
             raise _conflict(record, str(contradiction)) from None
+
+
+def answers_of(record: DecisionRecord) -> Answers:
+    observation = record.observation
+    return Answers(record.decision, observation.votes, observation.shadows, observation.shown)
+
+
+def kind_of(record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Kind | None:
+    """Make a decision's kind again. A user's own is known only to a router that has been given it."""
+    name = record.decision.kind
+    return (
+        own_kinds.get(name) if record.kind_options is None else _made(name, json.dumps(record.kind_options))
+    )
+
+
+def graded_by_truth(truth: str, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> dict[str, float]:
+    """Grade the responses by a truth that is on record."""
+    kind = kind_of(record, own_kinds)
+    return kind.comparison(record.task).graded_by(truth, answers_of(record)) if _takes_truth(kind) else {}
+
+
+@lru_cache(maxsize=16)
+def _made(name: str, options: str) -> Kind:
+    """Checking a schema is slow, and most decisions of a scope have the same one."""
+    return make_kind(name, **json.loads(options))
+
+
+def _takes_truth(kind: Kind | None) -> TypeGuard[Kind]:
+    return bool(kind and kind.short and kind.exclusive)
+
+
+def _comparison_for_thumb(record: DecisionRecord) -> Comparison:
+    """A kind without options takes a thumb as any other does, and making it might need an extra."""
+    kind = kind_of(record, {}) if record.kind_options else None
+    return (kind or Kind()).comparison(record.task)
 
 
 def _conflict(record: DecisionRecord, earlier: str) -> FeedbackConflictError:
@@ -109,35 +118,3 @@ def _named_outcomes(outcomes: Mapping[str, bool | float], record: DecisionRecord
             f"Give outcomes for {voters}."
         )
     return known
-
-
-def _agreeing_with_winner(record: DecisionRecord) -> list[str]:
-    groups = {vote.agent: vote.group for vote in record.observation.votes}
-    return [agent for agent, group in groups.items() if group == groups[record.decision.agent]]
-
-
-def _kind_for_truth(record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Kind | None:
-    name = record.decision.kind
-    kind = own_kinds.get(name) if record.kind_options is None else make_kind(name, **record.kind_options)
-    return kind if kind and kind.short and kind.exclusive else None
-
-
-def graded_by_truth(truth: str, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> dict[str, float]:
-    """For a truth that is on record."""
-    if record.observation.shown:
-        return shadow_shares(record, truth)
-    kind = _kind_for_truth(record, own_kinds)
-    return _compared(truth, record, kind) if kind else {}
-
-
-def _compared(truth: str, record: DecisionRecord, kind: Kind) -> dict[str, float]:
-    if not truth:
-        raise InputError(f"The truth is empty. {_INSTEAD}")
-    responses, seen = record.decision.responses, record.observation
-    groups = [vote.group for vote in (*seen.votes, *seen.shadows)]
-    right = agreeing_with(truth, kind, responses, groups, record.task)
-    return {response.agent: float(one) for response, one in zip(responses, right, strict=True)}
-
-
-def _same_truth(first: str, second: str, kind: Kind, task: str | None) -> bool:
-    return agreeing_with(first, kind, [Response(agent="other truth", answer=second)], [0], task)[0]

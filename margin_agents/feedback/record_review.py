@@ -4,14 +4,14 @@ import json
 from typing import Any, NamedTuple
 
 from margin_agents.answers.comparison.fields.allowed import without_stray_nulls
+from margin_agents.answers.comparison.fields.comparison import ByFields
 from margin_agents.answers.comparison.fields.corrections import Node, same, truth_of
 from margin_agents.answers.comparison.fields.grading import Contradiction
 from margin_agents.answers.comparison.fields.reconciling import Conflict, Side, reconciled
 from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.feedback.corrected import corrected_record, kind_of, shape_of
-from margin_agents.feedback.fields import with_only_truth
-from margin_agents.feedback.grading import Feedback
+from margin_agents.feedback.grading import Feedback, answers_of
 from margin_agents.feedback.review_item import ReviewItem, regrade
 from margin_agents.learning.observation import Grades
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision, views
@@ -74,7 +74,7 @@ def _by_field(merged: Node, record: DecisionRecord, earlier: Grades) -> tuple[An
         raise InputError(f"The record doesn't fit the schema. Mend {fault}")
     truth = truth_of(merged)
     try:
-        return truth, with_only_truth(earlier, record, truth)
+        return truth, ByFields(kind_of(record), None).with_only_truth(earlier, answers_of(record), truth)
     except Contradiction as contradiction:
         raise FeedbackConflictError(f"This contradicts earlier feedback: {contradiction}.") from None
 

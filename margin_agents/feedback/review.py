@@ -19,5 +19,5 @@ def to_review(store: Store, count: int, scope: str | None, random: Random) -> li
         learner, fitted = store.learner(name), dawid_skene.fit(store.observations(name, dawid_skene.WINDOW))
         for one in views.waiting(store, name, max(CANDIDATES, count)):
             ids.append(one.id)
-            worths.append(estimates.information(learner, fitted.rescored(one.observation)))
+            worths.append(learner.predict(fitted.rescored(one.observation)).information())
     return [one for index in estimates.picks(worths, count, random) for one in store.find("id", ids[index])]

@@ -15,6 +15,7 @@ from margin_agents.feedback.corrected import corrected_record
 from margin_agents.feedback.grading import Feedback
 from margin_agents.feedback.teaching import stored_decision
 from margin_agents.learning.observation import PASS_MARK, Grades
+from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import RUN_KEY, Decision
 from margin_agents.reporting.reasons import explained
 from margin_agents.store import NewGrades, Store, StoredDecision, views
@@ -55,7 +56,8 @@ class ReviewItem:
     def options(self) -> list[Option]:
         """The pool's answer, its rivals, and then the labels that nobody gave."""
         decision, seen = self.decision, self.stored.record.observation
-        groups = {vote.agent: vote.group for vote in (*seen.votes, *seen.shadows) if seen.unit == "answer"}
+        grouped = (*seen.votes, *seen.shadows) if scorer_for(seen.votes).goes_by_groups else ()
+        groups = {vote.agent: vote.group for vote in grouped}
         spelt: dict[int | str, str] = {}
         agents: dict[str, list[str]] = {decision.answer: []}
         for one in sorted(decision.responses, key=lambda one: one.agent != decision.agent):

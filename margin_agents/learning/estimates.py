@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from random import Random
 from statistics import fmean, pvariance
 
-import numpy as np
-
 from margin_agents.learning.agents import dawid_skene
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.linear.logit import sigmoid, softmax
 from margin_agents.learning.observation import Grades, Observation
-from margin_agents.learning.scorers.vote import group_grades, posterior
+from margin_agents.learning.scorers import scorer_for
 
 RANDOM_SHARE = 0.25
 """Of a review. Without it, nobody would ever see a mistake that all agents share."""
@@ -45,28 +42,11 @@ def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Gra
 def _chances(learner: Learner, observation: Observation, grades: Grades) -> list[tuple[float, bool]]:
     """By vote, the chance that it is right, and whether that is as an answer which lost and had no thumb."""
     votes = observation.votes
-    if observation.unit == "reply":
-        scores = learner.reply_scores(observation)
-        return [(scores.probability(index), False) for index in range(len(votes))]
-    if fields := (top := learner.predict(observation)).fields:
-        return [(share, False) for share in fields.expected]
-    thumbed = group_grades(votes, grades.known) if grades.winner_only else {}
-    won = votes[top.winner].group
-    by_group = posterior(
-        softmax(learner.vote.scores(learner.features(votes))), thumbed or {won: top.probability}
-    )
-    return [(by_group[vote.group], vote.group != won and not thumbed) for vote in votes]
-
-
-def information(learner: Learner, observation: Observation) -> float:
-    """About how much its outcome would narrow the belief about the weights."""
-    if observation.unit == "answer":
-        return learner.vote.information(learner.features(observation.votes))
-    if observation.unit == "reply":
-        scores = learner.reply_scores(observation)
-        return float(sigmoid(scores.mean) * sigmoid(-scores.mean) @ np.diag(scores.covariance))
-    fields = learner.predict(observation).fields
-    return math.log1p(sum(chance * (1 - chance) for chance in fields.chances)) if fields else 0
+    scores, votes = learner.predict(observation), observation.votes
+    won = votes[scores.speaker(scores.candidates("learned")[0])].group
+    can_lose = scorer_for(votes).goes_by_groups and not grades.winner_only
+    chances = zip(votes, scores.chances(grades), strict=True)
+    return [(chance, can_lose and vote.group != won) for vote, chance in chances]
 
 
 def picks(worths: Sequence[float], count: int, random: Random) -> list[int]:
@@ -92,10 +72,5 @@ def agreements(observation: Observation) -> list[float]:
     votes = observation.votes
     if len(votes) < 2:
         return []
-    if observation.unit == "reply":
-        shares = np.array([[v.likeness.shares.get(w.agent, 0) for w in votes] for v in votes if v.likeness])
-        alike = np.maximum(shares, shares.T)
-    else:
-        groups = np.array([vote.column.groups if vote.column else [vote.group] for vote in votes])
-        alike = (groups[:, None] == groups[None]).mean(axis=2)
+    alike = scorer_for(votes).agreement(votes)
     return list(((alike.sum(axis=1) - alike.diagonal()) / (len(votes) - 1)).tolist())

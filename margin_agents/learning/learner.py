@@ -1,21 +1,27 @@
-"""How outcomes change what a scope has learned."""
+"""All that a scope has learned, and how outcomes change it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from margin_agents.learning.features import VoteFeatures, winner
-from margin_agents.learning.linear.logit import softmax
+import numpy as np
+
+from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.learning.abstention import ErrorBudget
+from margin_agents.learning.agents.accuracy import Change, Skills
+from margin_agents.learning.agents.roster import Roster
+from margin_agents.learning.agents.state import AgentState
+from margin_agents.learning.calibration import Settings
+from margin_agents.learning.exploration import BlindSpots
+from margin_agents.learning.grades import grade_of_choice, implied_grades
 from margin_agents.learning.linear.weights import MOST_AGENTS
 from margin_agents.learning.observation import Grades, Observation, Vote
-from margin_agents.learning.predictor import Predictor, options_of, top_reply
-from margin_agents.learning.scorers import probability
-from margin_agents.learning.scorers.fields.model import from_outcomes
-from margin_agents.learning.scorers.replies import Replies
-from margin_agents.learning.scorers.vote import group_grades, posterior
-from margin_agents.learning.shadows import shadow_grade
+from margin_agents.learning.routing.utilities import Utilities
+from margin_agents.learning.scorers import SCORERS, scorer_for
+from margin_agents.learning.scorers.base import Scorer, Scores
 
 
 class Reports(NamedTuple):
@@ -29,8 +35,62 @@ class Reports(NamedTuple):
 
 
 @dataclass
-class Learner(Predictor):
+class Learner:
+    """Learning replaces its parts and never changes them, so a shallow copy is a whole one."""
+
+    roster: Roster = field(default_factory=lambda: Roster(Settings(), {}, 0))
+    scorers: Mapping[str, Scorer[Any]] = field(default_factory=lambda: {new.name: new() for new in SCORERS})
+    taught: Counter[str] = field(default_factory=Counter)
+    """Each scorer has had this many outcomes."""
+    skills: Skills = field(default_factory=Skills)
+    blind_spots: BlindSpots = field(default_factory=BlindSpots)
+    budget: ErrorBudget = field(default_factory=ErrorBudget)
     reports: Reports = field(default_factory=Reports)
+
+    @classmethod
+    def new(cls, settings: Settings) -> Learner:
+        return cls(Roster(settings, {}, 0))
+
+    @property
+    def settings(self) -> Settings:
+        return self.roster.settings
+
+    @property
+    def agents(self) -> Mapping[int, AgentState]:
+        return self.roster.states
+
+    @property
+    def outcomes(self) -> int:
+        return self.roster.outcomes
+
+    def scorer(self, votes: Sequence[Vote] = ()) -> Scorer[Any]:
+        """Return the scorer of these votes or, without any, that of the scope's usual work."""
+        if votes:
+            return self.scorers[scorer_for(votes).name]
+        return self.scorers[max(reversed(list(self.scorers)), key=self.taught.__getitem__)]
+
+    def predict(self, observation: Observation) -> Scores:
+        scores: Scores = self.scorer(observation.votes).predict(observation, self.roster)
+        return scores
+
+    def strengths(self, agents: Iterable[str], votes: Sequence[Vote] = ()) -> list[tuple[float, float]]:
+        """Say what each agent's usual answer would count for beside these votes, and the doubt about that."""
+        indexes = (-1 if index is None else index for index in self.roster.latest(agents))
+        return [self.scorer(votes).strength(index, self.roster) for index in indexes]
+
+    def utilities(self, costs: Mapping[str, float], price: float) -> Utilities:
+        latest = self.roster.latest(costs)
+        indexes = [-1 - place if index is None else index for place, index in enumerate(latest)]
+        skills = self._skills_of(indexes)
+        return Utilities(
+            list(costs),
+            *skills.accuracies.of(indexes),
+            resolution=np.array([self.roster.state(index).resolution for index in indexes]),
+            risen=np.array([skills.changes.get(index, Change()).risen for index in indexes]),
+            helpfulness=skills.helpfulness,
+            cost=np.array(list(costs.values()), dtype=float),
+            price=price,
+        )
 
     def learn(self, observation: Observation, grades: Grades) -> None:
         if observation.drawn is False or grades.is_empty:
@@ -41,114 +101,76 @@ class Learner(Predictor):
             self.learn_shadow(vote, observation, grades)
 
     def learn_shadow(self, vote: Vote, observation: Observation, grades: Grades) -> None:
-        [(index, state)] = self.states_of([vote])
-        grade = shadow_grade(vote, observation, grades, state.trust.calibrate(vote.confidence, self.settings))
-        if grade is not None and observation.drawn is not False:
-            state = state if index in self.agents else state._replace(shadow=True)
-            self.agents[index] = state.after(vote, grade, self.settings, self.outcomes)
-            if index in self.skills.accuracies.agents:
-                self.skills = self.skills.after({index: grade})
-
-    def _learn_votes(self, observation: Observation, grades: Grades) -> None:
-        votes, states = observation.votes, self.states_of(observation.votes)
-        features = self._features(votes, states)
-        # Room for the pool twice over, since who answers varies. A smaller ask doesn't take it away.
-        room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
-        inferred: dict[str, float] = {}
-        if observation.unit == "reply":
-            self._learn_replies(observation, self._replies(observation, features, states), grades)
-        elif observation.unit == "field":
-            inferred = self._learn_fields(observation, features, grades)
-        else:
-            inferred = self._learn_vote(observation, features, grades)
-        self.outcomes, self.unit = self.outcomes + 1, observation.unit
-        skills, by_agent, by_index = (
-            self._skills_of(index for index, _ in states),
-            inferred | grades.known,
-            {},
-        )
-        for vote, (index, state) in zip(votes, states, strict=True):
-            if vote.agent in by_agent:
-                by_index[index] = by_agent[vote.agent]
-                state = state.after(vote, by_agent[vote.agent], self.settings, self.outcomes)
-            self.agents[index] = state._replace(shadow=False) if state.shadow else state
-        follow_ups = [index for vote, (index, _) in zip(votes, states, strict=True) if vote.follow_up]
-        self.skills = skills.after(by_index, _grade_of_winner(observation, grades), follow_ups)
-        if len(weighted := self._weighted()) > room:
-            self._drop(sorted(weighted, key=lambda index: self.agents[index].last_outcome)[:-room])
+        [(index, state)] = self.roster.states_of([vote])
+        chance = state.trust.calibrate(vote.confidence, self.settings)
+        grade = implied_grades(observation, grades, {vote.agent: chance}).get(vote.agent)
+        if grade is None or observation.drawn is False:
+            return
+        state = state if index in self.agents else state._replace(shadow=True)
+        state = state.after(vote, grade, self.settings, self.outcomes)
+        self.roster = replace(self.roster, states={**self.agents, index: state})
+        if index in self.skills.accuracies.agents:
+            self.skills = self.skills.after({index: grade})
 
     def forget(self, agent: str) -> None:
-        self._drop([index for index, state in self.agents.items() if state.agent == agent])
-        self.agents = {index: state for index, state in self.agents.items() if state.agent != agent}
+        self._drop_weights([index for index, state in self.agents.items() if state.agent == agent])
+        kept = {index: state for index, state in self.agents.items() if state.agent != agent}
+        self.roster = replace(self.roster, states=kept)
 
     def copy(self) -> Learner:
-        return replace(self, agents=dict(self.agents))
+        return replace(self)
 
-    def _learn_vote(
-        self, observation: Observation, features: Sequence[VoteFeatures], grades: Grades
-    ) -> dict[str, float]:
-        """Returns the grades that can be inferred."""
-        votes, scores = observation.votes, self.vote.scores(features)
-        chances, by_group = softmax(scores), group_grades(votes, grades.known)
-        won = observation.winner
-        if won is None:
-            won = winner(features, scores.tolist(), [vote.agent for vote in votes])
-        if (group := votes[won].group) in by_group:
-            of_winner = probability.features_of(features, group, chances[group], observation.unheard)
-            self._learn_winner(
-                observation, probability.probability(self.probability_model, of_winner), by_group[group]
-            )
-            self.probability_model = probability.learned(self.probability_model, of_winner, by_group[group])
-        self.vote = self.vote.after(features, by_group)
-        if not (grades.winner_only and observation.exclusive):
-            return {}
-        inferred = posterior(chances, by_group)
-        return {vote.agent: inferred[vote.group] for vote in votes}
+    def _learn_votes(self, observation: Observation, grades: Grades) -> None:
+        votes, scorer, scores = observation.votes, self.scorer(observation.votes), self.predict(observation)
+        # There is room for the pool twice over, since who answers varies. A smaller ask takes none away.
+        room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
+        has_gaps = any(vote.agent not in grades.known for vote in votes)
+        chances = dict(zip(scores.names, scores.chances(grades), strict=True)) if has_gaps else {}
+        self._learn_choice(scores, grades)
+        self._learn_agents(observation, implied_grades(observation, grades, chances), grades)
+        self.scorers = {**self.scorers, scorer.name: scorer.learn(scores, grades)}
+        self.taught = self.taught + Counter([scorer.name])
+        self.blind_spots = self.blind_spots.after(votes, grades)
+        if len(weighted := self._weighted()) > room:
+            self._drop_weights(sorted(weighted, key=lambda index: self.agents[index].last_outcome)[:-room])
 
-    def _learn_fields(
-        self, observation: Observation, features: Sequence[VoteFeatures], grades: Grades
-    ) -> dict[str, float]:
-        options = options_of(observation, features)
-        names = [vote.agent for vote in observation.votes]
-        shown = observation.shown or self.fields.predict(options, names, None, by_eq_8=False).column(
-            options.slots
-        )
-        marks, thumb = grades.marks, grades.thumb
-        if marks is None and thumb is None:
-            marks, thumb = from_outcomes(
-                options.columns, [grades.known.get(v.agent) for v in observation.votes], shown
-            )
-        self.fields, shares = self.fields.after(options, shown, marks, thumb, self.outcomes)
-        inferred = zip(observation.votes, shares, strict=False) if grades.thumb is False else ()
-        return {vote.agent: share for vote, share in inferred}
-
-    def _learn_replies(self, observation: Observation, replies: Replies, grades: Grades) -> None:
-        names, scores = [vote.agent for vote in observation.votes], self.replies.scores(replies)
-        by_index = {index: grades.known[name] for index, name in enumerate(names) if name in grades.known}
-        won = top_reply(scores, observation) if observation.winner is None else observation.winner
-        if won in by_index:
-            self._learn_winner(observation, scores.probability(won), by_index[won])
-        self.replies = self.replies.after(replies, by_index)
-        self.blind_spots = self.blind_spots.after(observation.votes, grades)
-
-    def _learn_winner(self, observation: Observation, predicted: float, grade: float) -> None:
-        """`predicted` stands in where nobody was told a probability, as in a trace."""
-        stated = predicted if observation.probability is None else observation.probability
+    def _learn_choice(self, scores: Scores, grades: Grades) -> None:
+        """Count the outcome of an answer that one vote gave whole. Nobody chose one in an imported trace."""
+        observation = scores.observation
+        if observation.shown:
+            return
+        top = scores.candidates("learned")[0] if observation.winner is None else Candidate(observation.winner)
+        if top.vote is None or (grade := grades.known.get(scores.names[top.vote])) is None:
+            return
+        stated = scores.probability(top) if observation.probability is None else observation.probability
         self.budget = self.budget.after(stated, grade, observation.max_error, observation.abstained)
-        volunteered = observation.drawn is None and observation.probability is not None
-        self.reports = self.reports.after(grade) if volunteered else Reports()
+        is_volunteered = observation.drawn is None and observation.probability is not None
+        self.reports = self.reports.after(grade) if is_volunteered else Reports()
 
-    def _weighted(self) -> list[int]:
-        return list(dict.fromkeys(self.vote.agents + self.replies.agents + self.fields.vote.agents))
+    def _learn_agents(self, observation: Observation, by_agent: Mapping[str, float], grades: Grades) -> None:
+        found, now = self.roster.states_of(observation.votes), self.outcomes + 1
+        skills, states = self._skills_of(index for index, _ in found), dict(self.agents)
+        by_index, follow_ups = {}, []
+        for vote, (index, state) in zip(observation.votes, found, strict=True):
+            if vote.agent in by_agent:
+                by_index[index] = by_agent[vote.agent]
+                state = state.after(vote, by_agent[vote.agent], self.settings, now)
+            if vote.follow_up:
+                follow_ups.append(index)
+            states[index] = state._replace(shadow=False) if state.shadow else state
+        self.roster = Roster(self.settings, states, now)
+        self.skills = skills.after(by_index, grade_of_choice(observation, grades), follow_ups)
 
-    def _drop(self, gone: Sequence[int]) -> None:
-        self.vote, self.replies = self.vote.without(gone), self.replies.without(gone)
-        self.fields, self.skills = self.fields.without(gone), self.skills.without(gone)
+    def _skills_of(self, indexes: Iterable[int]) -> Skills:
+        skills = self.skills
+        for index in indexes:
+            if index not in skills.accuracies.agents and self.roster.state(index).outcomes:
+                skills = skills.with_record(index, self.roster.recent_accuracy(index))
+        return skills
 
+    def _weighted(self) -> set[int]:
+        return {agent for scorer in self.scorers.values() for agent in scorer.agents}
 
-def _grade_of_winner(observation: Observation, grades: Grades) -> float | None:
-    if observation.shown:
-        return grades.marks and grades.marks.share(observation.shown)
-    return (
-        None if observation.winner is None else grades.known.get(observation.votes[observation.winner].agent)
-    )
+    def _drop_weights(self, gone: Sequence[int]) -> None:
+        self.scorers = {name: scorer.without(gone) for name, scorer in self.scorers.items()}
+        self.skills = self.skills.without(gone)

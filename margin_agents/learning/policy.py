@@ -36,11 +36,3 @@ class Policy(TypedDict, total=False):
         Field(None, gt=0, le=1, examples=[0.02]),
         Field(description="Mark this share for checking, and learn from those alone."),
     ]
-
-
-def check_policy(policy: Policy) -> None:
-    if policy["cost_target"] and policy["strategy"] in ("all", "race"):
-        raise InputError(
-            f"cost_target can't steer strategy={policy['strategy']!r}, which asks every agent. "
-            "Set the strategy to 'cascade' or 'route'."
-        )

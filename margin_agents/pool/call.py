@@ -10,8 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from margin_agents._util.threads import call_function
-from margin_agents.answers import MAX_REPLY, Kind, grouper, read_reply
-from margin_agents.answers.comparison.likeness import Comparer
+from margin_agents.answers import MAX_REPLY, Kind, read_reply
 from margin_agents.answers.parsing.reasoning import visible
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import MarginError
@@ -70,7 +69,7 @@ class AgentCall:
         self.sampling = self.agent.confidence == "consistency"
         self.params = {**self.agent.params, **request.params}
         if self.sampling:
-            self.group = grouper(request.kind, question_in(request.messages))
+            self.comparison = request.kind.comparison(question_in(request.messages))
             self.params["temperature"] = self.agent.params.get("temperature", SAMPLING_TEMPERATURE)
         self.replies: list[Reply] = []
         self.samples: list[Sample] = []
@@ -130,8 +129,9 @@ class AgentCall:
         if first < total and not consistency.unanimous(groups):
             await self._draw(seeds[first:], width)
             groups = await self._group()
-        compare = Comparer(self.request.kind, question_in(self.request.messages))
-        likenesses = compare(self._answered(), [group for group in groups if group is not None])
+        likenesses = self.comparison.likenesses(
+            self._answered(), [group for group in groups if group is not None]
+        )
         alike = consistency.partial_agreement(groups, likenesses)
         chosen = consistency.most_common(groups, alike) if by_majority else 0
         same = consistency.share(groups.count(groups[chosen]), len(groups), after_split=first < len(groups))
@@ -241,7 +241,8 @@ class AgentCall:
         kind, responses = self.request.kind, self._answered()
         if not responses:
             return [None] * len(self.samples)
-        numbers = iter(await call_function(self.group, responses) if kind.slow else self.group(responses))
+        group = self.comparison.group
+        numbers = iter(await call_function(group, responses) if kind.slow else group(responses))
         return [None if sample.answer is None else next(numbers) for sample in self.samples]
 
     def _conclude(self, sample: Sample, **fields: Any) -> Response | Failure:

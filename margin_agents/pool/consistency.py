@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import comb, fsum
 
-from margin_agents.answers.comparison.likeness import Likeness, agreement
+from margin_agents.answers.comparison.evidence import Likeness
+from margin_agents.answers.comparison.likeness import agreement
 
 Groups = Sequence[int | None]
 """For each sample, a number that it shares with those that agree, or `None` if it has no answer."""

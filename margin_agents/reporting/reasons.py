@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from margin_agents._util.times import iso
+from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import NOT_CALLED, Decision, Response, voters
 from margin_agents.store import DecisionRecord, StoredDecision
 
@@ -28,7 +29,8 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
     groups: defaultdict[int, list[Response]] = defaultdict(list)
     for vote, response in zip(seen.votes, voters(decision.responses), strict=True):
         groups[vote.group].append(response)
-    is_summed = seen.unit == "answer" or (record.rule == "margin" and seen.unit == "reply")
+    is_merged = seen.shown is not None
+    is_summed = not is_merged and (record.rule == "margin" or scorer_for(seen.votes).goes_by_groups)
 
     def score(group: list[Response]) -> float:
         return sum(map(_weight, group)) if is_summed else max(map(_weight, group))
@@ -46,9 +48,10 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
         why = "The verifier failed the answer that the vote chose."
     elif decision.winner.weight is None:
         why = f"It had {len(ours)} of {len(seen.votes)} votes. The release that made it kept no weights."
-    elif seen.unit == "field":
+    elif is_merged:
         why = f"Each field had a vote of its own, and {decision.agent} gave most of those that won."
-        why += " A weight is the share of an agent's fields that were likely to be right." * (not record.rule)
+        if not record.rule:
+            why += " A weight is the share of an agent's fields that were likely to be right."
     elif is_summed:
         why = (
             f"The weights behind this answer add up to {score(ours):.2f} ({_names(ours)}), against "

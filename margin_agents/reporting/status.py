@@ -144,7 +144,7 @@ def _answers(
         recent, estimates.expected_grades(learner, decisions), strict=True
     ):
         agreements = estimates.agreements(seen)
-        for place, (index, state) in enumerate(learner.states_of(seen.votes)):
+        for place, (index, state) in enumerate(learner.roster.states_of(seen.votes)):
             if time < resets.get(state.agent, 0):
                 continue
             own = answers.setdefault(index if index in learner.agents else state[:3], _Answers(state))
@@ -157,7 +157,7 @@ def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> Ag
     state, count, index = (
         answers.state,
         learner.settings.bands,
-        identity if isinstance(identity, int) else None,
+        identity if isinstance(identity, int) else -1,
     )
     overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
     return AgentStatus(
@@ -169,7 +169,7 @@ def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> Ag
         answers=len(answers.grades),
         estimated_accuracy=fmean(answers.grades) if answers.grades else None,
         agreement=fmean(answers.agreements) if answers.agreements else None,
-        weight=learner.strength(index)[0],
+        weight=learner.scorer().strength(index, learner.roster)[0],
         bands=[
             BandStatus(
                 low=number / count,
@@ -180,9 +180,9 @@ def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> Ag
             for number, band in enumerate(state.trust.bands)
         ],
         fields=[
-            FieldStatus(name=name, outcomes=skill.outcomes, accuracy=skill.accuracy)
-            for name, known in sorted(learner.fields.known.by_name.items())
-            if index is not None and (skill := known.skills.get(index))
+            FieldStatus(name=name, outcomes=outcomes, accuracy=accuracy)
+            for scorer in learner.scorers.values()
+            for name, (outcomes, accuracy) in sorted(scorer.field_accuracies(index).items())
         ],
     )
 

@@ -7,12 +7,12 @@ from margin_agents._util.figures import dollars
 from margin_agents._util.times import iso, minute
 from margin_agents.learning import estimates
 from margin_agents.learning.agents.drift import LATEST, fall_in
+from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.learner import Learner
 from margin_agents.records import BLAMELESS, NOT_CALLED
 from margin_agents.reporting.activity import Activity, BudgetStatus
 from margin_agents.store import Store, views
 from margin_agents.store.entries import RecentDecision
-from margin_agents.store.metrics import grades_by_agent
 
 WATCHED_OUTCOMES = 1000
 _ENOUGH_TO_JUDGE = 20
@@ -35,7 +35,7 @@ def falls(
         if picked and min(estimates.agreements(seen), default=0) == 1:
             continue
         follow_ups = {vote.agent for vote in seen.votes if vote.follow_up}
-        for agent, grade in grades_by_agent(seen, grades, {}):
+        for agent, grade in implied_grades(seen, grades, {}).items():
             if agent not in follow_ups and time >= resets.get(agent, 0):
                 series[agent].append((time, grade))
     active = {vote.agent for one in recent for vote in (*one.observation.votes, *one.observation.shadows)}

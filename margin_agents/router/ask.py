@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from margin_agents._util.threads import call_function
-from margin_agents.answers.kinds.text import Open
-from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
 from margin_agents.learning.routing.cost_controller import relative_costs
 from margin_agents.learning.routing.round import Round
+from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.pool import Request
 from margin_agents.records import Failure, Response, voters
 from margin_agents.router.budget import check_prices
@@ -39,13 +38,13 @@ class Asking:
     deadline: float | None
     listener: Listener | None
 
-    async def run(self, standing: ScopeState, luck: float) -> DecisionRecord:
+    async def run(self, standing: ScopeState, draw: float) -> DecisionRecord:
         pending, pool = self.pending, self.caller.pool
-        round_ = await self._round(standing, luck)
+        round_ = await self._round(standing, draw)
         if self.deadline:
             await pool.warm_up()
         on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
-        may_be_late = bool(self.deadline or pending.policy["strategy"] == "race") and not on_text
+        may_be_late = bool(self.deadline or round_.strategy.leaves_calls_behind) and not on_text
         self._calls = calls = Calls(
             self.caller,
             self.request,
@@ -76,8 +75,8 @@ class Asking:
         async def follow(call: Future[Result]) -> None:
             result, group = await asyncio.wrap_future(call), 0
             if isinstance(result, Response):
-                group = await call_function(group_of, result, record, self.pending.group)
-                if verification and not self.pending.fault(result):
+                group = await call_function(group_of, result, record, self.pending.comparison)
+                if verification and not self.pending.comparison.fault(result):
                     await verification.check([result.answer])
                     result = result.model_copy(update={"grade": verification.grades.get(result.answer)})
             await call_function(add, record, self._storable(result, record), group)
@@ -86,16 +85,16 @@ class Asking:
             here = bool(verification and inspect.iscoroutinefunction(verification.verifier))
             self.caller.background.start(follow(call), FOLLOWING, here=here)
 
-    async def _round(self, standing: ScopeState, luck: float) -> Round[Response]:
+    async def _round(self, standing: ScopeState, draw: float) -> Round[Response]:
         pool, policy = self.caller.pool, self.pending.policy
         prices: dict[str, float | None] = dict.fromkeys(pool.voters)
         if self.caller.budget:
             check_prices(await pool.prices([*pool.voters, *pool.shadows]), "budget")
-        if policy["strategy"] in ("cascade", "route"):
+        if strategy_of(policy).weighs_prices:
             prices = await pool.prices(pool.voters)
         if policy["cost_target"]:
             check_prices(prices, "cost_target")
-        round_ = self.pending.round(standing, relative_costs(prices, policy["cost_target"]), luck)
+        round_ = self.pending.round(standing, relative_costs(prices, policy["cost_target"]), draw)
         round_.absent = [name for name in pool.left_out() if name in prices]
         self.pending.failures |= {name: pool.absence(name) for name in round_.absent}
         round_.graded_share = standing.pacer.graded_share(standing.learner.outcomes)
@@ -107,8 +106,8 @@ class Asking:
         kind, policy = self.pending.kind, self.pending.policy
         return (
             self.listener is not None
-            and policy["strategy"] == "route"
-            and type(kind.final if isinstance(kind, AnswerOrCalls) else kind) is Open
+            and strategy_of(policy).asks_one
+            and kind.can_stream
             and self.request.params.get("tool_choice") in (None, "auto", "none")
             and not (policy["max_error"] or self.pending.verification)
         )
@@ -133,7 +132,7 @@ class Asking:
                 break
             round_.hurried = time.monotonic() >= half and not round_.streams
             # Tests that ran beside a local model would starve it of cores. A race is won by the first pass.
-            if not calls.are_running or pending.policy["strategy"] == "race":
+            if not calls.are_running or round_.strategy.leaves_calls_behind:
                 await pending.verify(round_)
         for failure in calls.give_up(why):
             pending.add(round_, failure)
@@ -147,7 +146,7 @@ class Asking:
                 if isinstance(result := call.result(), Failure):
                     record = with_shadow(record, detached.pop(name).result())
                 elif not (pending.kind.slow or pending.verification):
-                    group = group_of(result, record, pending.group)
+                    group = group_of(result, record, pending.comparison)
                     record = with_shadow(record, self._storable(detached.pop(name).result(), record), group)
         if warnings := list(self._without_logprobs(record)):
             decision = record.decision
@@ -158,12 +157,7 @@ class Asking:
 
     def _storable(self, result: Result, record: DecisionRecord) -> Result:
         """Short answers are always stored, but the arguments of tool calls only on request."""
-        if not (
-            isinstance(result, Response) and record.short and isinstance(self.pending.kind, AnswerOrCalls)
-        ):
-            return result
-        answer = "(a tool call)" if result.tool_calls else result.answer
-        return result.model_copy(update={"answer": answer, "samples": []})
+        return self.pending.kind.storable(result) if isinstance(result, Response) and record.short else result
 
     def _without_logprobs(self, record: DecisionRecord) -> Iterator[str]:
         wanted = {agent.name for agent in self.caller.pool.agents if agent.confidence == "logprob"}

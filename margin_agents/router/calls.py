@@ -12,7 +12,6 @@ from typing import NamedTuple
 from margin_agents import tracing
 from margin_agents._util.background import Background
 from margin_agents._util.threads import call_function
-from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
 from margin_agents.answers.parsing.streaming import ReplyStream
 from margin_agents.errors import BudgetError, MarginError, StoreError
 from margin_agents.pool import Pool, Request
@@ -147,8 +146,8 @@ class Calls:
         pool, background = self.caller.pool, self.caller.background
         if not (out := pool.left_out()) and not pool.shadows:
             return
-        kind = self.request.kind  # which notes whether anyone has called a tool
-        request = replace(self.request, kind=copy.copy(kind) if isinstance(kind, AnswerOrCalls) else kind)
+        # A kind may note what it has read, and answers without a vote must leave no such mark.
+        request = replace(self.request, kind=copy.copy(self.request.kind))
         for call in pool.calls(request, [name for name in out if pool.breakers[name].skip()]):
             probe = self._detach(call, "probe", probe=True)
             probe.add_done_callback(lambda _, breaker=pool.breakers[call.agent.name]: breaker.probed())  # type: ignore[misc]

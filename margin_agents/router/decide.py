@@ -9,18 +9,14 @@ from typing import TypeVar, cast
 
 from margin_agents import tracing
 from margin_agents._util.threads import call_function, run_sync
-from margin_agents.answers import Kind, answered_as, grouper, is_built_in
-from margin_agents.answers.comparison.agreement import Grouper
-from margin_agents.answers.comparison.fields.records import Aligner, is_per_field
-from margin_agents.answers.comparison.likeness import Comparer
-from margin_agents.answers.kinds.structured import Json
-from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
+from margin_agents.answers import Kind, is_built_in
+from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.evidence import Candidate
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote, votes_of
+from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.round import Round
 from margin_agents.records import Decision, Failure, Response, summed_usage, voters
-from margin_agents.router.merging import Merge
 from margin_agents.router.scopes import ScopeState
 from margin_agents.router.shadows import with_shadow
 from margin_agents.router.verifying import Verification
@@ -41,36 +37,35 @@ class PendingDecision:
     digest: str | None = None
     id: str = field(default_factory=lambda: _new_id())
     failures: dict[str, Failure] = field(default_factory=dict)
-    _aligner: Aligner | None = None
     _started: float = field(default_factory=time.monotonic)
 
     @cached_property
-    def group(self) -> Grouper:
-        return grouper(self.kind, self.task)
+    def comparison(self) -> Comparison:
+        return self.kind.comparison(self.task)
 
     async def conclude(self, round_: Round[Response]) -> DecisionRecord:
-        merge = await self.off_loop_if_slow(lambda: self._merge(round_))
-        await self.verify(round_, merge)
-        return await self.off_loop_if_slow(lambda: self._close(round_, merge))
+        candidates = await self.off_loop_if_slow(lambda: self._candidates(round_))
+        await self.verify(round_, candidates)
+        return await self.off_loop_if_slow(lambda: self._close(round_, candidates))
 
-    def decide(self, responses: Sequence[Response], standing: ScopeState, luck: float) -> DecisionRecord:
+    def decide(self, responses: Sequence[Response], standing: ScopeState, draw: float) -> DecisionRecord:
         """On answers that were gathered elsewhere, and so were never read as this kind."""
-        round_ = self.round(standing, {response.agent: 1 for response in responses}, luck, ANY_VERSION)
+        round_ = self.round(standing, {response.agent: 1 for response in responses}, draw, ANY_VERSION)
         for response in responses:
             self.add(round_, _cleaned(response, self.kind))
-        merge = self._merge(round_)
+        candidates = self._candidates(round_)
         if self.verification:
-            run_sync(self.verify(round_, merge))
-        return self._close(round_, merge)
+            run_sync(self.verify(round_, candidates))
+        return self._close(round_, candidates)
 
     def revote(self, earlier: DecisionRecord, standing: ScopeState) -> DecisionRecord:
         """The same decision on the same answers, with what has been learned since."""
-        round_ = self.round(standing, dict.fromkeys(earlier.voting_pool, 1), luck=0)
+        round_ = self.round(standing, dict.fromkeys(earlier.voting_pool, 1), draw=0)
         failures = {one.agent: one for one in earlier.decision.failures}
         results: list[Response | Failure] = [*voters(earlier.decision.responses)]
         for result in results + [failures.pop(agent) for agent in earlier.voting_pool if agent in failures]:
             self.add(round_, result)
-        record = self._close(round_, self._merge(round_))
+        record = self._close(round_, self._candidates(round_))
         for failure in failures.values():
             record = with_shadow(record, failure)
         shadows = (one for one in earlier.decision.responses if one.shadow)
@@ -87,24 +82,18 @@ class PendingDecision:
         )
 
     def round(
-        self, standing: ScopeState, costs: Mapping[str, float], luck: float, version: str = ""
+        self, standing: ScopeState, costs: Mapping[str, float], draw: float, version: str = ""
     ) -> Round[Response]:
-        group, compare = self.group, Comparer(self.kind, self.task)
-        if is_per_field(final := answered_as(self.kind)):
-            self._aligner = Aligner(final)
-
         def votes_in(responses: Sequence[Response]) -> tuple[Vote, ...]:
-            groups = group(responses)
-            likenesses = compare(responses, groups, group)
-            columns = self._aligner(responses) if self._aligner and not likenesses else None
-            return votes_of(responses, groups, likenesses, version, columns)
+            votes = self.comparison.evidence(responses)
+            return tuple(vote if vote.version else vote._replace(version=version) for vote in votes)
 
         return Round(
             standing.learner,
             self.policy,
             costs,
             votes_in,
-            luck,
+            draw,
             standing.may_explore,
             standing.peers,
             standing.pacer.pace,
@@ -119,85 +108,66 @@ class PendingDecision:
     async def off_loop_if_slow(self, work: Callable[[], T]) -> T:
         return cast(T, await call_function(work)) if self.kind.slow else work()
 
-    async def verify(self, round_: Round[Response], merge: Merge | None = None) -> None:
+    async def verify(self, round_: Round[Response], candidates: Sequence[Candidate] = ()) -> None:
         """A verifier is written for valid answers, and sees no others."""
         if self.verification:
-            answers = [one.answer for one in round_.answers if not self.fault(one)]
-            await self.verification.check(
-                [*answers, *(one.answer for one in (merge.candidates if merge else ()))]
-            )
+            valid = [response for response in round_.answers if not self.comparison.fault(response)]
+            await self.verification.check([*(r.answer for r in valid), *(c.answer for c in candidates)])
             grades = self.verification.grades
-            round_.verified = {
-                one.agent: grades[one.answer] for one in round_.answers if one.answer in grades
-            }
+            round_.verified = {r.agent: grades[r.answer] for r in valid if r.answer in grades}
 
-    def fault(self, response: Response) -> str | None:
-        """Only under `per_field` is an invalid reply an answer."""
-        if self._aligner is None or (response.tool_calls and isinstance(self.kind, AnswerOrCalls)):
-            return None
-        return self._aligner.check(response.answer).fault
+    def _candidates(self, round_: Round[Response]) -> list[Candidate]:
+        """List the answers that could be returned. Where faulty ones leave none, they lose their votes."""
+        while responses := round_.answers:
+            ranked = round_.candidates()
+            if candidates := self.comparison.candidates(responses, ranked, round_.scores.calibrated):
+                return candidates
+            for response in responses:
+                if fault := self.comparison.fault(response):
+                    self.add(round_, _unreadable(response, f"the reply doesn't fit the schema: {fault}"))
+        raise NoAnswerError(self._failures(round_))
 
-    def _merge(self, round_: Round[Response]) -> Merge | None:
-        """`None` where whole answers are voted on. An invalid one then has no vote."""
-        if self._aligner and round_.answers and is_per_field(answered_as(self.kind)):
-            merge = Merge(round_, self._aligner)
-            if merge.candidates:
-                return merge
-        for one in round_.answers:
-            if fault := self.fault(one):
-                error = f"the reply doesn't fit the schema: {fault}"
-                self.add(
-                    round_, Failure(agent=one.agent, error=error, cause="unreadable", **summed_usage([one]))
-                )
-        return None
+    def _failures(self, round_: Round[Response]) -> list[Failure]:
+        return [self.failures[agent] for agent in (*round_.asked, *round_.absent) if agent in self.failures]
 
-    def _close(self, round_: Round[Response], merge: Merge | None) -> DecisionRecord:
-        failures = [
-            self.failures[agent] for agent in (*round_.asked, *round_.absent) if agent in self.failures
-        ]
-        if not round_.answers:
-            raise NoAnswerError(failures)
-        kind = answered_as(self.kind)
-        observation, chosen = round_.close(exclusive=kind.exclusive, audited=self.audited)
-        rule, grades = self.policy["vote"], round_.verified
-        weights = round_.learner.weights(observation, chosen, rule)
+    def _close(self, round_: Round[Response], candidates: Sequence[Candidate]) -> DecisionRecord:
+        kind, scores, rule = self.comparison.kind, round_.scores, self.policy["vote"]
+        checks = self.verification.grades if self.verification else {}
+        observation, choice = round_.close(candidates, checks, exclusive=kind.exclusive, audited=self.audited)
+        weights = scores.calibrated if rule == "margin" else scores.weights()
         responses = [
-            one.model_copy(
-                update={"calibrated": calibrated, "weight": weight, "grade": grades.get(one.agent)}
+            response.model_copy(
+                update={"calibrated": calibrated, "weight": weight, "grade": checks.get(response.answer)}
             )
-            for one, calibrated, weight in zip(round_.answers, chosen.calibrated, weights, strict=True)
+            for response, calibrated, weight in zip(round_.answers, scores.calibrated, weights, strict=True)
         ]
-        winner = responses[chosen.winner]
+        chosen, failures = choice.candidate, self._failures(round_)
+        winner, fields = responses[scores.speaker(chosen)], scores.fields(chosen, abstained=choice.abstained)
+        details = self.comparison.details(chosen, winner, observation.votes, fields)
+        warnings = self.verification.warnings if self.verification else []
         decision = Decision(
             id=self.id,
-            answer=winner.answer,
-            text=winner.answer if winner.text is None else winner.text,
             agent=winner.agent,
-            probability=chosen.probability,
+            probability=choice.probability,
             evidence=round_.learner.outcomes,
-            abstained=chosen.abstained,
-            verified=(winner.grade or 0) >= PASS_MARK,
+            abstained=choice.abstained,
+            verified=checks.get(chosen.answer, 0) >= PASS_MARK,
             audit=self.audited,
-            explored=chosen.explored,
+            explored=choice.reason == "exploration",
             kind=kind.name,
             scope=self.scope,
             key=self.key,
             responses=responses,
             failures=failures,
-            warnings=self.verification.warnings if self.verification else [],
+            warnings=[*warnings, *details.pop("warnings", ())],
             seconds=time.monotonic() - self._started,
+            **details,
             **summed_usage([*responses, *failures]),
         )
-        if merge:
-            observation, own = merge.close(observation, self.verification.grades if self.verification else {})
-            decision = decision.model_copy(update=own | {"warnings": decision.warnings + own["warnings"]})
-        if isinstance(kind, Json) and kind.schema:
-            decision = decision.parsed_as(kind.schema.type)
-        options = kind.options() if is_built_in(kind) else None
         return DecisionRecord(
-            decision,
+            decision.parsed_as(kind.value_class),
             observation,
-            options,
+            kind.options() if is_built_in(kind) else None,
             tuple(round_.costs),
             self.task,
             kind.short,
@@ -208,12 +178,16 @@ class PendingDecision:
         )
 
 
+def _unreadable(response: Response, error: str) -> Failure:
+    return Failure(agent=response.agent, error=error, cause="unreadable", **summed_usage([response]))
+
+
 def _cleaned(response: Response, kind: Kind) -> Response | Failure:
     try:
         if not (answer := kind.clean(response.answer)):
             raise InputError("The answer is empty.")
     except InputError as error:
-        return Failure(agent=response.agent, error=str(error), cause="unreadable", **summed_usage([response]))
+        return _unreadable(response, str(error))
     return response.model_copy(update={"answer": answer, "shadow": False})
 
 

@@ -15,11 +15,11 @@ from margin_agents._util.labels import check_label
 from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
-from margin_agents.answers import KIND_OPTIONS, Kind, answered_as, is_built_in
+from margin_agents.answers import KIND_OPTIONS, Kind, is_built_in
 from margin_agents.errors import NoAnswerError
 from margin_agents.feedback.review import to_review
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest, stored_decision, teach
-from margin_agents.learning.policy import check_policy
+from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Decision, Message, Response, question_in
@@ -56,7 +56,7 @@ class Router:
     @listing(RouterOptions)
     def __init__(self, agents: Sequence[Agent | Model] = (), **options: Unpack[RouterOptions]) -> None:
         self._options = options = completed(RouterOptions, options)
-        check_policy(options)
+        self._strategy = strategy_of(options)
         self._pool = Pool(agents, concurrency=options["concurrency"], prompts=Prompts(options["prompts"]))
         seed, store = options["seed"], options["store"]
         # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
@@ -99,13 +99,13 @@ class Router:
         pending = self._pending(question_in(messages), messages, options)
         pending.digest = options.get("digest")
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
-        luck = self._random.random()
+        draw = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
-        with tracing.decision(pending.id, pending.scope, self._options["strategy"], messages) as ended:
+        with tracing.decision(pending.id, pending.scope, self._strategy.name, messages) as ended:
             standing = await self._async_store.astanding(pending.scope)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
             try:
-                record = await asking.run(standing, luck)
+                record = await asking.run(standing, draw)
             except NoAnswerError as error:
                 await self._async_store.unanswered(pending.scope, error.failures)
                 raise
@@ -124,8 +124,8 @@ class Router:
         pending = self._pending(task, messages, options)
         with tracing.decision(pending.id, pending.scope, None, messages) as ended:
             standing = self._async_store.standing(pending.scope)
-            luck = self._random.random() if standing.may_explore else 0
-            return ended(self._async_store.record(pending.decide(responses, standing, luck)))
+            draw = self._random.random() if standing.may_explore else 0
+            return ended(self._async_store.record(pending.decide(responses, standing, draw)))
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
@@ -173,7 +173,7 @@ class Router:
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
         shape = {name: options.get(name) for name in KIND_OPTIONS}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)
-        if not is_built_in(own := answered_as(kind)):
+        if not is_built_in(own := kind.stored_as()):
             self._own_kinds[own.name] = own
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name

@@ -10,10 +10,12 @@ from margin_agents._util.batches import Batches
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
-from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers, Peers
+from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers, PeerScores
 from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.routing.cost_controller import Pace, Pacer
+from margin_agents.learning.routing.strategies import strategy_of
+from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import Decision, Failure
 from margin_agents.router.options import RouterOptions
 from margin_agents.store import DecisionRecord, Store, upkeep
@@ -32,7 +34,7 @@ class ScopeState(NamedTuple):
 
     learner: Learner
     may_explore: bool
-    peers: Peers
+    peers: PeerScores
     pacer: Pacer
 
 
@@ -58,7 +60,7 @@ class AsyncStore:
 
     def standing(self, scope: str) -> ScopeState:
         learner = self._store.learner_for_deciding(scope)
-        routes = self._options["strategy"] == "route" and learner.outcomes > 0
+        routes = strategy_of(self._options).asks_one and learner.outcomes > 0
         wanted = self._options["explore"] and (routes or learner.blind_spots.call_for_exploring)
         may_explore = wanted and self._store.has_feedback_within(scope, PATIENCE)
         return ScopeState(
@@ -85,14 +87,14 @@ class AsyncStore:
     async def feedback(self, give: Callable[[], int]) -> int:
         return await _off_loop(self._feedback, give)
 
-    def _peers_of(self, scope: str, learner: Learner) -> Peers:
+    def _peers_of(self, scope: str, learner: Learner) -> PeerScores:
         if scope not in self._peers and len(self._peers) >= CACHED_SCOPES:
             self._peers.clear()
         latest = self._peers.setdefault(scope, LatestPeers())
         try:
             return latest.get(learner.outcomes, partial(self._store.observations, scope, WINDOW))
         except Unreachable:
-            return latest.fitted or Peers()
+            return latest.fitted or PeerScores()
 
     def _pacer_of(self, scope: str, learner: Learner) -> Pacer:
         if (pacer := self._pacers.get(scope)) is None:
@@ -108,7 +110,7 @@ class AsyncStore:
     def _write(self, records: Sequence[DecisionRecord]) -> None:
         self._store.record(records)
         if latest := self._peers.get(records[0].decision.scope):
-            latest.new_decisions += sum(one.observation.unit == "answer" for one in records)
+            latest.new_decisions += sum(scorer_for(new.observation.votes).goes_by_groups for new in records)
         if self._store.database.in_memory:
             for _ in records:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:

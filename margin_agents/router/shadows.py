@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from margin_agents.answers import Kind
-from margin_agents.answers.comparison.agreement import Grouper
+from margin_agents.answers.comparison.base import Comparison
 from margin_agents.feedback.grading import graded_by_truth
-from margin_agents.learning.observation import Grades, votes_of
+from margin_agents.learning.observation import Grades, Vote
 from margin_agents.records import Failure, Response, summed_usage, voters
 from margin_agents.store import DecisionRecord, Store
 
 
-def group_of(response: Response, record: DecisionRecord, group: Grouper) -> int:
+def group_of(response: Response, record: DecisionRecord, comparison: Comparison) -> int:
     """That of the votes which it agrees with, or else their count."""
-    *theirs, own = group([*voters(record.decision.responses), response])
+    *theirs, own = comparison.group([*voters(record.decision.responses), response])
     votes = record.observation.votes
     return votes[theirs.index(own)].group if own in theirs else len(votes)
 
@@ -25,7 +25,7 @@ def with_shadow(record: DecisionRecord, result: Response | Failure, group: int =
     if isinstance(result, Response):
         responses = [*responses, result.model_copy(update={"shadow": True})]
         group += len(observation.shadows) * (group == len(observation.votes))
-        vote = votes_of([result], [0])[0]._replace(group=group)
+        vote = Vote.of(result, group)
         observation = replace(observation, shadows=(*observation.shadows, vote))
     else:
         failures = [*(one for one in failures if one.agent != result.agent), result]

@@ -94,7 +94,7 @@ class Log:
 
 def start_log(connection: sa.Connection, scope: str, settings: Settings) -> None:
     """Make a scope, unless another process just has."""
-    row = {"name": scope, "revision": secrets.randbits(62), "learner": learner_text(Learner(settings))}
+    row = {"name": scope, "revision": secrets.randbits(62), "learner": learner_text(Learner.new(settings))}
     columns = "(name, last_event, revision, learner) VALUES (:name, 0, :revision, :learner)"
     if connection.execute(
         sa.text(f"INSERT INTO {scopes.name} {columns} ON CONFLICT DO NOTHING"), row

@@ -2,12 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
-from margin_agents.answers.comparison.fields.grading import marks_if_right
-from margin_agents.learning.observation import PASS_MARK, Grades, Observation
-from margin_agents.learning.shadows import shadow_grade
+from margin_agents.learning.grades import implied_grades, outcome_of_probability
+from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.records import NOT_CALLED, Failure, Response
 from margin_agents.store.entries import DecisionRecord, State
 
@@ -63,12 +62,14 @@ def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
     _count_time(tally, POOL, decision.seconds)
     if grades is None or grades.is_empty or seen.drawn is False:
         return tally
-    chances = {one.agent: one.calibrated for one in decision.responses}
-    for agent, grade in (*grades_by_agent(seen, grades, chances), (POOL, grade_of_answer(record, grades))):
+    # A confidence is about a whole answer, and can't stand in for a share of fields.
+    chances = {} if seen.shown else {response.agent: response.calibrated for response in decision.responses}
+    implied = implied_grades(seen, grades, chances)
+    for agent, grade in (*implied.items(), (POOL, grade_of_answer(record, grades))):
         if grade is not None:
             tally.count(agent, "graded")
             tally.count(agent, "grades", round(grade * UNITS))
-    if seen.probability is not None and (right := _outcome_of_probability(seen, grades)) is not None:
+    if seen.probability is not None and (right := outcome_of_probability(seen, grades)) is not None:
         band = min(int(seen.probability * BINS), BINS - 1)
         tally.count(POOL, "checked", part=band)
         tally.count(POOL, "stated", round(seen.probability * UNITS), band)
@@ -80,21 +81,6 @@ def tally_of_unanswered(failures: Sequence[Failure]) -> Tally:
     tally = _of_calls(failures)
     tally.count(POOL, "unanswered")
     return tally
-
-
-def grades_by_agent(
-    seen: Observation, grades: Grades, chances: Mapping[str, float | None]
-) -> Iterator[tuple[str, float]]:
-    """With those that a thumb implies. Without them, an agent would be graded only where it agrees."""
-    for vote in (*seen.votes, *seen.shadows):
-        implied = grades.winner_only or vote in seen.shadows
-        grade = (
-            shadow_grade(vote, seen, grades, chances.get(vote.agent))
-            if implied
-            else grades.known.get(vote.agent)
-        )
-        if grade is not None:
-            yield vote.agent, grade
 
 
 def _of_calls(results: Sequence[Response | Failure]) -> Tally:
@@ -136,14 +122,3 @@ def grade_of_answer(record: DecisionRecord, grades: Grades) -> float | None:
     # A verifier's grade of the merged record is kept only in the place of its probability.
     stated = record.decision.probability
     return stated if record.decision.verified or stated != record.observation.probability else None
-
-
-def _outcome_of_probability(seen: Observation, grades: Grades) -> float | None:
-    """It is about the vote's own choice, whatever a verifier did, and about a record as a whole."""
-    if seen.shown is None:
-        return None if seen.winner is None else grades.known.get(seen.votes[seen.winner].agent)
-    if grades.thumb is not None:
-        return float(grades.thumb)
-    if grades.marks and grades.marks.right.keys() >= marks_if_right(seen.shown).right.keys():
-        return float(grades.marks.share(seen.shown) == 1)
-    return None

@@ -52,7 +52,7 @@ class Store:
             if head := connection.execute(queries.HEAD, {"scope": scope}).first():
                 return self._learner(connection, scope, head.revision)
         self._cache.pop(scope, None)
-        return Learner(self._settings)
+        return Learner.new(self._settings)
 
     def learner_for_deciding(self, scope: str) -> Learner:
         """Refuses other settings than the scope's. With the store away, gives what was last known."""
@@ -60,7 +60,7 @@ class Store:
             learner = self.learner(scope)
         except Unreachable:  # if it lasts, recording raises it again, with the answer
             cached = self._cache.get(scope)
-            learner = cached[1] if cached else Learner(self._settings)
+            learner = cached[1] if cached else Learner.new(self._settings)
         for name, wanted in self._wanted.items():
             if (kept := getattr(learner.settings, name)) != wanted:
                 raise InputError(

@@ -119,11 +119,11 @@ async def test_a_users_kind_may_have_the_name_of_one_of_ours(params):
     assert (grades(router), grades(router, "ours")) == ([1, 0], [1, 1])
 
 
-def test_a_cascade_compares_each_pair_once():
+def test_a_cascade_compares_each_pair_of_a_slow_kind_once():
     compared = Counter()
 
     class Counted(Kind):
-        name = "counted"
+        name, slow = "counted", True
 
         def same(self, first, second):
             compared[frozenset([first, second])] += 1

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from margin_agents import Response
 from margin_agents.answers import make_kind
-from margin_agents.answers.comparison.likeness import Comparer, agreement
+from margin_agents.answers.comparison.likeness import agreement
 from margin_agents.answers.kinds.base import grouped
 from margin_agents.answers.parsing.refusals import refuses
 
@@ -12,7 +12,7 @@ from margin_agents.answers.parsing.refusals import refuses
 def compared(*replies, task="", kind="open"):
     kind = make_kind(kind)
     responses = [Response(agent=str(number), answer=reply) for number, reply in enumerate(replies)]
-    return Comparer(kind, task)(responses, grouped(kind.same, responses))
+    return kind.comparison(task).likenesses(responses, grouped(kind.same, responses))
 
 
 def alike(first, second, task=""):

@@ -89,7 +89,7 @@ def test_agents_can_come_and_go_without_end():
     rounds = Rounds()
     for number in range(MOST_AGENTS + 10):
         rounds.teach(responses(regular="right", **{f"guest{number}": "wrong"}))
-    assert len(rounds.learner.vote.agents) == MOST_AGENTS
+    assert len(rounds.learner.scorer().agents) == MOST_AGENTS
     assert [one.outcomes for one in rounds.learner.agents.values() if one.agent == "guest0"] == [1]
     assert rounds.decide(responses(regular="right", guest0="wrong")).answer == "right"
 
@@ -100,7 +100,7 @@ def test_in_a_pool_beyond_the_limit_everyone_keeps_a_weight():
     rounds.play(world, 120)
     rounds.teach(responses(passer_by="right"))
     assert accuracy(rounds.play(world, 80)) > 0.88
-    assert len(rounds.learner.vote.agents) >= len(world.accuracy)
+    assert len(rounds.learner.scorer().agents) >= len(world.accuracy)
 
 
 def test_feedback_on_the_winner_alone_leaves_every_agent_calibrated():

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from margin_agents import Agent, Decision, InputError, Kind, NoAnswerError, Response, Router
-from margin_agents.learning.scorers import probability
+from margin_agents.learning.scorers import answers
 from margin_agents.router.inputs import MAX_TASK
 from tests.support.simulation import counts, learned, responses
 
@@ -127,7 +127,7 @@ class TestVerifier:
         router, given = Router(), responses(a="9", b="9", c=("7", 0.1))
         before = router.decide(given).probability
         router.decide(given, verifier=lambda task, answer: answer == "7")
-        assert router.store.learner("text").probability_model.mean[0] < probability.PRIOR.mean[0]
+        assert router.store.learner("text").scorer().probability.mean[0] < answers.PRIOR.mean[0]
         assert router.decide(given).probability < before
 
     def test_among_passes_the_most_trusted_wins(self):

@@ -11,7 +11,7 @@ from margin_agents.answers.comparison.fields.slots import Slot
 from margin_agents.answers.comparison.likeness import Likeness
 from margin_agents.learning.linear.logit import BayesianLogit
 from margin_agents.learning.observation import Grades, Observation, Vote
-from margin_agents.learning.scorers import probability
+from margin_agents.learning.scorers import answers
 from margin_agents.store import codec, schema
 from margin_agents.store.learned import learner_text, read_learner
 from tests.support.simulation import Rounds, World, responses
@@ -84,14 +84,14 @@ def test_a_learner_comes_back_as_it_was(learner):
             np.testing.assert_equal(vars(again.skills.accuracies.model), vars(part.accuracies.model))
         elif name != "fields":  # tests/router/test_field_feedback.py has that
             assert getattr(again, name) == part
-    assert again.vote.agents == learner.vote.agents
+    assert again.scorer().agents == learner.scorer().agents
 
 
 def test_a_model_can_gain_and_lose_weights(learner, monkeypatch):
-    text, (_, *kept) = learner_text(learner), probability.WEIGHTS.items()
+    text, (_, *kept) = learner_text(learner), answers.WEIGHTS.items()
     monkeypatch.setattr(probability, "WEIGHTS", dict([*kept, ("new", (0.25, 2.0))]))
-    monkeypatch.setattr(probability, "PRIOR", BayesianLogit.new(probability.WEIGHTS.values()))
-    old, new = learner.probability_model, read_learner(text).probability_model
+    monkeypatch.setattr(probability, "PRIOR", BayesianLogit.new(answers.WEIGHTS.values()))
+    old, new = learner.scorer().probability, read_learner(text).scorer().probability
     assert new.mean.tolist() == [*old.mean[1:], 0.25]
     assert new.covariance[:-1, :-1].tolist() == old.covariance[1:, 1:].tolist()
     assert new.covariance[-1].tolist() == [0] * len(kept) + [2]

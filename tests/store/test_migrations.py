@@ -46,7 +46,7 @@ def test_each_learned_weight_keeps_its_value_and_its_meaning(old):
     weights = dict(zip(now.vote.weights, now.vote.model.mean, strict=True))
     shared, own = ["vote", "calibrated", "centered_logit", "none"], ["1.vote", "1.centered_logit"]
     assert [weights[name] for name in shared + own] == then["vote"]["mean"][:4] + then["vote"]["mean"][-2:]
-    assert set(now.probability_model.mean) >= set(then["sureness"]["mean"])
+    assert set(now.scorer().probability.mean) >= set(then["sureness"]["mean"])
     assert (list(now.budget.recent), now.budget.debts) == (then["budget"]["recent"], then["budget"]["debts"])
 
 

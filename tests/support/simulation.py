@@ -6,7 +6,7 @@ from typing import NamedTuple
 from margin_agents import Agent, Response
 from margin_agents._util.options import completed
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation, votes_of
+from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
 from margin_agents.learning.routing.round import Round
@@ -88,9 +88,9 @@ class Rounds:
             for agent in step.ask:
                 round_.add(agent, replies[agent])
         self._pacer.decided(sum(map(prices.get, round_.asked)), target)
-        observation, chosen = round_.close(exclusive=True, audited=False)
-        winner = round_.answers[chosen.winner]
-        said = chosen.probability, chosen.abstained, chosen.calibrated
+        observation, chosen = round_.close(round_.candidates(), {}, exclusive=True, audited=False)
+        winner = round_.answers[observation.winner]
+        said = chosen.probability, chosen.abstained, round_.scores.calibrated
         return Played(winner.answer, winner.agent, *said, round_.answers, observation)
 
     def teach(self, given, *, silent=(), truth="right", winner_only=False):
@@ -109,7 +109,7 @@ class Rounds:
 
 def _by_spelling(given):
     spellings = sorted({one.answer for one in given})
-    return votes_of(given, [spellings.index(one.answer) for one in given])
+    return tuple(Vote.of(response, spellings.index(response.answer)) for response in given)
 
 
 def accuracy(decisions):

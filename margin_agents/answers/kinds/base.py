@@ -1,8 +1,11 @@
 """The protocol that says how an answer is asked for, found and compared."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
+from margin_agents.answers.comparison.base import ByGroups, Comparison
+from margin_agents.answers.comparison.likeness import ByLikeness
 from margin_agents.answers.parsing.confidence import split_labelled, split_prose
 from margin_agents.records import Response
 
@@ -19,6 +22,10 @@ class Kind:
     """`group` blocks, so it is called off the event loop."""
     instructions = ""
     """What to tell the models, in place of a prompt file."""
+    can_stream = False
+    """A reply is its own answer, so it can be shown while it is written."""
+    value_class: type | None = None
+    """`Decision.value` is an instance of this class."""
 
     def prompt_names(self) -> tuple[str, str]:
         """The prompt files that ask for the answer and for the confidence."""
@@ -47,16 +54,38 @@ class Kind:
         """
         return str(answer).strip()
 
+    def clean_truth(self, truth: object) -> str:
+        """Clean a truth, for kinds that ask more or less of it than of an answer."""
+        return self.clean(truth)
+
     def same(self, first: str, second: str) -> bool:
         return first == second
 
     def group(self, responses: Sequence[Response], task: str) -> list[int]:
         """Number the responses so that those which agree share a number."""
-        return grouped(self.same, responses)
+        return grouped(partial(_remembered, self.same) if self.slow else self.same, responses)
+
+    def comparison(self, task: str | None) -> Comparison:
+        """Make what compares the answers to one task."""
+        return ByGroups(self, task) if self.exclusive else ByLikeness(self, task)
+
+    def stored_as(self) -> "Kind":
+        """Return the kind under which a decision is stored and graded."""
+        return self
+
+    def storable(self, response: Response) -> Response:
+        """Return what may be stored of an answer that came without a vote."""
+        return response
 
     def options(self) -> dict[str, Any]:
         """The plain data (such as `choices` or `schema`) that another process needs to grade a truth."""
         return {}
+
+
+@lru_cache(maxsize=256)
+def _remembered(same: Callable[[str, str], bool], first: str, second: str) -> bool:
+    """A cascade groups its answers again at each step, and a further reply should cost only its own pairs."""
+    return same(first, second)
 
 
 def grouped(same: Callable[[str, str], bool], responses: Sequence[Response]) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from itertools import pairwise
 
+from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.parsing.confidence import split_labelled
 from margin_agents.answers.parsing.marks import (
@@ -62,6 +63,9 @@ class Short(Kind):
 
     trusts_boxes = False
     """Where any words can be an answer, a phrase beside a box may be a remark on it."""
+
+    def comparison(self, task: str | None) -> Comparison:
+        return Comparison(self, task)
 
     def value(self, line: str) -> str | None:
         """Of a line that is given as the answer. `None` if it holds nothing of this kind."""

@@ -6,6 +6,9 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.fields.comparison import ByFields
+from margin_agents.answers.comparison.fields.records import partial_truth
 from margin_agents.answers.comparison.fields.values import leaves
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.parsing.confidence import read_confidence, split_prose
@@ -25,6 +28,7 @@ class Json(Kind):
     ) -> None:
         self.schema = None if schema is None else Schema(schema)
         self._fields = self.schema.fields if self.schema else {}
+        self.value_class = self.schema.type if self.schema else None
         if compare is not None and not (
             isinstance(compare, list | tuple) and compare and all(isinstance(path, str) for path in compare)
         ):
@@ -82,9 +86,16 @@ class Json(Kind):
             raise InputError(f"The answer doesn't fit the schema. Mend {fault}")
         return canonical(self.schema.with_defaults(value) if self.schema else value)
 
-    def has_compared(self, answer: str) -> bool:
-        """Has it any of the compared fields?"""
-        return not self.compare or any(_at(json.loads(answer), path) for path in self.compare)
+    def clean_truth(self, truth: object) -> str:
+        if self.per_field:
+            return canonical(partial_truth(self.schema, plain_value(truth)))
+        cleaned = self.clean(truth)
+        if self.compare and not (self.schema or any(_at(json.loads(cleaned), path) for path in self.compare)):
+            raise InputError(f"The truth has none of the compared fields: {', '.join(self.compare)}.")
+        return cleaned
+
+    def comparison(self, task: str | None) -> Comparison:
+        return ByFields(self, task) if self.per_field else Comparison(self, task)
 
     def same(self, first: str, second: str) -> bool:
         if first == second or not self.compare:

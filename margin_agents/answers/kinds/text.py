@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.likeness import ByTerms
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, as_text, is_remark, sentences
 from margin_agents.answers.parsing.jsontext import canonical
@@ -73,11 +75,15 @@ class Text(Short):
 
 
 class Open(Kind):
-    """Two replies are one answer only as the same words or tool calls. likeness.py measures the rest."""
+    """Two replies are one answer only as the same words or tool calls. Others agree by degree."""
 
     name = "open"
     short = False
     exclusive = False
+    can_stream = True
+
+    def comparison(self, task: str | None) -> Comparison:
+        return ByTerms(self, task)
 
     def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str:
         """Names and arguments, without the ids or the order of the calls."""

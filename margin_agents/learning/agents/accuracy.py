@@ -50,12 +50,12 @@ class Accuracies(AgentWeights):
 
     def of(self, agents: Sequence[int]) -> tuple[Array, Array]:
         """The mean and the covariance."""
-        joined = self._with(agents)
+        joined = self.joined(agents)
         rows = joined._rows(agents)  # noqa: SLF001
         return rows @ joined.model.mean, rows @ joined.model.covariance @ rows.T
 
     def after(self, grades: Mapping[int, float], follow_ups: Collection[int]) -> Self:
-        joined = self._with(list(grades))
+        joined = self.joined(list(grades))
         rows, model = joined._rows(list(grades)), joined.model  # noqa: SLF001
         expected, reach = rows @ model.mean, model.covariance @ rows.T
         usual = min(max(float(expected.mean()), 0.1), 0.9)
@@ -70,7 +70,7 @@ class Accuracies(AgentWeights):
 
     def restarted(self, agent: int, accuracy: float) -> Self:
         """As unsure of it as of a newcomer. The tasks may have changed, so the level is in doubt too."""
-        joined = self.without([agent])._with([agent])  # noqa: SLF001
+        joined = self.without([agent]).joined([agent])
         mean, covariance = joined.model.mean.copy(), joined.model.covariance.copy()
         mean[-1] = accuracy - mean[0]
         covariance[0, 0] += self.OWN["lead"][1]
@@ -79,7 +79,7 @@ class Accuracies(AgentWeights):
     def _rows(self, agents: Sequence[int]) -> Array:
         rows = np.zeros((len(agents), len(self.model.mean)))
         rows[:, 0] = 1
-        rows[range(len(agents)), [self._own(agent).start for agent in agents]] = 1
+        rows[range(len(agents)), [self.own(agent).start for agent in agents]] = 1
         return rows
 
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margin_agents.learning.agents.roster import peer_weight
 from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.linear.weights import MOST_AGENTS
 from margin_agents.learning.observation import Observation, Vote
+from margin_agents.learning.scorers import scorer_for
 
 WINDOW = 1000
 """How many of the latest decisions are fitted."""
 FEWEST = 10
-LAST_OUTCOME = 500
-"""By this many real outcomes, agreement has faded out of the vote."""
 STEPS = 8
 SHRINKAGE = 20
 """Each agent starts with this many answers of the pool's mean skill."""
@@ -27,7 +27,7 @@ CLONES_DIFFER, OF_OTHERS = 0.02, 0.15
 """Two agents are clones in part if they differ in under this share of tasks, and of how often others do."""
 
 
-class Peers(NamedTuple):
+class PeerScores(NamedTuple):
     decisions: int = 0
     scores: Mapping[tuple[str, str], float] = {}
     """By agent and version, what to add to its vote. That is about 0 on average."""
@@ -45,27 +45,23 @@ class Peers(NamedTuple):
 class LatestPeers:
     """One scope's fit. It is made anew once there are half as many new decisions as it rests on."""
 
-    fitted: Peers | None = None
+    fitted: PeerScores | None = None
     new_decisions: int = 0
 
-    def get(self, outcomes: int, latest: Callable[[], Sequence[Observation]]) -> Peers:
-        if not fade(outcomes):
-            return Peers()
+    def get(self, outcomes: int, latest: Callable[[], Sequence[Observation]]) -> PeerScores:
+        if not peer_weight(outcomes):
+            return PeerScores()
         if self.fitted is None or self.new_decisions >= max(FEWEST, self.fitted.decisions // 2):
             self.fitted, self.new_decisions = fit(latest()), 0
         return self.fitted
 
 
-def fade(outcomes: int) -> float:
-    return max(1 - outcomes / LAST_OUTCOME, 0) ** 2
-
-
-def fit(observations: Sequence[Observation]) -> Peers:
+def fit(observations: Sequence[Observation]) -> PeerScores:
     """From the latest decisions, oldest first."""
-    tasks = [one.votes for one in observations if one.unit == "answer" and len(one.votes) > 1]
+    tasks = [one.votes for one in observations if len(one.votes) > 1 and scorer_for(one.votes).goes_by_groups]
     agents = list(dict.fromkeys((one.agent, one.version) for votes in reversed(tasks) for one in votes))
     if len(tasks) < FEWEST:
-        return Peers(len(observations))
+        return PeerScores(len(observations))
     columns = {agent: column for column, agent in enumerate(sorted(agents[:MOST_AGENTS]))}
     groups, stated = np.full((2, len(tasks), len(columns)), np.nan)
     for row, votes in enumerate(tasks):
@@ -74,7 +70,7 @@ def fit(observations: Sequence[Observation]) -> Peers:
                 groups[row, column], stated[row, column] = one.group, one.confidence
     kept = ~np.isnan(groups).all(axis=1)
     scores = _scores(groups[kept], stated[kept]).round(3)
-    return Peers(len(observations), dict(zip(columns, scores.tolist(), strict=True)))
+    return PeerScores(len(observations), dict(zip(columns, scores.tolist(), strict=True)))
 
 
 def _scores(groups: Array, stated: Array) -> Array:

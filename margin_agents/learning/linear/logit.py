@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import base64
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +38,17 @@ class BayesianLogit:
     def new(cls, prior: Prior) -> BayesianLogit:
         mean, variance = np.array(list(prior), dtype=float).T
         return cls(mean.copy(), np.diag(variance))
+
+    def belief(self, options: Array) -> tuple[Array, Array]:
+        """Give the mean and the covariance of the options' scores."""
+        return options @ self.mean, options @ self.covariance @ options.T
+
+    def probability(self, option: Array) -> float:
+        return float(sigmoid(option @ self.mean))
+
+    def updated_once(self, option: Array, grade: float) -> BayesianLogit:
+        """Learn whether one option was right."""
+        return self.updated_each(option[None], np.array([float(grade)]))
 
     def updated(self, options: Array, observed: Array, chances: Array) -> BayesianLogit:
         """Learn which one of the options it was."""
@@ -84,3 +97,18 @@ class BayesianLogit:
 
     def marginal(self, weights: Sequence[int]) -> BayesianLogit:
         return BayesianLogit(self.mean[list(weights)], self.covariance[np.ix_(weights, weights)])
+
+    def stored(self, names: Sequence[str]) -> dict[str, Any]:
+        packed = base64.b64encode(self.covariance.astype("<f8").tobytes()).decode()
+        return {"weights": names, "mean": self.mean.tolist(), "covariance": packed}
+
+    def restored(self, data: Mapping[str, Any], names: Sequence[str]) -> BayesianLogit:
+        """Lay stored weights over this prior. They go by name, so a model can gain one or lose one."""
+        places = {name: place for place, name in enumerate(data["weights"])}
+        ours = [place for place, name in enumerate(names) if name in places]
+        stored = [places[names[place]] for place in ours]
+        packed = np.frombuffer(base64.b64decode(data["covariance"]), "<f8").reshape(len(places), len(places))
+        mean, covariance = self.mean.copy(), self.covariance.copy()
+        mean[ours] = np.array(data["mean"], dtype=float)[stored]
+        covariance[np.ix_(ours, ours)] = packed[np.ix_(stored, stored)]
+        return BayesianLogit(mean, covariance)

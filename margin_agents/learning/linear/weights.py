@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -35,20 +35,30 @@ class AgentWeights:
         agents = tuple(agent for agent in self.agents if agent not in gone)
         return type(self)(agents, self.model.marginal(np.flatnonzero(self._weights_of(agents)).tolist()))
 
-    def _with(self, present: Sequence[int]) -> Self:
+    def joined(self, present: Sequence[int]) -> Self:
         if not (new := tuple(agent for agent in present if agent not in self.agents)):
             return self
         own = BayesianLogit.new([*self.OWN.values()] * len(new))
         return type(self)(self.agents + new, self.model.joined(own))
 
-    def _own(self, agent: int) -> slice:
+    def own(self, agent: int) -> slice:
         start = len(self.SHARED) + len(self.OWN) * self.agents.index(agent)
         return slice(start, start + len(self.OWN))
 
-    def _drifted(self, updated: BayesianLogit, present: Collection[int]) -> Self:
+    def drifted(self, updated: BayesianLogit, present: Collection[int]) -> Self:
         """An absent agent's own weights stay as they are."""
         rates = DRIFT * np.array(self._weights_of(present))
         return type(self)(self.agents, updated.drifted(self._prior(len(self.agents)), rates))
+
+    def stored(self) -> dict[str, Any]:
+        return {"agents": self.agents, **self.model.stored(self.weights)}
+
+    @classmethod
+    def restored(cls, data: Mapping[str, Any] | None) -> Self:
+        if data is None:
+            return cls.new()
+        new = cls.new(tuple(data["agents"]))
+        return cls(new.agents, new.model.restored(data, new.weights))
 
     def _weights_of(self, agents: Collection[int]) -> list[bool]:
         return [True] * len(self.SHARED) + [agent in agents for agent in self.agents for _ in self.OWN]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from margin_agents.learning.exploration import TEMPERATURE
+from margin_agents.learning.exploration import thompson_draw
 from margin_agents.learning.linear.logit import Array, sigmoid
 from margin_agents.learning.routing.cost_controller import WORTH_A_CALL
 
@@ -21,7 +21,7 @@ WATCHFULNESS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class Utilities:
     """What is known of the pool before anyone is asked. The arrays go by agent."""
 
     agents: Sequence[str]
@@ -66,7 +66,7 @@ class Outlook:
         top = max(one for agent, one in zip(self.agents, self.accuracy, strict=True) if agent in heard)
         return self._gains(np.array(probability), np.array(top))
 
-    def challengers(self, leader: str, allowance: float, luck: float) -> list[str]:
+    def challengers(self, leader: str, allowance: float, draw: float) -> list[str]:
         """Those to ask beside the leader, to learn whether they are better, at a mean cost of `allowance`."""
         first = self.agents.index(leader)
         apart = self.covariance[first, first] + self.covariance.diagonal() - 2 * self.covariance[first]
@@ -75,17 +75,15 @@ class Outlook:
         chances = np.minimum(wanted / self.cost.clip(0.5), 1)
         chances[first] = 0
         chances *= min(allowance / max(chances @ self.cost, 1e-9), 1)
-        return [agent for agent, chance in zip(self.agents, chances, strict=True) if luck < chance]
+        return [agent for agent, chance in zip(self.agents, chances, strict=True) if draw < chance]
 
-    def drawn(self, boldness: float, luck: float) -> str:
+    def drawn(self, boldness: float, draw: float) -> str:
         """The agent to try in the leader's place: by Thompson sampling, or because it may have changed."""
-        random = np.random.default_rng(int(luck * 2**53))
+        random = np.random.default_rng(int(draw * 2**53))
         suspects = random.random(len(self.agents)) < boldness * WATCHFULNESS * self.risen / self.cost.clip(1)
         if suspects.any():
             return self.agents[int(np.argmax(suspects * self.risen))]
-        spread = np.linalg.cholesky(self.covariance + 1e-9 * np.eye(len(self.agents)))
-        noise = boldness * TEMPERATURE * spread @ random.standard_normal(len(self.agents))
-        return self.best(self.utility + noise, self.agents)
+        return self.best(thompson_draw(self.utility, self.covariance, random, boldness), self.agents)
 
     def _gains(self, sure: Array, top: Array) -> Array:
         """`top` is the accuracy of the best agent so far."""

@@ -1,7 +1,6 @@
 """The learned vote: how much each agent adds, given the others. docs/method.md explains it."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from margin_agents.learning.features import VoteFeatures
 from margin_agents.learning.linear.logit import Array, softmax
 from margin_agents.learning.linear.weights import AgentWeights
-from margin_agents.learning.observation import Vote
 
 
 class LearnedVote(AgentWeights):
@@ -29,21 +27,17 @@ class LearnedVote(AgentWeights):
         """One per group, then one for "none of them". Their softmax is the chance that each is right."""
         return self._options(votes) @ self.model.mean
 
-    def shares(self, votes: Sequence[VoteFeatures]) -> Array:
-        """What each vote adds to the score of its group."""
-        return self.scores([one._replace(group=place) for place, one in enumerate(votes)])[:-1]
-
-    def strength(self, agent: int, calibrated: float) -> tuple[float, float]:
+    def strength(self, usual: VoteFeatures) -> tuple[float, float]:
         """What a usual vote of this agent adds to a score: mean and standard deviation."""
-        features = self._options([VoteFeatures(agent, 0, calibrated)])[0]
+        features = self._options([usual])[0]
         variance = features @ self.model.covariance @ features + (
-            0 if agent in self.agents else self.OWN["vote"][1]
+            0 if usual.agent in self.agents else self.OWN["vote"][1]
         )
         return float(features @ self.model.mean), float(variance) ** 0.5
 
     def information(self, votes: Sequence[VoteFeatures]) -> float:
         """The outcome's Fisher information, in units of the weights' variance."""
-        joined = self._with([one.agent for one in votes])
+        joined = self.joined([one.agent for one in votes])
         options = joined._options(votes)  # noqa: SLF001
         chances = softmax(options @ joined.model.mean)
         spread = options - chances @ options
@@ -52,7 +46,7 @@ class LearnedVote(AgentWeights):
     def after(self, votes: Sequence[VoteFeatures], grades: Mapping[int, float]) -> Self:
         """Learn from the grades of some or all groups."""
         present = [one.agent for one in votes]
-        vote = self._with(present)
+        vote = self.joined(present)
         options = vote._options(votes)  # noqa: SLF001
         chances = np.maximum(softmax(options @ vote.model.mean), 1e-12)
         graded = list(grades)
@@ -64,7 +58,7 @@ class LearnedVote(AgentWeights):
         credit, best = np.array([grades[row] for row in graded]) * chances[graded], max(grades.values())
         observed = np.append(best * credit / max(credit.sum(), 1e-300), 1 - best)
         model = vote.model.updated(options, observed, np.append(chances[graded], other))
-        return vote._drifted(model, present)  # noqa: SLF001
+        return vote.drifted(model, present)
 
     def _options(self, votes: Sequence[VoteFeatures]) -> Array:
         rows = [[0.0] * len(self.model.mean) for _ in range(max(one.group for one in votes) + 2)]
@@ -75,21 +69,6 @@ class LearnedVote(AgentWeights):
             row[2] += one.centered_logit
             row[4] += one.peer_score
             if one.agent in self.agents:
-                row[self._own(one.agent)] = 1, one.centered_logit
+                row[self.own(one.agent)] = 1, one.centered_logit
         rows[-1][3] = 1
         return np.array(rows)
-
-
-def group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int, float]:
-    grades: dict[int, list[float]] = {}
-    for vote in votes:
-        if vote.agent in known:
-            grades.setdefault(vote.group, []).append(known[vote.agent])
-    return {group: fmean(own) for group, own in grades.items()}
-
-
-def posterior(chances: Array, graded: Mapping[int, float]) -> dict[int, float]:
-    """The chance of each answer, given the grades of some. Leaving dissenters out would bias their record."""
-    rest = {group: float(chance) for group, chance in enumerate(chances) if group not in graded}
-    scale = (1 - max(graded.values())) / max(sum(rest.values()), 1e-300)
-    return {group: min(chance * scale, 1.0) for group, chance in rest.items()} | dict(graded)

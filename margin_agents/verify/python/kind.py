@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Hashable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from margin_agents._util.paths import StrPath
-from margin_agents.answers.comparison.agreement import Grouper, Screening, grouper, overrides
+from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.likeness import ByLikeness
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.records import Response
 from margin_agents.verify.project import Project, find_root
@@ -31,10 +32,6 @@ class Behaviour(NamedTuple):
     """Programs that share one agree."""
     faults: int
     """How many of the results that the task states it misses."""
-
-
-Runs = dict[tuple[Probe, ...], dict[str, Behaviour]]
-"""What programs did, by the calls that they were given and by their shape."""
 
 
 class CodeKind(Kind):
@@ -75,20 +72,10 @@ class CodeKind(Kind):
         return _shape(first) == _shape(second)
 
     def group(self, responses: Sequence[Response], task: str) -> list[int]:
-        return self._group(responses, task, {}, {})
+        return self.comparison(task).group(responses)
 
-    def _group(
-        self, responses: Sequence[Response], task: str, runs: Runs, faults: dict[str, int]
-    ) -> list[int]:
-        answers = [response.answer for response in responses]
-        keys: dict[str, Hashable] = {answer: _shape(answer) for answer in answers}
-        if self.probe:
-            behaviours = self._behaviours(answers, task, [r.text or r.answer for r in responses], runs)
-            keys |= {answer: one.key for answer, one in behaviours.items()}
-            faults |= {answer: one.faults for answer, one in behaviours.items()}
-        numbers: dict[Hashable, int] = {}
-        # A program without a key agrees with nothing, not even with a copy of itself.
-        return [numbers.setdefault(keys[answer] or n, len(numbers)) for n, answer in enumerate(answers)]
+    def comparison(self, task: str | None) -> Comparison:
+        return ByBehaviour(self, task)
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -97,15 +84,35 @@ class CodeKind(Kind):
         out = self._out or DEFAULT_OUT
         return Workspace(project, out, python=self._python, sandbox=self._sandbox, limits=self._limits)
 
-    def _behaviours(
-        self, answers: list[str], task: str, replies: list[str], runs: Runs
-    ) -> dict[str, Behaviour]:
+
+class ByBehaviour(ByLikeness):
+    """A program runs again only if a later reply brings new example calls."""
+
+    kind: CodeKind
+
+    def __init__(self, kind: CodeKind, task: str | None) -> None:
+        super().__init__(kind, task)
+        self._runs: dict[tuple[Probe, ...], dict[str, Behaviour]] = {}
+        """This holds what programs did, by the calls that they were given and by their shape."""
+
+    def group(self, responses: Sequence[Response]) -> list[int]:
+        answers = [response.answer for response in responses]
+        keys: dict[str, Hashable] = {answer: _shape(answer) for answer in answers}
+        if self.kind.probe:
+            replies = [response.text or response.answer for response in responses]
+            for answer, behaviour in self._behaviours(answers, self.task or "", replies).items():
+                keys[answer], self.faults[answer] = behaviour
+        numbers: dict[Hashable, int] = {}
+        # A program without a key agrees with nothing, not even with a copy of itself.
+        return [numbers.setdefault(keys[answer] or n, len(numbers)) for n, answer in enumerate(answers)]
+
+    def _behaviours(self, answers: list[str], task: str, replies: list[str]) -> dict[str, Behaviour]:
         trees = {answer: tree for answer in answers if (tree := parse(answer))}
         probes = choose_probes(task, replies, list(trees.values()))
         broken = Behaviour(None, 1 + sum(probe.result is not None for probe in probes))
         if len(answers) == 1 and broken.faults == 1:  # there is nothing to compare it with
             return {}
-        workspace, imports = self.workspace, shown_imports(task)
+        workspace, imports = self.kind.workspace, shown_imports(task)
 
         def behaviour(answer: str) -> Behaviour:
             main = main_function(trees[answer])
@@ -130,19 +137,10 @@ class CodeKind(Kind):
 
         shapes = {answer: _shape(answer) for answer in trees}
         one_of = {shapes[answer]: answer for answer in sorted(trees)}
-        seen = runs.setdefault(tuple(probes), {})
+        seen = self._runs.setdefault(tuple(probes), {})
         new = once_each(behaviour, [answer for shape, answer in one_of.items() if shape not in seen])
         seen.update((shapes[answer], one) for answer, one in new.items())
         return {answer: seen[shapes[answer]] if answer in trees else broken for answer in answers}
-
-
-@grouper.register
-def _running_each_once(kind: CodeKind, task: str) -> Grouper:
-    """A program runs again only if a later reply brings new example calls."""
-    if overrides(kind, CodeKind.group):
-        return lambda responses: kind.group(responses, task)
-    faults: dict[str, int] = {}
-    return Screening(partial(kind._group, task=task, runs={}, faults=faults), faults)  # noqa: SLF001
 
 
 def _shape(code: str) -> str:

@@ -1,21 +1,25 @@
 """From the answer chosen in each slot to one record."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cmp_to_key
+from math import prod
 from statistics import fmean
 from typing import Any
 
+from margin_agents.answers.comparison.evidence import FieldChances, Vote
 from margin_agents.answers.comparison.fields.slots import (
     IN,
     LIST,
     NO_VOTE,
     OBJECT,
+    OUT,
     Column,
     Table,
     children_of,
 )
-from margin_agents.answers.comparison.fields.values import MISSING, is_empty
+from margin_agents.answers.comparison.fields.values import MISSING, Path, is_empty
+from margin_agents.records import RecordField
 
 
 def merged(table: Table, chosen: Sequence[int], trust: Sequence[float]) -> tuple[Any, Column]:
@@ -41,6 +45,42 @@ def merged(table: Table, chosen: Sequence[int], trust: Sequence[float]) -> tuple
 
     value = build(0)
     return value, Column(table.slots, tuple(chosen), places)
+
+
+def leaves_of(
+    column: Column, record: Any, votes: Sequence[Vote], voted: FieldChances
+) -> Iterator[RecordField]:
+    """List a record's leaves. What it leaves out, a key or a list's items, is listed only when in doubt."""
+    slots, groups, places, *_ = column
+    children, values, doubts = children_of(slots), column.values(record), set(voted.doubts)
+
+    def field(index: int, path: Path, about: list[int], probability: float) -> RecordField:
+        agents = [v.agent for v in votes if v.column and all(v.column.groups[n] == groups[n] for n in about)]
+        value = None if values[index] is MISSING else values[index]
+        doubtful = not doubts.isdisjoint(about)
+        return RecordField(path=path, value=value, probability=probability, agents=agents, doubtful=doubtful)
+
+    def visit(index: int, path: Path) -> Iterator[RecordField]:
+        if groups[index] == NO_VOTE or not slots[index].compared:
+            return
+        inner = [child for child in children[index] if groups[child] != NO_VOTE]
+        if groups[index] == LIST:
+            kept = sorted(
+                (item for item in inner if groups[item] == IN and item in places), key=places.__getitem__
+            )
+            dropped = [item for item in inner if groups[item] == OUT]
+            if doubts.intersection(dropped) or (not kept and values[index] is not MISSING):
+                complete = voted.probabilities[index] * prod(voted.chances[item] for item in dropped)
+                yield field(index, path, [index, *dropped], complete)
+            for item in kept:
+                yield from visit(children[item][0], (*path, places[item]))
+        elif groups[index] == OBJECT and inner:
+            for child in inner:
+                yield from visit(child, (*path, slots[child].key))
+        elif values[index] is not MISSING or index in doubts:
+            yield field(index, path, [index], voted.probabilities[index])
+
+    return visit(0, ())
 
 
 def _commonest(values: dict[int, Any], trust: Sequence[float], default: Any) -> Any:

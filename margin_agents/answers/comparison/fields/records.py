@@ -1,20 +1,19 @@
 """From one task's replies to their table, and the checks on a truth for it."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers.comparison.fields.slots import Checked, Column, Table
-from margin_agents.answers.kinds.base import Kind
-from margin_agents.answers.kinds.structured import Json, plain_value
 from margin_agents.answers.schema.shape import Shape
 from margin_agents.answers.schema.validation import Schema
 from margin_agents.errors import InputError
 from margin_agents.records import Response
 
-
-def is_per_field(kind: Kind) -> TypeGuard[Json]:
-    return isinstance(kind, Json) and kind.per_field
+if TYPE_CHECKING:
+    from margin_agents.answers.kinds.structured import Json
 
 
 class Aligner:
@@ -62,13 +61,12 @@ def _normalized(record: Checked, valid: Any, schema: Schema) -> Checked:
     return record._replace(value=record.value | sound)
 
 
-def partial_truth(kind: Json, given: object) -> Any:
-    """Checked against the schema as far as it goes. It gets no defaults, which nobody has looked at."""
-    truth = plain_value(given)
-    if kind.schema:
-        for why in _strays(truth, kind.schema.shape):
+def partial_truth(schema: Schema | None, truth: Any) -> Any:
+    """Check a truth against the schema as far as it goes. It gets no defaults, which nobody has looked at."""
+    if schema:
+        for why in _strays(truth, schema.shape):
             raise InputError(f"The truth has a field that the schema lacks: {why}.")
-        if fault := kind.schema.fault_in_part(truth):
+        if fault := schema.fault_in_part(truth):
             raise InputError(f"The truth doesn't fit the schema. Mend {fault}")
     return truth
 

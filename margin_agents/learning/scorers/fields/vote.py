@@ -37,15 +37,15 @@ class FieldVote(AgentWeights):
     OWN: ClassVar = {"vote": (0.0, 0.3), "empty_vote": (0.0, 0.2), "item_vote": (0.0, 0.1)}
 
     def scores(self, options: Options) -> Array:
-        joined = self._with([one.agent for one in options.votes])
+        joined = self.joined([one.agent for one in options.votes])
         weights, features = joined._features(options)  # noqa: SLF001
         return features @ joined.model.mean[weights]
 
     def strength(self, agent: int, calibrated: float) -> tuple[float, float]:
         """What a usual vote of this agent adds to a value's score: mean and standard deviation."""
-        joined = self._with([agent])
+        joined = self.joined([agent])
         features = np.zeros(len(joined.model.mean))
-        features[[0, 1, joined._own(agent).start]] = 1, calibrated - 0.5, 1  # noqa: SLF001
+        features[[0, 1, joined.own(agent).start]] = 1, calibrated - 0.5, 1
         return float(features @ joined.model.mean), float(
             features @ joined.model.covariance @ features
         ) ** 0.5
@@ -53,17 +53,17 @@ class FieldVote(AgentWeights):
     def after(self, options: Options, chances: Array, surprise: Array, evidence: Array) -> Self:
         """`evidence` is how far each slot counts, and `surprise` is weighted already."""
         present = [one.agent for one in options.votes]
-        joined = self._with(present)
+        joined = self.joined(present)
         weights, features = joined._features(options)  # noqa: SLF001
         spread = features - np.einsum("so,sof->sf", chances, features)[:, None]
         rows = (spread * np.sqrt(chances * evidence[:, None])[..., None]).reshape(-1, len(weights))
         gradient = np.einsum("so,sof->f", surprise, features)
         model = joined.model.updated_by(weights, gradient, rows.T @ rows, spread[options.possible])
-        return joined._drifted(model, present)  # noqa: SLF001
+        return joined.drifted(model, present)
 
     def _features(self, options: Options) -> tuple[Sequence[int], Array]:
         """The places of the weights that have a part in this task, and their features."""
-        own = [place for one in options.votes for place in range(len(self.model.mean))[self._own(one.agent)]]
+        own = [place for one in options.votes for place in range(len(self.model.mean))[self.own(one.agent)]]
         shared = np.stack([options.shared[name] for name in self.SHARED], axis=-1)
         theirs = np.stack([options.own[name] for name in self.OWN], axis=-1).reshape(*shared.shape[:2], -1)
         return [*range(len(self.SHARED)), *own], np.concatenate([shared, theirs], axis=-1)

@@ -1,0 +1,108 @@
+"""What a comparison takes and gives. Votes hold numbers and no text, so they are always stored."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from margin_agents.answers.comparison.fields.grading import Contradiction, Marks
+from margin_agents.answers.comparison.fields.slots import Column
+from margin_agents.records import Decision, Response
+
+UNSTATED_CONFIDENCE = 0.5
+PASS_MARK = 0.5
+"""A grade from here up counts as right."""
+
+
+class Likeness(NamedTuple):
+    """How one reply stands beside the others."""
+
+    shares: Mapping[str, float]
+    """By agent, this says how much of that agent's reply this one says too. A missing share is 0."""
+    size: float = 0.0
+    """This is the logarithm of how much the reply says, or 0 if it is no prose."""
+    refuses: bool = False
+    calls_tools: bool = False
+    faults: int = 0
+    """A fault is, for instance, an example in the task that the reply gets wrong."""
+
+
+class Vote(NamedTuple):
+    """One agent's answer. Either all of a task's votes have a likeness, or all a column, or none has."""
+
+    agent: str
+    group: int
+    """Votes for one answer share a number. Numbers run from 0, without gaps."""
+    confidence: float
+    source: str = "verbalized"
+    version: str = ""
+    likeness: Likeness | None = None
+    column: Column | None = None
+    peer_score: float = 0.0
+    """The agent's agreement with the others in earlier decisions adds this much to its vote."""
+    follow_up: bool = False
+    """The agent was asked because earlier answers left doubt, so the task is no fair test of it."""
+
+    @property
+    def is_faulty(self) -> bool:
+        return bool((self.column and not self.column.fits) or (self.likeness and self.likeness.faults))
+
+    @classmethod
+    def of(cls, response: Response, group: int) -> "Vote":
+        confidence = UNSTATED_CONFIDENCE if response.confidence is None else response.confidence
+        return cls(response.agent, group, confidence, response.source, response.version or "")
+
+
+class Candidate(NamedTuple):
+    """An answer that could be returned. A scorer proposes it, and the comparison adds its text."""
+
+    vote: int | None
+    """This is the index of the vote that gave it, or `None` for an answer that nobody gave."""
+    column: Column | None = None
+    answer: str = ""
+
+
+class FieldChances(NamedTuple):
+    """How sure the pool is of each slot of a record."""
+
+    chances: Sequence[float]
+    """Each is the chance that the slot is right if those above it are."""
+    probabilities: Sequence[float]
+    """Each is the chance that the slot is right together with all those above it."""
+    doubts: Collection[int]
+
+
+class Answers(NamedTuple):
+    """A stored decision, as grading needs it."""
+
+    decision: Decision
+    votes: Sequence[Vote]
+    shadows: Sequence[Vote]
+    shown: Column | None
+
+
+@dataclass(frozen=True)
+class Grades:
+    """All that feedback has established about one decision."""
+
+    known: dict[str, float] = field(default_factory=dict)
+    """Each agent's grade runs from 0 to 1. With `marks`, it is the agent's share of right fields."""
+    winner_only: bool = False
+    """The feedback was about the winner, so the other agents' outcomes are to be inferred."""
+    truth: str | None = None
+    """Under `per_field`, this is a JSON list of the parts in which the truth was given."""
+    marks: Marks | None = None
+    thumb: bool | None = None
+    """This says whether a merged record was right as a whole."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.known and self.thumb is None
+
+    def with_known(self, new: Mapping[str, float], votes: Sequence[Vote]) -> "Grades":
+        """Add agents' grades, or raise `Contradiction`."""
+        for agent, grade in new.items():
+            if self.known.get(agent, grade) != grade:
+                raise Contradiction(f"{agent!r} is on record with the outcome {self.known[agent]:g}")
+        known = {**self.known, **new}
+        has_gaps = any(vote.agent not in known for vote in votes)
+        return replace(self, known=known, winner_only=self.winner_only and has_gaps)

@@ -1,0 +1,143 @@
+"""The scorer for short answers, of which only one can be right. docs/method.md explains it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import Any, Self
+
+import numpy as np
+
+from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.learning.agents.roster import Roster
+from margin_agents.learning.features import VoteFeatures, logit, winner
+from margin_agents.learning.grades import group_grades
+from margin_agents.learning.linear.logit import Array, BayesianLogit, softmax
+from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.policy import VoteRule
+from margin_agents.learning.scorers.base import Scorer, Scores
+from margin_agents.learning.scorers.vote import LearnedVote
+
+WEIGHTS = {
+    "constant": (0.4, 0.1),
+    "chance": (0.5, 0.03),  # This is the answer's chance in the learned vote.
+    "calibrated": (0.0, 0.01),  # This is the confidence of its most trusted vote.
+    "stated": (0.35, 0.02),  # This is the mean confidence of its votes.
+    "dissent": (-1.5, 1.0),  # This is the share of votes against it.
+    "unheard": (0.0, 0.5),  # This is the share of the pool that failed or wasn't asked.
+}
+"""Each weight of the final probability has a prior mean and variance, and is stored under its name."""
+PRIOR = BayesianLogit.new(WEIGHTS.values())
+DRIFT = np.array([0.0075] + [0.0003] * (len(WEIGHTS) - 1))
+"""Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
+
+
+class AnswerScores(Scores):
+    def __init__(self, scorer: "AnswerScorer", observation: Observation, roster: Roster) -> None:
+        super().__init__(observation, roster)
+        self._scorer = scorer
+        self._scores = scorer.vote.scores(self.features)
+
+    @cached_property
+    def top(self) -> int:
+        return winner(self.features, self._scores.tolist(), self.names)
+
+    def candidates(self, rule: VoteRule) -> list[Candidate]:
+        return self._led_by(self._by_eq_8() if rule == "margin" else self.top)
+
+    def probability(self, candidate: Candidate) -> float:
+        return self._probability(self.signs_for(self._group(candidate)))
+
+    def proven(self, candidate: Candidate) -> float:
+        """Only outcomes stand behind the promise, so the agents' agreement with each other is left out."""
+        if not any(vote.peer_score for vote in self.features):
+            return self.probability(candidate)
+        scores = self._scorer.vote.scores([vote._replace(peer_score=0) for vote in self.features])
+        alone = self._probability(self.signs_for(self._group(candidate), scores))
+        return min(self.probability(candidate), alone)
+
+    def weights(self) -> list[float]:
+        apart = [vote._replace(group=place) for place, vote in enumerate(self.features)]
+        return list(self._scorer.vote.scores(apart)[:-1].tolist())
+
+    def chances(self, grades: Grades) -> list[float]:
+        top = Candidate(self.top)
+        graded = group_grades(self.observation.votes, grades.known) if grades.winner_only else {}
+        graded = graded or {self._group(top): self.probability(top)}
+        chances = softmax(self._scores).tolist()
+        rest = sum(chance for group, chance in enumerate(chances) if group not in graded)
+        scale = (1 - max(graded.values())) / max(rest, 1e-300)
+        return [graded.get(vote.group, min(chances[vote.group] * scale, 1.0)) for vote in self.features]
+
+    def information(self) -> float:
+        return self._scorer.vote.information(self.features)
+
+    def lead(self, candidate: Candidate) -> float:
+        *scores, _ = self._scores.tolist()
+        return float(scores.pop(self._group(candidate)) - max(scores, default=0))
+
+    def signs_for(self, group: int, scores: Array | None = None) -> Array:
+        """Give the features by which the final probability judges an answer, in the order of `WEIGHTS`."""
+        behind = [vote for vote in self.features if vote.group == group]
+        return np.array(
+            [
+                1,
+                logit(softmax(self._scores if scores is None else scores)[group], 0.001),
+                logit(max(vote.relative for vote in behind), 0.05),
+                logit(fmean([vote.stated for vote in behind]), 0.01),
+                1 - len(behind) / len(self.features),
+                self.observation.unheard_share,
+            ]
+        )
+
+    def _probability(self, signs: Array) -> float:
+        return self._scorer.probability.probability(signs)
+
+    def _group(self, candidate: Candidate) -> int:
+        return self.features[self.speaker(candidate)].group
+
+
+@dataclass(frozen=True)
+class AnswerScorer(Scorer[AnswerScores]):
+    """The vote's own chances assume one right answer and a full pool. A logistic model corrects them."""
+
+    name = "answer"
+    goes_by_groups = True
+
+    vote: LearnedVote = field(default_factory=LearnedVote.new)
+    probability: BayesianLogit = PRIOR
+
+    @staticmethod
+    def takes(votes: Sequence[Vote]) -> bool:
+        return True
+
+    def predict(self, observation: Observation, roster: Roster) -> AnswerScores:
+        return AnswerScores(self, observation, roster)
+
+    def learn(self, scores: AnswerScores, grades: Grades) -> Self:
+        observation, probability = scores.observation, self.probability
+        by_group = group_grades(observation.votes, grades.known)
+        group = observation.votes[scores.top if observation.winner is None else observation.winner].group
+        if group in by_group:
+            probability = probability.updated_once(scores.signs_for(group), by_group[group])
+            probability = probability.drifted(PRIOR, DRIFT)
+        return type(self)(self.vote.after(scores.features, by_group), probability)
+
+    def strength(self, agent: int, roster: Roster) -> tuple[float, float]:
+        state = roster.state(agent)
+        usual = state.trust.overall.accuracy / roster.pool_factor(state.source)
+        return self.vote.strength(VoteFeatures(agent, 0, usual))
+
+    @property
+    def agents(self) -> Sequence[int]:
+        return self.vote.agents
+
+    def without(self, gone: Collection[int]) -> Self:
+        return type(self)(self.vote.without(gone), self.probability)
+
+    def stored(self) -> dict[str, Any]:
+        return {"vote": self.vote.stored(), "probability": self.probability.stored(list(WEIGHTS))}
+
+    @classmethod
+    def restored(cls, data: Mapping[str, Any]) -> Self:
+        return cls(LearnedVote.restored(data["vote"]), PRIOR.restored(data["probability"], list(WEIGHTS)))

@@ -1,0 +1,145 @@
+"""What every scorer offers: numbers go in, and probabilities come out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from margin_agents.answers.comparison.evidence import Candidate, FieldChances
+from margin_agents.learning.abstention import ErrorBudget
+from margin_agents.learning.agents.roster import Roster
+from margin_agents.learning.features import summed_confidence, winner
+from margin_agents.learning.linear.logit import Array
+from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.policy import VoteRule
+
+
+class Scores(ABC):
+    """A scorer's view of one task. The methods here suit answers that one vote gives whole."""
+
+    def __init__(self, observation: Observation, roster: Roster) -> None:
+        self.observation, self.roster = observation, roster
+        self.features = roster.features(observation.votes)
+        self.calibrated = [vote.calibrated for vote in self.features]
+        self.names = [vote.agent for vote in observation.votes]
+
+    @abstractmethod
+    def candidates(self, rule: VoteRule) -> list[Candidate]:
+        """List the answers that could be returned, best first. Ties go by name, and never by order."""
+
+    @abstractmethod
+    def probability(self, candidate: Candidate) -> float:
+        """Give the probability that this answer is right."""
+
+    @abstractmethod
+    def weights(self) -> list[float]:
+        """Say what each vote counted for."""
+
+    @abstractmethod
+    def chances(self, grades: Grades) -> list[float]:
+        """Give each vote's expected grade, in the light of any thumb."""
+
+    @abstractmethod
+    def information(self) -> float:
+        """Estimate how much the outcome would narrow the belief about the weights."""
+
+    def speaker(self, candidate: Candidate) -> int:
+        """Find the vote that speaks for this answer."""
+        assert candidate.vote is not None
+        return candidate.vote
+
+    def lead(self, candidate: Candidate) -> float | None:
+        """Say how far this answer is ahead, in log-odds, or `None` if votes don't add up behind answers."""
+        return None
+
+    def expected_grade(self, candidate: Candidate) -> float:
+        """Say how this answer is likely to be graded, on the scale of an agent's accuracy."""
+        return self.probability(candidate)
+
+    def is_doubtful(self, candidate: Candidate, max_error: float, budget: ErrorBudget | None) -> bool:
+        """Without a budget, which lets sure answers pay for less sure ones, it must stand by itself."""
+        if budget is None:
+            return 1 - self.probability(candidate) > max_error
+        return not budget.allows(self.proven(candidate), max_error)
+
+    def proven(self, candidate: Candidate) -> float:
+        """Give the part of the probability that the promise of `max_error` may rest on."""
+        return self.probability(candidate)
+
+    def as_stand_in(self, candidate: Candidate) -> tuple[float, bool]:
+        """Give the probability of an answer whose betters failed a check, and whether to abstain."""
+        probability, max_error = self.calibrated[self.speaker(candidate)], self.observation.max_error
+        return probability, max_error is not None and 1 - probability > max_error
+
+    def challenger(self, candidates: Sequence[Candidate], draw: float) -> Candidate | None:
+        """Name an answer to show in place of the first, if that is the only way to learn of it."""
+        return None
+
+    def fields(self, candidate: Candidate, *, abstained: bool) -> FieldChances | None:
+        """Give the probabilities of a record's fields."""
+        return None
+
+    def _by_eq_8(self) -> int:
+        return winner(self.features, summed_confidence(self.features), self.names)
+
+    def _led_by(self, first: int, outsiders: Collection[int] = ()) -> list[Candidate]:
+        def rank(vote: int) -> tuple[bool, bool, float, str]:
+            return vote != first, vote in outsiders, -self.calibrated[vote], self.names[vote]
+
+        return [Candidate(vote) for vote in sorted(range(len(self.names)), key=rank)]
+
+
+OwnScores = TypeVar("OwnScores", bound=Scores)
+
+
+class Scorer(ABC, Generic[OwnScores]):
+    """What has been learned about one sort of work. It never changes: learning makes a new one."""
+
+    name: ClassVar[str]
+    goes_by_groups: ClassVar[bool] = False
+    """The votes' groups tell all that is known of how they agree."""
+
+    @staticmethod
+    @abstractmethod
+    def takes(votes: Sequence[Vote]) -> bool:
+        """Say whether these votes carry what this scorer goes by."""
+
+    @staticmethod
+    def agreement(votes: Sequence[Vote]) -> Array:
+        """Measure how far each two votes agree."""
+        groups = np.array([vote.group for vote in votes])
+        alike: Array = (groups[:, None] == groups[None]) * 1.0
+        return alike
+
+    @abstractmethod
+    def predict(self, observation: Observation, roster: Roster) -> OwnScores: ...
+
+    @abstractmethod
+    def learn(self, scores: OwnScores, grades: Grades) -> Self:
+        """Learn from the outcome of a task that this scorer has just scored."""
+
+    @abstractmethod
+    def strength(self, agent: int, roster: Roster) -> tuple[float, float]:
+        """Say what an agent's usual answer counts for, as a mean and a standard deviation."""
+
+    @property
+    @abstractmethod
+    def agents(self) -> Sequence[int]:
+        """These agents have weights of their own."""
+
+    @abstractmethod
+    def without(self, gone: Collection[int]) -> Self: ...
+
+    def field_accuracies(self, agent: int) -> Mapping[str, tuple[int, float]]:
+        """Give an agent's count of outcomes and its accuracy, by the name of each field."""
+        return {}
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """Return the state as plain data, under keys that no other scorer uses."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, data: Mapping[str, Any]) -> Self:
+        """Take the state back out of a learner's data. What is missing starts from its prior."""
