@@ -53,7 +53,7 @@ _HOMES = {
     "MarginCalibrator": "learning.calibration",
     "Response": "records",
     "Router": "router",
-    "Status": "router.status",
+    "Status": "reporting.status",
     "default_models": "pool",
 }
 

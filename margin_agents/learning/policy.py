@@ -6,7 +6,6 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from margin_agents._util.options import strictly
-from margin_agents.errors import InputError
 
 VoteRule = Literal["learned", "margin"]
 StrategyName = Literal["all", "cascade", "race", "route"]

@@ -130,13 +130,12 @@ class TestVerifier:
         assert router.store.learner("text").scorer().probability.mean[0] < answers.PRIOR.mean[0]
         assert router.decide(given).probability < before
 
-    def test_among_passes_the_most_trusted_wins(self):
+    def test_among_passes_the_vote_decides(self):
         async def passes(task, answer):
-            return True
+            return answer != "z"
 
-        assert (
-            Router(verifier=passes).decide(responses(a=("x", 0.5), b=("x", 0.5), c=("y", 0.7))).answer == "y"
-        )
+        given = responses(a=("x", 0.5), b=("x", 0.5), c=("y", 0.7), d="z", e="z")
+        assert Router(verifier=passes).decide(given).answer == "x"
 
     def test_an_answer_that_failed_is_not_passed_off_as_likely(self):
         decision = Router(verifier=lambda task, answer: False, max_error=0.2).decide(responses(a="x", b="x"))

@@ -1,7 +1,7 @@
 """Stored JSON has a shape of its own, which can grow."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
@@ -73,24 +73,21 @@ def learner():
     return rounds.learner
 
 
+def plain(value):
+    if is_dataclass(value):
+        return {part.name: plain(getattr(value, part.name)) for part in fields(value)}
+    return {key: plain(inner) for key, inner in value.items()} if isinstance(value, dict) else value
+
+
 def test_a_learner_comes_back_as_it_was(learner):
     again = read_learner(learner_text(learner))
-    for name, part in vars(learner).items():
-        if name in ("vote", "replies", "probability_model"):
-            ours, theirs = (vars(getattr(one, "model", one)) for one in (part, getattr(again, name)))
-            np.testing.assert_equal(ours, theirs)
-        elif name == "skills":
-            assert (again.skills.changes, again.skills.lead) == (part.changes, part.lead)
-            np.testing.assert_equal(vars(again.skills.accuracies.model), vars(part.accuracies.model))
-        elif name != "fields":  # tests/router/test_field_feedback.py has that
-            assert getattr(again, name) == part
-    assert again.scorer().agents == learner.scorer().agents
+    np.testing.assert_equal(plain(again), plain(learner))
 
 
 def test_a_model_can_gain_and_lose_weights(learner, monkeypatch):
     text, (_, *kept) = learner_text(learner), answers.WEIGHTS.items()
-    monkeypatch.setattr(probability, "WEIGHTS", dict([*kept, ("new", (0.25, 2.0))]))
-    monkeypatch.setattr(probability, "PRIOR", BayesianLogit.new(answers.WEIGHTS.values()))
+    monkeypatch.setattr(answers, "WEIGHTS", dict([*kept, ("new", (0.25, 2.0))]))
+    monkeypatch.setattr(answers, "PRIOR", BayesianLogit.new(answers.WEIGHTS.values()))
     old, new = learner.scorer().probability, read_learner(text).scorer().probability
     assert new.mean.tolist() == [*old.mean[1:], 0.25]
     assert new.covariance[:-1, :-1].tolist() == old.covariance[1:, 1:].tolist()
