@@ -47,7 +47,7 @@ def play(pool, tasks, per_field):
     return np.mean(shares), np.array(fields).T, np.array(records).T
 
 
-for path in map(Path, sys.argv[1:]):
+def report(path):
     streams = list(pools(path))
     best = [
         max(
@@ -64,3 +64,8 @@ for path in map(Path, sys.argv[1:]):
         print(
             f"  {name}: AUROC {np.mean([auroc(*run) for run in runs]):.0f}, ECE {ece(*np.hstack(runs)):.1f}"
         )
+
+
+if __name__ == "__main__":
+    for given in sys.argv[1:]:
+        report(Path(given))

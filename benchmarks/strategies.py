@@ -36,14 +36,15 @@ def lead_after_a_trial(stream):
     return 100 * (fmean(right) - max(accuracies(stream)))
 
 
+def timed(stream):
+    """Give the delays to the agents at random."""
+    delays = random.Random(stream[0][0].task).sample(DELAYS, len(DELAYS))
+    return [[entry._replace(seconds=own) for entry, own in zip(task, delays, strict=True)] for task in stream]
+
+
 @cache
 def raced(stream):
-    """The delays go to the agents at random."""
-    delays = random.Random(stream[0][0].task).sample(DELAYS, len(DELAYS))
-    timed = [
-        [one._replace(seconds=delay) for one, delay in zip(task, delays, strict=True)] for task in stream
-    ]
-    return play(timed, strategy="race")
+    return play(timed(stream), strategy="race")
 
 
 @cache

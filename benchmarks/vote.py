@@ -34,6 +34,7 @@ class Played:
     right: list
     probability: list
     asked: Counter
+    abstained: list
     seconds: float = 0.0
 
 
@@ -49,18 +50,32 @@ def streams(trace):
 
 
 def play(
-    stream, vote="learned", *, delay=0, graded=1.0, complaints=False, thumbs=False, prices=None, **policy
+    stream,
+    vote="learned",
+    *,
+    delay=0,
+    graded=1.0,
+    complaints=False,
+    disputed=False,
+    thumbs=False,
+    prices=None,
+    **policy,
 ):
-    """Plays the rounds that Router plays. `complaints` reports every mistake besides the `graded` share."""
-    learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter())
+    """Play the rounds that a router plays.
+
+    `complaints` reports every mistake besides the `graded` share, and `disputed` only split votes.
+    """
+    learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter(), [])
     policy = completed(Policy, {"vote": vote, **policy})
     scope = RecordedScope(learner, policy, prices or {entry.agent: 1 for entry in stream[0]})
     for task in stream:
         luck, drawn = 0 if policy["strategy"] == "all" else rng.random(), rng.random() < graded
+        drawn = drawn and (not disputed or len({entry.answer for entry in task}) > 1)
         one = scope.decide(task, luck, exclusive=True, audited=drawn)
         shown = one.voters[one.observation.winner]
         played.right.append(shown.correct)
         played.probability.append(one.choice.probability)
+        played.abstained.append(one.choice.abstained)
         played.asked.update(entry.agent for entry in one.asked)
         played.seconds += one.seconds
         if drawn or (complaints and not shown.correct):
@@ -68,7 +83,7 @@ def play(
                 e if not thumbs or e is shown or e.answer == (shown.answer or 0) else e._replace(correct=None)
                 for e in one.graded
             ]
-            pending.append((one.observation, grades_of(seen)))
+            pending.append((one.observation, grades_of(seen), one.scores))
         if len(pending) > delay:
             learner.learn(*pending.popleft())
     return played
@@ -82,14 +97,19 @@ def lead_over_paper(stream, **options):
     return 100 * (fmean(play(stream, **options).right) - fmean(play(stream, "margin", **options).right))
 
 
-def after_the_best_turns_bad(stream):
+def with_the_best_turning_bad(stream):
     """From task TURN on, the best agent gives a wrong answer of its own 7 times in 10, as sure as ever."""
-    rng, ranking = random.Random(0), np.argsort(accuracies(stream))
-    turned = [list(task) for task in stream[: TURN + 3 * GRACE]]
+    rng, best = random.Random(0), np.argmax(accuracies(stream))
+    turned = [list(task) for task in stream]
     for task in turned[TURN:]:
         if rng.random() < 0.7:
-            task[ranking[-1]] = task[ranking[-1]]._replace(answer=None, correct=0.0)
-    return 100 * (fmean(play(turned).right[TURN + GRACE :]) - accuracies(turned[TURN + GRACE :])[ranking[-2]])
+            task[best] = task[best]._replace(answer=None, correct=0.0)
+    return turned
+
+
+def after_the_best_turns_bad(stream):
+    turned, second = with_the_best_turning_bad(stream)[: TURN + 3 * GRACE], np.argsort(accuracies(stream))[-2]
+    return 100 * (fmean(play(turned).right[TURN + GRACE :]) - accuracies(turned[TURN + GRACE :])[second])
 
 
 def with_clones(stream):

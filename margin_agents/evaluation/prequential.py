@@ -38,7 +38,7 @@ class Run(NamedTuple):
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
     learner = Learner.new(trace.settings)
     scope = RecordedScope(learner, policy, trace.prices)
-    waiting: deque[tuple[Observation, Grades]] = deque()
+    waiting: deque[tuple[Observation, Grades, Scores]] = deque()
     chosen: dict[str, list[int]] = {rule: [] for rule in get_args(VoteRule)}
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
@@ -58,7 +58,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
             right[rule].append(
                 grades.marks.share(best.column) if best.column and grades.marks else trace.grade[row]
             )
-        waiting.append((observation, grades))
+        waiting.append((observation, grades, scores))
         if len(waiting) > order.delay:
             learner.learn(*waiting.popleft())
         tick()

@@ -33,17 +33,8 @@ def logit(probability: float, margin: float = 0.02) -> float:
 
 
 def summed_confidence(votes: Sequence[VoteFeatures]) -> list[float]:
-    """Eq. 8: the score of each group."""
+    """Give each vote the score of its group under Eq. 8."""
     by_group = defaultdict(list)
     for vote in votes:
         by_group[vote.group].append(vote.calibrated)
-    return [math.fsum(by_group[group]) for group in range(len(by_group))]
-
-
-def winner(votes: Sequence[VoteFeatures], scores: Sequence[float], names: Sequence[str]) -> int:
-    """The most trusted vote of the best group. Ties go by trust, then by name, never by order."""
-
-    def rank(index: int) -> tuple[float, float, str]:
-        return -round(scores[votes[index].group], 9), -votes[index].calibrated, names[index]
-
-    return min(range(len(votes)), key=rank)
+    return [math.fsum(by_group[vote.group]) for vote in votes]

@@ -92,11 +92,14 @@ class Learner:
             price=price,
         )
 
-    def learn(self, observation: Observation, grades: Grades) -> None:
+    def learn(self, observation: Observation, grades: Grades, scores: Scores | None = None) -> None:
+        """Learn from an outcome. The decision's own `scores` spare work if nothing was learned since."""
         if observation.drawn is False or grades.is_empty:
             return
         if grades.thumb is not None or any(vote.agent in grades.known for vote in observation.votes):
-            self._learn_votes(observation, grades)
+            if scores is None or scores.roster is not self.roster:
+                scores = self.predict(observation)
+            self._learn_votes(scores.about(observation), grades)
         for vote in observation.shadows[: observation.shadows_before_outcome]:
             self.learn_shadow(vote, observation, grades)
 
@@ -120,8 +123,9 @@ class Learner:
     def copy(self) -> Learner:
         return replace(self)
 
-    def _learn_votes(self, observation: Observation, grades: Grades) -> None:
-        votes, scorer, scores = observation.votes, self.scorer(observation.votes), self.predict(observation)
+    def _learn_votes(self, scores: Scores, grades: Grades) -> None:
+        observation = scores.observation
+        votes, scorer = observation.votes, self.scorer(observation.votes)
         # There is room for the pool twice over, since who answers varies. A smaller ask takes none away.
         room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
         has_gaps = any(vote.agent not in grades.known for vote in votes)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from margin_agents.learning.calibration import Averages
-from margin_agents.learning.features import VoteFeatures, summed_confidence, winner
+from margin_agents.learning.features import VoteFeatures, summed_confidence
 
 ALPHA = 0.04
 STREAMS = 20_000
@@ -95,11 +95,10 @@ def test_5_only_equal_rates_are_unbiased(up, down):
 
 def chance_of_choosing_the_best(accuracies, noise):
     """By Eq. 8, when every agent gives another answer."""
-    names = [f"agent{index}" for index in range(len(accuracies))]
     wins = []
     for stated in np.random.default_rng(6).normal(accuracies, noise, (3000, len(accuracies))).tolist():
         voices = [VoteFeatures(index, index, confidence) for index, confidence in enumerate(stated)]
-        wins.append(winner(voices, summed_confidence(voices), names) == 0)
+        wins.append(np.argmax(summed_confidence(voices)) == 0)
     return np.mean(wins)
 
 

@@ -12,6 +12,7 @@ from margin_agents.learning.exploration import PATIENCE
 from margin_agents.store import Store, upkeep
 from margin_agents.store.learned import learner_text
 from tests.support.chat import Chat, explored, share_right
+from tests.support.simulation import World, learned, responses
 
 EVEN = dict.fromkeys("abcde", 0.7)
 
@@ -204,3 +205,12 @@ def test_a_verifier_gets_the_messages_if_it_asks_for_them(verifier):
     decision = Router(pool, verifier=verifier).ask(CONVERSATION, kind="open")
     assert [one.grade for one in decision.responses] == [0, 1]
     assert len(CONVERSATION) == 2
+
+
+def test_one_thumb_on_prose_leaves_the_weights_of_a_scope_of_short_answers():
+    router = Router(scope="mixed")
+    World(good=0.95, poor=0.5).play(router, 150)
+    before = [agent.weight for agent in learned(router, "mixed").values()]
+    decision = router.decide(responses(good="It rained all day.", poor="The sun shone."), kind="open")
+    router.feedback(decision.id, correct=True)
+    assert [agent.weight for agent in learned(router, "mixed").values()] == pytest.approx(before, rel=0.05)

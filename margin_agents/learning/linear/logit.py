@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,9 @@ Prior = Iterable[tuple[float, float]]
 
 LONGEST_STEP = 3.0
 """The most that one outcome moves the gap between two scores, in log-odds."""
+
+
+_identity = cache(np.eye)
 
 
 def softmax(scores: Array) -> Array:
@@ -44,22 +49,29 @@ class BayesianLogit:
         return options @ self.mean, options @ self.covariance @ options.T
 
     def probability(self, option: Array) -> float:
-        return float(sigmoid(option @ self.mean))
+        return (1 + math.tanh(option @ self.mean / 2)) / 2
 
     def updated_once(self, option: Array, grade: float) -> BayesianLogit:
-        """Learn whether one option was right."""
-        return self.updated_each(option[None], np.array([float(grade)]))
+        """Learn whether one option was right. This is `updated_each` for one, which needs no solve."""
+        reach, chance = self.covariance @ option, self.probability(option)
+        variance, curvature = float(option @ reach), chance * (1 - chance)
+        gain = 1 / (1 + curvature * variance)
+        step = gain * (grade - chance)
+        step *= LONGEST_STEP / max(abs(variance * step), LONGEST_STEP)
+        return BayesianLogit(
+            self.mean + step * reach, self.covariance - gain * curvature * (reach[:, None] * reach)
+        )
 
     def updated(self, options: Array, observed: Array, chances: Array) -> BayesianLogit:
         """Learn which one of the options it was."""
-        curvature = np.diag(chances) - np.outer(chances, chances)
-        return self._stepped(options, observed - chances, curvature, np.ptp)
+        curvature = (_identity(len(chances)) - chances) * chances[:, None]
+        return self._stepped(options, observed - chances, curvature, lambda moves: max(moves) - min(moves))
 
     def updated_each(self, options: Array, observed: Array) -> BayesianLogit:
         """Learn of each option, apart from the others, whether it was right."""
         chances = sigmoid(options @ self.mean)
         curvature = np.diag(chances * (1 - chances))
-        return self._stepped(options, observed - chances, curvature, lambda moves: np.abs(moves).max())
+        return self._stepped(options, observed - chances, curvature, lambda moves: max(map(abs, moves)))
 
     def updated_by(
         self, weights: Sequence[int], gradient: Array, curvature: Array, options: Array
@@ -69,24 +81,21 @@ class BayesianLogit:
         return self._stepped(picked, gradient, curvature, lambda moves: np.abs(options @ moves).max())
 
     def _stepped(
-        self, options: Array, surprise: Array, curvature: Array, length: Callable[[Array], float]
+        self, options: Array, surprise: Array, curvature: Array, length: Callable[[list[float]], float]
     ) -> BayesianLogit:
         """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
         reach = self.covariance @ options.T
-        gain = reach @ np.linalg.inv(np.eye(len(surprise)) + curvature @ options @ reach)
+        gain = reach @ np.linalg.inv(_identity(len(surprise)) + curvature @ options @ reach)
         shrink = gain @ curvature @ reach.T
         step = gain @ surprise
         # Near certainty there is no curvature to brake the step, and one surprise could flip every weight.
-        step *= LONGEST_STEP / max(length(options @ step), LONGEST_STEP)
+        step *= LONGEST_STEP / max(length((options @ step).tolist()), LONGEST_STEP)
         return BayesianLogit(self.mean + step, self.covariance - (shrink + shrink.T) / 2)
 
-    def drifted(self, prior: BayesianLogit, rates: Array | float) -> BayesianLogit:
-        """Forget a share of the evidence on each weight, so that the model stays able to change."""
-        lost = np.broadcast_to(rates, self.mean.shape)
-        kept = np.sqrt(1 - lost)
+    def drifted(self, drift: Drift) -> BayesianLogit:
+        kept, added = drift
         return BayesianLogit(
-            prior.mean + kept * (self.mean - prior.mean),
-            self.covariance * np.outer(kept, kept) + prior.covariance * lost,
+            self.mean * kept.mean + added.mean, self.covariance * kept.covariance + added.covariance
         )
 
     def joined(self, other: BayesianLogit) -> BayesianLogit:
@@ -112,3 +121,17 @@ class BayesianLogit:
         mean[ours] = np.array(data["mean"], dtype=float)[stored]
         covariance[np.ix_(ours, ours)] = packed[np.ix_(stored, stored)]
         return BayesianLogit(mean, covariance)
+
+
+class Drift(NamedTuple):
+    """Forgetting a share of the evidence on each weight keeps a model able to change."""
+
+    kept: BayesianLogit
+    added: BayesianLogit
+
+    @classmethod
+    def toward(cls, prior: BayesianLogit, rates: Sequence[float] | float) -> Drift:
+        lost = np.broadcast_to(rates, prior.mean.shape)
+        kept = np.sqrt(1 - lost)
+        added = BayesianLogit(prior.mean * (1 - kept), prior.covariance * lost)
+        return cls(BayesianLogit(kept, np.outer(kept, kept)), added)

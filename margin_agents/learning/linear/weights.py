@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from margin_agents.learning.linear.logit import BayesianLogit
+from margin_agents.learning.linear.logit import BayesianLogit, Drift
 
 DRIFT = 0.0003
 MOST_AGENTS = 64
@@ -33,7 +33,9 @@ class AgentWeights:
 
     def without(self, gone: Collection[int]) -> Self:
         agents = tuple(agent for agent in self.agents if agent not in gone)
-        return type(self)(agents, self.model.marginal(np.flatnonzero(self._weights_of(agents)).tolist()))
+        return type(self)(
+            agents, self.model.marginal(np.flatnonzero(self._weights_of(self.agents, agents)).tolist())
+        )
 
     def joined(self, present: Sequence[int]) -> Self:
         if not (new := tuple(agent for agent in present if agent not in self.agents)):
@@ -46,9 +48,8 @@ class AgentWeights:
         return slice(start, start + len(self.OWN))
 
     def drifted(self, updated: BayesianLogit, present: Collection[int]) -> Self:
-        """An absent agent's own weights stay as they are."""
-        rates = DRIFT * np.array(self._weights_of(present))
-        return type(self)(self.agents, updated.drifted(self._prior(len(self.agents)), rates))
+        """Let the updated model forget a little. An absent agent's own weights stay as they are."""
+        return type(self)(self.agents, updated.drifted(self._drift(self.agents, frozenset(present))))
 
     def stored(self) -> dict[str, Any]:
         return {"agents": self.agents, **self.model.stored(self.weights)}
@@ -60,8 +61,15 @@ class AgentWeights:
         new = cls.new(tuple(data["agents"]))
         return cls(new.agents, new.model.restored(data, new.weights))
 
-    def _weights_of(self, agents: Collection[int]) -> list[bool]:
-        return [True] * len(self.SHARED) + [agent in agents for agent in self.agents for _ in self.OWN]
+    @classmethod
+    def _weights_of(cls, agents: Sequence[int], among: Collection[int]) -> list[bool]:
+        return [True] * len(cls.SHARED) + [agent in among for agent in agents for _ in cls.OWN]
+
+    @classmethod
+    @lru_cache(maxsize=32)
+    def _drift(cls, agents: tuple[int, ...], present: frozenset[int]) -> Drift:
+        rates = [DRIFT if is_present else 0 for is_present in cls._weights_of(agents, present)]
+        return Drift.toward(cls._prior(len(agents)), rates)
 
     @classmethod
     @cache

@@ -10,9 +10,9 @@ import numpy as np
 
 from margin_agents.answers.comparison.evidence import Candidate
 from margin_agents.learning.agents.roster import Roster
-from margin_agents.learning.features import VoteFeatures, logit, winner
+from margin_agents.learning.features import VoteFeatures, logit
 from margin_agents.learning.grades import group_grades
-from margin_agents.learning.linear.logit import Array, BayesianLogit, softmax
+from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift, softmax
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.scorers.base import Scorer, Scores
@@ -28,7 +28,7 @@ WEIGHTS = {
 }
 """Each weight of the final probability has a prior mean and variance, and is stored under its name."""
 PRIOR = BayesianLogit.new(WEIGHTS.values())
-DRIFT = np.array([0.0075] + [0.0003] * (len(WEIGHTS) - 1))
+DRIFT = Drift.toward(PRIOR, [0.0075] + [0.0003] * (len(WEIGHTS) - 1))
 """Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
 
 
@@ -40,10 +40,11 @@ class AnswerScores(Scores):
 
     @cached_property
     def top(self) -> int:
-        return winner(self.features, self._scores.tolist(), self.names)
+        return self.speaker(self.candidates("learned")[0])
 
     def candidates(self, rule: VoteRule) -> list[Candidate]:
-        return self._led_by(self._by_eq_8() if rule == "margin" else self.top)
+        scores = self._scores.tolist()
+        return self._ranked(rule, [scores[vote.group] for vote in self.features])
 
     def probability(self, candidate: Candidate) -> float:
         return self._probability(self.signs_for(self._group(candidate)))
@@ -120,7 +121,7 @@ class AnswerScorer(Scorer[AnswerScores]):
         group = observation.votes[scores.top if observation.winner is None else observation.winner].group
         if group in by_group:
             probability = probability.updated_once(scores.signs_for(group), by_group[group])
-            probability = probability.drifted(PRIOR, DRIFT)
+            probability = probability.drifted(DRIFT)
         return type(self)(self.vote.after(scores.features, by_group), probability)
 
     def strength(self, agent: int, roster: Roster) -> tuple[float, float]:

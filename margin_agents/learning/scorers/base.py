@@ -1,5 +1,6 @@
 """What every scorer offers: numbers go in, and probabilities come out."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 from margin_agents.answers.comparison.evidence import Candidate, FieldChances
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agents.roster import Roster
-from margin_agents.learning.features import summed_confidence, winner
+from margin_agents.learning.features import summed_confidence
 from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.policy import VoteRule
@@ -23,6 +24,12 @@ class Scores(ABC):
         self.features = roster.features(observation.votes)
         self.calibrated = [vote.calibrated for vote in self.features]
         self.names = [vote.agent for vote in observation.votes]
+
+    def about(self, observation: Observation) -> Self:
+        """Return the same scores for the same votes, now that the decision has been made."""
+        scores = copy.copy(self)
+        scores.observation = observation
+        return scores
 
     @abstractmethod
     def candidates(self, rule: VoteRule) -> list[Candidate]:
@@ -80,12 +87,14 @@ class Scores(ABC):
         """Give the probabilities of a record's fields."""
         return None
 
-    def _by_eq_8(self) -> int:
-        return winner(self.features, summed_confidence(self.features), self.names)
+    def _ranked(
+        self, rule: VoteRule, learned: Sequence[float], last: Collection[int] = ()
+    ) -> list[Candidate]:
+        """Order the votes by their `learned` scores or by Eq. 8, then by trust, and then by name."""
+        scores = summed_confidence(self.features) if rule == "margin" else learned
 
-    def _led_by(self, first: int, outsiders: Collection[int] = ()) -> list[Candidate]:
-        def rank(vote: int) -> tuple[bool, bool, float, str]:
-            return vote != first, vote in outsiders, -self.calibrated[vote], self.names[vote]
+        def rank(vote: int) -> tuple[bool, float, float, str]:
+            return vote in last, -round(scores[vote], 9), -self.calibrated[vote], self.names[vote]
 
         return [Candidate(vote) for vote in sorted(range(len(self.names)), key=rank)]
 

@@ -65,11 +65,7 @@ class ReplyScores(Scores):
         self._mean, self._covariance = self.joined.model.belief(self.rows)
 
     def candidates(self, rule: VoteRule) -> list[Candidate]:
-        if rule == "margin" and (first := self._by_eq_8()) not in self._ruled_out:
-            return self._led_by(first, self._ruled_out)
-        means = self._mean.round(9).tolist()
-        first = min(range(len(means)), key=lambda n: (n in self._ruled_out, -means[n], self.names[n]))
-        return self._led_by(first, self._ruled_out)
+        return self._ranked(rule, self._mean.tolist(), self._ruled_out)
 
     def probability(self, candidate: Candidate) -> float:
         return self.weights()[self.speaker(candidate)]

@@ -14,7 +14,7 @@ from margin_agents.answers.comparison.fields.slots import NEEDS, NO_VOTE, Column
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.features import logit
-from margin_agents.learning.linear.logit import Array, BayesianLogit
+from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.scorers.base import Scorer, Scores
@@ -30,7 +30,7 @@ RECORD_WEIGHTS = {
     "weakest": (0.3, 0.05),
 }
 RECORD_PRIOR = BayesianLogit.new(RECORD_WEIGHTS.values())
-RECORD_DRIFT = 0.001
+RECORD_DRIFT = Drift.toward(RECORD_PRIOR, 0.001)
 
 
 class Lesson(NamedTuple):
@@ -202,7 +202,7 @@ class FieldScorer(Scorer[FieldScores]):
         return type(self)(
             self.vote.after(options, chances, surprise, weights * lesson.certainty),
             self.known.after(options, chances, lesson.observed, lesson.graded, scores.roster.outcomes),
-            self.record.updated_once(lesson.signs, lesson.all_right).drifted(RECORD_PRIOR, RECORD_DRIFT),
+            self.record.updated_once(lesson.signs, lesson.all_right).drifted(RECORD_DRIFT),
         )
 
     def strength(self, agent: int, roster: Roster) -> tuple[float, float]:
