@@ -85,7 +85,7 @@ def main():
         thumbed = router.decide(responses(a="wrong", b=("right", 0.5))).id
         router.feedback(thumbed, correct=False)
         World(**POOL).play(router, OUTCOMES)
-        upkeep.copy(router._store.database, Database(shared := server.new_database()))
+        router._store.database.copy_into(Database(shared := server.new_database()))
         for store, address in (("SQLite", f"{folder}/margin.db"), ("PostgreSQL", shared)):
             for name, (seconds, decision, feedback) in measure(address, thumbed).items():
                 print(

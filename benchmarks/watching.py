@@ -19,7 +19,6 @@ from fastapi.testclient import TestClient
 
 from margin_agents import Response, Router
 from margin_agents.feedback.teaching import FeedbackRequest, teach
-from margin_agents.store import upkeep
 from margin_agents.store.database import Database
 from margin_agents.ui import create_app
 
@@ -99,7 +98,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         routers = [fill(Path(folder, f"{size}.db"), size) for size in SIZES]
         if keep:
-            upkeep.copy(routers[0].store.database, Database(keep))
+            routers[0].store.database.copy_into(Database(keep))
         small, large = map(jobs, routers)
         for name in small:
             rounds = [(seconds(small[name]), seconds(large[name])) for _ in range(ROUNDS)]

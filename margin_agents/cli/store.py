@@ -64,7 +64,7 @@ def reset(setup: Setup, agent: str, as_json: bool) -> None:
 @json_option
 def copy(source: str, target: str, as_json: bool) -> None:
     """Copy the store SOURCE into the empty store TARGET, such as a file into PostgreSQL."""
-    count = upkeep.copy(Database(existing(source)), Database(target))
+    count = Database(existing(source)).copy_into(Database(target))
     if as_json:
         output.say_json({"decisions": count})
     else:

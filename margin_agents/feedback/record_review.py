@@ -12,7 +12,8 @@ from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.feedback.corrected import corrected_record, kind_of, shape_of
 from margin_agents.feedback.grading import Feedback, answers_of
-from margin_agents.feedback.review_item import ReviewItem, regrade
+from margin_agents.feedback.review_item import ReviewItem
+from margin_agents.feedback.teaching import regrade
 from margin_agents.learning.observation import Grades
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision, views
 

@@ -2,18 +2,15 @@
 
 import hashlib
 import json
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from margin_agents import tracing
 from margin_agents.answers.comparison.fields.corrections import statements
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.feedback.corrected import corrected_record
 from margin_agents.feedback.grading import Feedback
-from margin_agents.feedback.teaching import stored_decision
+from margin_agents.feedback.teaching import regrade, stored_decision
 from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import RUN_KEY, Decision
@@ -118,19 +115,6 @@ def grade(store: Store, decision_id: str, feedback: Feedback, replacing: int | N
         return NewGrades(stored, feedback.given(), grades, replace)
 
     return regrade(store, decision_id, graded)
-
-
-def regrade(store: Store, decision_id: str, graded: Callable[[StoredDecision], NewGrades]) -> int:
-    """Store a reviewer's grades, which are worked out again if other feedback got in first.
-
-    Unlike other feedback, a repeat is logged. Otherwise one reviewer's undo would drop the other's grade.
-    """
-    started = time.time_ns()
-    while True:
-        stored = stored_decision(store, decision_id)
-        if store.grade(news := [graded(stored)]):
-            tracing.feedback(news, started)
-            return stored.last_event or 0
 
 
 def undo(store: Store, decision_id: str, version: int) -> None:

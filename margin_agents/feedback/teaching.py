@@ -1,7 +1,7 @@
 """Finding the decisions that feedback is about, and logging their new grades."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from margin_agents import tracing
@@ -35,27 +35,46 @@ class FeedbackRequest(NamedTuple):
     @classmethod
     def of(cls, decision_id: str | None, given: FeedbackOptions, where: str = "") -> "FeedbackRequest":
         by, label = id_or_key(decision_id, given.get("key"))
+        if (scope := given.get("scope")) is not None:
+            check_label(scope, "A scope")
         feedback = Feedback(given.get("truth"), given.get("correct"), given.get("outcomes"))
-        return cls(by, label, feedback, given.get("scope"), given.get("replace", False), where)
+        return cls(by, label, feedback, scope, given.get("replace", False), where)
 
 
 def teach(store: Store, requests: Sequence[FeedbackRequest], own_kinds: Mapping[str, Kind]) -> int:
-    """Learn from all of them, or after an error from none.
+    """Learn from all of them, or after an error from none. Return for how many decisions they were news."""
 
-    Comparing can be slow, so it is done with no lock, and done again if other feedback got in first.
-    """
-    started = time.time_ns()
-    while True:
+    def graded() -> list[NewGrades]:
         news: dict[str, NewGrades] = {}
         for request in requests:
             try:
                 _add(request, _found(store, request, own_kinds), news, own_kinds)
             except (InputError, UnknownDecisionError, FeedbackConflictError) as error:
                 raise (type(error)(f"{request.where}: {error}") if request.where else error) from None
-        changed = [one for one in news.values() if one.grades != one.stored.grades]
-        if not changed or store.grade(changed):
-            tracing.feedback(news.values(), started)
-            return len(changed)
+        return list(news.values())
+
+    return len(_save(store, graded, logs_repeats=False))
+
+
+def regrade(store: Store, decision_id: str, graded: Callable[[StoredDecision], NewGrades]) -> int:
+    """Save a reviewer's grades, and return the version of the decision's feedback that they follow.
+
+    Unlike other feedback, a repeat is logged. Otherwise one reviewer's undo would drop the other's grade.
+    """
+    [new] = _save(store, lambda: [graded(stored_decision(store, decision_id))], logs_repeats=True)
+    return new.stored.last_event or 0
+
+
+def _save(store: Store, graded: Callable[[], list[NewGrades]], *, logs_repeats: bool) -> list[NewGrades]:
+    """Grading can be slow, so it is done with no lock, and done again if other feedback got in first."""
+    started = time.time_ns()
+    store.database.migrate()
+    while True:
+        news = graded()
+        logged = [new for new in news if logs_repeats or new.grades != new.stored.grades]
+        if not logged or store.grade(logged):
+            tracing.feedback(news, started)
+            return logged
 
 
 def stored_decision(store: Store, decision_id: str) -> StoredDecision:
@@ -70,29 +89,43 @@ def _unknown(store: Store, by: str, label: str, scope: str | None = None) -> Unk
         f"The store {store.database.name} has no decision with the {by} {label!r}"
         f"{'' if scope is None else f' in the scope {scope!r}'}. "
         f"Check the {by}, and that this is the store which the decision was made with. "
-        "Pruned decisions are gone."
+        "Pruned and forgotten decisions are gone."
     )
 
 
 def _found(store: Store, request: FeedbackRequest, own_kinds: Mapping[str, Kind]) -> list[StoredDecision]:
-    by, label, feedback, scope, replace, where = request
-    found = [one for one in store.find(by, label) if scope in (None, one.record.decision.scope)]
+    by, label, feedback, _, replace, where = request
+
+    def fitting(found: list[StoredDecision]) -> list[StoredDecision]:
+        """A truth is for a run's final answer, not for the tool calls under the same key."""
+        return [stored for stored in found if feedback.fits(stored.record, own_kinds)]
+
+    # A key may have a long past, which matters only if the feedback is about none of its latest decisions.
+    found = fitting(store.latest_under(label, request.scope)) if by == "key" and not where else []
+    if not any(stored.is_graded or not replace for stored in found):
+        found = _all_found(store, request)
+        if len(found) > 1:
+            found = fitting(found) or found
+    ungraded = [stored for stored in found if not stored.is_graded]
+    if ungraded and not replace:
+        return ungraded
+    # With none left, the feedback is a repeat of the latest, or amends that.
+    last_time = max((stored.graded_at for stored in found if stored.graded_at), default=None)
+    return [stored for stored in found if stored.graded_at in (None, last_time)]
+
+
+def _all_found(store: Store, request: FeedbackRequest) -> list[StoredDecision]:
+    by, label, scope = request.by, request.label, request.scope
+    found = [stored for stored in store.find(by, label) if scope in (None, stored.record.decision.scope)]
     if not found:
         raise _unknown(store, by, label, scope)
     # Many files number their rows from 1.
-    if where and len({one.record.task or one.record.digest for one in found}) > 1:
+    if request.where and len({stored.record.task or stored.record.digest for stored in found}) > 1:
         raise InputError(
             f"Different tasks have the id {label!r}. Keep the column `decision` of `run --out` in the file, "
             "or name a --scope."
         )
-    # A truth is for a run's final answer, not for the tool calls under the same key.
-    found = [one for one in found if feedback.fits(one.record, own_kinds)] or found
-    ungraded = [one for one in found if not one.is_graded]
-    if ungraded and not replace:
-        return ungraded
-    # With none left, the feedback is a repeat of the latest, or amends that.
-    last_time = max((one.graded_at for one in found if one.graded_at), default=None)
-    return [one for one in found if one.graded_at in (None, last_time)]
+    return found
 
 
 def _add(

@@ -1,11 +1,12 @@
-"""Between values in memory and the JSON in the store's rows. Only this file and tally.py know stored names.
+"""Between values in memory and the JSON in the store's rows.
 
 Reading skips the names that it doesn't know, and gives missing ones their defaults. So a field can be
 added here without a migration. What is kept of users' text is decided here too.
 """
 
+import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,14 +19,16 @@ from margin_agents.errors import StoreError
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.records import Decision
+from margin_agents.store.conversation import Conversation
 from margin_agents.store.entries import DecisionRecord
 
-# When a field is kept: always, if the kind's answers are short, or only under `store_text`.
+# A field is kept always, if the kind's answers are short, or only under `store_text`.
+# The last two are users' text, which lies in a table of its own.
 ALWAYS, IF_SHORT, ON_REQUEST = range(3)
 _USAGE = dict.fromkeys(("cost", "input_tokens", "output_tokens", "seconds"), ALWAYS)
 DECISION = {
     **dict.fromkeys(("id", "kind", "scope", "key", "agent", "probability", "evidence"), ALWAYS),
-    **dict.fromkeys(("abstained", "verified", "audit", "explored", "responses", "failures"), ALWAYS),
+    **dict.fromkeys(("abstained", "verified", "audit", "explored"), ALWAYS),
     **_USAGE,
     **dict.fromkeys(("answer", "fields"), IF_SHORT),
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
@@ -42,6 +45,8 @@ FAILURE = {
     **_USAGE,
     **dict.fromkeys(("error", "cut_off"), ON_REQUEST),  # errors quote prompts
 }
+_PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error": ""})
+"""A decision's lists, each with the fields of its items and what stands in for text that isn't kept."""
 RECORD = ("digest", "awaited", "rule", "spared", "span")
 """Kept where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
@@ -49,9 +54,9 @@ VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "foll
 """Stored as a list in this order, so a new one goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools", "faults")
 """Beside its `shares`, which are stored in the order of the votes."""
-SLOT = ("parent", "role", "key", "name", "size", "compared")
+SLOT = ("parent", "role", "key", "name", "size", "compared", "digest")
 """As a list, like a vote."""
-GRADES = ("known", "winner_only", "truth", "thumb")
+GRADES = ("known", "winner_only", "thumb")
 
 
 class Unreadable(StoreError):
@@ -85,33 +90,78 @@ def _known(data: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
     return {name: data[name] for name in names if name in data}
 
 
-def _kept(data: Mapping[str, Any], shape: Mapping[str, int], level: int = ON_REQUEST) -> dict[str, Any]:
-    return {name: value for name, value in data.items() if name in shape and shape[name] <= level}
+def _listed(value: object, names: Sequence[str]) -> list[Any]:
+    return [getattr(value, name) for name in names]
 
 
-def decision_row(record: DecisionRecord, *, store_text: bool) -> dict[str, Any]:
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def decision_rows(record: DecisionRecord, *, store_text: bool) -> tuple[dict[str, Any], str]:
+    """Give the decision's `observation` and `record`, which hold none of its text, and then that text."""
     level = ON_REQUEST if store_text else IF_SHORT if record.short else ALWAYS
-    decision = _kept(record.decision.model_dump(exclude_defaults=True), DECISION, level)
-    for name, shape in (("responses", RESPONSE), ("failures", FAILURE)):
-        decision[name] = [_kept(one, shape, level) for one in decision.get(name, ())]
-    data: dict[str, Any] = {"decision": decision, "kind_options": record.kind_options, "pool": record.pool}
+    decision = record.decision.model_dump(exclude_defaults=True)
+    data = {"decision": _kept(decision, [ALWAYS]), "pool": record.pool}
     data |= {name: value for name, value in _fields(record, RECORD).items() if value}
-    return {
-        **_fields(record.decision, ("id", "scope", "key")),
-        "observation": dumps(observation_data(record.observation)),
-        "record": dumps(data | {"task": record.task if store_text else None}),
-    }
+    if record.kind_options is None:
+        data["own_kind"] = True
+    text: dict[str, Any] = {"decision": _kept(decision, range(IF_SHORT, level + 1))}
+    if column := record.observation.votes[0].column:
+        text["names"] = [(slot.key, slot.name) for slot in column.slots]
+    if store_text:
+        text["task"] = record.task
+        if record.conversation:
+            text["conversation"] = _conversation_data(record.conversation, record.task)
+    return {"observation": dumps(observation_data(record.observation)), "record": dumps(data)}, dumps(text)
 
 
-def read_record(record: str, observation: str, time: float) -> DecisionRecord:
+def read_record(record: str, observation: str, text: str, options: str | None, time: float) -> DecisionRecord:
     with loaded(record, "a decision") as data:
-        fields: dict[str, Any] = {"answer": "", "text": ""} | _kept(data["decision"], DECISION)
-        fields["responses"] = [{"answer": ""} | _kept(one, RESPONSE) for one in fields["responses"]]
-        fields["failures"] = [{"error": ""} | _kept(one, FAILURE) for one in fields.get("failures", ())]
-        decision, seen = Decision.model_validate(fields), read_observation(observation)
-        options, pool = data["kind_options"], tuple(data["pool"])
+        words = json.loads(text)
+        fields = _joined(DECISION, {"answer": "", "text": ""}, data["decision"], words["decision"])
+        for name, shape, blank in _PARTS:
+            halves = zip(data["decision"][name], words["decision"][name], strict=True)
+            fields[name] = [_joined(shape, blank, *both) for both in halves]
         others: dict[str, Any] = _known(data, RECORD) | {"awaited": tuple(data.get("awaited", ()))}
-        return DecisionRecord(decision, seen, options, pool, data["task"], time=time, **others)
+        if conversation := words.get("conversation"):
+            messages = [{"content": words["task"]} | message for message in conversation["messages"]]
+            others["conversation"] = Conversation(messages, conversation["is_cut"])
+        return DecisionRecord(
+            Decision.model_validate(fields),
+            read_observation(observation, words.get("names", ())),
+            None if data.get("own_kind") else json.loads(options or "{}"),
+            tuple(data["pool"]),
+            words.get("task"),
+            time=time,
+            **others,
+        )
+
+
+def field_names(text: str) -> list[str]:
+    with loaded(text, "a decision") as words:
+        return [name for _, name in words.get("names", ())]
+
+
+def _kept(decision: Mapping[str, Any], levels: Container[int]) -> dict[str, Any]:
+    def kept(data: Mapping[str, Any], shape: Mapping[str, int]) -> dict[str, Any]:
+        return {name: value for name, value in data.items() if name in shape and shape[name] in levels}
+
+    parts = {name: [kept(part, shape) for part in decision.get(name, ())] for name, shape, _ in _PARTS}
+    return kept(decision, DECISION) | parts
+
+
+def _joined(shape: Mapping[str, int], *pieces: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for piece in pieces for name, value in piece.items() if name in shape}
+
+
+def _conversation_data(conversation: Conversation, task: str | None) -> dict[str, Any]:
+    """The task is stored already, so the message that it comes from goes without its content."""
+    messages = [
+        {name: value for name, value in message.items() if (name, value) != ("content", task)}
+        for message in conversation.messages
+    ]
+    return {"messages": messages, "is_cut": conversation.is_cut}
 
 
 def observation_data(observation: Observation) -> dict[str, Any]:
@@ -127,18 +177,18 @@ def observation_data(observation: Observation) -> dict[str, Any]:
     if observation.pace:
         data["pace"] = observation.pace
     if columns := [vote.column for vote in observation.votes if vote.column]:
-        data["slots"] = [[getattr(slot, name) for name in SLOT] for slot in columns[0].slots]
+        data["slots"] = [_listed(slot.nameless(), SLOT) for slot in columns[0].slots]
         data["columns"] = list(map(_column_data, columns))
         data["shown"] = observation.shown and _column_data(observation.shown)
     return data | ({"likenesses": likenesses} if likenesses else {})
 
 
 def _votes_data(votes: Sequence[Vote]) -> list[list[Any]]:
-    return [[getattr(one, name) for name in VOTE] for one in votes]
+    return [_listed(vote, VOTE) for vote in votes]
 
 
 def _read_votes(data: Sequence[Sequence[Any]]) -> list[Vote]:
-    return [Vote(**dict(zip(VOTE, one, strict=False))) for one in data]
+    return [Vote(**dict(zip(VOTE, values, strict=False))) for values in data]
 
 
 def _column_data(column: Column) -> dict[str, Any]:
@@ -149,15 +199,19 @@ def _read_column(slots: tuple[Slot, ...], data: Mapping[str, Any]) -> Column:
     return Column(slots, tuple(data["groups"]), dict(data["places"]), data["fits"])
 
 
-def read_observation(text: str) -> Observation:
+def read_observation(text: str, names: Sequence[Sequence[str]] = ()) -> Observation:
+    """`names` has the key and the name of each slot. Learning does without them."""
     with loaded(text, "a decision") as data:
         votes = _read_votes(data["votes"])
-        for index, one in enumerate(data.get("likenesses", ())):
-            shares = {vote.agent: share for vote, share in zip(votes, one["shares"], strict=True) if share}
-            votes[index] = votes[index]._replace(likeness=Likeness(shares, **_known(one, LIKENESS)))
-        slots = tuple(Slot(**dict(zip(SLOT, one, strict=False))) for one in data.get("slots", ()))
-        for index, one in enumerate(data.get("columns", ())):
-            votes[index] = votes[index]._replace(column=_read_column(slots, one))
+        for index, own in enumerate(data.get("likenesses", ())):
+            shares = {vote.agent: share for vote, share in zip(votes, own["shares"], strict=True) if share}
+            votes[index] = votes[index]._replace(likeness=Likeness(shares, **_known(own, LIKENESS)))
+        slots = tuple(Slot(**dict(zip(SLOT, values, strict=False))) for values in data.get("slots", ()))
+        if names:
+            named = zip(slots, names, strict=True)
+            slots = tuple(slot._replace(key=key, name=name, digest="") for slot, (key, name) in named)
+        for index, column in enumerate(data.get("columns", ())):
+            votes[index] = votes[index]._replace(column=_read_column(slots, column))
         shown = _read_column(slots, data["shown"]) if data.get("shown") else None
         return Observation(
             tuple(votes),
@@ -169,15 +223,25 @@ def read_observation(text: str) -> Observation:
         )
 
 
-def grades_text(grades: Grades) -> str:
-    marks = grades.marks and {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
-    return dumps(_fields(grades, GRADES) | ({"marks": marks} if marks else {}))
+def feedback_rows(given: Mapping[str, Any], grades: Grades) -> tuple[dict[str, Any], str | None]:
+    """Give an event's `given` and `grades`, which hold no truth, and then the text of the truth if any."""
+    data = _fields(grades, GRADES)
+    if grades.marks:
+        data["marks"] = {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
+    columns = {
+        "given": dumps({name: given[name] for name in given if name != "truth"}),
+        "grades": dumps(data),
+    }
+    if "truth" not in given and grades.truth is None:
+        return columns, None
+    return columns, dumps({"given": given.get("truth"), "truth": grades.truth})
 
 
-def read_grades(text: str) -> Grades:
-    with loaded(text, "an outcome") as data:
+def read_grades(grades: str, text: str | None = None) -> Grades:
+    """They have their truth only with the event's `text`. Learning does without it."""
+    with loaded(grades, "an outcome") as data:
         marks = Marks(dict(data["marks"]["right"]), data["marks"]["missed"]) if "marks" in data else None
-        return Grades(marks=marks, **_known(data, GRADES))
+        return Grades(marks=marks, truth=json.loads(text)["truth"] if text else None, **_known(data, GRADES))
 
 
 def tally_text(tally: Mapping[tuple[str, str], int]) -> str:

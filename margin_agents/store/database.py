@@ -2,21 +2,24 @@
 
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from margin_agents._util.paths import StrPath, expanded
-from margin_agents.errors import InputError, MarginError, MissingExtraError, StoreError
-from margin_agents.store import migrations
+from margin_agents.errors import InputError, MarginError, StoreError
+from margin_agents.store import engines, migrations
 from margin_agents.store.codec import Unreadable
+from margin_agents.store.engines import MEMORY as MEMORY
 
-MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 60
+COPY_SECONDS = 2
+"""A copy of an older store is read for this long, or for ten times as long as it took to make."""
 _SETUP_LOCK = 0x4D415247  # PostgreSQL's advisory locks go by number
 
 
@@ -24,59 +27,92 @@ class Unreachable(StoreError):
     """Unlike damage, this may pass."""
 
 
+class _Copy(NamedTuple):
+    database: "Database"
+    expires: float
+
+
 class Database:
-    def __init__(self, address: StrPath) -> None:
+    """A store of an older format is migrated by the first write. Until then, reads see a migrated copy."""
+
+    def __init__(self, address: StrPath, *, spills: bool = False) -> None:
         if not isinstance(address, str | os.PathLike) or not os.fspath(address).strip():
             raise InputError(f"store must be a file path, a postgresql:// URL or {MEMORY!r}.")
         address = os.fspath(address)
         self.in_memory = address == MEMORY
         self.shared = "://" in address
-        self.name, self._engine = _postgresql(address) if self.shared else _sqlite(address)
+        if self.in_memory:
+            self.name, self._engine = engines.memory(spills=spills)
+        else:
+            connect = engines.postgresql if self.shared else engines.sqlite
+            self.name, self._engine = connect(address, LOCK_WAIT_SECONDS)
         self._start_anew()
         weakref.finalize(self, self._engine.dispose).atexit = False
         try:
-            self._prepare()
+            if self._look_at_format() == 0:
+                self.migrate()
         except MarginError:
             self.close()
             raise
 
-    @contextmanager
-    def connection(self) -> Iterator[sa.Connection]:
-        """For reads, each of which sees the latest."""
-        self._notice_fork()
-        try:
-            with self._lock if self.in_memory else nullcontext(), self._engine.connect() as connection:
-                try:
-                    yield connection
-                except (DBAPIError, Unreadable):
-                    if not connection.invalidated:  # a newer release may have migrated it since we opened it
-                        with suppress(SQLAlchemyError):
-                            connection.rollback()
-                            self._format(connection)
-                    raise
-        except SQLAlchemyError as error:
-            raise self._explained(error) from None
+    def connection(self) -> AbstractContextManager[sa.Connection]:
+        """Give a connection for reads, each of which sees the latest."""
+        return self._readable()._connect()  # noqa: SLF001
+
+    def snapshot(self) -> AbstractContextManager[sa.Connection]:
+        """Give a connection whose reads see one moment, and hold up no writer."""
+        return self._readable()._snapshot()  # noqa: SLF001
 
     @contextmanager
-    def snapshot(self) -> Iterator[sa.Connection]:
-        """Several reads that see one moment, and hold up no writer."""
-        with self.connection() as connection:
-            connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.shared else "BEGIN")
+    def writer(self, scopes: Iterable[str] = ()) -> Iterator[sa.Connection]:
+        """Give a connection on which each statement commits. Name the scopes that it will lock."""
+        self.migrate()
+        with self._turn_to_write(scopes), self._connect() as connection:
             yield connection
 
     @contextmanager
-    def transaction(self, scopes: Iterable[str] = (), *, migrating: bool = False) -> Iterator[sa.Connection]:
-        """Committed at the end of the block. Name the scopes that it will lock.
-
-        Threads queue here: SQLite's own wait is a loop of sleeps, and PostgreSQL's takes up a connection.
-        """
-        turns = [("scope", scope) for scope in scopes] if self.shared else [("file", "")]
-        with self.in_turn(turns), self.connection() as connection:
+    def transaction(self, scopes: Iterable[str] = ()) -> Iterator[sa.Connection]:
+        """It is committed at the end of the block. Name the scopes that it will lock."""
+        with self.writer(scopes) as connection:
             connection.exec_driver_sql("BEGIN" if self.shared else "BEGIN IMMEDIATE")
-            if not migrating:
-                self._format(connection)
+            self._format(connection)
             yield connection
             connection.commit()
+
+    def migrate(self) -> None:
+        """Bring the store to today's format. A call that is going to write does so before its first read."""
+        if self._is_current:
+            return
+        done = 0
+        try:
+            with self._turn_to_write([""]), self._connect() as connection:
+                connection.exec_driver_sql("BEGIN" if self.shared else "BEGIN IMMEDIATE")
+                if self.shared:
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
+                if (done := self._steps_done(connection)) < len(migrations.STEPS):
+                    migrations.migrate(connection, done)
+                connection.commit()
+        except Unreachable as error:
+            advice = " It has an older format, and is unchanged. Only its owner can migrate it, by a write."
+            raise Unreachable(f"{error}{advice if done else ''}") from None
+        self._is_current, self._copy = True, None
+        if not self.shared:
+            with self._connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+
+    def copy_into(self, target: "Database") -> int:
+        """Copy one moment into an empty store, in the same format. Return the number of decisions."""
+        with self._snapshot() as reader, target.transaction() as writer:
+            if writer.scalar(sa.text("SELECT count(*) FROM margin_scopes")):
+                raise InputError(
+                    f"The store {target.name} already holds data. Copy into a new file or database."
+                )
+            if self.shared:  # The moment must not lie before a migration that we then wait for.
+                reader.exec_driver_sql("LOCK TABLE margin_format IN ACCESS SHARE MODE")
+            migrations.copy(reader, writer, self._steps_done(reader))
+            count: int = writer.scalar(sa.text("SELECT count(*) FROM margin_decisions"))
+        target._look_at_format()  # noqa: SLF001
+        return count
 
     @contextmanager
     def in_turn(self, names: Iterable[tuple[str, str]]) -> Iterator[None]:
@@ -89,8 +125,50 @@ class Database:
 
     def close(self) -> None:
         """Close the connections. They open again when needed."""
+        self._copy = None
         if not self.in_memory:
             self._engine.dispose()
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        self._notice_fork()
+        try:
+            with self._lock if self.in_memory else nullcontext(), self._engine.connect() as connection:
+                try:
+                    yield connection
+                except (DBAPIError, Unreadable):
+                    if not connection.invalidated:  # A newer release may have migrated it since we opened it.
+                        with suppress(SQLAlchemyError):
+                            connection.rollback()
+                            self._format(connection)
+                    raise
+        except SQLAlchemyError as error:
+            raise self._explained(error) from None
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[sa.Connection]:
+        with self._connect() as connection:
+            connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.shared else "BEGIN")
+            yield connection
+
+    def _turn_to_write(self, scopes: Iterable[str]) -> AbstractContextManager[None]:
+        """Threads queue here: SQLite's own wait is a loop of sleeps, and PostgreSQL's takes a connection."""
+        return self.in_turn([("scope", scope) for scope in scopes] if self.shared else [("file", "")])
+
+    def _readable(self) -> "Database":
+        if not self._is_current:
+            self._look_at_format()  # Another process may have migrated it.
+        if self._is_current:
+            self._copy = None
+            return self
+        with self.in_turn([("copy", "")]):
+            if (copy := self._copy) is None or copy.expires < time.monotonic():
+                began, migrated = time.monotonic(), Database(MEMORY, spills=True)
+                self.copy_into(migrated)
+                migrated.migrate()
+                now = time.monotonic()
+                copy = self._copy = _Copy(migrated, now + max(COPY_SECONDS, 10 * (now - began)))
+            return copy.database
 
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
@@ -100,25 +178,15 @@ class Database:
 
     def _start_anew(self) -> None:
         self._pid, self._lock = os.getpid(), threading.RLock()
+        self._copy: _Copy | None = None
         self._turns: weakref.WeakValueDictionary[tuple[str, str], Any] = weakref.WeakValueDictionary()
 
-    def _prepare(self) -> None:
-        with self.snapshot() as connection:
-            if (done := self._steps_done(connection)) >= len(migrations.STEPS):
-                return
-        try:
-            with self.transaction(migrating=True) as connection:
-                if self.shared:
-                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
-                if (done := self._steps_done(connection)) >= len(migrations.STEPS):
-                    return
-                migrations.migrate(connection, done)
-        except Unreachable as error:
-            advice = " It has an older format, and is unchanged. To migrate it, its owner must open it once."
-            raise Unreachable(f"{error}{advice if done else ''}") from None
-        if not self.shared:
-            with self.connection() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+    def _look_at_format(self) -> int:
+        """Return how many steps of migration the store has had."""
+        with self._snapshot() as connection:
+            done = self._steps_done(connection)
+        self._is_current = done >= len(migrations.STEPS)
+        return done
 
     def _steps_done(self, connection: sa.Connection) -> int:
         tables = set(sa.inspect(connection).get_table_names())
@@ -128,23 +196,21 @@ class Database:
             if tables and not self.shared:
                 raise StoreError(f"{self.name} is another program's database. Name a new file as the store.")
             return 0
-        found = self._format(connection)
-        steps = 1 if found.get("version") == 1 else found.get("steps")  # format 1 doesn't count them
+        is_first = self._format(connection) == 1  # That format has no column for the steps.
+        steps = 1 if is_first else connection.exec_driver_sql("SELECT max(steps) FROM margin_format").scalar()
         if not (isinstance(steps, int) and tables >= migrations.FIRST_TABLES):
             raise self._damaged("a table is missing or empty")
         return steps
 
-    def _format(self, connection: sa.Connection) -> dict[str, Any]:
-        """Refuses a newer one."""
-        row = (
-            connection.exec_driver_sql("SELECT * FROM margin_format ORDER BY version DESC").mappings().first()
-        )
-        if row and isinstance(row["version"], int) and row["version"] > migrations.FORMAT:
+    def _format(self, connection: sa.Connection) -> object:
+        """Give the format's number, and refuse a newer one."""
+        version = connection.exec_driver_sql("SELECT max(version) FROM margin_format").scalar()
+        if isinstance(version, int) and version > migrations.FORMAT:
             raise StoreError(
-                f"The store {self.name} is from a newer release: it has format {row['version']}, and this "
+                f"The store {self.name} is from a newer release: it has format {version}, and this "
                 f"one reads up to {migrations.FORMAT}. Upgrade margin-agents. The store was left as it is."
             ) from None
-        return dict(row or {})
+        return version
 
     def _damaged(self, cause: str) -> StoreError:
         return StoreError(
@@ -178,44 +244,3 @@ def existing(address: StrPath) -> StrPath:
     if not may_exist(address):
         raise InputError(f"There is no store at {address}. Check the path.")
     return address
-
-
-def _sqlite(address: str) -> tuple[str, sa.Engine]:
-    arguments = {"timeout": LOCK_WAIT_SECONDS, "check_same_thread": False, "isolation_level": None}
-    if address == MEMORY:
-        return address, sa.create_engine("sqlite://", poolclass=sa.StaticPool, connect_args=arguments)
-    path = expanded(address).absolute()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Opening a file that exists would drop the locks which this process holds on it.
-        if not path.exists():
-            path.touch(mode=0o600)
-    except OSError as error:
-        raise StoreError(f"The store {path} can't be made: {error.strerror}. Name another path.") from None
-    url = sa.URL.create("sqlite", database=str(path))
-    return str(path), sa.create_engine(url, connect_args=arguments, pool_timeout=LOCK_WAIT_SECONDS)
-
-
-def _postgresql(address: str) -> tuple[str, sa.Engine]:
-    try:
-        url = sa.make_url(address)
-    except (ArgumentError, ValueError):
-        url = None
-    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
-        raise InputError(
-            "A store's URL must look like postgresql://user:password@host/database. "
-            "For SQLite, give a plain path."
-        )
-    name = url.set(query={}).render_as_string(hide_password=True)
-    # Without these, a server that has vanished holds a worker until the kernel gives up.
-    patience = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "15"}
-    url = url.set(drivername="postgresql+psycopg", query={**patience, **url.query})
-    # A prepared statement stays with one of the server's connections, which PgBouncer hands around.
-    # We begin transactions ourselves, which spares a plain read two trips.
-    arguments = {"prepare_threshold": None, "autocommit": True}
-    try:
-        return name, sa.create_engine(
-            url, connect_args=arguments, pool_pre_ping=True, pool_timeout=LOCK_WAIT_SECONDS
-        )
-    except ImportError:
-        raise MissingExtraError.naming("A PostgreSQL store", "postgres") from None

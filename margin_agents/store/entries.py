@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Decision
+from margin_agents.store.conversation import Conversation
 
 State = Literal["waiting", "right", "wrong", "graded", "passed_over"]
 """`graded` is with no word on the answer itself, and `passed_over` is by an audit."""
@@ -33,6 +34,10 @@ class DecisionRecord(NamedTuple):
     """The trace and the span in which it was made."""
     time: float = 0.0
     """When it was stored."""
+    conversation: Conversation | None = None
+    """It is kept under `store_text`. A decision from an older format has only its `task`."""
+    user: str | None = None
+    """Whose task it is. The store keeps only a digest, so a record that was read from it has none."""
 
     @property
     def voting_pool(self) -> tuple[str, ...]:
@@ -49,22 +54,19 @@ class RecentDecision(NamedTuple):
 
 
 class StoredDecision(NamedTuple):
-    """A record and where its grading stands. Without feedback, the rest is `None`."""
+    """A record and where its grading stands. Without feedback, its grades and events are `None`."""
 
     record: DecisionRecord
     grades: Grades | None
     first_event: int | None
     last_event: int | None
     graded_at: float | None
-    """When its first outcome came. Decisions that were graded together share it."""
-    size: int = 0
-    """Of its stored row, which a late answer or failure adds to."""
-    state: State | None = None
-    """`None` until the tallies count it."""
-
-    @property
-    def version(self) -> tuple[int | None, int, State | None]:
-        return self.last_event, self.size, self.state
+    """When it got its grades, unless they were taken back. Decisions that were graded together share it."""
+    revision: int
+    """It goes up with each change: feedback, a late answer or a new vote."""
+    state: State
+    log_end: int
+    """The last event of its scope when it was found."""
 
     @property
     def is_graded(self) -> bool:
@@ -73,7 +75,7 @@ class StoredDecision(NamedTuple):
 
     def graded(self) -> Decision:
         decision, known = self.record.decision, self.grades.known if self.grades else {}
-        responses = [one.model_copy(update={"grade": known.get(one.agent)}) for one in decision.responses]
+        responses = [own.model_copy(update={"grade": known.get(own.agent)}) for own in decision.responses]
         return decision.model_copy(update={"responses": responses})
 
 

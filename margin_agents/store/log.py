@@ -13,14 +13,12 @@ import sqlalchemy as sa
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
-from margin_agents.store import codec
-from margin_agents.store.learned import learner_text
-from margin_agents.store.schema import checkpoints, decisions, events, scopes
+from margin_agents.store import codec, writes
+from margin_agents.store.learned import learner_text, read_learner
+from margin_agents.store.schema import LEARNER, checkpoints, decisions, events, scopes, texts
+from margin_agents.store.writes import Write, insert, update
 
 CHECKPOINT_EVERY = 250
-
-_APPEND = events.insert()
-_SAVE = scopes.update().where(scopes.c.name == sa.bindparam("scope"))
 
 
 def latest_grades(decision: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
@@ -37,13 +35,15 @@ _LATEST_GRADES = latest_grades(events.c.decision)
 
 @dataclass
 class Log:
-    """New events, gathered in memory. Only `save` needs the scope's lock."""
+    """New events, gathered in memory. Only saving them needs the scope's lock."""
 
     scope: str
     last_event: int
     learner: Learner
+    revision: int = field(default_factory=lambda: secrets.randbits(62))
+    """The scope will have this one once the events are saved."""
     _events: list[dict[str, Any]] = field(default_factory=list)
-    _checkpoints: dict[int, str] = field(default_factory=dict)
+    _others: list[Write] = field(default_factory=list)
 
     def outcome(self, decision: str, observation: Observation, given: dict[str, Any], grades: Grades) -> None:
         self.learner.learn(observation, grades)
@@ -70,41 +70,57 @@ class Log:
         """Tells those who are relearning that the checkpoint which they began at may have been wrong."""
         self._append("rebuild", {})
 
-    def save(self, connection: sa.Connection, now: float) -> int:
-        """Write the events and the learner, and return its revision."""
-        if self._events:
-            connection.execute(_APPEND, [event | {"time": now} for event in self._events])
-        add_checkpoints(connection, self.scope, self._checkpoints)
-        revision, learner = secrets.randbits(62), learner_text(self.learner)
-        row = {"scope": self.scope, "last_event": self.last_event, "revision": revision, "learner": learner}
-        connection.execute(_SAVE, row)
-        return revision
+    def writes(self, now: float) -> list[Write]:
+        head = {
+            "last_event": self.last_event,
+            "revision": self.revision,
+            "learner": learner_text(self.learner),
+        }
+        logged = (insert(events, event | {"time": now}) for event in self._events)
+        return [*logged, *self._others, update(scopes, {"name": self.scope}, head)]
 
     def _append(
         self, type_: str, given: dict[str, Any], decision: str | None = None, grades: Grades | None = None
     ) -> None:
         self.last_event += 1
-        row = {"scope": self.scope, "number": self.last_event, "type": type_, "decision": decision}
-        self._events.append(
-            row | {"given": codec.dumps(given), "grades": grades and codec.grades_text(grades)}
+        columns, truth = (
+            codec.feedback_rows(given, grades) if grades else ({"given": codec.dumps(given)}, None)
         )
+        row = {"scope": self.scope, "number": self.last_event, "type": type_, "decision": decision}
+        self._events.append(row | columns)
+        if decision and truth:
+            self._others.append(
+                insert(texts, {"decision": decision, "event": self.last_event, "text": truth})
+            )
         if self.last_event % CHECKPOINT_EVERY == 0:
-            self._checkpoints[self.last_event] = learner_text(self.learner)
+            self._others.append(checkpoint(self.scope, self.last_event, self.learner))
 
 
 def start_log(connection: sa.Connection, scope: str, settings: Settings) -> None:
     """Make a scope, unless another process just has."""
-    row = {"name": scope, "revision": secrets.randbits(62), "learner": learner_text(Learner.new(settings))}
+    learner = Learner.new(settings)
+    row = {"name": scope, "revision": secrets.randbits(62), "learner": learner_text(learner)}
     columns = "(name, last_event, revision, learner) VALUES (:name, 0, :revision, :learner)"
     if connection.execute(
         sa.text(f"INSERT INTO {scopes.name} {columns} ON CONFLICT DO NOTHING"), row
     ).rowcount:
-        add_checkpoints(connection, scope, {0: str(row["learner"])})
+        writes.send(connection, [checkpoint(scope, 0, learner)])
 
 
-def add_checkpoints(connection: sa.Connection, scope: str, learners: dict[int, str]) -> None:
-    if rows := [{"scope": scope, "number": number, "learner": text} for number, text in learners.items()]:
-        connection.execute(checkpoints.insert(), rows)
+def checkpoint(scope: str, number: int, learner: Learner) -> Write:
+    row = {"scope": scope, "number": number, "part": LEARNER, "learner": learner_text(learner)}
+    return insert(checkpoints, row)
+
+
+def checkpoint_by(connection: sa.Connection, scope: str, event: int) -> tuple[int, Learner]:
+    """Read the last checkpoint up to this event, and give its number too."""
+    number, text = connection.execute(
+        sa.select(checkpoints.c.number, checkpoints.c.learner)
+        .where(checkpoints.c.scope == scope, checkpoints.c.number <= event, checkpoints.c.part == LEARNER)
+        .order_by(checkpoints.c.number.desc())
+        .limit(1)
+    ).one()
+    return number, read_learner(text)
 
 
 def bounds(connection: sa.Connection, scope: str) -> tuple[int, int]:

@@ -1,28 +1,64 @@
 """The statements of `Store`, built once, since making one costs more than running it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 
 from margin_agents.store import codec, log
-from margin_agents.store.entries import State, StoredDecision
-from margin_agents.store.schema import decisions, events, scopes
+from margin_agents.store.entries import DecisionRecord, StoredDecision
+from margin_agents.store.schema import NO_EVENT, decisions, events, options, scopes, texts
 
-_IDS_AT_ONCE = 500
+IDS_AT_ONCE = 500
 
 _THIS_SCOPE = scopes.c.name == sa.bindparam("scope")
 HEAD = sa.select(scopes.c.name, scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
 LOCK = HEAD.with_for_update()
-LEARNER = sa.select(scopes.c.revision, scopes.c.learner).where(_THIS_SCOPE)
-RECORD = decisions.insert()
-_WITH_EVENTS = decisions.outerjoin(events, events.c.decision == decisions.c.id)
-_FIND = {
-    by: sa.select(decisions, events.c.number, events.c.grades, events.c.time.label("graded_at"))
-    .select_from(_WITH_EVENTS)
-    .where(decisions.c[by].in_(sa.bindparam("labels", expanding=True)))
+LEARNER = HEAD.add_columns(scopes.c.learner)
+
+
+def _text_at(event: Any) -> sa.ScalarSelect[Any]:
+    found = sa.select(texts.c.text).where(texts.c.decision == decisions.c.id, texts.c.event == event)
+    return found.scalar_subquery()
+
+
+TEXT = _text_at(sa.literal_column(str(NO_EVENT))).label("text")
+RECORD = (
+    decisions.c.record,
+    decisions.c.time.label("made"),
+    TEXT,
+    sa.select(options.c.options).where(options.c.digest == decisions.c.options).label("kind_options"),
+)
+"""With its observation, these columns make up a decision's record."""
+# Subqueries take PostgreSQL much less time to plan than joins.
+_WITH_EVENTS = (
+    sa.select(decisions.c["id", "observation", "state", "graded_at", "revision"], *RECORD)
+    .add_columns(events.c.number, events.c.grades, _text_at(events.c.number).label("truth"))
+    .add_columns(sa.select(scopes.c.last_event).where(scopes.c.name == decisions.c.scope).label("log_end"))
+    .outerjoin(events, events.c.decision == decisions.c.id)
     .order_by(decisions.c.time, decisions.c.id, events.c.number)
+)
+_FIND_ONE = {by: _WITH_EVENTS.where(decisions.c[by] == sa.bindparam("label")) for by in ("id", "key")}
+_FIND_MANY = {
+    by: _WITH_EVENTS.where(decisions.c[by].in_(sa.bindparam("labels", expanding=True)))
     for by in ("id", "key")
 }
+
+_keyed, _scope = decisions.alias("keyed"), sa.bindparam("scope", type_=sa.Text)
+_UNDER_KEY = sa.select(_keyed.c.id).where(
+    _keyed.c.key == sa.bindparam("key"), _keyed.c.scope == sa.func.coalesce(_scope, _keyed.c.scope)
+)
+_LAST_GRADED_AT = _UNDER_KEY.with_only_columns(sa.func.max(_keyed.c.graded_at)).correlate(None)
+_LATEST_UNDER_KEY = _WITH_EVENTS.where(
+    decisions.c.id.in_(
+        sa.union_all(
+            _UNDER_KEY.where(_keyed.c.graded_at.is_(None)),
+            _UNDER_KEY.where(_keyed.c.graded_at == _LAST_GRADED_AT.scalar_subquery()),
+        )
+    )
+)
+
 _LAST_EVENT_TIME = (
     sa.select(events.c.time)
     .where(events.c.scope == sa.bindparam("scope"))
@@ -52,49 +88,57 @@ RESETS = (
     .where(events.c.scope == sa.bindparam("scope"), events.c.decision.is_(None), events.c.type == "reset")
     .order_by(events.c.number)
 )
-REWRITE = (
-    decisions.update()
-    .where(decisions.c.id == sa.bindparam("new_id"))
-    .values(observation=sa.bindparam("new_observation"), record=sa.bindparam("new_record"))
-)
-_VERSIONS = (
-    sa.select(
-        decisions.c.id,
-        sa.func.max(events.c.number),
-        sa.func.length(decisions.c.observation) + sa.func.length(decisions.c.record),
-        decisions.c.state,
-    )
-    .select_from(_WITH_EVENTS)
-    .where(decisions.c.id.in_(sa.bindparam("ids", expanding=True)))
-    .group_by(decisions.c.id)
+_REVISIONS = sa.select(decisions.c.id, decisions.c.revision).where(
+    decisions.c.id.in_(sa.bindparam("ids", expanding=True))
 )
 
 
 def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[StoredDecision]:
-    rows = connection.execute(_FIND[by], {"labels": labels}).all()
-    first = {row.id: row for row in reversed(rows)}
+    if len(labels) == 1:  # A list has to be spelt out anew each time.
+        return _decisions_in(connection.execute(_FIND_ONE[by], {"label": labels[0]}).all())
+    return _decisions_in(connection.execute(_FIND_MANY[by], {"labels": labels}).all())
+
+
+def latest_under(connection: sa.Connection, key: str, scope: str | None) -> list[StoredDecision]:
+    return _decisions_in(connection.execute(_LATEST_UNDER_KEY, {"key": key, "scope": scope}).all())
+
+
+def readable(connection: sa.Connection, ids: Sequence[str]) -> dict[str, StoredDecision]:
+    """Find decisions by their ids, and leave out damaged ones, which must not hide all the others."""
+    with suppress(codec.Unreadable):
+        return {stored.record.decision.id: stored for stored in find(connection, "id", ids)}
+    if len(ids) == 1:
+        return {}
+    return readable(connection, ids[: len(ids) // 2]) | readable(connection, ids[len(ids) // 2 :])
+
+
+def revisions(connection: sa.Connection, ids: Sequence[str]) -> dict[str, int]:
+    """Give the revision of each of these decisions that exists."""
+    return {
+        decision: revision
+        for start in range(0, len(ids), IDS_AT_ONCE)
+        for decision, revision in connection.execute(_REVISIONS, {"ids": ids[start : start + IDS_AT_ONCE]})
+    }
+
+
+def record_in(row: sa.Row[Any]) -> DecisionRecord:
+    """Read a row that has the columns of `RECORD`."""
+    return codec.read_record(row.record, row.observation, row.text, row.kind_options, row.made)
+
+
+def _decisions_in(rows: Sequence[sa.Row[Any]]) -> list[StoredDecision]:
+    """A decision has a row for each of its events, in their order."""
+    first_events = {row.id: row.number for row in reversed(rows)}
     return [
         StoredDecision(
-            codec.read_record(row.record, row.observation, row.time),
-            row.grades and codec.read_grades(row.grades),
-            first[row.id].number,
+            record_in(row),
+            row.grades and codec.read_grades(row.grades, row.truth),
+            first_events[row.id],
             row.number,
-            first[row.id].graded_at,
-            len(row.observation) + len(row.record),
+            row.graded_at,
+            row.revision,
             row.state,
+            row.log_end,
         )
         for row in {row.id: row for row in rows}.values()
     ]
-
-
-def versions(
-    connection: sa.Connection, ids: Sequence[str]
-) -> dict[str, tuple[int | None, int, State | None]]:
-    """`StoredDecision.version`, for each of these decisions that exists."""
-    return {
-        decision: (number, size, state)
-        for start in range(0, len(ids), _IDS_AT_ONCE)
-        for decision, number, size, state in connection.execute(
-            _VERSIONS, {"ids": ids[start : start + _IDS_AT_ONCE]}
-        )
-    }

@@ -1,6 +1,7 @@
-"""Learning a log again, for a correction, a rebuild or a prune, while others go on writing to it."""
+"""Learning a log again, as for a correction or a prune, while others go on writing to it."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,14 +9,14 @@ import sqlalchemy as sa
 
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades
-from margin_agents.store import codec, log
+from margin_agents.store import codec, log, writes
 from margin_agents.store.database import Database
-from margin_agents.store.learned import learner_text, read_learner
 from margin_agents.store.schema import checkpoints, events
 
 RECENT = 32
 """So many of the latest learners are kept, since that is where other amendments mostly fall."""
 
+_TEACHING = ("outcome", "import", "shadow")
 _first = events.alias("first")
 # A rebuild amends everything, and so may have the amendment of a decision that is now pruned.
 _EARLIEST_AMENDED = (
@@ -36,6 +37,8 @@ class Relearning:
     """The first event whose lesson is in doubt."""
     amended: dict[str, Grades] = field(default_factory=dict)
     """By decision, grades that are yet to be logged."""
+    erased: Collection[str] = ()
+    """These decisions are about to be deleted, and teach nothing."""
     until: int | None = None
     """The last event to learn, if not the log's last."""
     _learners: dict[int, Learner] = field(default_factory=dict)
@@ -69,7 +72,9 @@ class Relearning:
             checkpoints.delete().where(checkpoints.c.scope == self.scope, checkpoints.c.number > after)
         )
         due = [number for number in self._learners if number > after and number % log.CHECKPOINT_EVERY == 0]
-        log.add_checkpoints(connection, self.scope, {n: learner_text(self._learners[n]) for n in due})
+        writes.send(
+            connection, [log.checkpoint(self.scope, number, self._learners[number]) for number in due]
+        )
 
     def _rewind(self, connection: sa.Connection) -> tuple[int, int]:
         """Drop what others have amended or pruned meanwhile. Return the event reached, and the last."""
@@ -77,23 +82,19 @@ class Relearning:
         if self._learners and last > self._seen:
             amended = connection.scalar(_EARLIEST_AMENDED, {"scope": self.scope, "seen": self._seen})
             if amended is not None:
-                self._learners = {number: one for number, one in self._learners.items() if number < amended}
+                self._learners = {number: own for number, own in self._learners.items() if number < amended}
         self._seen = last
         if max(self._learners, default=-1) < start:
-            number, text = connection.execute(
-                sa.select(checkpoints.c.number, checkpoints.c.learner)
-                .where(checkpoints.c.scope == self.scope, checkpoints.c.number <= max(self.since - 1, start))
-                .order_by(checkpoints.c.number.desc())
-                .limit(1)
-            ).one()
-            self._learners = {number: read_learner(text)}
+            number, learner = log.checkpoint_by(connection, self.scope, max(self.since - 1, start))
+            self._learners = {number: learner}
         return max(self._learners), last if self.until is None else max(self.until, start)
 
     def _learn(self, page: list[Any], end: int) -> None:
         learner, origin = self.learner, min(self._learners)
         for event in page:
             learner = self._learners[event.number] = learner.copy()
-            if log.teaches(event) or (event.type == "shadow" and event.observation):  # unless it is pruned
+            # The event of a late answer may have outlasted its decision.
+            if event.observation and event.type in _TEACHING and event.decision not in self.erased:
                 grades = self.amended.get(event.decision) or codec.read_grades(event.latest)
                 seen = codec.read_observation(event.observation)
                 if event.type == "shadow":

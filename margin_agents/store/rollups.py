@@ -14,11 +14,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from margin_agents.learning.observation import Grades
-from margin_agents.store import codec
-from margin_agents.store.entries import DecisionRecord, StoredDecision
-from margin_agents.store.metrics import Tally, state_of, tally_of
-from margin_agents.store.schema import decisions, tallies
+from margin_agents.store import codec, writes
+from margin_agents.store.metrics import Tally
+from margin_agents.store.schema import tallies
+from margin_agents.store.writes import Write, insert
 
 HOUR = 3600
 LOOSE, WIDTHS = 0, (32 * 24, 24, 1)
@@ -31,46 +30,16 @@ _READ = sa.select(tallies).where(
     _OF_WIDTH, tallies.c.hour.between(sa.bindparam("first"), sa.bindparam("last"))
 )
 _ALL = sa.select(tallies).where(_OF_WIDTH)
-_APPEND = tallies.insert()
 _DROP = tallies.delete().where(
-    _OF_WIDTH, tallies.c.hour == sa.bindparam("at"), tallies.c.part == sa.bindparam("numbered")
+    tallies.c.scope == sa.bindparam("of"),
+    tallies.c.width == sa.bindparam("wide"),
+    tallies.c.hour == sa.bindparam("at"),
+    tallies.c.part.in_(sa.bindparam("parts", expanding=True)),
 )
-_SET_STATE = decisions.update().where(decisions.c.id == sa.bindparam("of")).values(state=sa.bindparam("to"))
 
 
-class Changes:
-    """Those of one transaction."""
-
-    def __init__(self) -> None:
-        self._by_hour: defaultdict[tuple[str, int], Tally] = defaultdict(Tally)
-        self._states: list[dict[str, str]] = []
-
-    def at(self, scope: str, time: float) -> Tally:
-        return self._by_hour[scope, int(time // HOUR)]
-
-    def replace(self, stored: StoredDecision, record: DecisionRecord, grades: Grades | None) -> None:
-        """A decision without a state is from an older release, and has not been counted yet."""
-        tally = self.at(record.decision.scope, stored.record.time)
-        tally.update(tally_of(record, grades))
-        if stored.state:
-            tally.subtract(tally_of(stored.record, stored.grades))
-        if (state := state_of(record, grades)) != stored.state:
-            self.set_state(record.decision.id, state)
-
-    def set_state(self, decision: str, state: str) -> None:
-        self._states.append({"of": decision, "to": state})
-
-    def save(self, connection: sa.Connection) -> None:
-        if self._states:
-            connection.execute(_SET_STATE, self._states)
-        part = secrets.randbits(62)
-        rows = [_row(scope, LOOSE, hour, one, part) for (scope, hour), one in self._by_hour.items()]
-        if rows:
-            connection.execute(_APPEND, rows)
-        if part % FOLD_EVERY < len(rows):
-            for scope in {scope for scope, _ in self._by_hour}:
-                with suppress(codec.Unreadable):  # which `status` reports, and no decision should fail over
-                    _fold(connection, scope)
+def loose(scope: str, hour: int, tally: Tally) -> Write:
+    return _row(scope, LOOSE, hour, tally, secrets.randbits(62))
 
 
 def read(connection: sa.Connection, scope: str, edges: Sequence[int]) -> list[Tally]:
@@ -105,26 +74,29 @@ def _cover(start: int, end: int, widths: Sequence[int]) -> Iterator[tuple[int, i
     yield from _cover(stop, end, narrower)
 
 
-def _fold(connection: sa.Connection, scope: str) -> None:
-    """Unless another transaction is at it."""
+def fold(connection: sa.Connection, scope: str) -> None:
+    """Add the loose rows to the others, unless another transaction is at it."""
     if connection.dialect.name == "postgresql":
-        numbers = (sa.cast(one, sa.Integer) for one in (_LOCK, zlib.crc32(scope.encode()) >> 1))
+        numbers = (sa.cast(number, sa.Integer) for number in (_LOCK, zlib.crc32(scope.encode()) >> 1))
         if not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(*numbers))):
             return
     old = list(connection.execute(_ALL, {"of": scope, "wide": LOOSE}))
     new: defaultdict[tuple[int, int], Tally] = defaultdict(Tally)
-    for hour in {row.hour for row in old}:
-        change = _summed([row for row in old if row.hour == hour])
-        for width in WIDTHS:
-            new[width, hour // width * width].update(change)
-    for (width, hour), tally in new.items():
-        rows = connection.execute(_READ, {"of": scope, "wide": width, "first": hour, "last": hour}).all()
-        tally.update(_summed(rows))
-        old += rows
-    connection.execute(
-        _DROP, [{"of": scope, "wide": row.width, "at": row.hour, "numbered": row.part} for row in old]
-    )
-    connection.execute(_APPEND, [_row(scope, width, hour, one) for (width, hour), one in new.items()])
+    with suppress(codec.Unreadable):  # `status` reports it, and no decision should fail over it.
+        for hour in {row.hour for row in old}:
+            change = _summed([row for row in old if row.hour == hour])
+            for width in WIDTHS:
+                new[width, hour // width * width].update(change)
+        for (width, hour), tally in new.items():
+            rows = connection.execute(_READ, {"of": scope, "wide": width, "first": hour, "last": hour}).all()
+            tally.update(_summed(rows))
+            old += rows
+        parts = defaultdict(list)
+        for row in old:
+            parts[row.width, row.hour].append(row.part)
+        for (width, hour), own in parts.items():
+            connection.execute(_DROP, {"of": scope, "wide": width, "at": hour, "parts": own})
+        writes.send(connection, [_row(scope, width, hour, tally) for (width, hour), tally in new.items()])
 
 
 def _summed(rows: Sequence[Any]) -> Tally:
@@ -134,5 +106,6 @@ def _summed(rows: Sequence[Any]) -> Tally:
     return total
 
 
-def _row(scope: str, width: int, hour: int, tally: Tally, part: int = 0) -> dict[str, Any]:
-    return {"scope": scope, "width": width, "hour": hour, "part": part, "sums": codec.tally_text(tally)}
+def _row(scope: str, width: int, hour: int, tally: Tally, part: int = 0) -> Write:
+    sums = codec.tally_text(tally)
+    return insert(tallies, {"scope": scope, "width": width, "hour": hour, "part": part, "sums": sums})

@@ -11,15 +11,24 @@ scopes = table(
     column("learner"),
 )
 decisions = table(
-    "margin_decisions", *map(column, ("id", "scope", "key", "time", "observation", "record", "state"))
+    "margin_decisions",
+    *map(column, ("id", "scope", "key", "time", "observation", "record", "state")),
+    *map(column, ("user_digest", "options", "graded_at", "revision")),
 )
 # Comparing a truth may need an extra or the user's own kind, so the grades are kept for relearning.
 events = table(
     "margin_events", *map(column, ("scope", "number", "type", "time", "decision", "given", "grades"))
 )
-checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "learner")))
+checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "part", "learner")))
+texts = table("margin_texts", *map(column, ("decision", "event", "text")))
+options = table("margin_options", *map(column, ("digest", "options")))
 
 spending = table("margin_spending", *map(column, ("day", "scope", "amount", "budget")))
 tallies = table("margin_tallies", *map(column, ("scope", "width", "hour", "part", "sums")))
 
-TABLES = (scopes, decisions, events, checkpoints, spending, tallies)
+TABLES = (scopes, decisions, events, checkpoints, texts, options, spending, tallies)
+
+NO_EVENT = 0
+"""The `event` of a decision's own text. Its other rows hold the truths that its events brought."""
+LEARNER = "learner"
+"""The `part` of a checkpoint that holds the learner. A part too large to save at each outcome has another."""

@@ -1,7 +1,6 @@
 """Decisions, their outcomes, and what was learned from them. No slow work is done under a lock."""
 
 import itertools
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,15 +13,15 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Failure
-from margin_agents.store import codec, log, queries
+from margin_agents.store import codec, log, migrations, queries, writes
+from margin_agents.store.cache import LearnerCache
+from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
-from margin_agents.store.learned import read_learner
 from margin_agents.store.log import Log
-from margin_agents.store.metrics import state_of, tally_of, tally_of_unanswered
+from margin_agents.store.metrics import tally_of_unanswered
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.rollups import Changes
-from margin_agents.store.schema import decisions, scopes
+from margin_agents.store.schema import scopes
 
 CACHED_SCOPES = 256
 RECENT_TEXT = 4_000_000
@@ -32,6 +31,12 @@ FEW_OUTCOMES = 20
 
 Head = Any
 """A scope's row, with its `name`, `last_event` and `revision`."""
+
+# The format comes first, as in a transaction, so that this and a migration never wait for each other.
+_LOCK_UNLESS_CHANGED = (
+    f"SELECT FROM margin_format, margin_scopes WHERE version = {migrations.FORMAT} "
+    "AND name = %s AND revision = %s FOR UPDATE OF margin_scopes"
+)
 
 
 class Store:
@@ -43,24 +48,24 @@ class Store:
         """`settings` are the ones that the user insists on. A scope supplies the rest."""
         self._wanted, self._store_text = dict(settings or {}), store_text
         self._settings = Settings(**self._wanted)
-        self._cache: dict[str, tuple[int, Learner]] = {}
+        self._cache = LearnerCache()
         self.database = Database(address)
         self.close = self.database.close
 
     def learner(self, scope: str) -> Learner:
         with self.database.connection() as connection:
             if head := connection.execute(queries.HEAD, {"scope": scope}).first():
-                return self._learner(connection, scope, head.revision)
-        self._cache.pop(scope, None)
+                return self._cache.current(connection, head).learner
         return Learner.new(self._settings)
 
     def learner_for_deciding(self, scope: str) -> Learner:
         """Refuses other settings than the scope's. With the store away, gives what was last known."""
         try:
+            self.database.migrate()
             learner = self.learner(scope)
         except Unreachable:  # if it lasts, recording raises it again, with the answer
-            cached = self._cache.get(scope)
-            learner = cached[1] if cached else Learner.new(self._settings)
+            cached = self._cache.last_known(scope)
+            learner = cached.learner if cached else Learner.new(self._settings)
         for name, wanted in self._wanted.items():
             if (kept := getattr(learner.settings, name)) != wanted:
                 raise InputError(
@@ -78,28 +83,26 @@ class Store:
     def record(self, records: Sequence[DecisionRecord]) -> None:
         """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
         scope = records[0].decision.scope
-        changes, rows, verified = Changes(), [], []
+        changes, verified = Changes(), []
         for record in records:
-            known = {one.agent: one.grade for one in record.decision.responses if one.grade is not None}
-            verified += [(record, known)] * bool(known)
-            row, now = codec.decision_row(record, store_text=self._store_text), time.time()
-            rows.append(row | {"time": now, "state": state_of(record, Grades(known))})
-            changes.at(scope, now).update(tally_of(record, Grades(known)))
+            known = {own.agent: own.grade for own in record.decision.responses if own.grade is not None}
+            changes.add(record, Grades(known), store_text=self._store_text)
+            if known:
+                verified.append((record, known))
         with self.database.transaction([scope] if verified else []) as connection:
             self._start(connection, scope)
-            connection.execute(queries.RECORD, rows)
+            logs = []
             if verified:
-                opened = self.open_log(connection, connection.execute(queries.LOCK, {"scope": scope}).one())
-                for record, known in verified:
-                    given = {"outcomes": known, "by": "verifier"}
-                    opened.outcome(record.decision.id, record.observation, given, Grades(known))
-                self.save(connection, opened)
-            changes.save(connection)
+                logs = [self.open_log(connection, connection.execute(queries.LOCK, {"scope": scope}).one())]
+            for record, known in verified:
+                given = {"outcomes": known, "by": "verifier"}
+                logs[0].outcome(record.decision.id, record.observation, given, Grades(known))
+            self.save(connection, changes, *logs)
 
     def record_unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
         """There is no decision to keep, but the failures and their cost count."""
         changes = Changes()
-        changes.at(scope, time.time()).update(tally_of_unanswered(failures))
+        changes.tally(scope, changes.now).update(tally_of_unanswered(failures))
         with self.database.transaction() as connection:
             self._start(connection, scope)
             changes.save(connection)
@@ -109,57 +112,55 @@ class Store:
         with self.database.connection() as connection:
             return queries.find(connection, by, labels)
 
+    def latest_under(self, key: str, scope: str | None) -> list[StoredDecision]:
+        """Find a key's ungraded decisions and those that were graded last, however many others it has."""
+        with self.database.connection() as connection:
+            return queries.latest_under(connection, key, scope)
+
     def grade(self, news: Sequence[NewGrades]) -> bool:
         """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
-        names = {one.stored.record.decision.scope for one in news}
+        changes = Changes()
+        for stored, _, grades, _ in news:
+            changes.replace(stored, stored.record, grades)
+        if self.database.shared and len(news) == 1 and self._grade_in_one_trip(news[0], changes):
+            return True
+        names = {new.stored.record.decision.scope for new in news}
         relearnings = _relearnings(news)
         drafts = self._drafts(names - relearnings.keys(), news) if len(news) > FEW_OUTCOMES else {}
-        changes = Changes()
-        for one in news:
-            changes.replace(one.stored, one.stored.record, one.grades)
         with self.locked(names, relearnings.values()) as (connection, heads):
-            if _have_changed(connection, [one.stored for one in news]):
+            if _have_changed(connection, [new.stored for new in news]):
                 return False
             logs = [
                 drafts.get((head.name, head.revision))
                 or _taught(self.open_log(connection, head, relearnings.get(head.name)), news)
                 for head in heads
             ]
-            self.save(connection, *logs)
-            changes.save(connection)
+            self.save(connection, changes, *logs)
         return True
 
     def revise(self, records: Sequence[DecisionRecord]) -> None:
         """Put these in the place of the decisions with their ids, unless feedback or a late answer came."""
         by_id, changes = {record.decision.id: record for record in records}, Changes()
         with self.locked({record.decision.scope for record in records}) as (connection, _):
-            ungraded = [
-                one
-                for one in queries.find(connection, "id", list(by_id))
-                if not one.is_graded
-                and len(one.record.observation.shadows)
-                == len(by_id[one.record.decision.id].observation.shadows)
-            ]
-            revised = [by_id[one.record.decision.id] for one in ungraded]
-            for stored, record in zip(ungraded, revised, strict=True):
-                changes.replace(stored, record, stored.grades)
-            if revised:
-                connection.execute(queries.REWRITE, list(map(_rewritten, revised)))
+            for stored in queries.find(connection, "id", list(by_id)):
+                old = stored.record
+                new = by_id[old.decision.id]._replace(conversation=old.conversation)
+                if not stored.is_graded and len(old.observation.shadows) == len(new.observation.shadows):
+                    changes.replace(stored, new, stored.grades)
             changes.save(connection)
 
     def add_shadow(self, stored: StoredDecision, record: DecisionRecord, grades: Grades | None) -> bool:
         """Replace `stored`, unless it has changed. With `grades`, learn from the last shadow."""
-        row, changes = _rewritten(record), Changes()
+        changes = Changes()
         changes.replace(stored, record, grades or stored.grades)
         with self.locked([record.decision.scope]) as (connection, [head]):
             if _have_changed(connection, [stored]):
                 return False
-            connection.execute(queries.REWRITE, row)
+            logs = []
             if grades:
-                opened = self.open_log(connection, head)
-                opened.shadow(record.decision.id, record.observation, grades)
-                self.save(connection, opened)
-            changes.save(connection)
+                logs = [self.open_log(connection, head)]
+                logs[0].shadow(record.decision.id, record.observation, grades)
+            self.save(connection, changes, *logs)
         return True
 
     def recent(self, scope: str, count: int) -> list[RecentDecision]:
@@ -174,7 +175,7 @@ class Store:
             return {codec.reset_agent(given): when for given, when in rows}
 
     def observations(self, scope: str, count: int) -> list[Observation]:
-        return [one.observation for one in self.recent(scope, count)]
+        return [decision.observation for decision in self.recent(scope, count)]
 
     def warm_start(self, scope: str, recorded: Sequence[tuple[Observation, Grades]]) -> None:
         """Learn from tasks that were answered elsewhere: from all of them, or after an error from none."""
@@ -191,7 +192,7 @@ class Store:
         with self.locked([scope]) as (connection, [head]):
             current = self.open_log(connection, head)
             # Outcomes that came meanwhile go first. More could come for ever, so now they have to wait.
-            self.save(connection, opened if current.last_event == began_at else taught(current))
+            self.save(connection, Changes(), opened if current.last_event == began_at else taught(current))
 
     def history(
         self, scope: str, latest: int | None = None
@@ -200,43 +201,41 @@ class Store:
         with self.database.snapshot() as connection:
             start, last = log.bounds(connection, scope)
             for after in range(max(start, last - (latest or last)), last, log.CHECKPOINT_EVERY):
-                page = log.page(
-                    connection,
-                    scope,
-                    after,
-                    after + log.CHECKPOINT_EVERY,
-                    decisions.c.record,
-                    decisions.c.time.label("made"),
-                )
+                page = log.page(connection, scope, after, after + log.CHECKPOINT_EVERY, *queries.RECORD)
                 for event in filter(log.teaches, page):
-                    record = event.record and codec.read_record(event.record, event.observation, event.made)
-                    yield record, codec.read_observation(event.observation), codec.read_grades(event.latest)
+                    record = queries.record_in(event) if event.record else None
+                    seen = record.observation if record else codec.read_observation(event.observation)
+                    yield record, seen, codec.read_grades(event.latest)
 
     def scopes(self, named: str | None = None) -> list[str]:
         """All of them, or the one that is named, which must exist."""
         with self.database.connection() as connection:
+            if named and named.isprintable() and connection.execute(queries.HEAD, {"scope": named}).first():
+                return [named]
             names = sorted(connection.scalars(sa.select(scopes.c.name)))
-        if named is not None and named not in names:
+        if named is not None:
             raise InputError(f"The store has no scope {named!r}. It has: {', '.join(names) or 'none yet'}.")
-        return names if named is None else [named]
+        return names
 
     @contextmanager
     def locked(
         self, names: Collection[str], relearnings: Collection[Relearning] = ()
     ) -> Iterator[tuple[sa.Connection, list[Head]]]:
         """A transaction that holds these scopes' locks, in which the relearnings have reached their end."""
+        self.database.migrate()
         # Two long ones at once would each have to start again when the other ends.
-        with self.database.in_turn(("relearning", one.scope) for one in relearnings if self._is_long(one)):
+        long = [relearning for relearning in relearnings if self._is_long(relearning)]
+        with self.database.in_turn(("relearning", relearning.scope) for relearning in long):
             for attempt in itertools.count():
-                for one in relearnings:
-                    one.catch_up(self.database)
+                for relearning in relearnings:
+                    relearning.catch_up(self.database)
                 # More is done under the lock each time, so that a stream of outcomes can't keep us out.
                 most = min(8 << attempt, log.CHECKPOINT_EVERY)
                 with self.database.transaction(names) as connection:
                     heads = [
                         connection.execute(queries.LOCK, {"scope": name}).one() for name in sorted(names)
                     ]
-                    if all(one.finish(connection, most) for one in relearnings):
+                    if all(relearning.finish(connection, most) for relearning in relearnings):
                         yield connection, heads
                         return
 
@@ -244,14 +243,34 @@ class Store:
         """What was `relearned` takes the place of the scope's learner and checkpoints."""
         if relearned:
             relearned.replace_checkpoints(connection)
-        learner = relearned.learner if relearned else self._learner(connection, head.name, head.revision)
+        learner = relearned.learner if relearned else self._cache.current(connection, head).learner
         return Log(head.name, head.last_event, learner.copy())
 
-    def save(self, connection: sa.Connection, *logs: Log) -> None:
-        now = time.time()  # one time for all, by which the decisions graded together are known
-        for one in logs:
+    def save(self, connection: sa.Connection, changes: Changes, *logs: Log) -> None:
+        changes.save(connection, *(write for opened in logs for write in opened.writes(changes.now)))
+        for opened in logs:
             # Should the commit fail, no row will have this revision, and the copy goes unused.
-            self._remember(one.scope, one.save(connection, now), one.learner)
+            self._cache.keep(opened)
+
+    def _grade_in_one_trip(self, new: NewGrades, changes: Changes) -> bool:
+        """Learn a first outcome with no lock, and save it unless another process has written meanwhile.
+
+        Trips to PostgreSQL are most of what feedback costs. It isn't tried if the cached learner is behind,
+        and nor when the tallies are to be folded, which takes a transaction.
+        """
+        scope = new.stored.record.decision.scope
+        if new.stored.grades is not None or changes.folds:
+            return False
+        with self.database.writer([scope]) as connection:
+            cached = self._cache.last_known(scope)
+            if cached is None or cached.last_event < new.stored.log_end:
+                return False
+            opened = _taught(Log(scope, cached.last_event, cached.learner.copy()), [new])
+            rows = [*changes.writes(), *opened.writes(changes.now)]
+            is_saved = writes.send_if(connection, _LOCK_UNLESS_CHANGED, (scope, cached.revision), rows)
+            if is_saved:
+                self._cache.keep(opened)
+            return is_saved
 
     def _start(self, connection: sa.Connection, scope: str) -> None:
         if connection.execute(queries.HEAD, {"scope": scope}).first() is None:
@@ -269,20 +288,6 @@ class Store:
             last = relearning.until or log.bounds(connection, relearning.scope)[1]
         return last - relearning.since > 4 * log.CHECKPOINT_EVERY
 
-    def _learner(self, connection: sa.Connection, scope: str, revision: int) -> Learner:
-        cached = self._cache.get(scope)
-        if cached and cached[0] == revision:
-            return cached[1]
-        revision, text = connection.execute(queries.LEARNER, {"scope": scope}).one()
-        learner = read_learner(text)
-        self._remember(scope, revision, learner)
-        return learner
-
-    def _remember(self, scope: str, revision: int, learner: Learner) -> None:
-        if scope not in self._cache and len(self._cache) >= CACHED_SCOPES:
-            self._cache.clear()
-        self._cache[scope] = revision, learner
-
 
 def recent_in(
     connection: sa.Connection, query: sa.Select[Any], asked: dict[str, Any]
@@ -299,13 +304,8 @@ def recent_in(
 
 
 def _have_changed(connection: sa.Connection, found: Sequence[StoredDecision]) -> bool:
-    versions = {one.record.decision.id: one.version for one in found}
-    return queries.versions(connection, list(versions)) != versions
-
-
-def _rewritten(record: DecisionRecord) -> dict[str, Any]:
-    row = codec.decision_row(record, store_text=record.task is not None)
-    return {f"new_{name}": value for name, value in row.items()}
+    revisions = {stored.record.decision.id: stored.revision for stored in found}
+    return queries.revisions(connection, list(revisions)) != revisions
 
 
 def _taught(opened: Log, news: Sequence[NewGrades]) -> Log:

@@ -1,25 +1,25 @@
-"""Rebuild, prune, reset and copy. All are safe while workers are running."""
+"""Rebuild, prune and reset. All are safe while workers are running."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from margin_agents.errors import InputError
-from margin_agents.store import log
+from margin_agents.store import log, writes
+from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database
-from margin_agents.store.learned import learner_text
 from margin_agents.store.metrics import POOL
+from margin_agents.store.queries import IDS_AT_ONCE
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.rollups import Changes
-from margin_agents.store.schema import TABLES, checkpoints, decisions, events, scopes
+from margin_agents.store.schema import checkpoints, decisions, events, options, texts
 from margin_agents.store.store import Store
-from margin_agents.store.views import PAUSE_SECONDS, count_older
 
 MEMORY_BOUND = 10_000
 """The memory store keeps at least this many of the latest decisions, and at most a tenth more."""
 
-_AT_ONCE = 500
+PAUSE_SECONDS = 0.01
+"""Between the steps of long work. SQLite has no queue, so other processes need a gap in which to get in."""
 
 
 def rebuild(store: Store, scope: str) -> int:
@@ -28,13 +28,13 @@ def rebuild(store: Store, scope: str) -> int:
         start, last = log.bounds(connection, scope)
         opened = store.open_log(connection, head, relearning)
         opened.rebuilt()
-        store.save(connection, opened)
+        store.save(connection, Changes(), opened)
     return last - start
 
 
 def prune(store: Store, scope: str, before: float, pause: float = PAUSE_SECONDS) -> int:
     """Drop the decisions that were neither made nor first graded since `before`. Return how many."""
-    count_older(store, scope)
+    store.database.migrate()
     with store.database.snapshot() as connection:
         start, last = log.bounds(connection, scope)
         recent = sa.select(sa.func.min(events.c.number)).where(
@@ -50,9 +50,10 @@ def prune(store: Store, scope: str, before: float, pause: float = PAUSE_SECONDS)
     stale = sa.select(decisions.c.id).where(decisions.c.scope == scope, decisions.c.time < before, ~graded)
     while True:
         with store.locked([scope]) as (connection, _):
-            count = _drop(connection, scope, stale.limit(_AT_ONCE))
+            count = _drop(connection, scope, stale.limit(IDS_AT_ONCE))
         dropped += count
-        if count < _AT_ONCE:
+        if count < IDS_AT_ONCE:
+            drop_unused_options(store.database)
             return dropped
         time.sleep(pause)
 
@@ -67,7 +68,7 @@ def _fold(store: Store, scope: str, cut: int) -> int:
             return 0
         execute, folded = connection.execute, sa.and_(events.c.scope == scope, events.c.number <= cut)
         execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
-        log.add_checkpoints(connection, scope, {cut: learner_text(relearning.learner)})
+        writes.send(connection, [log.checkpoint(scope, cut, relearning.learner)])
         graded = sa.select(events.c.decision).where(folded, events.c.type == "outcome")
         dropped = _drop(connection, scope, graded)
         execute(events.delete().where(folded))
@@ -79,10 +80,26 @@ def _drop(connection: sa.Connection, scope: str, ids: sa.Select[Any]) -> int:
     found = sa.select(decisions.c.id, decisions.c.time, decisions.c.state).where(decisions.c.id.in_(ids))
     rows, changes = connection.execute(found).all(), Changes()
     for row in rows:
-        changes.at(scope, row.time).count(POOL, "state", -bool(row.state), row.state)
-    connection.execute(decisions.delete().where(decisions.c.id.in_([row.id for row in rows])))
+        changes.tally(scope, row.time).count(POOL, "state", -1, row.state)
+    delete(connection, [row.id for row in rows])
     changes.save(connection)
     return len(rows)
+
+
+def delete(connection: sa.Connection, ids: Sequence[str]) -> None:
+    """Delete some hundred decisions, with all their text."""
+    connection.execute(decisions.delete().where(decisions.c.id.in_(ids)))
+    connection.execute(texts.delete().where(texts.c.decision.in_(ids)))
+
+
+def drop_unused_options(database: Database) -> None:
+    unused = ~sa.exists().where(decisions.c.options == options.c.digest)
+    with database.transaction() as connection:
+        if connection.execute(sa.select(options.c.digest).where(unused).limit(1)).first() is None:
+            return
+        if database.shared:  # A decision that is being recorded counts on the options that it found there.
+            connection.exec_driver_sql(f"LOCK TABLE {options.name} IN SHARE ROW EXCLUSIVE MODE")
+        connection.execute(options.delete().where(unused))
 
 
 def keep_latest(store: Store, count: int) -> None:
@@ -101,17 +118,5 @@ def reset(store: Store, scope: str, agent: str) -> bool:
         known = any(state.agent == agent for state in opened.learner.agents.values())
         if known:
             opened.reset(agent)
-            store.save(connection, opened)
+            store.save(connection, Changes(), opened)
     return known
-
-
-def copy(source: Database, target: Database) -> int:
-    """Copy one moment of a store into an empty one, wholly or not at all. Return the number of decisions."""
-    with source.snapshot() as reader, target.transaction() as writer:
-        if writer.scalar(sa.select(sa.func.count()).select_from(scopes)):
-            raise InputError(f"The store {target.name} already holds data. Copy into a new file or database.")
-        for table in TABLES:
-            found = reader.execute(sa.select(table).execution_options(yield_per=_AT_ONCE))
-            for page in found.mappings().partitions():
-                writer.execute(table.insert(), [dict(row) for row in page])
-        return writer.scalar(sa.select(sa.func.count()).select_from(decisions)) or 0

@@ -1,24 +1,21 @@
 """Reads for people who watch a store. Each costs the same however many decisions there are."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 
 import sqlalchemy as sa
 
+from margin_agents.answers.comparison.fields.slots import digest_of
 from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log, queries, rollups
 from margin_agents.store.entries import RecentDecision, State, StoredDecision
-from margin_agents.store.metrics import POOL, Tally
-from margin_agents.store.schema import decisions, events
-from margin_agents.store.store import Store, recent_in
+from margin_agents.store.metrics import Tally
+from margin_agents.store.schema import decisions, events, texts
+from margin_agents.store.store import RECENT_TEXT, Store, recent_in
 
 AT_ONCE = 250
-PAUSE_SECONDS = 0.01
-"""Between the steps of long work. SQLite has no queue, so other processes need a gap in which to get in."""
 
 _OF_SCOPE = decisions.c.scope == sa.bindparam("scope")
-_UNCOUNTED = sa.select(decisions.c.id, decisions.c.time).where(_OF_SCOPE, decisions.c.state.is_(None))
+_RECENT_TEXTS = queries.RECENT.with_only_columns(queries.TEXT).select_from(decisions)
 _LATEST_OUTCOMES = (
     sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, queries.GRADES.label("grades"))
     .select_from(events.join(decisions, decisions.c.id == events.c.decision))
@@ -29,42 +26,19 @@ _LATEST_OUTCOMES = (
 )
 
 
-def count_older(store: Store, scope: str) -> None:
-    """Add the decisions of an older release to the tallies, in short steps."""
-    uncounted = _UNCOUNTED.limit(AT_ONCE), {"scope": scope}
-    while True:
-        with store.database.connection() as connection:
-            if not connection.execute(*uncounted).all():
-                return
-        with store.locked([scope]) as (connection, _):
-            changes = rollups.Changes()
-            for decision, made in connection.execute(*uncounted).all():
-                try:
-                    [stored] = queries.find(connection, "id", [decision])
-                    changes.replace(stored, stored.record, stored.grades)
-                except codec.Unreadable:  # one damaged row must not hide all the others
-                    changes.at(scope, made).count(POOL, "state", part="passed_over")
-                    changes.set_state(decision, "passed_over")
-            changes.save(connection)
-        time.sleep(PAUSE_SECONDS)
-
-
 def sums(store: Store, scope: str, *spans: Sequence[int]) -> list[Tally]:
     """For each of the `spans`, the tallies between its edges. All are of one moment."""
-    count_older(store, scope)
     with store.database.snapshot() as connection:
         return [tally for edges in spans for tally in rollups.read(connection, scope, edges)]
 
 
 def first_hour(store: Store, scope: str) -> int | None:
-    count_older(store, scope)
     with store.database.connection() as connection:
         return rollups.first_hour(connection, scope)
 
 
 def waiting(store: Store, scope: str, count: int) -> list[RecentDecision]:
     """The latest that await review, like `Store.recent`."""
-    count_older(store, scope)
     with store.database.snapshot() as connection:
         return recent_in(connection, queries.RECENT_WAITING, {"scope": scope, "count": count})
 
@@ -74,21 +48,40 @@ def latest_outcomes(store: Store, scope: str, count: int) -> list[RecentDecision
     with store.database.snapshot() as connection:
         after = log.bounds(connection, scope)[1] - count
         found = recent_in(connection, _LATEST_OUTCOMES, {"scope": scope, "after": after})
-    return sorted(found, key=lambda one: one.time)
+    return sorted(found, key=lambda decision: decision.time)
 
 
 def grades_of(store: Store, decision: str) -> dict[int, Grades]:
     """As they stood after each of its events, by number."""
-    query = sa.select(events.c.number, events.c.grades).where(events.c.decision == decision)
+    query = (
+        sa.select(events.c.number, events.c.grades, texts.c.text)
+        .outerjoin(texts, sa.and_(texts.c.decision == events.c.decision, texts.c.event == events.c.number))
+        .where(events.c.decision == decision)
+    )
     with store.database.connection() as connection:
-        return {number: codec.read_grades(grades) for number, grades in connection.execute(query)}
+        return {number: codec.read_grades(grades, text) for number, grades, text in connection.execute(query)}
+
+
+def field_names(store: Store, scope: str, digests: Collection[str], count: int) -> dict[str, str]:
+    """Give the names that these digests have in the latest `count` decisions. The learner keeps none."""
+    names: dict[str, str] = {}
+    if not digests:
+        return names
+    size = 0
+    asked = {"scope": scope, "count": count}
+    with store.database.snapshot() as connection, connection.execute(_RECENT_TEXTS, asked) as rows:
+        for (text,) in rows:
+            found = {digest_of(name): name for name in codec.field_names(text)}
+            names |= {digest: name for digest, name in found.items() if digest in digests}
+            if len(names) == len(digests) or (size := size + len(text)) > RECENT_TEXT:
+                break
+    return names
 
 
 def newest_first(
     store: Store, scope: str, state: State | None, before: tuple[float, str] | None, step: int
 ) -> Iterator[StoredDecision]:
     """All, or those in a `state`, that come `before` this time and id. A damaged one is left out."""
-    count_older(store, scope)
     query = sa.select(decisions.c.time, decisions.c.id).where(_OF_SCOPE).limit(step)
     query = query.order_by(decisions.c.time.desc(), decisions.c.id.desc())
     query = query.where(decisions.c.state == state) if state else query
@@ -100,14 +93,8 @@ def newest_first(
             )
         with store.database.connection() as connection:
             places = connection.execute(page, {"scope": scope}).all()
-        yield from _readable(store, [place.id for place in places])
+            found = queries.readable(connection, [place.id for place in places])
+        yield from (found[place.id] for place in places if place.id in found)
         if len(places) < step:
             return
         before = places[-1].time, places[-1].id
-
-
-def _readable(store: Store, ids: Sequence[str]) -> list[StoredDecision]:
-    with suppress(codec.Unreadable):
-        by_id = {one.record.decision.id: one for one in store.find("id", *ids)}
-        return [by_id[one] for one in ids if one in by_id]
-    return [one for decision in ids for one in _readable(store, [decision])] if len(ids) > 1 else []

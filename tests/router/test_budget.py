@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from margin_agents import BudgetError, InputError, NoAnswerError, Router, StoreError
-from margin_agents.store import spending, upkeep
+from margin_agents.store import spending
 from tests.support.agents import Puppet, causes, pool
 from tests.support.loopback import Reply
 
@@ -27,7 +27,7 @@ def test_it_holds_across_restarts_and_copies(tmp_path):
     agents = pool(Puppet("paid", cost=0.3))
     (first := Router(agents, store=tmp_path / "a.db", budget="1/day")).ask("?")
     copy = Router(agents, store=tmp_path / "b.db", budget="$1.00 / Day")
-    upkeep.copy(first.store.database, copy.store.database)
+    first.store.database.copy_into(copy.store.database)
     assert asks_until_spent(copy) == 2
 
 

@@ -222,9 +222,9 @@ def test_a_copy_is_whole_and_never_overwrites(address, tmp_path):
     source = Router(store=tmp_path / "source.db")
     eventful(source)
     waiting = source.decide(SPLIT)
-    assert upkeep.copy(source._store.database, Database(address)) == 36
+    assert source._store.database.copy_into(Database(address)) == 36
     with pytest.raises(InputError, match="already holds"):
-        upkeep.copy(source._store.database, Database(address))
+        source._store.database.copy_into(Database(address))
     copied = Router(store=address)
     upkeep.rebuild(copied._store, "text")
     for one in (source, copied):

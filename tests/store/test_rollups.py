@@ -43,7 +43,7 @@ def test_any_period_after_any_feedback(address, monkeypatch, tmp_path):
             router.feedback(rng.choice(ids), replace=rng.random() < 0.5, **given)
     edges = sorted(int(now // 3600) - hours for hours in rng.sample(range(90 * 24), 12))
     assert check(router.store, edges=edges) == 60
-    upkeep.copy(router.store.database, Database(tmp_path / "copy.db"))
+    router.store.database.copy_into(Database(tmp_path / "copy.db"))
     check(Router(store=tmp_path / "copy.db").store, edges=edges)
 
 

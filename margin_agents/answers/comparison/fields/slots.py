@@ -1,5 +1,6 @@
 """Records side by side, as a tree of slots. Each slot is one small question that the agents vote on."""
 
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -31,10 +32,25 @@ class Slot(NamedTuple):
     role: Role
     key: str = ""
     name: str = ""
-    """What it is learned under: its path without indexes, with `*` for a key that the schema leaves open."""
+    """Its path without indexes, with `*` for a key that the schema leaves open."""
     size: int = 0
     """How many words its longest value has."""
     compared: bool = True
+    digest: str = ""
+    """It stands in for the name where that is withheld."""
+
+    @property
+    def learned_as(self) -> str:
+        return self.digest or digest_of(self.name)
+
+    def nameless(self) -> "Slot":
+        """Give the slot without the user's words. It teaches the same."""
+        return self._replace(key="", name="", digest=self.learned_as)
+
+
+def digest_of(name: str) -> str:
+    """A key can be data, such as an e-mail address, so what is learned of a field goes by this alone."""
+    return f"{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 class Column(NamedTuple):

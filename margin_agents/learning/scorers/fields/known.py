@@ -1,4 +1,4 @@
-"""What is known of each field by name: who is good at it, and how often nobody is."""
+"""What is known of each field: who is good at it, and how often nobody is."""
 
 from __future__ import annotations
 
@@ -51,15 +51,17 @@ class Field(NamedTuple):
 @dataclass(frozen=True)
 class KnownFields:
     by_name: Mapping[str, Field] = field(default_factory=dict)
+    """The keys are digests of the names, since what was learned outlasts the decisions and their text."""
 
     def scores(self, options: Options) -> Array:
+        names = [slot.learned_as for slot in options.slots]
         weights = {
             name: [own.skills.get(one.agent, Skill()).weight.mean for one in options.votes]
             + [own.offset.mean]
-            for name in {slot.name for slot in options.slots}
+            for name in set(names)
             for own in [self.by_name.get(name, Field())]
         }
-        scores: Array = np.einsum("sov,sv->so", _features(options), [weights[s.name] for s in options.slots])
+        scores: Array = np.einsum("sov,sv->so", _features(options), [weights[name] for name in names])
         return scores
 
     def after(
@@ -70,7 +72,7 @@ class KnownFields:
         expected, right = (np.einsum("so,sov->sv", one, features) for one in (chances, observed))
         slots = defaultdict(list)
         for index in np.flatnonzero(graded).tolist():
-            slots[options.slots[index].name].append(index)
+            slots[options.slots[index].learned_as].append(index)
         fields = dict(self.by_name)
         for name, own in slots.items():
             means = np.mean(

@@ -1,25 +1,14 @@
-"""The steps that bring a store, new or old, to today's format. Append to them, and never change one.
+"""The steps to formats 1 and 2."""
 
-A step spells out its own SQL and JSON, so that it does the same whatever becomes of the other modules.
-"""
-
-import json
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
-FIRST_TABLES = {f"margin_{name}" for name in ("format", "scopes", "decisions", "events", "checkpoints")}
-
-
-def _run(connection: Connection, script: str) -> None:
-    for statement in script.split(";"):
-        connection.exec_driver_sql(statement)
+from margin_agents.store.migrations.sql import rewrite_learners, run
 
 
-def _create_tables(connection: Connection) -> None:
-    _run(
+def create_tables(connection: Connection) -> None:
+    run(
         connection,
         """
         CREATE TABLE margin_format (version INTEGER NOT NULL, PRIMARY KEY (version));
@@ -42,13 +31,13 @@ def _create_tables(connection: Connection) -> None:
     )
 
 
-def _name_the_weights(connection: Connection) -> None:
+def name_the_weights(connection: Connection) -> None:
     """Only the states are written anew, so this is quick however many decisions there are.
 
     A running worker of format 1 never looks at the format again. Each of its writes names one of the
     renamed columns, and so fails whole. Each starts with the scopes, as we do, so none deadlocks with us.
     """
-    _run(
+    run(
         connection,
         """
         ALTER TABLE margin_format ADD COLUMN steps INTEGER;
@@ -57,15 +46,7 @@ def _name_the_weights(connection: Connection) -> None:
         ALTER TABLE margin_decisions RENAME COLUMN ballot TO observation
         """,
     )
-    for table, keys in (("margin_scopes", ["name"]), ("margin_checkpoints", ["scope", "number"])):
-        this_row = " AND ".join(f"{key} = :{key}" for key in keys)
-        read = text(f"SELECT learner FROM {table} WHERE {this_row}")
-        write = text(f"UPDATE {table} SET learner = :learner WHERE {this_row}")
-        for row in connection.execute(text(f"SELECT {', '.join(keys)} FROM {table}")).mappings().all():
-            # A damaged state stays as it is, for a rebuild to mend.
-            with suppress(ValueError, TypeError, LookupError):
-                named = _with_names(json.loads(connection.scalar(read, dict(row))))
-                connection.execute(write, {**row, "learner": json.dumps(named, separators=(",", ":"))})
+    rewrite_learners(connection, _with_names)
 
 
 def _with_names(state: dict[str, Any]) -> dict[str, Any]:
@@ -93,8 +74,8 @@ def _with_names(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _count_spending(connection: Connection) -> None:
-    _run(
+def count_spending(connection: Connection) -> None:
+    run(
         connection,
         """
         CREATE TABLE margin_spending (
@@ -104,9 +85,9 @@ def _count_spending(connection: Connection) -> None:
     )
 
 
-def _keep_tallies(connection: Connection) -> None:
-    """The decisions that are there get their state, and are counted, when somebody first asks for that."""
-    _run(
+def keep_tallies(connection: Connection) -> None:
+    """The decisions that are there have no state yet, and are counted after the last step."""
+    run(
         connection,
         """
         CREATE TABLE margin_tallies (
@@ -116,23 +97,3 @@ def _keep_tallies(connection: Connection) -> None:
         CREATE INDEX margin_decisions_by_state ON margin_decisions (scope, state, time)
         """,
     )
-
-
-STEPS: list[tuple[int, Callable[[Connection], None]]] = [
-    (1, _create_tables),
-    (2, _name_the_weights),
-    (2, _count_spending),
-    (2, _keep_tallies),
-]
-"""Each with the format that it leaves. One that only adds what older workers can ignore keeps the number."""
-FORMAT = STEPS[-1][0]
-
-
-def migrate(connection: Connection, done: int) -> None:
-    """Take the steps after the first `done`, in the caller's transaction."""
-    if done and connection.dialect.name == "postgresql":
-        # Every write reads this table first, so those under way end, and later ones see the new format.
-        connection.exec_driver_sql("LOCK TABLE margin_format")
-    for _, step in STEPS[done:]:
-        step(connection)
-    connection.exec_driver_sql(f"UPDATE margin_format SET version = {FORMAT}, steps = {len(STEPS)}")

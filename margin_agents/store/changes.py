@@ -1,0 +1,83 @@
+"""What one transaction does to decisions, together with what follows for the sums behind `status`."""
+
+import secrets
+import time
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from margin_agents.learning.observation import Grades
+from margin_agents.store import codec, rollups, writes
+from margin_agents.store.entries import DecisionRecord, StoredDecision
+from margin_agents.store.metrics import Tally, state_of, tally_of
+from margin_agents.store.schema import NO_EVENT, decisions, options, texts
+from margin_agents.store.writes import Write, insert, update
+
+
+class Changes:
+    def __init__(self) -> None:
+        self.now = time.time()
+        """All its events have this time, by which the decisions that were graded together are known."""
+        self._writes: list[Write] = []
+        self._options: dict[str, str] = {}
+        self._tallies: defaultdict[tuple[str, int], Tally] = defaultdict(Tally)
+
+    def tally(self, scope: str, time: float) -> Tally:
+        """Give the change to the sums of that hour, for the caller to add to."""
+        return self._tallies[scope, int(time // rollups.HOUR)]
+
+    def add(self, record: DecisionRecord, grades: Grades, *, store_text: bool) -> None:
+        decision, made = record.decision, time.time()
+        columns, text = codec.decision_rows(record, store_text=store_text)
+        row = {"id": decision.id, "scope": decision.scope, "key": decision.key, "time": made, **columns}
+        row |= {"state": state_of(record, grades), "graded_at": None if grades.is_empty else self.now}
+        row |= {"user_digest": record.user and codec.digest(record.user), "options": self._shared(record)}
+        self._writes.append(insert(decisions, row))
+        self._writes.append(insert(texts, {"decision": decision.id, "event": NO_EVENT, "text": text}))
+        self.tally(decision.scope, made).update(tally_of(record, grades))
+
+    def replace(self, stored: StoredDecision, record: DecisionRecord, grades: Grades | None) -> None:
+        """Give a decision other grades, another record or both. Its row is the first that this writes."""
+        is_graded = grades is not None and not grades.is_empty
+        changed: dict[str, Any] = {"state": state_of(record, grades), "revision": stored.revision + 1}
+        changed["graded_at"] = (stored.graded_at or self.now) if is_graded else None
+        where = {"id": record.decision.id, "revision": stored.revision}
+        if record is stored.record:
+            self._writes.append(update(decisions, where, changed))
+        else:
+            columns, text = codec.decision_rows(record, store_text=record.task is not None)
+            self._writes.append(update(decisions, where, changed | columns))
+            self._writes.append(update(texts, {"decision": where["id"], "event": NO_EVENT}, {"text": text}))
+        tally = self.tally(record.decision.scope, stored.record.time)
+        tally.update(tally_of(record, grades))
+        tally.subtract(tally_of(stored.record, stored.grades))
+
+    @cached_property
+    def folds(self) -> bool:
+        """Whether saving these will also fold the loose tallies. That is drawn once all are gathered."""
+        return secrets.randbelow(rollups.FOLD_EVERY) < len(self._tallies)
+
+    def writes(self) -> list[Write]:
+        # Two transactions that bring the same options in another order would wait for each other.
+        shared = [{"digest": digest, "options": text} for digest, text in sorted(self._options.items())]
+        return [
+            *self._writes,
+            *(insert(options, row, unless_there=True) for row in shared),
+            *(rollups.loose(scope, hour, tally) for (scope, hour), tally in self._tallies.items()),
+        ]
+
+    def save(self, connection: sa.Connection, *others: Write) -> None:
+        writes.send(connection, [*self.writes(), *others])
+        if self.folds:
+            for scope in {scope for scope, _ in self._tallies}:
+                rollups.fold(connection, scope)
+
+    def _shared(self, record: DecisionRecord) -> str | None:
+        """Keep its labels or its schema once for all decisions, and return their digest."""
+        if not record.kind_options:
+            return None
+        digest = codec.digest(text := codec.dumps(record.kind_options))
+        self._options[digest] = text
+        return digest
