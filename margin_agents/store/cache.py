@@ -21,7 +21,7 @@ class LearnerCache:
     def last_known(self, scope: str) -> Log | None:
         return self._logs.get(scope)
 
-    def current(self, connection: sa.Connection, head: sa.Row[Any]) -> Log:
+    def current(self, connection: sa.Connection, head: Any) -> Log:
         known = self._logs.get(head.name)
         if known is None or known.revision != head.revision:
             row = connection.execute(queries.LEARNER, {"scope": head.name}).one()

@@ -102,7 +102,7 @@ def decision_rows(record: DecisionRecord, *, store_text: bool) -> tuple[dict[str
     """Give the decision's `observation` and `record`, which hold none of its text, and then that text."""
     level = ON_REQUEST if store_text else IF_SHORT if record.short else ALWAYS
     decision = record.decision.model_dump(exclude_defaults=True)
-    data = {"decision": _kept(decision, [ALWAYS]), "pool": record.pool}
+    data: dict[str, Any] = {"decision": _kept(decision, [ALWAYS]), "pool": record.pool}
     data |= {name: value for name, value in _fields(record, RECORD).items() if value}
     if record.kind_options is None:
         data["own_kind"] = True

@@ -35,6 +35,9 @@ class _Copy(NamedTuple):
 class Database:
     """A store of an older format is migrated by the first write. Until then, reads see a migrated copy."""
 
+    _is_current: bool
+    _copy: _Copy | None
+
     def __init__(self, address: StrPath, *, spills: bool = False) -> None:
         if not isinstance(address, str | os.PathLike) or not os.fspath(address).strip():
             raise InputError(f"store must be a file path, a postgresql:// URL or {MEMORY!r}.")
@@ -178,7 +181,7 @@ class Database:
 
     def _start_anew(self) -> None:
         self._pid, self._lock = os.getpid(), threading.RLock()
-        self._copy: _Copy | None = None
+        self._copy = None
         self._turns: weakref.WeakValueDictionary[tuple[str, str], Any] = weakref.WeakValueDictionary()
 
     def _look_at_format(self) -> int:

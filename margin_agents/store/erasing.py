@@ -76,7 +76,7 @@ def _erase(store: Store, scope: str, theirs: sa.ColumnElement[bool]) -> int:
 def _delete(connection: sa.Connection, ids: list[str], changes: Changes) -> int:
     """Their figures leave the tallies. Their events stay as blanks, so that the log has no gaps."""
     readable = queries.readable(connection, ids)
-    found = sa.select(decisions.c["id", "scope", "time", "state"]).where(decisions.c.id.in_(ids))
+    found = sa.select(*decisions.c["id", "scope", "time", "state"]).where(decisions.c.id.in_(ids))
     rows = connection.execute(found).all()
     for row in rows:
         tally = changes.tally(row.scope, row.time)

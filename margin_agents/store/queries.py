@@ -33,7 +33,7 @@ RECORD = (
 """With its observation, these columns make up a decision's record."""
 # Subqueries take PostgreSQL much less time to plan than joins.
 _WITH_EVENTS = (
-    sa.select(decisions.c["id", "observation", "state", "graded_at", "revision"], *RECORD)
+    sa.select(*decisions.c["id", "observation", "state", "graded_at", "revision"], *RECORD)
     .add_columns(events.c.number, events.c.grades, _text_at(events.c.number).label("truth"))
     .add_columns(sa.select(scopes.c.last_event).where(scopes.c.name == decisions.c.scope).label("log_end"))
     .outerjoin(events, events.c.decision == decisions.c.id)
