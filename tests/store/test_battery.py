@@ -18,7 +18,7 @@ from margin_agents import (
     UnknownDecisionError,
 )
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
-from margin_agents.store import schema, upkeep
+from margin_agents.store import codec, schema, upkeep
 from margin_agents.store.database import Database
 from tests.support.simulation import World, counts, learned, responses
 
@@ -81,7 +81,9 @@ def test_feedback_is_logged_as_given(router):
     router.feedback(router.decide(SPLIT).id, truth=" ROME. ")
     router.feedback(router.decide(SPLIT).id, outcomes={"a": np.True_})
     given = [json.loads(event.given) for event in rows(router, schema.events)]
-    assert given == [{"correct": False}, {"truth": " ROME. "}, {"outcomes": {"a": True}}]
+    assert given == [{"correct": False}, {}, {"outcomes": {"a": True}}]
+    truths = {row.event: json.loads(row.text)["given"] for row in rows(router, schema.texts) if row.event}
+    assert truths == {2: " ROME. "}
 
 
 def test_outcomes_teach_only_the_agents_that_they_name(router):
@@ -116,6 +118,31 @@ def test_a_truth_by_key_passes_over_the_steps_that_take_none(router):
     assert [decision.winner.grade for decision in router.decisions("run")] == [None, 1]
 
 
+def test_a_truth_by_key_finds_its_answer_behind_steps_that_were_graded_later(router):
+    router.feedback(router.decide(SPLIT, key="run").id, truth="Oslo")
+    router.feedback(router.decide(SPLIT, key="run", kind="open").id, correct=True)
+    router.decide(SPLIT, key="run")
+    assert router.feedback(key="run", truth="Rome", replace=True) == 2
+    assert [decision.winner.grade for decision in router.decisions("run")] == [0, 1, 0]
+
+
+def test_feedback_by_key_reads_only_the_latest_turns(router, monkeypatch):
+    for _ in range(10):
+        router.decide(SPLIT, key="thread")
+        router.feedback(key="thread", correct=True)
+    router.decide(SPLIT, key="thread")
+    read, read_record = [], codec.read_record
+    monkeypatch.setattr(codec, "read_record", lambda *row: read.append(row) or read_record(*row))
+    assert (router.feedback(key="thread", correct=False), len(read)) == (1, 2)
+
+
+def test_a_scope_narrows_a_key(router):
+    for scope in ("first", "second"):
+        router.feedback(router.decide(SPLIT, key="run", scope=scope).id, correct=True)
+    assert router.feedback(key="run", scope="first", correct=False, replace=True) == 1
+    assert [decision.winner.grade for decision in router.decisions("run")] == [0, 1]
+
+
 def test_feedback_by_key_is_all_or_nothing(router):
     router.decide(SPLIT, key="run")
     router.decide(SPLIT, key="run", choices=["Oslo", "Rome", "Lima"])
@@ -129,7 +156,7 @@ def test_prompts_and_prose_are_kept_only_on_request(address, store_text):
     router = Router(store=address, store_text=store_text)
     router.decide(responses(a="my prose"), kind="open", task="my prompt")
     router.decide([Response(agent="a", answer="Oslo", text="my reasoning")])
-    kept = str(rows(router, schema.decisions))
+    kept = str(rows(router, schema.texts))
     assert "Oslo" in kept
     assert [text in kept for text in ("my prose", "my prompt", "my reasoning")] == [store_text] * 3
 

@@ -20,7 +20,7 @@ from tests.support.simulation import Rounds, World, responses
 @pytest.mark.parametrize(
     ("stored", "in_memory"),
     [
-        ([*codec.DECISION, "task", "time", "reason", "runner_up", "not_asked"], Decision.model_fields),
+        ([*codec.DECISION, "responses", "failures", "task", "time", "reason", "runner_up", "not_asked"], Decision.model_fields),
         (codec.RESPONSE, Response.model_fields),
         (codec.FAILURE, Failure.model_fields),
         ([*codec.VOTE, "likeness", "column"], Vote._fields),
@@ -30,7 +30,7 @@ from tests.support.simulation import Rounds, World, responses
             ["votes", "shown", "shadows", "shadows_before_outcome", "pace", *codec.OBSERVATION],
             [field.name for field in fields(Observation)],
         ),
-        ([*codec.GRADES, "marks"], [field.name for field in fields(Grades)]),
+        ([*codec.GRADES, "truth", "marks"], [field.name for field in fields(Grades)]),
     ],
 )
 def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):
@@ -59,7 +59,7 @@ def test_fields_that_a_later_release_added_are_skipped():
             (schema.scopes, "learner"),
         ]:
             data = with_more(json.loads(connection.scalar(table.select().with_only_columns(table.c[name]))))
-            data |= {"kind_options": {}, "votes": [[*vote, "more"] for vote in data.get("votes", ())]}
+            data |= {"votes": [[*vote, "more"] for vote in data.get("votes", ())]}
             connection.execute(table.update().values({name: json.dumps(data)}))
         connection.execute(schema.scopes.update().values(revision=0))
     assert (router.decisions("k"), router.status()) == before

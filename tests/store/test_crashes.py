@@ -10,11 +10,12 @@ import sqlalchemy as sa
 from margin_agents import Router
 from margin_agents.store import upkeep
 from margin_agents.store.learned import learner_text
-from tests.support.released import connected, everything, write_format
+from tests.support.released import connected, everything, files_of, write_format
 from tests.support.simulation import counts
-from tests.support.workers import send_feedback, spend
+from tests.support.workers import forget, send_feedback, spend
 
-WORKERS, OUTCOMES = 8, 400
+WORKERS, OUTCOMES, LEAVERS = 8, 400, 10
+SECRET = "Quillfeather"
 
 processes = multiprocessing.get_context("forkserver")  # so that the package is imported once
 processes.set_forkserver_preload(["pytest", "tests.support.workers"])
@@ -25,8 +26,11 @@ def waiting_decisions(address):
     ids = [f"copy{number}" for number in range(OUTCOMES)]
     copy = """INSERT INTO margin_decisions SELECT :id, scope, NULL, time, ballot, replace(record, id, :id)
         FROM margin_decisions WHERE key = 'extracted'"""
+    leavers = f"""INSERT INTO margin_decisions SELECT :id, scope, 'leaver', time, ballot,
+        replace(replace(record, id, :id), 'Ada', '{SECRET}') FROM margin_decisions WHERE key = 'extracted'"""
     with connected(address) as connection:
-        connection.execute(sa.text(copy), [{"id": one} for one in ids])
+        connection.execute(sa.text(copy), [{"id": decision} for decision in ids])
+        connection.execute(sa.text(leavers), [{"id": f"leaver{number}"} for number in range(LEAVERS)])
     return ids
 
 
@@ -34,7 +38,8 @@ def waiting_decisions(address):
 def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, request):
     """They start at once on a store of format 1, and send every outcome twice.
 
-    Some die in the midst of the migration and others later, and PostgreSQL crashes both times.
+    Some die in the midst of the migration and others later, and PostgreSQL crashes both times. Meanwhile
+    a customer is forgotten, by a process that dies twice before it gets through.
     """
     ids, workers = waiting_decisions(address), {}
     unmigrated, receipts = everything(address), [tmp_path / f"receipts{number}" for number in range(WORKERS)]
@@ -47,6 +52,10 @@ def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, reque
             target=send_feedback, args=(address, share, receipts[number], marker)
         )
         workers[number].start()
+
+    def start_forgetting(stops=None):
+        workers["forget"] = processes.Process(target=forget, args=(address, "leaver", tmp_path / f"{stops}", stops))
+        workers["forget"].start()
 
     def kill(number):
         workers[number].kill()
@@ -81,12 +90,21 @@ def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, reque
             start(number)
         for round_ in range(1, 7):
             wait_until(lambda due=round_ * OUTCOMES // 4: len(acknowledged()) >= due)
-            alive = [number for number, worker in workers.items() if worker.is_alive()]
-            kill(busy := max(alive, key=lambda number: receipts[number].stat().st_mtime))
+            alive = [number for number in range(WORKERS) if workers[number].is_alive()]
+            kill(busy := max(alive or [0], key=lambda number: receipts[number].stat().st_mtime))
             start(busy)
+            if round_ == 1:
+                assert Router(store=address).feedback(key="leaver", truth={"name": SECRET}) == LEAVERS
+            if stops := {2: "commit", 4: "files"}.get(round_):
+                start_forgetting(stops)
+                wait_until((tmp_path / stops).exists)
+                kill("forget")
+                assert len(Router(store=address).decisions("leaver")) == (LEAVERS if round_ == 2 else 0)
+            if round_ == 5:
+                start_forgetting()
             if round_ % 3 == 0:
                 crash_postgresql()
-        assert [worker.join(300) or worker.exitcode for worker in workers.values()] == [0] * WORKERS
+        assert [worker.join(300) or worker.exitcode for worker in workers.values()] == [0] * (WORKERS + 1)
     finally:
         for number in workers:
             kill(number)
@@ -96,8 +114,9 @@ def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, reque
     assert max(Counter(decision for decision, news in acknowledged() if news == "1").values()) == 1
     assert counts(router, "json") == {"a": OUTCOMES}
     before = learner_text(router._store.learner("json"))
-    assert upkeep.rebuild(router._store, "json") == OUTCOMES
+    assert upkeep.rebuild(router._store, "json") == OUTCOMES + LEAVERS + 1
     assert learner_text(router._store.learner("json")) == before
+    assert SECRET.encode() not in files_of(address, request)
 
 
 @pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)

@@ -13,11 +13,13 @@ import pytest
 from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError, UnknownDecisionError
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
-from margin_agents.store import database, upkeep
+from margin_agents.router.shadows import add_late
+from margin_agents.store import database, rollups, upkeep
 from margin_agents.store.learned import learner_text
 from margin_agents.store.schema import checkpoints
+from tests.store.test_rollups import check
 from tests.support.postgres import pgbouncer
-from tests.support.released import connected
+from tests.support.released import connected, everything
 from tests.support.simulation import World, counts, responses
 
 pytestmark = pytest.mark.usefixtures("short_checkpoints")
@@ -120,7 +122,7 @@ def test_a_decision_that_is_pruned_during_a_comparison_is_unknown(router):
 @pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
 @pytest.mark.parametrize(
     ("work", "meanwhile"),
-    [("correction", one) for one in ("outcomes", "older", "newer", "reset", "prune")]
+    [("correction", one) for one in ("outcomes", "older", "newer", "reset", "prune", "forget")]
     + [("rebuild", "older")],
 )
 def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, meanwhile):
@@ -140,9 +142,10 @@ def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, 
             "newer": lambda: router.feedback(late[1].id, truth="other", replace=True),
             "reset": lambda: upkeep.reset(store, "text", "b"),
             "prune": lambda: upkeep.prune(store, "text", cut),
+            "forget": lambda: router.forget(early[1].id),
         }[meanwhile]()
     assert result.result()
-    assert counts(router)["a"] == 23 + 16 * (meanwhile == "outcomes")
+    assert counts(router)["a"] == {"outcomes": 39, "forget": 22}.get(meanwhile, 23)
     assert_learned_as_logged(router)
 
 
@@ -163,6 +166,43 @@ def test_work_that_began_at_a_wrong_checkpoint_does_not_undo_a_rebuild(router, l
     assert result.result()
     assert store.learner("text").outcomes == 10
     assert_learned_as_logged(router)
+
+
+def test_feedback_that_comes_while_its_decision_is_being_forgotten_teaches_nothing(router, learning):
+    thumbed(router, 5)
+    waiting = router.decide(responses(a="x"), user="ann")
+    with learning(nth=2).during(lambda: router.forget(user="ann")) as erased:
+        assert router.feedback(waiting.id, correct=True) == 1
+        thumbed(router, 3)
+    assert (erased.result(), counts(router)["a"]) == (1, 8)
+    assert_learned_as_logged(router)
+
+
+@pytest.mark.parametrize("address", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("meanwhile", ["outcome", "late answer", "prune", "newer format"])
+def test_an_outcome_that_was_learned_without_a_lock_is_not_saved_over_a_change(
+    router, address, learning, meanwhile, monkeypatch
+):
+    monkeypatch.setattr(rollups, "FOLD_EVERY", 10**9)
+    thumbed(router, 1)
+    decision, other = router.decide(responses(a="x")), Router(store=address)
+    with learning(nth=1).during(lambda: router.feedback(decision.id, correct=True)) as news:
+        if meanwhile == "outcome":
+            thumbed(other, 1)
+        elif meanwhile == "late answer":
+            add_late(other._store, other._store.find("id", decision.id)[0].record, *responses(b="x"), 0, {})
+        elif meanwhile == "prune":
+            upkeep.prune(other._store, "text", time.time())
+        else:
+            with connected(address) as connection:
+                connection.exec_driver_sql("UPDATE margin_format SET version = version + 1")
+    if error := {"prune": UnknownDecisionError, "newer format": StoreError}.get(meanwhile):
+        assert isinstance(news.exception(), error)
+        assert decision.id not in str(everything(address)["margin_events"])
+    else:
+        assert (news.result(), counts(router)["a"]) == (1, 3 if meanwhile == "outcome" else 2)
+        check(router._store)
+        assert_learned_as_logged(router)
 
 
 def test_a_decision_that_is_pruned_during_its_correction_is_unknown(router, learning):

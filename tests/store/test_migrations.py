@@ -26,9 +26,15 @@ def old(address):
     return address
 
 
+def migrated(address):
+    router = Router(store=address)
+    router._store.database.migrate()
+    return router
+
+
 @pytest.fixture
 def router(old):
-    router = Router(store=old)
+    router = migrated(old)
     yield router
     router.close()
 
@@ -70,6 +76,12 @@ def test_it_goes_on_learning(router):
     assert router.decide(responses(a="x")).evidence == 16
 
 
+def test_the_key_that_run_made_up_becomes_the_digest(old):
+    with connected(old) as connection:
+        connection.exec_driver_sql("""UPDATE margin_decisions SET record = replace(record, '"waiting"', '"run/1"')""")
+    assert migrated(old)._store.find("key", "waiting")[0].record.digest == "run/1"
+
+
 def test_the_queries_know_the_tables_as_the_steps_leave_them(router, address):
     found = everything(address)
     assert all(found[table.name][0] == table.c.keys() for table in schema.TABLES)
@@ -77,8 +89,8 @@ def test_the_queries_know_the_tables_as_the_steps_leave_them(router, address):
 
 def test_routers_that_start_at_once_migrate_it_once(old):
     with ThreadPoolExecutor(6) as threads:
-        routers = list(threads.map(lambda _: Router(store=old), range(6)))
-    assert all(holds(one.status().model_dump(), WRITTEN["status"]) for one in routers)
+        routers = list(threads.map(lambda _: migrated(old), range(6)))
+    assert all(holds(router.status().model_dump(), WRITTEN["status"]) for router in routers)
 
 
 def test_a_step_that_fails_leaves_format_1_as_it_was(old, monkeypatch):
@@ -86,7 +98,7 @@ def test_a_step_that_fails_leaves_format_1_as_it_was(old, monkeypatch):
     failing = (2, lambda connection: connection.exec_driver_sql("SELECT nonsense"))
     monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, failing])
     with pytest.raises(StoreError, match="older format"):
-        Router(store=old)
+        Router(store=old).decide(responses(a="x"))
     assert everything(old) == before
 
 
@@ -108,7 +120,7 @@ def test_a_step_that_keeps_the_format_shuts_no_worker_out(router, address, monke
     with monkeypatch.context() as later:
         later.setattr(migrations, "STEPS", [*migrations.STEPS, adding])
         for _ in range(2):
-            Router(store=address)
+            migrated(address)
     for one in (router, Router(store=address)):
         assert one.feedback(one.decide(responses(a="x")).id, correct=True) == 1
     with connected(address) as connection:
@@ -187,13 +199,16 @@ def test_a_running_worker_of_the_first_release_loses_nothing_and_then_writes_not
         try:
             for _ in range(20):
                 assert worker.stdout.readline()
-            router = Router(store=address)
-            migrated = everything(address)
+            assert Router(store=address).status().scopes[0].outcomes >= 20
+            for _ in range(20):
+                assert worker.stdout.readline()
+            router = migrated(address)
+            after_migration = everything(address)
             worker.stdin.write("\n")
             worker.stdin.close()
-            acknowledged = 20 + len(worker.stdout.readlines())
+            acknowledged = 40 + len(worker.stdout.readlines())
             assert worker.wait() == 0
         finally:
             worker.kill()
-    assert everything(address) == migrated
+    assert everything(address) == after_migration
     assert counts(router) == {"a": acknowledged}

@@ -77,9 +77,9 @@ def test_a_prune_keeps_the_figures_and_ends_the_waiting(address):
 
 
 def test_the_first_releases_decisions_are_counted_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(views, "AT_ONCE", 2)
+    monkeypatch.setattr("margin_agents.store.migrations.sql.AT_ONCE", 2)
     write_format(1, path := str(tmp_path / "old.db"))
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda _: Router(store=path).status(), range(3)))
+        list(threads.map(lambda _: Router(store=path)._store.database.migrate(), range(3)))
     store = Router(store=path).store
     assert sum(check(store, scope) for scope in store.scopes()) == 7

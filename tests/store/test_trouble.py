@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from margin_agents import Agent, Router, StoreError
+from tests.support.released import connected
 from tests.support.simulation import World, counts, responses
 
 
@@ -82,6 +83,19 @@ def test_with_postgresql_away_the_error_carries_the_answer_and_the_worker_recove
     assert (caught.value.decision.answer, caught.value.decision.id) == ("Oslo", "")
     assert "hunter2" not in str(caught.value)
     assert [router.feedback(one.id, correct=True) for one in (earlier, router.ask("?"))] == [1, 1]
+
+
+@pytest.mark.parametrize("trusted_seconds", [0, 1000])
+def test_a_connection_that_the_server_has_closed_is_replaced(postgres, monkeypatch, trusted_seconds):
+    monkeypatch.setattr("margin_agents.store.engines.TRUSTED_SECONDS", trusted_seconds)
+    router = Router(store=(address := postgres.new_database()))
+    decision = router.decide(responses(a="x"))
+    with connected(address) as connection:
+        connection.exec_driver_sql(
+            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+    assert router.feedback(decision.id, correct=True) == 1
 
 
 FULL_DISK = """

@@ -65,6 +65,9 @@ class Postgres:
         """A schema of its own, which is much quicker to make than a database."""
         return f"{self._server}/postgres?options=-csearch_path%3D{self._create('SCHEMA')}"
 
+    def files_of(self, database_number):
+        return Path(self._folder, "data", "base", str(database_number)).iterdir()
+
     def _create(self, what):
         name = f"test{next(self._numbers)}"
         with psycopg.connect(f"{self._server}/postgres", autocommit=True) as connection:

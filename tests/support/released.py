@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 from margin_agents.store import migrations
 
 DATA = Path(__file__).parents[1] / "data"
-STEPS_TAKEN = {1: 1, 2: 4}
+STEPS_TAKEN = {1: 1, 2: 4, 3: 5}
 
 
 @contextmanager
@@ -49,6 +50,17 @@ def holds(now, then):
     if isinstance(then, list):
         return all(holds(*pair) for pair in zip(now, then, strict=True))
     return now == pytest.approx(then)
+
+
+def files_of(address, request):
+    """Give the bytes of a store's files, and for PostgreSQL those of its tables and indexes."""
+    if "://" not in address:
+        # Reading the file in this process would drop the locks which SQLite holds on it.
+        return subprocess.check_output(["cat", *Path(address).parent.glob(f"{Path(address).name}*")])
+    with connected(address) as connection:
+        connection.exec_driver_sql("CHECKPOINT")
+        number = connection.scalar(sa.text("SELECT oid FROM pg_database WHERE datname = current_database()"))
+    return b"".join(map(Path.read_bytes, request.getfixturevalue("postgres").files_of(number)))
 
 
 def everything(address):

@@ -8,7 +8,7 @@ import psycopg  # noqa: F401 - imported once, for all that are forked from here
 from sqlalchemy.dialects import postgresql, sqlite  # noqa: F401
 
 from margin_agents import Agent, BudgetError, Router, StoreError
-from margin_agents.store import migrations
+from margin_agents.store import Store, migrations, upkeep
 
 
 def send_feedback(address, ids, receipts, marker):
@@ -28,6 +28,26 @@ def send_feedback(address, ids, receipts, marker):
                     time.sleep(0.1)
             else:
                 sys.exit("the store stayed away")
+
+
+def forget(address, key, marker=None, stops=None):
+    """It `stops` before the commit or before the files are rewritten, makes `marker` and waits to be killed."""
+
+    def hang(*_):
+        marker.touch()
+        time.sleep(600)
+
+    if stops == "commit":
+        save = Store.save
+        Store.save = lambda *arguments: save(*arguments) or hang()
+    elif stops == "files":
+        upkeep.drop_unused_options = hang
+    for _ in range(600):
+        with suppress(StoreError):
+            Router(store=address).forget(key=key)
+            return
+        time.sleep(0.1)
+    sys.exit("the store stayed away")
 
 
 def spend(address, bills, budget, price):
