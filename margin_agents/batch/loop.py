@@ -126,7 +126,7 @@ class _Run:
     def _look_up(self, jobs: list[_Job]) -> None:
         places = list(map(self._places, jobs))
         found = {
-            (one.record.decision.key, one.record.digest or one.record.decision.key): one
+            (one.record.decision.key, one.record.digest): one
             for one in reversed(self._router.store.find("key", *(key for own in places for key, _ in own)))
         }
         for job, own in zip(jobs, places, strict=True):

@@ -22,6 +22,7 @@ from margin_agents.records import Decision
 @choices_option
 @record_options
 @click.option("--key", help="Your own label, by which feedback can find the decision.")
+@click.option("--user", help="Whose task it is, so that `store forget` can erase it.")
 @pool_options
 @json_option
 def command(setup: Setup, task: str, as_json: bool, **options: Any) -> None:

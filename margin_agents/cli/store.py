@@ -2,6 +2,7 @@
 
 import random
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,6 +57,26 @@ def reset(setup: Setup, agent: str, as_json: bool) -> None:
     if not known:
         raise InputError(f"Nothing was learned about {agent!r}. `margin-agents status` lists the agents.")
     _report(known, "agents reset", as_json)
+
+
+@command.command()
+@click.argument("decision_id", metavar="[ID]", required=False)
+@click.option("--user", help="Erase all decisions of this user.")
+@click.option("--key", help="Erase all decisions under this key.")
+@store_options
+@json_option
+def forget(setup: Setup, as_json: bool, **named: str | None) -> None:
+    """Erase the decision ID, or those of a user or a key, and learn again without them."""
+    if sum(label is not None for label in named.values()) != 1:
+        raise InputError("Say what to forget by exactly one of a decision's ID, --key and --user.")
+    if setup.flags.get("scope"):
+        raise InputError("Decisions are forgotten in every scope. Leave out --scope.")
+    with closing(setup.existing_router()) as router:
+        count = router.forget(**named)
+    if as_json:
+        output.say_json({"decisions": count})
+    else:
+        output.say(f"Erased. Decisions: {count}")
 
 
 @command.command()

@@ -24,7 +24,7 @@ def explained(stored: StoredDecision) -> Decision:
 
 
 def _reason(record: DecisionRecord) -> tuple[str, str | None]:
-    """And the runner-up. The first release kept no weights, so there the calibrated confidences stand in."""
+    """Give the reason and the runner-up. Where no weights were kept, the calibrated confidences stand in."""
     decision, seen = record.decision, record.observation
     groups: defaultdict[int, list[Response]] = defaultdict(list)
     for vote, response in zip(seen.votes, voters(decision.responses), strict=True):
@@ -73,7 +73,7 @@ def _not_asked(record: DecisionRecord) -> dict[str, str]:
     decision = record.decision
     causes = {one.agent: one.cause for one in decision.failures}
     asked = {*record.awaited, *causes, *(one.agent for one in decision.responses)}
-    spared = _SPARED.get(record.spared or "", _SPARED["cascade"])  # the first release had no other
+    spared = _SPARED.get(record.spared or "", "It was not needed.")
     return {agent: _KEPT_OUT[cause] for agent, cause in causes.items() if cause in NOT_CALLED} | {
         agent: spared if agent in record.voting_pool else "It is a shadow, and was down or busy."
         for agent in record.pool

@@ -15,7 +15,7 @@ from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION
 from margin_agents.reporting import warnings
 from margin_agents.reporting.activity import Activity, BudgetStatus, budget_of, periods
-from margin_agents.store import Store
+from margin_agents.store import Store, views
 from margin_agents.store.entries import RecentDecision
 
 
@@ -114,7 +114,9 @@ def _scope_status(store: Store, scope: str, since: float | None, own_budget: str
         if one.agent not in known and one.failures:  # it has never answered
             state = AgentState(one.agent, "", "unstated", Trust.new(learner.settings))
             answers[state[:3]] = _Answers(state)
-    agents = [_agent_status(learner, identity, own) for identity, own in answers.items()]
+    digests = {digest for index in learner.agents for digest in _field_accuracies(learner, index)}
+    field_names = views.field_names(store, scope, digests, dawid_skene.WINDOW)
+    agents = [_agent_status(learner, identity, own, field_names) for identity, own in answers.items()]
     return ScopeStatus(
         scope=scope,
         settings=vars(learner.settings),
@@ -153,12 +155,16 @@ def _answers(
     return answers
 
 
-def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> AgentStatus:
+def _agent_status(
+    learner: Learner, identity: Identity, answers: _Answers, field_names: Mapping[str, str]
+) -> AgentStatus:
     state, count, index = (
         answers.state,
         learner.settings.bands,
         identity if isinstance(identity, int) else -1,
     )
+    accuracies = _field_accuracies(learner, index)
+    fields = {field_names[digest]: own for digest, own in accuracies.items() if digest in field_names}
     overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
     return AgentStatus(
         agent=state.agent,
@@ -181,10 +187,15 @@ def _agent_status(learner: Learner, identity: Identity, answers: _Answers) -> Ag
         ],
         fields=[
             FieldStatus(name=name, outcomes=outcomes, accuracy=accuracy)
-            for scorer in learner.scorers.values()
-            for name, (outcomes, accuracy) in sorted(scorer.field_accuracies(index).items())
+            for name, (outcomes, accuracy) in sorted(fields.items())
         ],
     )
+
+
+def _field_accuracies(learner: Learner, agent: int) -> dict[str, tuple[int, float]]:
+    """The keys are the digests of the fields' names."""
+    scorers = learner.scorers.values()
+    return {digest: own for scorer in scorers for digest, own in scorer.field_accuracies(agent).items()}
 
 
 def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:

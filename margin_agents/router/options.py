@@ -64,6 +64,7 @@ class DecideOptions(TypedDict, total=False):
     per_field: bool | None
     scope: Label | None
     key: Label | None
+    user: Label | None
     verifier: _Verifier
 
 

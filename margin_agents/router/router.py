@@ -16,7 +16,7 @@ from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
 from margin_agents.answers import KIND_OPTIONS, Kind, is_built_in
-from margin_agents.errors import NoAnswerError
+from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.feedback.review import to_review
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest, stored_decision, teach
 from margin_agents.learning.routing.strategies import strategy_of
@@ -34,7 +34,8 @@ from margin_agents.router.options import AskOptions, DecideOptions, RouterOption
 from margin_agents.router.scopes import AsyncStore
 from margin_agents.router.shadows import add_late
 from margin_agents.router.verifying import Verification
-from margin_agents.store import MEMORY, Store
+from margin_agents.store import MEMORY, DecisionRecord, Store, erasing
+from margin_agents.store.conversation import conversation_of
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
@@ -109,6 +110,8 @@ class Router:
             except NoAnswerError as error:
                 await self._async_store.unanswered(pending.scope, error.failures)
                 raise
+            # The server and ChatMargin hand on OpenAI's `user` among the parameters.
+            record = self._with_origin(record, messages, options.get("user") or request.params.get("user"))
             decision = ended(await self._async_store.arecord(record))
         asking.follow_up(record, partial(add_late, self._store, own_kinds=self._own_kinds))
         return decision
@@ -125,7 +128,10 @@ class Router:
         with tracing.decision(pending.id, pending.scope, None, messages) as ended:
             standing = self._async_store.standing(pending.scope)
             draw = self._random.random() if standing.may_explore else 0
-            return ended(self._async_store.record(pending.decide(responses, standing, draw)))
+            record = self._with_origin(
+                pending.decide(responses, standing, draw), messages, options.get("user")
+            )
+            return ended(self._async_store.record(record))
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
@@ -138,6 +144,19 @@ class Router:
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         """`feedback`, off the event loop."""
         return await self._async_store.feedback(partial(self.feedback, decision_id, **given))
+
+    def forget(
+        self, decision_id: str | None = None, *, key: str | None = None, user: str | None = None
+    ) -> int:
+        """Erase one decision, or all of a key or of a user, and learn again without them.
+
+        Returns the number of decisions that were erased. It rewrites the store's files, which takes time.
+        """
+        named = {"id": decision_id, "key": key, "user": user}
+        given = [(by, label) for by, label in named.items() if label is not None]
+        if len(given) != 1:
+            raise InputError("Say what to forget by exactly one of a decision's id, key= and user=.")
+        return erasing.forget(self._store, *given[0])
 
     def decision(self, decision_id: str) -> Decision:
         """One decision from the store, with its grades and the reasons for it."""
@@ -167,6 +186,12 @@ class Router:
         """Give shadow agents a moment to finish, and close the store's connections."""
         self._caller.background.finish(FOLLOWING, CLOSING_SECONDS)
         self._store.close()
+
+    def _with_origin(
+        self, record: DecisionRecord, messages: list[Message], user: str | None
+    ) -> DecisionRecord:
+        conversation = conversation_of(messages) if self._options["store_text"] else None
+        return record._replace(user=user or None, conversation=conversation)
 
     def _pending(self, task: str, messages: list[Message], options: DecideOptions) -> PendingDecision:
         scope, key = options.get("scope"), options.get("key")

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from margin_agents._util.batches import Batches
@@ -20,11 +21,12 @@ from margin_agents.records import Decision, Failure
 from margin_agents.router.options import RouterOptions
 from margin_agents.store import DecisionRecord, Store, upkeep
 from margin_agents.store.database import Unreachable
-from margin_agents.store.store import CACHED_SCOPES
 
 ASK_THREADS = 8
 FEEDBACK_THREADS = 128
 """Apart from the asks', and many, since a feedback may sit waiting for its scope or for a slow kind."""
+REMEMBERED_SCOPES = 100_000
+"""What is kept of each is small, and slow to work out again."""
 
 T = TypeVar("T")
 
@@ -38,6 +40,14 @@ class ScopeState(NamedTuple):
     pacer: Pacer
 
 
+@dataclass
+class _Remembered:
+    """What this process has worked out from a scope's latest decisions."""
+
+    peers: LatestPeers = field(default_factory=LatestPeers)
+    pacer: Pacer | None = None
+
+
 class AsyncStore:
     """Concurrent asks in a scope share one read of its state, and one commit.
 
@@ -47,8 +57,7 @@ class AsyncStore:
 
     def __init__(self, store: Store, options: RouterOptions) -> None:
         self._store, self._options, self._recorded = store, options, itertools.count(1)
-        self._pacers: dict[str, Pacer] = {}
-        self._peers: dict[str, LatestPeers] = {}
+        self._remembered = lru_cache(REMEMBERED_SCOPES)(lambda scope: _Remembered())
         self._asks = asks = Slots(ASK_THREADS)
         self._feedback = Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, ScopeState] = Batches(
@@ -88,29 +97,25 @@ class AsyncStore:
         return await _off_loop(self._feedback, give)
 
     def _peers_of(self, scope: str, learner: Learner) -> PeerScores:
-        if scope not in self._peers and len(self._peers) >= CACHED_SCOPES:
-            self._peers.clear()
-        latest = self._peers.setdefault(scope, LatestPeers())
+        latest = self._remembered(scope).peers
         try:
             return latest.get(learner.outcomes, partial(self._store.observations, scope, WINDOW))
         except Unreachable:
             return latest.fitted or PeerScores()
 
     def _pacer_of(self, scope: str, learner: Learner) -> Pacer:
-        if (pacer := self._pacers.get(scope)) is None:
-            if len(self._pacers) >= CACHED_SCOPES:
-                self._pacers.clear()
+        if (remembered := self._remembered(scope)).pacer is None:
             latest = []
             with suppress(Unreachable):
                 latest = self._store.observations(scope, 1) if self._options["cost_target"] else []
-            pace = next((one.pace for one in latest if one.pace), Pace())
-            pacer = self._pacers[scope] = Pacer(pace, learner.outcomes)
-        return pacer
+            pace = next((seen.pace for seen in latest if seen.pace), Pace())
+            remembered.pacer = Pacer(pace, learner.outcomes)
+        return remembered.pacer
 
     def _write(self, records: Sequence[DecisionRecord]) -> None:
         self._store.record(records)
-        if latest := self._peers.get(records[0].decision.scope):
-            latest.new_decisions += sum(scorer_for(new.observation.votes).goes_by_groups for new in records)
+        latest = self._remembered(records[0].decision.scope).peers
+        latest.new_decisions += sum(scorer_for(new.observation.votes).goes_by_groups for new in records)
         if self._store.database.in_memory:
             for _ in records:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 import sqlalchemy as sa
 from sqlalchemy.exc import OperationalError
 
+from margin_agents._util.labels import check_label
 from margin_agents.errors import StoreError
 from margin_agents.store import codec, database, queries, upkeep
 from margin_agents.store.changes import Changes
@@ -27,13 +27,17 @@ _OLDER_TRANSACTIONS = sa.text(
 )
 
 
-def forget(store: Store, by: Literal["id", "key", "user"], label: str) -> int:
-    """Erase these decisions in every scope, and return how many there were.
+def forget(store: Store, by: str, label: str) -> int:
+    """Erase the decisions whose `by` ("id", "key" or "user") is `label`, and return how many there were.
 
     The files are rewritten even if there were none, which completes an erasure that was broken off.
     """
+    if by == "user" and isinstance(label, str) and label:  # OpenAI's `user` can be any string.
+        theirs = decisions.c.user_digest == codec.digest(label)
+    else:
+        check_label(label, f"The {by}")
+        theirs = decisions.c[by] == label
     store.database.migrate()
-    theirs = decisions.c.user_digest == codec.digest(label) if by == "user" else decisions.c[by] == label
     with store.database.connection() as connection:
         scopes = connection.scalars(sa.select(decisions.c.scope).where(theirs).distinct()).all()
     count = sum(_erase(store, scope, theirs) for scope in scopes)

@@ -23,7 +23,6 @@ from margin_agents.store.metrics import tally_of_unanswered
 from margin_agents.store.relearning import Relearning
 from margin_agents.store.schema import scopes
 
-CACHED_SCOPES = 256
 RECENT_TEXT = 4_000_000
 """Characters of observations that are read at once. Those of long records are large."""
 FEW_OUTCOMES = 20

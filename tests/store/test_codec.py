@@ -20,7 +20,10 @@ from tests.support.simulation import Rounds, World, responses
 @pytest.mark.parametrize(
     ("stored", "in_memory"),
     [
-        ([*codec.DECISION, "responses", "failures", "task", "time", "reason", "runner_up", "not_asked"], Decision.model_fields),
+        (
+            [*codec.DECISION, "responses", "failures", "task", "time", "reason", "runner_up", "not_asked"],
+            Decision.model_fields,
+        ),
         (codec.RESPONSE, Response.model_fields),
         (codec.FAILURE, Failure.model_fields),
         ([*codec.VOTE, "likeness", "column"], Vote._fields),

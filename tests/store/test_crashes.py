@@ -54,7 +54,9 @@ def test_every_acknowledged_outcome_counts_exactly_once(address, tmp_path, reque
         workers[number].start()
 
     def start_forgetting(stops=None):
-        workers["forget"] = processes.Process(target=forget, args=(address, "leaver", tmp_path / f"{stops}", stops))
+        workers["forget"] = processes.Process(
+            target=forget, args=(address, "leaver", tmp_path / f"{stops}", stops)
+        )
         workers["forget"].start()
 
     def kill(number):

@@ -92,7 +92,9 @@ def test_none_of_their_words_stay_in_the_files(address, secret, request):
 def test_sqlite_s_free_pages_are_emptied_too(tmp_path, secret, request):
     """Only some builds of SQLite overwrite what is deleted."""
     router = Router(store=(address := str(tmp_path / "margin.db")), store_text=True)
-    sa.event.listen(router._store.database._engine, "checkout", lambda c, *_: c.execute("PRAGMA secure_delete=0"))
+    sa.event.listen(
+        router._store.database._engine, "checkout", lambda c, *_: c.execute("PRAGMA secure_delete=0")
+    )
     router.decide(SPLIT, task=f"{secret} " * 5000, user="ann")
     upkeep.prune(router._store, "text", time.time())
     router.close()
@@ -106,7 +108,8 @@ def test_words_from_an_older_format_go_too(address, secret, request):
     write_format(2, address)
     with connected(address) as connection:
         connection.execute(
-            sa.text("UPDATE margin_decisions SET record = replace(record, 'fjord', :secret)"), {"secret": secret}
+            sa.text("UPDATE margin_decisions SET record = replace(record, 'fjord', :secret) WHERE key = 'prose'"),
+            {"secret": secret},
         )
     assert Router(store=address).forget(key="prose") == 1
     assert secret.encode() not in files_of(address, request)
@@ -158,4 +161,6 @@ def test_no_word_outlives_a_prune_and_what_a_field_taught_does(router, address, 
     assert secret not in str(everything(address))
     assert router.status().scopes[0].agents[0].fields == []
     router.decide(replies(a={secret: 1}), per_field=True)
-    assert [(field.name, field.outcomes) for field in router.status().scopes[0].agents[0].fields] == [(secret, 8)]
+    assert [(field.name, field.outcomes) for field in router.status().scopes[0].agents[0].fields] == [
+        (secret, 8)
+    ]

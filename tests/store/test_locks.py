@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError, UnknownDecisionError
+from margin_agents.learning.agents.roster import Roster
+from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.router.shadows import add_late
@@ -153,7 +155,7 @@ def test_relearning_takes_in_all_that_happens_meanwhile(router, learning, work, 
 def test_work_that_began_at_a_wrong_checkpoint_does_not_undo_a_rebuild(router, learning, work):
     store, decisions, cut = router._store, thumbed(router, 10), time.time()
     with store.database.transaction() as connection:
-        wrong = {"learner": learner_text(Learner(outcomes=1000))}
+        wrong = {"learner": learner_text(Learner(Roster(Settings(), {}, 1000)))}
         # A prune's first step has something to learn only if the checkpoint lies before that step's end.
         wrong["number"] = 1 if work == "prune" else 7
         connection.execute(checkpoints.update().where(checkpoints.c.number == 7).values(wrong))

@@ -78,7 +78,9 @@ def test_it_goes_on_learning(router):
 
 def test_the_key_that_run_made_up_becomes_the_digest(old):
     with connected(old) as connection:
-        connection.exec_driver_sql("""UPDATE margin_decisions SET record = replace(record, '"waiting"', '"run/1"')""")
+        connection.exec_driver_sql(
+            """UPDATE margin_decisions SET record = replace(record, '"waiting"', '"run/1"')"""
+        )
     assert migrated(old)._store.find("key", "waiting")[0].record.digest == "run/1"
 
 

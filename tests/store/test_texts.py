@@ -35,7 +35,9 @@ def test_all_words_lie_in_the_table_of_texts(address):
     router.feedback(router.ask([{"role": "system", "content": "word"}, *CHAT], user="word").id, truth="word")
     merged = router.decide(replies(a={"word": ["word"]}), task="word", per_field=True)
     router.feedback(merged.id, truth={"word": ["word"]})
-    assert [name for name, (_, rows) in everything(address).items() if "word" in str(rows)] == ["margin_texts"]
+    assert [name for name, (_, rows) in everything(address).items() if "word" in str(rows)] == [
+        "margin_texts"
+    ]
 
 
 @pytest.mark.parametrize("store_text", [False, True])

@@ -67,4 +67,4 @@ def everything(address):
     with connected(address) as connection:
         names = sa.inspect(connection).get_table_names()
         found = {name: connection.exec_driver_sql(f"SELECT * FROM {name}") for name in names}
-        return {name: (list(rows.keys()), sorted(map(str, rows))) for name, rows in found.items()}
+        return {name: (list(rows.keys()), sorted(str(tuple(row)) for row in rows)) for name, rows in found.items()}

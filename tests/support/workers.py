@@ -31,7 +31,7 @@ def send_feedback(address, ids, receipts, marker):
 
 
 def forget(address, key, marker=None, stops=None):
-    """It `stops` before the commit or before the files are rewritten, makes `marker` and waits to be killed."""
+    """It `stops` before the commit or before the files are rewritten, makes `marker` and hangs."""
 
     def hang(*_):
         marker.touch()

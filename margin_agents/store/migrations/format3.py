@@ -67,6 +67,7 @@ def _learner(learner: dict[str, Any]) -> dict[str, Any]:
     # Format 1 did not count the answers under each max_error, and they are taken to be many.
     abstention = learner["abstention"]
     abstention["answers"] = dict.fromkeys(abstention["debts"], 300) | abstention.get("answers", {})
+    learner.setdefault("taught", {learner.pop("unit", "answer"): learner["outcomes"]})
     return learner
 
 
