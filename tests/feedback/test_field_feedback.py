@@ -132,6 +132,8 @@ def test_replay_scores_the_merged_records_from_a_store_or_an_export(tmp_path, na
         assert result.accuracy["learned"] == pytest.approx(share)
         assert result.against_best.call == "better"
     warm_start(read_trace(tmp_path / name), tmp_path / "b.db", "json")
+    # Fields are learned under digests, and get their names from the decisions on record.
+    Router(store=tmp_path / "b.db").decide(played[0][0].responses, per_field=True)
     imported, own = (one.status().scopes[0].agents for one in (Router(store=tmp_path / "b.db"), router))
     assert [(one.weight, one.fields) for one in imported] == [(one.weight, one.fields) for one in own]
 

@@ -108,7 +108,9 @@ def test_words_from_an_older_format_go_too(address, secret, request):
     write_format(2, address)
     with connected(address) as connection:
         connection.execute(
-            sa.text("UPDATE margin_decisions SET record = replace(record, 'fjord', :secret) WHERE key = 'prose'"),
+            sa.text(
+                "UPDATE margin_decisions SET record = replace(record, 'fjord', :secret) WHERE key = 'prose'"
+            ),
             {"secret": secret},
         )
     assert Router(store=address).forget(key="prose") == 1

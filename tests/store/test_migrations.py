@@ -49,7 +49,7 @@ def test_each_learned_weight_keeps_its_value_and_its_meaning(old):
     with connected(old) as connection:
         then = json.loads(connection.scalar(sa.text("SELECT state FROM margin_scopes WHERE name = 'text'")))
     now = Router(store=old)._store.learner("text")
-    weights = dict(zip(now.vote.weights, now.vote.model.mean, strict=True))
+    weights = dict(zip(now.scorer().vote.weights, now.scorer().vote.model.mean, strict=True))
     shared, own = ["vote", "calibrated", "centered_logit", "none"], ["1.vote", "1.centered_logit"]
     assert [weights[name] for name in shared + own] == then["vote"]["mean"][:4] + then["vote"]["mean"][-2:]
     assert set(now.scorer().probability.mean) >= set(then["sureness"]["mean"])

@@ -65,8 +65,8 @@ class Postgres:
         """A schema of its own, which is much quicker to make than a database."""
         return f"{self._server}/postgres?options=-csearch_path%3D{self._create('SCHEMA')}"
 
-    def files_of(self, database_number):
-        return Path(self._folder, "data", "base", str(database_number)).iterdir()
+    def read(self, path):
+        return Path(self._folder, "data", path).read_bytes()
 
     def _create(self, what):
         name = f"test{next(self._numbers)}"

@@ -59,12 +59,15 @@ def files_of(address, request):
         return subprocess.check_output(["cat", *Path(address).parent.glob(f"{Path(address).name}*")])
     with connected(address) as connection:
         connection.exec_driver_sql("CHECKPOINT")
-        number = connection.scalar(sa.text("SELECT oid FROM pg_database WHERE datname = current_database()"))
-    return b"".join(map(Path.read_bytes, request.getfixturevalue("postgres").files_of(number)))
+        # A crash of the server can leave files that belong to no table, and that no client can reach.
+        paths = connection.scalars(sa.text("SELECT pg_relation_filepath(oid) FROM pg_class")).all()
+    return b"".join(map(request.getfixturevalue("postgres").read, filter(None, paths)))
 
 
 def everything(address):
     with connected(address) as connection:
         names = sa.inspect(connection).get_table_names()
         found = {name: connection.exec_driver_sql(f"SELECT * FROM {name}") for name in names}
-        return {name: (list(rows.keys()), sorted(str(tuple(row)) for row in rows)) for name, rows in found.items()}
+        return {
+            name: (list(rows.keys()), sorted(str(tuple(row)) for row in rows)) for name, rows in found.items()
+        }
