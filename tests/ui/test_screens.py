@@ -166,6 +166,7 @@ def test_a_store_of_the_first_release_and_a_damaged_row(serve, tmp_path):
                 client.get(f"/decision?id={one}").raise_for_status()
                 client.get(f"/review?queue={one}").raise_for_status()
         first, *others = listed(client.get("/decisions?scope=text"))
+        old._store.database.migrate()
         with closing(sqlite3.connect(path)) as connection, connection:
             connection.execute("UPDATE margin_decisions SET record = '{' WHERE id = ?", [first])
         assert listed(client.get("/decisions?scope=text"))[: len(others)] == others
