@@ -2,12 +2,12 @@
 
 import json
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from margin_agents.errors import InputError
 
@@ -135,24 +135,33 @@ class RecordField(BaseModel):
     """More likely to be wrong than `max_error` allows."""
 
 
-class ValueClass:
-    """The class of a decision's value. Decisions compare and pickle alike with it and without."""
+def number_value(answer: str) -> int | float:
+    number = Fraction(answer)
+    return int(number) if number.denominator == 1 else float(number)
 
-    def __init__(self, held: type | None = None) -> None:
-        self.held = held
+
+_PARSERS: dict[str, Callable[[str], Any]] = {"json": json.loads, "number": number_value}
+"""A decision that was read back from JSON has no parser, and knows only the name of its kind."""
+
+
+class ValueParser:
+    """Holds what parses a decision's value. Decisions compare and pickle alike with it and without."""
+
+    def __init__(self, parse: Callable[[str], Any] | None = None) -> None:
+        self.parse = parse
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ValueClass)
+        return isinstance(other, ValueParser)
 
-    def __deepcopy__(self, memo: object) -> "ValueClass":
+    def __deepcopy__(self, memo: object) -> "ValueParser":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            pickle.dumps(self.held)
-        except (pickle.PicklingError, AttributeError):  # it was made inside a function
-            return ValueClass, ()
-        return ValueClass, (self.held,)
+            pickle.dumps(self.parse)
+        except (pickle.PicklingError, AttributeError):  # Its class was made inside a function.
+            return ValueParser, ()
+        return ValueParser, (self.parse,)
 
 
 FROM_THE_STORE = {"task", "time", "reason", "runner_up", "not_asked"}
@@ -195,23 +204,19 @@ class Decision(Usage):
     """The agent whose other answer came closest."""
     not_asked: dict[str, str] = Field(default_factory=dict)
     """By agent, why."""
-    _value_class: ValueClass = ValueClass()
+    _parser: ValueParser = ValueParser()
 
     @property
     def value(self) -> Any:
         """The answer, parsed: an instance of the schema's class, plain JSON data, a number, or else text."""
-        if self._value_class.held:
-            return TypeAdapter(self._value_class.held).validate_json(self.answer)
-        with suppress(ValueError):  # a kind of the user's may have one of these names
-            if self.kind == "json":
-                return json.loads(self.answer)
-            if self.kind == "number":
-                number = Fraction(self.answer)
-                return int(number) if number.denominator == 1 else float(number)
+        if self._parser.parse:
+            return self._parser.parse(self.answer)
+        with suppress(ValueError):  # A user's kind may have one of these names.
+            return _PARSERS.get(self.kind, str)(self.answer)
         return self.answer
 
-    def parsed_as(self, value_class: type | None) -> Self:
-        self._value_class = ValueClass(value_class)
+    def parsed_by(self, parse: Callable[[str], Any]) -> Self:
+        self._parser = ValueParser(parse)
         return self
 
     @property

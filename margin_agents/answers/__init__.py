@@ -1,6 +1,6 @@
 """From a model's reply to its answer and confidence, and whether two answers agree."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from margin_agents.answers.kinds.base import Kind
@@ -17,14 +17,13 @@ __all__ = [
     "KIND_OPTIONS",
     "MAX_REPLY",
     "Kind",
+    "built_in_class",
     "is_built_in",
     "make_kind",
     "read_reply",
 ]
 
-_MAKERS: dict[str, Callable[..., Kind]] = {
-    maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)
-}
+_MAKERS: dict[str, type[Kind]] = {maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)}
 _OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json", "per_field": "json"}
 KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_OPTION_OF)
 
@@ -32,6 +31,11 @@ KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_OPTION_OF)
 def is_built_in(kind: Kind) -> bool:
     """Can any process make it again from its name and options? A user's kind may have one of our names."""
     return kind.name in KINDS and type(kind).__module__.startswith("margin_agents.")
+
+
+def built_in_class(name: str) -> type[Kind] | None:
+    """Look up what one of our kinds is like without making it, which may be slow or need an extra."""
+    return _MAKERS.get(name)
 
 
 def make_kind(

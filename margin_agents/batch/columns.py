@@ -10,8 +10,8 @@ from typing import Any
 
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers import Kind
-from margin_agents.answers.kinds.structured import Json
 from margin_agents.answers.kinds.text import spelling
+from margin_agents.answers.schema.validation import Schema
 from margin_agents.errors import InputError
 
 QUESTIONS = ("question", "prompt", "problem", "input", "query", "text", "task")
@@ -166,7 +166,7 @@ def check_told_apart(
 def check_for_truths(table: Table, taken: Collection[str], kind: Kind) -> None:
     """With no column of truths in sight, they may be under other names."""
     labels = set(map(spelling, kind.options().get("choices", ())))
-    fields = kind.schema.fields if isinstance(kind, Json) and kind.schema else ()
+    fields = Schema(schema).fields if (schema := kind.options().get("schema")) else ()
     for header in (one for one in table.filled if one not in (*taken, *table.named(IDS))):
         cells = table.sample(header)
         if sum(spelling(str(cell)) in labels for cell in cells) > len(cells) / 2:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import Row, bare, read_rows, unquoted
-from margin_agents.answers import KIND_OPTIONS, Kind, make_kind
+from margin_agents.answers import KIND_OPTIONS, KINDS, Kind, make_kind
 from margin_agents.answers.kinds.text import spelling
 from margin_agents.answers.parsing.marks import marked_answer
 from margin_agents.batch import columns, truths
@@ -49,6 +49,10 @@ class TaskFile:
     asked: Sequence[str] = ()
     """The columns that the models see."""
 
+    @property
+    def has_tests(self) -> bool:
+        return any(isinstance(task, CodeTask) for task in self.tasks)
+
 
 def read_table(
     path: StrPath, named: Sequence[str] = (), sheet: str | None = None, *, nothing_else: bool = False
@@ -83,9 +87,9 @@ def tasks_of(table: Table, name: str, options: TaskOptions) -> TaskFile:
     tasks: list[Question | CodeTask] = []
     asked = [header for header in table.headers if header not in columns.ADDED]
     if _code_task(rows[0]):
-        if any(value for option, value in options.items() if value != "code" and option != "instructions"):
-            raise InputError(f"{table.name} holds code tasks. Leave out --kind, --choices and --question.")
         kind: Kind = CodeKind()
+        if any(value for option, value in options.items() if value != kind.name and option != "instructions"):
+            raise InputError(f"{table.name} holds code tasks. Leave out --kind, --choices and --question.")
         tasks += [_code_task(row) or _not_code(row) for row in rows]
     else:
         if len(rows) > 1 and _is_totals(rows[-1]):
@@ -107,10 +111,11 @@ def _questions(
 ) -> tuple[Kind, list[Question], list[str]]:
     template = Template(question, table) if (question := options.get("question")) else None
     spoken_of = list(template.columns.values()) if template else []
-    of_kind: dict[str, Any] = {option: value for option in KIND_OPTIONS if (value := options.get(option))}
-    listed = [] if of_kind else option_columns(table, spoken_of)
+    listed = [] if any(map(options.get, KIND_OPTIONS)) else option_columns(table, spoken_of)
     offered = [options_in(row, listed) if listed else Options([], []) for row in table.rows]
-    header = columns.truth_column(table, options.get("answer"), lambda one: _comparable(table, one, offered))
+    header = columns.truth_column(
+        table, options.get("answer"), lambda name: _comparable(table, name, offered)
+    )
     if header in spoken_of:
         raise InputError(f"--question shows the models the truth in {header!r}. Drop it, or name --answer.")
     taken = [*listed, *(columns.ADDED if table.is_our_output else ())]
@@ -119,35 +124,60 @@ def _questions(
         _prompt(row, template, asked, listed, own) for row, own in zip(table.rows, offered, strict=True)
     ]
 
-    wanted = options.get("kind")
-    is_json = wanted == "json" or bool(of_kind.keys() - {"choices"})
-    given = [truths.accepted(row, header, is_json=is_json) for row in table.rows]
-    if listed and header:
-        places, note = meant_options(table, header, offered)
-        notes.append(note)
-        for own, place, truth in zip(offered, places, given, strict=True):
-            if place is not None:
-                truth[:] = [letters[place] if wanted in (None, "choice") else own.texts[place]]
-    if wanted in ("code", "open") and (any(given) or wanted == "code"):
-        raise InputError(f"Answers of the kind {wanted!r} can't be graded against a truth. Pick another.")
-    every = [truth for own in given for truth in own]
-    if every and len(asked) > 1 and not (wanted or of_kind) and all(type(one) is bool for one in every):
-        of_kind["choices"] = ["yes", "no"]  # as models answer a question on a passage
-        given = [["yes" if truth else "no" for truth in own] for own in given]
-    guessed = "text" if of_kind else "choice" if listed else truths.kind_of(every)
-    kind = make_kind(wanted or guessed, **of_kind)
+    kind, given = _kind_and_truths(table, header, options, offered, asked, notes)
     if header is None and options.get("answer") is None:
         columns.check_for_truths(table, asked + taken, kind)
     right = truths.cleaned(table.rows, given, kind)
     notes.append("" if listed else truths.changes(table.rows, header, right, kind))
-    notes.append(truths.stray_text(table.rows, given) if not wanted and kind.name == "text" else "")
-    unused = [one for one in table.filled if one not in (header, *asked, *taken, *table.named(columns.IDS))]
+    unused = [
+        name for name in table.filled if name not in (header, *asked, *taken, *table.named(columns.IDS))
+    ]
     if not template:
         columns.check_told_apart(table, prompts, right, asked, unused)
     notes.append(f"Asked: {', '.join(asked + listed)}. The truth: {header or 'no column'}.")
-    notes.append(f"Not asked: {', '.join(map(str, unused[:20]))}." * bool(unused))
+    if unused:
+        notes.append(f"Not asked: {', '.join(map(str, unused[:20]))}.")
 
     return kind, list(_numbered(table, name, prompts, right, [header, *asked])), asked + listed
+
+
+def _kind_and_truths(
+    table: Table,
+    header: str | None,
+    options: TaskOptions,
+    offered: list[Options],
+    asked: list[str],
+    notes: list[str],
+) -> tuple[Kind, list[list[Any]]]:
+    """The options name the kind, or else the truths tell it. Each row may have several truths."""
+    wanted = options.get("kind")
+    if isinstance(wanted, str) and wanted not in KINDS:
+        raise InputError(f"{table.name} has questions without tests. Pick a kind among {', '.join(KINDS)}.")
+    of_kind: dict[str, Any] = {option: value for option in KIND_OPTIONS if (value := options.get(option))}
+    named = make_kind(wanted or "text", **of_kind) if wanted or of_kind else None
+    given = [truths.accepted(row, header, is_json=bool(named and named.structured)) for row in table.rows]
+    if named and not named.exclusive and any(given):
+        raise InputError(f"Answers of the kind {named.name!r} can't be graded against a truth. Pick another.")
+    if any(own.texts for own in offered):
+        letter_kind = make_kind("choice")
+        by_letter = wanted in (None, letter_kind.name)
+        if header:
+            places, note = meant_options(table, header, offered)
+            notes.append(note)
+            for own, place, truth in zip(offered, places, given, strict=True):
+                if place is not None:
+                    truth[:] = [letters[place] if by_letter else own.texts[place]]
+        return named or letter_kind, given
+    if named:
+        return named, given
+    every = [truth for own in given for truth in own]
+    if every and len(asked) > 1 and all(type(truth) is bool for truth in every):
+        # Models answer a question on a passage with yes or no.
+        return make_kind(choices=["yes", "no"]), [
+            ["yes" if truth else "no" for truth in own] for own in given
+        ]
+    notes.append(truths.stray_text(table.rows, given))
+    return make_kind(truths.kind_of(every)), given
 
 
 def _numbered(
@@ -155,7 +185,7 @@ def _numbered(
 ) -> Iterator[Question]:
     ids, groups = (
         table.named(columns.IDS)[:1],
-        [one for one in table.named(columns.GROUPS) if one not in taken],
+        [header for header in table.named(columns.GROUPS) if header not in taken],
     )
     for number, (row, prompt, own) in enumerate(zip(table.rows, prompts, right, strict=True), 1):
         if own and not prompt:
@@ -171,7 +201,7 @@ def _prompt(
 ) -> str:
     if template:
         text = template.filled(row, dict.fromkeys(listed, str(own)))
-    elif isinstance(row.cell(asked[-1]), list) or any(isinstance(row.cell(one), dict) for one in asked):
+    elif isinstance(row.cell(asked[-1]), list) or any(isinstance(row.cell(header), dict) for header in asked):
         raise row.error(f"{' and '.join(asked)} must be text. To ask it as it is, name it in --question.")
     else:
         text = "\n\n".join(filter(None, (as_text(row.cell(header)) for header in asked)))

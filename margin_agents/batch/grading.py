@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers import Kind
-from margin_agents.answers.comparison.fields.grading import Grader, Marked
-from margin_agents.answers.comparison.fields.records import Aligner
-from margin_agents.answers.kinds.structured import Json
+from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import FeedbackConflictError
-from margin_agents.records import Decision, Response
+from margin_agents.records import Decision
 from margin_agents.verify.python.tasks import CodeTask
 
 if TYPE_CHECKING:
@@ -27,16 +24,21 @@ def graded(result: Result, task: Question | CodeTask, kind: Kind, router: Router
     assert task.truth is not None
     if task.also_right:
         right = task.truth, *task.also_right
-        outcomes = {
-            one.agent: any(kind.same(one.answer, truth) for truth in right) for one in decision.responses
-        }
+        outcomes = {r.agent: any(kind.same(r.answer, truth) for truth in right) for r in decision.responses}
         _teach(router, decision, outcomes=outcomes)
         return replace(result, grades=outcomes)
     _teach(router, decision, truth=task.truth)
-    if isinstance(kind, Json) and kind.per_field:
-        return _by_field(result, decision, kind, task.truth)
     [stored] = router.store.find("id", decision.id)
-    return replace(result, grades={one.agent: one.grade == 1 for one in stored.graded().responses})
+    seen, marks = stored.record.observation, stored.grades.marks if stored.grades else None
+    if not (seen.shown and marks):
+        return replace(result, grades={r.agent: r.grade == 1 for r in stored.graded().responses})
+    columns = {vote.agent: vote.column for vote in seen.votes if vote.column}
+    return replace(
+        result,
+        grades={agent: marks.share(column) for agent, column in columns.items()},
+        merged=marks.share(seen.shown),
+        fields={agent: Marked(column, marks) for agent, column in columns.items()},
+    )
 
 
 def _teach(router: Router, decision: Decision, **given: Any) -> None:
@@ -44,21 +46,6 @@ def _teach(router: Router, decision: Decision, **given: Any) -> None:
         router.feedback(decision.id, **given)
     except FeedbackConflictError:  # The file's answer was mended since the last run.
         router.feedback(decision.id, **given, replace=True)
-
-
-def _by_field(result: Result, decision: Decision, kind: Json, truth: str) -> Result:
-    merged = Response(agent="".join(one.agent for one in decision.responses) + "+", answer=decision.answer)
-    records = [*result.responses, merged]
-    columns = Aligner(kind)(records)
-    grader = Grader([(columns[one.agent], json.loads(one.answer)) for one in records], columns[merged.agent])
-    grader.add(json.loads(truth))
-    marks, shown = grader.marks, columns.pop(merged.agent)
-    return replace(
-        result,
-        grades={agent: marks.share(column) for agent, column in columns.items()},
-        merged=marks.share(shown),
-        fields={agent: Marked(column, marks) for agent, column in columns.items()},
-    )
 
 
 def _tested(router: Router, decision: Decision, task: CodeTask) -> dict[str, bool]:

@@ -69,7 +69,7 @@ def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> It
         jobs[job.has_truth].append(job)
     calls = 1 if strategy_of(router.options).weighs_prices else sum(agent.calls for agent in router.agents)
     # Tests that ran beside a local model would starve it of cores.
-    most = 1 if file.kind.name == "code" else router.options["concurrency"] // max(calls, 1) + 2
+    most = 1 if file.has_tests else router.options["concurrency"] // max(calls, 1) + 2
     run = _Run(router, file, scope)
     yield from run.through(jobs[True], lambda: min(1 + run.answered // LESSONS_PER_TASK, most))
     yield from run.through(jobs[False], lambda: min(1 + run.answered, most))

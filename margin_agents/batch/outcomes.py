@@ -1,15 +1,12 @@
 """`feedback --file`: many outcomes, from a spreadsheet that somebody has filled in."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import OUTCOME_WORDS, Row
-from margin_agents.answers import make_kind
+from margin_agents.answers import Kind
 from margin_agents.batch import columns, truths
 from margin_agents.batch.files import read_table
 from margin_agents.batch.template import as_text
-from margin_agents.batch.written import WrittenRow
+from margin_agents.batch.written import WrittenRow, class_of
 from margin_agents.errors import InputError
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest
 from margin_agents.store import Store
@@ -29,20 +26,20 @@ def read_lessons(
     if not (by_id or by_key):
         raise InputError(f"{path} has no column `decision` or `id`, to say which decision a row is about.")
     header = columns.truth_column(
-        table, answer, lambda one: [truths.accepted(row, one) for row in table.rows]
+        table, answer, lambda name: [truths.accepted(row, name) for row in table.rows]
     )
     found, undecided = [], []
     for row in table.rows:
         label = as_text(row.cell(by_id or by_key))
         stored = store.find("id" if by_id else "key", label) if label else []
-        kinds, column = {one.record.decision.kind for one in stored}, header
+        kinds, column = set(map(class_of, stored)), header
         if table.is_our_output:
             row, column = _as_meant(WrittenRow(row, store), header)
-        given = truths.accepted(row, column, is_json="json" in kinds)[:1]
+        given = truths.accepted(row, column, is_json=any(kind.structured for kind in kinds))[:1]
         if not given and row.cell(thumbs) is None:
             continue
         if label or not table.is_our_output:
-            found.append((row, label, given, given * (kinds == {"number"})))
+            found.append((row, label, given, kinds.pop() if len(kinds) == 1 else Kind))
         else:
             undecided.append(row)
     if not (found or undecided):
@@ -51,18 +48,20 @@ def read_lessons(
             "column `correct`, in the rows that were checked. If every row's prediction was checked, add "
             "--answer prediction."
         )
-    # Only the whole column tells the decimal mark.
-    numbers = truths.cleaned([one[0] for one in found], [one[3] for one in found], make_kind("number"))
-    requests = [
-        _lesson(
-            row,
-            label if by_id else None,
-            {**options, "key": None if by_id else label},
-            number or given,
-            thumbs,
+    readers = {
+        kind: kind.cell_reader(
+            [cell for _, _, given, own in found if own is kind for cell in given], table.rows[0].delimiter
         )
-        for (row, label, given, _), number in zip(found, numbers, strict=True)
-    ]
+        for kind in {kind for *_, kind in found}
+    }
+    requests = []
+    for row, label, given, kind in found:
+        about: FeedbackOptions = {**options, "key": None if by_id else label}
+        try:
+            about |= {"truth": readers[kind](given[0])} if given else {"correct": _thumb(row.cell(thumbs))}
+            requests.append(FeedbackRequest.of(label if by_id else None, about, row.place))
+        except InputError as error:
+            raise row.error(str(error)) from None
     return requests, undecided
 
 
@@ -80,16 +79,7 @@ def _as_meant(written: WrittenRow, header: str | None) -> tuple[Row, str | None]
     return row._replace(source=row.source | {header: truth}), header
 
 
-def _lesson(
-    row: Row, decision: str | None, about: FeedbackOptions, truth: Sequence[Any], thumbs: str | None
-) -> FeedbackRequest:
-    if truth:
-        about["truth"] = truth[0]
-    elif (thumb := str(row.cell(thumbs)).casefold()) in OUTCOME_WORDS:
-        about["correct"] = OUTCOME_WORDS[thumb]
-    else:
-        raise row.error(f"correct is {row.cell(thumbs)!r}. Write true or false, or leave it blank.")
-    try:
-        return FeedbackRequest.of(decision, about, row.place)
-    except InputError as error:
-        raise row.error(str(error)) from None
+def _thumb(cell: object) -> bool:
+    if (word := str(cell).casefold()) not in OUTCOME_WORDS:
+        raise InputError(f"correct is {cell!r}. Write true or false, or leave it blank.")
+    return OUTCOME_WORDS[word]

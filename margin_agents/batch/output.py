@@ -84,7 +84,7 @@ class Output:
         matches = self._matched(names, [WrittenRow(row, self._store) for row in earlier])
         rows, kept = [], 0
         for place, (cells, prediction) in enumerate(zip(inputs, self._predictions, strict=True)):
-            ours, typed = cells | prediction.cells(self._file.kind.name), {}
+            ours, typed = cells | prediction.cells(self._file.kind), {}
             if written := matches.get(place):
                 ours |= self._earlier_review(written, prediction, cells)
                 typed = written.typed(ours)
@@ -153,7 +153,7 @@ class Output:
                 stored.record.kind_options == kind.options() and stored.record.decision.kind == kind.name
             )
             is_answered = stored.is_graded and review.answer
-            return review.cells(kind.name) if is_same_task and is_answered else {}
+            return review.cells(kind) if is_same_task and is_answered else {}
         if written.wrote("probability", 1) and row.cell("prediction") is not None:
             with suppress(InputError):  # The labels may have changed.
                 kind.clean(row.cell("prediction"))

@@ -8,6 +8,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from margin_agents._util.tables import bare
+from margin_agents.answers import Kind
 from margin_agents.answers.comparison.fields.values import path_name
 from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.batch.columns import ADDED, NOTE, OURS, Table
@@ -34,8 +35,8 @@ class Prediction(NamedTuple):
     is_checked: bool = False
     """The input has its truth, or somebody has reviewed it."""
 
-    def cells(self, kind: str) -> dict[str, Any]:
-        value = cell_of(self.answer, kind) if self.answer else self.answer
+    def cells(self, kind: Kind | type[Kind]) -> dict[str, Any]:
+        value = json.loads(self.answer) if self.answer and kind.structured else self.answer
         return dict(zip((*OURS, NOTE), (value, self.probability, self.decision, self.note), strict=True))
 
 
@@ -55,9 +56,10 @@ class Predictions:
         for result in results:
             if result.decision:
                 self.by_task[result.task] = voted(result.decision)._replace(is_checked=result.has_truth)
-                self._unlabelled += [result.task] * (not result.has_truth)
+                if not result.has_truth:
+                    self._unlabelled.append(result.task)
             else:
-                why = "; ".join(f"{one.agent}: {one.error}" for one in result.failures) or "nothing to ask"
+                why = "; ".join(f"{f.agent}: {f.error}" for f in result.failures) or "nothing to ask"
                 self.by_task[result.task] = Prediction(None, None, None, f"failed: {why}"[:1000])
             yield result
 
@@ -65,7 +67,9 @@ class Predictions:
         """Rows with a truth keep the answer that was chosen before it was seen."""
         store, vote = self._router.store, revoted(self._router.store, self._router.options, self.file.kind)
         for start in range(0, len(self._unlabelled), PAGE):
-            tasks = {self.by_task[one].decision or "": one for one in self._unlabelled[start : start + PAGE]}
+            tasks = {
+                self.by_task[task].decision or "": task for task in self._unlabelled[start : start + PAGE]
+            }
             changed = []
             for stored in store.find("id", *tasks):
                 task = tasks[stored.record.decision.id]
@@ -73,7 +77,8 @@ class Predictions:
                     self.by_task[task] = reviewed(stored)._replace(is_checked=True)
                     continue
                 self.by_task[task] = voted((record := vote(stored.record)).decision)
-                changed += [record] * (record.observation != stored.record.observation)
+                if record.observation != stored.record.observation:
+                    changed.append(record)
             if changed:
                 store.revise(changed)
 
@@ -86,13 +91,9 @@ class Predictions:
     def rows(self) -> Iterator[dict[str, Any]]:
         columns = [*OURS, NOTE] if any(prediction.note for prediction in self) else OURS
         for row, prediction in zip(self.file.rows, self, strict=True):
-            cells = prediction.cells(self.file.kind.name)
+            cells = prediction.cells(self.file.kind)
             theirs = {header: cell for header, cell in row.source.items() if header not in ADDED}
             yield theirs | {column: cells[column] for column in columns}
-
-
-def cell_of(answer: str, kind: str) -> Any:
-    return json.loads(answer) if kind == "json" else answer
 
 
 def voted(decision: Decision) -> Prediction:

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from margin_agents._util.tables import Row, as_number, is_respelling, spelled
-from margin_agents.answers import Kind, make_kind
+from margin_agents.answers import Kind, built_in_class
 from margin_agents.batch.checksum import Checksum
 from margin_agents.batch.columns import ADDED, CHECKSUM
-from margin_agents.batch.predictions import cell_of, reviewed, voted
+from margin_agents.batch.predictions import reviewed, voted
 from margin_agents.errors import InputError
+from margin_agents.feedback.grading import kind_of
 from margin_agents.store import Store, StoredDecision
 
 _OUR_NOTE = re.compile(r"(?:failed|check|abstained|reviewed): |not asked\Z")
@@ -69,7 +70,7 @@ class WrittenRow:
         if spelled(first) == spelled(second):
             return True
         with suppress(InputError):
-            if kind := _kind(self.stored()):
+            if (stored := self.stored()) and (kind := kind_of(stored.record, {})):
                 return kind.same(kind.clean(first), kind.clean(second))
         return False
 
@@ -99,9 +100,9 @@ class WrittenRow:
         if not (stored := self.stored()):
             return []
         decision = stored.record.decision
-        answers = [reviewed(stored).answer, decision.answer, *(one.answer for one in decision.responses)]
+        answers = [reviewed(stored).answer, decision.answer, *(r.answer for r in decision.responses)]
         answers += (stored.record.kind_options or {}).get("choices", ())
-        return [] if decision.kind == "json" else list(filter(None, dict.fromkeys(answers)))
+        return [] if class_of(stored).structured else list(filter(None, dict.fromkeys(answers)))
 
     def _differs_from_store(self, cell: Any) -> bool:
         """Without a checksum, only the store can tell what the prediction was."""
@@ -115,11 +116,11 @@ class WrittenRow:
             )
         decision = stored.record.decision
         latest = [voted(decision), reviewed(stored)]
-        for answer in (cell_of(one.answer, decision.kind) for one in latest if one.answer):
+        for answer in (own.cells(class_of(stored))["prediction"] for own in latest if own.answer):
             if is_respelling(spelled(answer), spelled(cell)) or self.is_same_answer(answer, cell):
                 return False
         probability = as_number(spelled(self.row.cell("probability"))) or 0
-        is_latest = any(abs((one.probability or 0) - probability) <= 0.005 for one in latest)
+        is_latest = any(abs((own.probability or 0) - probability) <= 0.005 for own in latest)
         if 0 < probability < 1 and not is_latest:
             raise self.row.error(
                 f"the row has no {CHECKSUM} and its probability is not the stored one, so the prediction "
@@ -128,7 +129,7 @@ class WrittenRow:
         return True
 
 
-def _kind(stored: StoredDecision | None) -> Kind | None:
-    if stored is None or stored.record.kind_options is None:
-        return None
-    return make_kind(stored.record.decision.kind, **stored.record.kind_options)
+def class_of(stored: StoredDecision) -> type[Kind]:
+    """A user's own kind can't be looked up, whatever its name, so it has the defaults."""
+    is_ours = stored.record.kind_options is not None
+    return (built_in_class(stored.record.decision.kind) if is_ours else None) or Kind

@@ -1,6 +1,5 @@
 """From messages and parameters to one agent's whole message."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,10 +12,6 @@ from margin_agents.errors import NoAnswerError, StoreError
 from margin_agents.records import FROM_THE_STORE, Decision, Failure, Message, Response
 from margin_agents.router import Router, inputs
 from margin_agents.router.options import Listener
-
-# What a reply that breaks off can hold of the confidence line and of the wrapper that we asked for.
-_STARTED_CONFIDENCE = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")
-_WRAPPER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*|,\s*"confidence"?\s*:?[ \d.]*\Z')
 
 
 @dataclass(frozen=True)
@@ -85,11 +80,7 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
         (failure for failure in failures if failure.cut_off is not None),
         key=lambda one: (bool(one.cut_off), accuracies.get(one.agent, 0.5), len(one.cut_off or "")),
     )
-    text = best.cut_off or ""
-    if kind.name == "json":
-        text = _WRAPPER.sub("", text)
-    elif started := _STARTED_CONFIDENCE.search(text):
-        text = text[: started.start()].rstrip()
+    text = kind.trim_cut_off(best.cut_off or "")
     known = {
         "agent": best.agent,
         "responses": [],

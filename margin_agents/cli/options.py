@@ -17,6 +17,7 @@ import click
 import platformdirs
 
 from margin_agents._util.options import choices_of, declared, plain_type
+from margin_agents.answers import built_in_class
 from margin_agents.cli.config import Config, read_config, with_key
 from margin_agents.cli.output import note
 from margin_agents.errors import InputError, MissingExtraError
@@ -143,7 +144,8 @@ class Setup:
             return "A store in memory ends with this command, so it takes no feedback."
         if self.router_options.get("audit") and not decision.audit:
             return "This decision was not drawn for the audit, so feedback on it teaches nothing."
-        truth = "" if decision.kind in ("open", "code") else ", or --truth ANSWER"
+        kind = built_in_class(decision.kind)
+        truth = ", or --truth ANSWER" if kind and kind.exclusive else ""
         return f"To teach: {self.command('feedback', decision.id)} --right   (or --wrong{truth})"
 
     def command(self, *arguments: str) -> str:

@@ -33,7 +33,7 @@ from margin_agents.pool.prompts import Prompts
 from margin_agents.records import text_of
 from margin_agents.router import Router
 from margin_agents.store import MEMORY
-from margin_agents.verify import CodeKind
+from margin_agents.verify import find_sandbox
 
 _GROUPS_SHOWN = 6
 _SHOWN = 1500
@@ -74,7 +74,7 @@ def command(
     """
     file = read_tasks(tasks, **shape)
     unlabelled = [
-        place for place, one in enumerate(file.tasks) if isinstance(one, Question) and one.truth is None
+        place for place, task in enumerate(file.tasks) if isinstance(task, Question) and task.truth is None
     ]
     if unlabelled and not out:
         raise file.rows[unlabelled[0]].error(
@@ -84,8 +84,8 @@ def command(
     file = replace(file, tasks=file.tasks[:limit])
     if trace:
         check_trace_path(trace)
-    if isinstance(file.kind, CodeKind):
-        file.kind.workspace  # noqa: B018  # Without a sandbox, stop before any model is paid.
+    if file.has_tests:
+        find_sandbox()  # Without a sandbox, stop before any model is paid.
     # A resumed run needs the long answers, and a reviewer the tasks.
     if not file.kind.short and setup.flags.get("store_text") is False:
         raise InputError(

@@ -28,7 +28,9 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
         for done, result in enumerate(results, 1):
             right += result.correct
             spent += (result.decision.cost or 0) if result.decision and not result.resumed else 0
-            so_far = [f"{right:.0f} right"] * result.has_truth + [f"{dollars(spent)} spent"] * bool(spent)
+            so_far = [f"{right:.0f} right"] if result.has_truth else []
+            if spent:
+                so_far.append(f"{dollars(spent)} spent")
             progress.update(bar, completed=done, description=", ".join(so_far))
             if not result.resumed:
                 lines = [f"{done}/{total} {one_line(result.task, 40)}: {_verdict(result)}"]
@@ -36,7 +38,7 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
                     lines.clear()
                 elif spent and not console.is_terminal:
                     lines[0] += f" ({dollars(spent)} spent)"
-                for failure in (one for one in result.failures if one.cause != "late"):
+                for failure in (failure for failure in result.failures if failure.cause != "late"):
                     failed[failure.agent] = failed.get(failure.agent, 0) + 1
                     if failed[failure.agent] <= _FAILURES_SHOWN:
                         lines.append(f"  {failure.agent} failed: {failure.error}")
@@ -55,8 +57,8 @@ def _verdict(result: Result) -> str:
         return "abstained"
     grade = result.grades.get(decision.agent)
     verdict = " is not tested" if grade is None else " is right" if grade else " is wrong"
-    chosen = decision.agent if decision.kind == "code" else one_line(decision.answer, 40)
-    return f"{chosen} (probability {decision.probability:.0%}){verdict * result.has_truth}"
+    chosen = decision.agent if "\n" in decision.answer else one_line(decision.answer, 40)
+    return f"{chosen} (probability {decision.probability:.0%}){verdict if result.has_truth else ''}"
 
 
 def show_accuracy(summary: Summary) -> None:

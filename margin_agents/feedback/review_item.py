@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+from margin_agents.answers import built_in_class
 from margin_agents.answers.comparison.fields.corrections import statements
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.feedback.corrected import corrected_record
@@ -45,9 +46,10 @@ class ReviewItem:
     @property
     def form(self) -> Literal["answer", "record", "reply"]:
         """Replies take a grade each, and the others a truth."""
-        if self.stored.record.kind_options is None or self.decision.kind in ("open", "code"):
+        kind = built_in_class(self.decision.kind)
+        if self.stored.record.kind_options is None or not (kind and kind.exclusive):
             return "reply"
-        return "record" if self.decision.kind == "json" else "answer"
+        return "record" if kind.structured else "answer"
 
     @cached_property
     def options(self) -> list[Option]:

@@ -174,12 +174,11 @@ class ChatMargin(BaseChatModel):
             try:
                 completion = await complete(self.router, task, params, **options)
             except NoAnswerError as error:
-                if not (
-                    isinstance(options["kind"], structured.CallArguments) and structured.lacks_tools(error)
-                ):
+                fallback = getattr(options["kind"], "without_tools", None)
+                if not (fallback and structured.lacks_tools(error)):
                     raise for_langchain(error) from None
                 params = {name: value for name, value in params.items() if name not in TOOL_PARAMS}
-                options["kind"] = options["kind"].without_tools
+                options["kind"] = fallback
                 completion = await complete(self.router, task, params, **options)
         if completion.decision and completion.decision.abstained and self.on_abstain == "raise":
             raise AbstainedError(completion.decision)

@@ -165,7 +165,7 @@ class PendingDecision:
             **summed_usage([*responses, *failures]),
         )
         return DecisionRecord(
-            decision.parsed_as(kind.value_class),
+            decision.parsed_by(kind.parse_value),
             observation,
             kind.options() if is_built_in(kind) else None,
             tuple(round_.costs),

@@ -13,7 +13,7 @@ from fastapi import FastAPI, Request, Response
 
 from margin_agents._util.labels import check_label
 from margin_agents._util.threads import call_function
-from margin_agents.answers import make_kind
+from margin_agents.answers import built_in_class, make_kind
 from margin_agents.chat import Completion, complete, completion_of, stream
 from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
 from margin_agents.records import Failure
@@ -137,7 +137,8 @@ class _Routes:
     ) -> Completion:
         scope, options = self._scope_of(chat["model"]), chat.get("margin", {})
         kind: Any = options.get("kind")
-        if options.get("per_field") and (kind not in (None, "json") or "choices" in options):
+        named = built_in_class(kind or "json")
+        if options.get("per_field") and ("choices" in options or not (named and named.structured)):
             raise InputError("per_field merges JSON replies. Leave it out, or else kind and choices.")
         if "choices" in options:
             kind = make_kind(kind or "choice", choices=options["choices"])

@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 
-from margin_agents import Agent, FeedbackConflictError, Kind, Router
+from margin_agents import Agent, Decision, FeedbackConflictError, Kind, Router, batch
 from margin_agents.chat import complete
+from margin_agents.feedback.review_item import ReviewItem
 from tests.support.simulation import responses
 
 TOOLS = {"tools": [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]}
@@ -117,6 +118,20 @@ async def test_a_users_kind_may_have_the_name_of_one_of_ours(params):
     for key in ("k", "ours"):
         router.feedback(key=key, truth="Oslo")
     assert (grades(router), grades(router, "ours")) == ([1, 0], [1, 1])
+
+
+@pytest.mark.parametrize(("name", "ours"), [("number", 1.25), ("json", 1.25), ("text", "1.250")])
+def test_a_users_kind_gets_none_of_the_ways_of_its_namesake(name, ours):
+    own = type("Version", (Kind,), {"name": name})()
+    router = saying("1.250")
+    decision = router.ask("Which release?", kind=own)
+    assert decision.value == "1.250"
+    assert Decision(**router.ask("How much?", kind=name).model_dump()).value == ours
+    assert ReviewItem.of(router.store, decision.id).form == "reply"
+    rows = [{"question": "Which was first?", "answer": "0,5"}, {"question": "And then?", "answer": "1.250"}]
+    predicted = batch.run(router, rows, kind=own)
+    assert [row["prediction"] for row in predicted] == ["1.250"] * 2
+    assert [router.decision(row["decision"]).winner.grade for row in predicted] == [0, 1]
 
 
 def test_a_cascade_compares_each_pair_of_a_slow_kind_once():

@@ -6,7 +6,7 @@ from typing import Any
 
 from margin_agents.answers.comparison.base import ByGroups, Comparison
 from margin_agents.answers.comparison.likeness import ByLikeness
-from margin_agents.answers.parsing.confidence import split_labelled, split_prose
+from margin_agents.answers.parsing.confidence import split_labelled, split_prose, without_started_statement
 from margin_agents.records import Response
 
 
@@ -24,20 +24,26 @@ class Kind:
     """What to tell the models, in place of a prompt file."""
     can_stream = False
     """A reply is its own answer, so it can be shown while it is written."""
-    value_class: type | None = None
-    """`Decision.value` is an instance of this class."""
+    structured = False
+    """An answer is a JSON document, so a table holds it as data and a reviewer gets a form."""
+    parse_value: Callable[[str], Any] = str
+    """This makes `Decision.value`. It is no method, so that a decision pickles without its kind."""
 
     def prompt_names(self) -> tuple[str, str]:
-        """The prompt files that ask for the answer and for the confidence."""
+        """Name the prompt files that ask for the answer and for the confidence."""
         return self.name, "confidence"
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
-        """The OpenAI `response_format` to send to models that support one."""
+        """Return the OpenAI `response_format` to send to models that support one."""
         return None
 
     def split(self, reply: str) -> tuple[str, float | None]:
         """Part a reply into its text and the confidence that it states."""
         return split_labelled(reply) if self.short else split_prose(reply)
+
+    def trim_cut_off(self, reply: str) -> str:
+        """Take what we asked for, and the caller didn't, out of a reply that broke off."""
+        return without_started_statement(reply)
 
     def read(self, text: str) -> str | None:
         """Find the answer in a reply from which reasoning tags and the confidence are gone."""
@@ -57,6 +63,11 @@ class Kind:
     def clean_truth(self, truth: object) -> str:
         """Clean a truth, for kinds that ask more or less of it than of an answer."""
         return self.clean(truth)
+
+    @staticmethod
+    def cell_reader(column: Sequence[object], delimiter: str) -> Callable[[object], object]:
+        """Make what respells a cell for `clean_truth`, where only its column tells what it means."""
+        return lambda cell: cell
 
     def same(self, first: str, second: str) -> bool:
         return first == second
@@ -78,7 +89,7 @@ class Kind:
         return response
 
     def options(self) -> dict[str, Any]:
-        """The plain data (such as `choices` or `schema`) that another process needs to grade a truth."""
+        """Return the plain data, such as `choices`, that another process needs to grade a truth."""
         return {}
 
 

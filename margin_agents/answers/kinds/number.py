@@ -4,10 +4,12 @@ import re
 from fractions import Fraction
 
 from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, only_bold, sentences
+from margin_agents.answers.parsing.ledger import column_reader
 from margin_agents.answers.parsing.marks import corrects, undecorated
 from margin_agents.answers.parsing.numerals import NUMBER, tidy, written
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import InputError
+from margin_agents.records import number_value
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = f"{_SMALL} sixteen seventeen eighteen nineteen twenty".split()
@@ -49,6 +51,8 @@ _LEADS_TO_CIRCUMSTANCE = re.compile(r" [a-z]+ (?:in|per|across|after) (?:the |al
 
 class Number(Short):
     name = "number"
+    parse_value = staticmethod(number_value)
+    cell_reader = staticmethod(column_reader)
 
     def value(self, line: str) -> str | None:
         """Its one number, if the rest of the line leaves that number's meaning alone."""

@@ -1,9 +1,12 @@
 """The kind `json`: a value, checked against a schema. `fields/` votes on it field by field."""
 
 import json
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from margin_agents.answers.comparison.base import Comparison
@@ -18,17 +21,19 @@ from margin_agents.errors import InputError
 
 MOST_FIELDS = 20_000
 """In one record that is voted on field by field."""
+_WRAPPER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*|,\s*"confidence"?\s*:?[ \d.]*\Z')
 
 
 class Json(Kind):
     name = "json"
+    structured = True
 
     def __init__(
         self, schema: object = None, compare: Sequence[str] | None = None, per_field: bool = False
     ) -> None:
         self.schema = None if schema is None else Schema(schema)
         self._fields = self.schema.fields if self.schema else {}
-        self.value_class = self.schema.type if self.schema else None
+        self.parse_value = partial(_instance_of, schema) if isinstance(schema, type) else json.loads
         if compare is not None and not (
             isinstance(compare, list | tuple) and compare and all(isinstance(path, str) for path in compare)
         ):
@@ -72,6 +77,9 @@ class Json(Kind):
             if isinstance(found, dict):  # An earlier object is a draft or an example, not the answer.
                 return "" if value is not found else text, None
         return text, on_own_line
+
+    def trim_cut_off(self, reply: str) -> str:
+        return _WRAPPER.sub("", reply)
 
     def read(self, text: str) -> str | None:
         return next(map(self._accepted, json_values(text)), None)
@@ -149,6 +157,10 @@ class Json(Kind):
         if self._fields and "confidence" in names and names["confidence"] not in self._fields:
             return {name: item for name, item in value.items() if name != names["confidence"]}, confidence
         return value, None
+
+
+def _instance_of(schema: type, answer: str) -> Any:
+    return TypeAdapter(schema).validate_json(answer)
 
 
 def plain_value(given: object) -> Any:

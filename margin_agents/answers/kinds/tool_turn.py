@@ -18,7 +18,7 @@ class AnswerOrCalls(Kind):
     def __init__(self, final: Kind) -> None:
         self.final, self.called = final, False
         self.name, self.slow, self.instructions = final.name, final.slow, final.instructions
-        self.can_stream = final.can_stream
+        self.can_stream, self.structured = final.can_stream, final.structured
 
     def prompt_names(self) -> tuple[str, str]:
         """The usual prompts for JSON forbid all else, and so tool calls too."""

@@ -66,6 +66,7 @@ _BARE_VALUE = re.compile(_STATED, _FLAGS)
 _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,300}$\n?", re.M)
 _LEAD_IN = re.compile(r"""(?:[ ]?[|,;(\[]|[ ][-\u2013\u2014]|(?<=\n)[-#"]{1,4})\Z""")
 _DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
+_STARTED = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")
 _ENGLISH = ("confidence", "certainty", "probability")
 SIGN_OFF = 300
 
@@ -133,6 +134,11 @@ def split_prose(reply: str) -> tuple[str, float | None]:
         if ends_paragraph and len(after) <= SIGN_OFF and "\n" not in after.strip():
             return before.rstrip() + after, _probability(found)
     return reply, None
+
+
+def without_started_statement(reply: str) -> str:
+    """Drop the beginning of a confidence line from the end of a reply that broke off."""
+    return reply[: started.start()].rstrip() if (started := _STARTED.search(reply)) else reply
 
 
 def _without_request(reply: str) -> str:

@@ -28,7 +28,6 @@ class Schema:
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry
 
-        self.type = source if isinstance(source, type) else None
         self._targets: dict[str, Any] = {}
         self._model = source if isinstance(source, type) and issubclass(source, BaseModel) else None
         try:

@@ -7,6 +7,7 @@ from margin_agents._util.figures import counted, dollars
 from margin_agents.evaluation.metrics import FEWEST_TASKS
 from margin_agents.evaluation.results import Calibration, Comparison, Kept, Replay, Result, Shift, Spending
 from margin_agents.learning.policy import VoteRule
+from margin_agents.learning.routing.strategies import STRATEGIES
 
 MUCH_WORSE = 2
 """In points."""
@@ -209,7 +210,7 @@ def _on_pool(result: Replay) -> tuple[str, str]:
         f"of the time and {best.rival} {theirs:.1f}%: {_lead(best)}."
     )
     own, everyone = result.spending[result.pool], result.spending[_everyone(result)]
-    if subject == "race" and own.seconds and everyone.seconds:
+    if subject in STRATEGIES and STRATEGIES[subject].leaves_calls_behind and own.seconds and everyone.seconds:
         text += f" It takes {own.seconds / everyone.seconds:.0%} of the time."
     elif subject != "pool":
         text += f" It makes {own.calls / everyone.calls:.0%} of the calls."
