@@ -3,15 +3,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 CPU_TORCH := $(INSTALL) --no-deps --retries 1 '$(shell grep '^torch==' constraints.txt)+cpu' 2>/dev/null
+# With bytecode, or each process that a test starts would compile the package again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -p xdist --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-embedded test-live test-lowest lint constraints
+.PHONY: demo test test-quick test-embedded test-live test-lowest lint constraints
 
 demo: .venv/.embedded
 	$(BIN)/margin-agents demo
 
-# With bytecode, or each process that a test starts would compile the package again.
 test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -p xdist --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+# It names its longest tests, so that a new slow one gets its mark.
+test-quick: .venv/.dev
+	$(PYTEST) --quick --durations 5
 
 test-embedded: .venv/.dev .venv/.embedded
 	$(BIN)/pytest -m embedded

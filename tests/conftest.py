@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.machine import need
+from tests.support.quick import Quick
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
@@ -20,6 +21,14 @@ def pytest_runtest_setup(item):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.addoption(
+        "--quick", action="store_true", help="skip slow tests, and those that need a process or a socket"
+    )
+
+
+def pytest_configure(config):
+    if config.option.quick:
+        config.pluginmanager.register(Quick())
 
 
 def skips_by_reason(config):

@@ -134,6 +134,7 @@ REMARKS = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, max_examples=1000, deadline=None)
 @given(
     st.sampled_from([case[:2] for case in CLEAR if case[0] != "open" and "\n" not in case[1][-12:]] + PLAIN),

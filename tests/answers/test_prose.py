@@ -119,6 +119,7 @@ def test_refusals(reply, expected):
     assert refuses(reply) is expected
 
 
+@pytest.mark.slow
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.text(min_size=1), min_size=2, max_size=4), st.text())
 def test_any_text_has_shares_from_0_to_1_whatever_the_order(replies, task):

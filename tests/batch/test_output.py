@@ -97,6 +97,7 @@ EDITS = st.tuples(
 OTHER_STEPS = ["run", "run", "teach", "sort", "new model", "new store", "edit input", "sort input", "review"]
 
 
+@pytest.mark.slow
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(EDITS | st.tuples(st.sampled_from(OTHER_STEPS)), min_size=6, max_size=14),

@@ -148,6 +148,7 @@ SHAPES = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, max_examples=400, deadline=None)
 @given(
     st.data(),

@@ -35,6 +35,7 @@ class Page(HTMLParser):
         self.text += text
 
 
+@pytest.mark.slow
 def test_the_table_opens_with_the_verdict_and_names_stay_text(cli, trace):
     shown = cli("replay", trace, "--max-error", 0.2, "--details").stdout
     assert "its best agent" in shown.splitlines()[0]
@@ -51,6 +52,7 @@ def test_shift_as_json(cli, trace):
         assert 0 <= low <= result["ece"][method] <= high <= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "charts"),
     [(["--strategy", "cascade"], 7), (["--shift", "easy", GROUP], 4), (["--keep", 1], 0)],

@@ -20,6 +20,7 @@ def test_public_names():
     assert evaluation.__all__ == expected.split()
 
 
+@pytest.mark.slow
 def test_independent_peers_beat_their_best_member():
     done = []
     result = replay(PEERS, progress=done.append)
@@ -32,6 +33,7 @@ def test_independent_peers_beat_their_best_member():
     assert done == sorted(done) and done[-1] == 1
 
 
+@pytest.mark.slow
 def test_a_gang_outvotes_an_expert_under_eq_8_but_not_under_the_learned_vote():
     trace = made_up({"expert": 0.95} | dict.fromkeys("abcde", 0.5), wrong_answers=1)
     result = replay(trace, vote="margin", shuffles=1)
@@ -39,11 +41,13 @@ def test_a_gang_outvotes_an_expert_under_eq_8_but_not_under_the_learned_vote():
     assert result.accuracy["learned"] > result.accuracy["margin"] + 5
 
 
+@pytest.mark.slow
 def test_clones_are_too_close_to_call():
     tasks = [[task[0], task[0]._replace(agent="twin")] for task in made_up({"a": 0.7}, 60).tasks]
     assert replay(Trace("twins", tasks)).against_best.call == "too close to call"
 
 
+@pytest.mark.slow
 def test_the_best_agent_is_met_on_its_own_tasks():
     trace = made_up({"a": 0.5, "star": 1.0}, 100)
     result = replay(Trace("gaps", [task[:1] if n % 4 == 0 else task for n, task in enumerate(trace.tasks)]))
@@ -51,11 +55,13 @@ def test_the_best_agent_is_met_on_its_own_tasks():
     assert "that star answered" in result.verdict
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_replay():
     small = replace(PEERS, tasks=PEERS.tasks[:40])
     assert replay(small, seed=1) == replay(small, seed=1) != replay(small, seed=2)
 
 
+@pytest.mark.slow
 def test_the_cascade_saves_calls_and_abstention_trades_coverage_for_error():
     result = replay(PEERS, strategy="cascade", shuffles=1)
     assert result.spending["cascade"].cost == pytest.approx(0.002 * result.spending["cascade"].calls)
@@ -65,6 +71,7 @@ def test_the_cascade_saves_calls_and_abstention_trades_coverage_for_error():
     assert careful.abstention.error < 13 < 100 - careful.accuracy["learned"]
 
 
+@pytest.mark.slow
 def test_without_answers_agreement_is_not_guessed_from_outcomes():
     result = replay(Trace("bare", [[one._replace(answer=None) for one in task] for task in PEERS.tasks]))
     assert result.accuracy["majority"] == pytest.approx(result.accuracy["random"])
@@ -109,6 +116,7 @@ def test_late_or_scarce_feedback_slows_every_online_method(starved):
     assert all(slow[name] > prompt[name] + 5 for name in ("margin", "online_platt", "window_histogram"))
 
 
+@pytest.mark.slow
 def test_keep_prefers_agents_that_add_something_to_a_clone():
     trace = made_up({"best": 0.8, "b": 0.7, "c": 0.7, "noise": 0.1}, 400)
     tasks = [[*task, task[1]._replace(agent="clone")] for task in trace.tasks]

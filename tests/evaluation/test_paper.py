@@ -1,5 +1,7 @@
 """The generator of docs/results.md."""
 
+import pytest
+
 from benchmarks.paper import pools, variants
 from benchmarks.paper.__main__ import main
 from margin_agents.evaluation import experiments, write_trace
@@ -22,6 +24,7 @@ def test_the_blend_helps_newcomers_that_are_like_the_founders(monkeypatch):
     assert blended < alone - 5
 
 
+@pytest.mark.slow
 def test_the_page_is_written_from_the_traces(tmp_path, monkeypatch):
     monkeypatch.setattr(experiments, "SHIFT_SHUFFLES", 1)
     write_trace(FALLING, tmp_path / "falling.csv")

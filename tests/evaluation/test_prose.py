@@ -14,6 +14,7 @@ def written(path, rows):
     return path
 
 
+@pytest.mark.slow
 def test_long_replies_of_a_trace_agree_by_degree(tmp_path):
     chat, rows = Chat(**EVEN), []
     for task in range(150):
@@ -38,6 +39,7 @@ def test_records_and_short_answers_are_no_prose(tmp_path, answer):
     assert not any(entry.likeness for entry in read_trace(written(tmp_path / "trace.jsonl", rows)).rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["history.csv", "history.jsonl"])
 def test_a_history_without_its_text_replays_as_it_went_also_when_exported(tmp_path, name):
     played = Chat(**EVEN).play(Router(store=tmp_path / "margin.db"), 60, "all")

@@ -31,6 +31,7 @@ def best_of(rows):
     return max(by_agent, key=lambda agent: fmean(by_agent[agent]))
 
 
+@pytest.mark.slow
 def test_replay(cli, rows):
     result = json.loads(cli("replay", PATH, "--json").stdout)
     tasks, best, accuracy = outcomes_by("task", rows).values(), best_of(rows), result["accuracy"]
@@ -48,6 +49,7 @@ def test_calibration_is_scored_on_the_second_half(rows):
     assert replay(PATH, shuffles=0).brier["raw"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_one_to_keep_is_the_best(rows):
     assert keep(PATH, 1).kept == [best_of(rows)]
 

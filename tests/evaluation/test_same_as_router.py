@@ -59,6 +59,7 @@ def test_both_votes_come_out_alike_whichever_is_in_charge():
     assert first["margin"].tolist() == second["margin"].tolist() != first["learned"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strategy", "max_error"), [("cascade", None), ("cascade", 0.05), ("route", None)])
 def test_a_strategy_asks_the_same_agents(monkeypatch, strategy, max_error):
     (order,) = Schedule(0).orders(range(100))

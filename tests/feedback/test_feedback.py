@@ -28,6 +28,7 @@ def test_one_sided_feedback_drags_the_probability_down_and_is_warned_of():
     assert "audit=" in router.status().scopes[0].warnings[0]
 
 
+@pytest.mark.slow
 def test_under_an_audit_only_the_drawn_decisions_teach():
     router = Router(audit=0.25, seed=0)
     decisions = complain(router, 600)

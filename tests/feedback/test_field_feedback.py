@@ -120,6 +120,7 @@ def test_the_store_gives_the_fields_back_and_rebuilds_the_same_state(address):
             assert json.loads(learner_text(store.learner("json"))) == json.loads(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trace.jsonl", "trace.csv"])
 def test_replay_scores_the_merged_records_from_a_store_or_an_export(tmp_path, name):
     router = Router(store=tmp_path / "a.db")

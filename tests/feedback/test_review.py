@@ -29,6 +29,7 @@ def share_right(router, stream):
     return sum(one.answer == "right" for one in decisions) / len(decisions)
 
 
+@pytest.mark.slow
 def test_agreement_alone_finds_the_good_agent_and_is_no_evidence(address):
     router = Router(store=address)
     share_right(router, tasks(120))
@@ -87,6 +88,7 @@ def test_review_prefers_contested_decisions_but_not_only_those(address):
         router.review(1, scope="other")
 
 
+@pytest.mark.slow
 def test_checking_the_least_sure_misleads_neither_status_nor_replay(tmp_path):
     router = Router(store=tmp_path / "margin.db")
     made = list(map(router.decide, tasks(400)))
@@ -121,6 +123,7 @@ def recorded(skills, prices, twins=()):
     return Trace("made", [entries(*one) for one in enumerate(tasks(400, skills=skills))])
 
 
+@pytest.mark.slow
 def test_keep_takes_the_cheaper_of_two_equals_and_does_not_advise_a_much_worse_pool():
     assert keep(
         recorded({"dear": 0.9, "poor": 0.4}, {"dear": 9}, ["same"]), 1, shuffles=1
@@ -130,6 +133,7 @@ def test_keep_takes_the_cheaper_of_two_equals_and_does_not_advise_a_much_worse_p
     )
 
 
+@pytest.mark.slow
 def test_a_pool_that_is_seldom_sure_and_overconfident_keeps_to_max_error():
     router, rng, answered = Router(max_error=0.1), random.Random(0), []
     for _ in range(1200):

@@ -22,12 +22,14 @@ async def joined_by(newcomer, store, seed):
     return await turns(Chat(-seed - 1, old=INCUMBENT, new=newcomer), store, 300, seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 async def test_a_better_newcomer_wins_most_turns_though_it_states_less(tmp_path, seed):
     played = await joined_by((0.97, 0.8), tmp_path / "margin.db", seed)
     assert sum(agent == "new" for agent, _, _ in played) > 150
 
 
+@pytest.mark.slow
 async def test_a_worse_newcomer_costs_under_two_points(tmp_path):
     played = [one for seed in range(5) for one in await joined_by((0.55, 0.8), tmp_path / f"{seed}.db", seed)]
     assert sum(old - right for _, right, old in played) / len(played) < 0.02

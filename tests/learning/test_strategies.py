@@ -30,6 +30,7 @@ def test_the_cascade_finds_the_best_agent_and_writes_nobody_off():
     assert len({response.agent for played in late for response in played.responses}) > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cheap", [0.6, 0.8, 0.85])
 def test_the_cascade_costs_no_more_than_a_best_agent_that_it_cannot_beat(cheap):
     prices = {"cheap": 1, "dear": 20}
@@ -37,6 +38,7 @@ def test_the_cascade_costs_no_more_than_a_best_agent_that_it_cannot_beat(cheap):
     assert cost_of(late, prices) < 1.01 * prices["dear"]
 
 
+@pytest.mark.slow
 def test_the_cascade_opens_with_a_cheap_agent_that_knows_when_it_is_wrong():
     prices, world = {"cheap": 1, "dear": 20}, World(cheap=0.75, dear=0.92)
     rounds, played = Rounds(prices, strategy="cascade"), []
@@ -55,6 +57,7 @@ def test_a_route_settles_on_one_call_to_the_agent_that_gives_most_for_its_cost()
     assert cost_of(late, {}) < 1.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("winner_only", [False, True])
 @pytest.mark.parametrize("change", [{"a": 0.4}, {"c": 0.99}])
 def test_a_route_notices_a_change(change, winner_only):

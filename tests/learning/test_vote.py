@@ -94,6 +94,7 @@ def test_agents_can_come_and_go_without_end():
     assert rounds.decide(responses(regular="right", guest0="wrong")).answer == "right"
 
 
+@pytest.mark.slow
 def test_in_a_pool_beyond_the_limit_everyone_keeps_a_weight():
     rounds = Rounds()
     world = World(expert=0.97, **{f"guesser{number}": 0.5 for number in range(MOST_AGENTS + 5)})

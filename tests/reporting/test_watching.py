@@ -73,6 +73,7 @@ def test_spending_is_set_against_the_budget_without_naming_it_again(tmp_path):
     assert "running out: $0.95 of $1.00 is spent today, $0.19 of that in this scope" in shown
 
 
+@pytest.mark.slow
 def test_a_fall_is_warned_of_until_the_agent_recovers():
     router, world = Router(), World(a=0.93, b=0.8, c=0.8)
     for accuracy, tasks, warned in ((0.93, 120, []), (0.4, 40, ["a has got worse"]), (0.93, 80, [])):
@@ -81,6 +82,7 @@ def test_a_fall_is_warned_of_until_the_agent_recovers():
         assert [one.partition(":")[0] for one in only(router).warnings] == warned
 
 
+@pytest.mark.slow
 def test_a_review_of_the_hard_tasks_is_no_fall():
     router, world = Router(seed=0), World(a=0.9, b=0.85, c=0.85)
     world.play(router, 150)
@@ -116,6 +118,7 @@ def test_a_decision_has_its_weights_and_its_runner_up(tmp_path):
         router.decision("other")
 
 
+@pytest.mark.slow
 def test_a_decision_says_who_was_not_asked_and_why():
     router = Router(pool(Puppet("a"), Puppet("down", ConnectionError(), retries=0)))
     last = [router.ask("?") for _ in range(6)][-1]

@@ -65,6 +65,7 @@ def test_a_route_makes_one_call_and_falls_back_on_the_next():
     assert (router.ask("?").agent, second.calls, third.calls) == ("b", 1, 0)
 
 
+@pytest.mark.slow
 def test_under_thumbs_a_route_tries_others_in_the_leaders_place():
     chat = Chat(a=0.4, b=0.5, c=0.9)
     played = chat.play(Router(chat.pool(), strategy="route", seed=0), 200)
@@ -73,6 +74,7 @@ def test_under_thumbs_a_route_tries_others_in_the_leaders_place():
     assert len(chat.calls) < 1.1 * len(played)
 
 
+@pytest.mark.slow
 def test_a_new_worker_takes_up_the_steering_where_it_stood(tmp_path):
     world = World(cheap=0.5, dear=0.95)
     agents = [world.agent("cheap", cost=0.001), world.agent("dear", cost=0.01)]

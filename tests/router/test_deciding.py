@@ -13,6 +13,7 @@ def cascade(seed):
     return world.calls
 
 
+@pytest.mark.slow
 def test_a_seed_reproduces_a_cascade():
     assert cascade(1) == cascade(1) != cascade(2)
 

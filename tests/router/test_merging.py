@@ -117,6 +117,7 @@ def test_a_verifier_sees_the_merged_record_and_can_overrule_it():
     assert (overruled.value, overruled.agent, len(overruled.warnings)) == (records[3], "d", 1)
 
 
+@pytest.mark.slow
 def test_each_field_goes_to_the_agent_that_is_good_at_it():
     router = Router()
     played = taught(router, 200, a={"date": 0.7}, b={"total": 0.7})[100:]
@@ -128,6 +129,7 @@ def test_each_field_goes_to_the_agent_that_is_good_at_it():
     assert right["b"]["total"] < 0.5 < right["b"]["date"]
 
 
+@pytest.mark.slow
 def test_probabilities_come_true_and_doubts_mark_the_errors():
     played = taught(Router(max_error=0.1), 300, **{name: {"date": 0.5} for name in "abc"})[100:]
     fields = [(one, one.value == truth[one.path[0]]) for decision, truth in played for one in decision.fields]
@@ -140,6 +142,7 @@ def test_probabilities_come_true_and_doubts_mark_the_errors():
     assert all(one.abstained == any(own.doubtful for own in one.fields) for one, _ in played)
 
 
+@pytest.mark.slow
 def test_the_cascade_asks_on_while_a_field_is_in_doubt():
     said = {}
     pool = [Agent(lambda messages, name=name: said[name], name=name) for name in "abcd"]
@@ -203,6 +206,7 @@ def shuffled(value, rng):
     return {key: shuffled(one, rng) for key, one in value.items()} if isinstance(value, dict) else value
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(RECORDS, min_size=2, max_size=4), st.randoms())
 def test_the_order_of_agents_and_of_items_changes_nothing(records, rng):
@@ -229,6 +233,7 @@ SCHEMA = {
 }
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(RECORDS, min_size=1, max_size=4))
 def test_the_result_always_fits_the_schema(records):

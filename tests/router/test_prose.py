@@ -34,6 +34,7 @@ def test_refusals_do_not_outvote_an_answer():
     assert decide(**dict.fromkeys("ab", "The passage doesn't mention it."), c="Canberra.").agent == "c"
 
 
+@pytest.mark.slow
 def test_a_pool_of_equals_beats_each_of_them_on_thumbs_alone():
     played = Chat(**EVEN).play(Router(seed=0), 200)
     assert share_right(played) > 0.9
@@ -42,11 +43,13 @@ def test_a_pool_of_equals_beats_each_of_them_on_thumbs_alone():
     )
 
 
+@pytest.mark.slow
 def test_where_the_majority_is_wrong_agreement_stops_counting():
     chat = Chat(shared_errors=True, expert=0.8, **dict.fromkeys("abcd", 0.25))
     assert share_right(chat.play(Router(seed=0), 300, "all")[100:]) > 0.72
 
 
+@pytest.mark.slow
 def test_exploring_wanes():
     played = Chat(a=0.9, b=0.6).play(Router(seed=0), 600)
     assert len(explored(played[:150])) > len(explored(played[450:]))
@@ -72,6 +75,7 @@ def test_a_verifiers_pass_is_never_explored_against():
     assert not explored(chat.play(router, 10, None, verifier=lambda task, answer: True))
 
 
+@pytest.mark.slow
 def test_exploring_stops_when_feedback_does_and_comes_back_with_it(address):
     chat, router = Chat(a=0.7, b=0.7), Router(store=address, seed=0)
     chat.play(router, 4)
@@ -81,6 +85,7 @@ def test_exploring_stops_when_feedback_does_and_comes_back_with_it(address):
     assert explored(chat.play(router, 60, None))
 
 
+@pytest.mark.slow
 def test_an_explored_reply_has_its_own_probability_which_max_error_applies_to(tmp_path):
     chat, store = Chat(a=(0.8, 0.95), b=(0.8, 0.8)), tmp_path / "margin.db"
     chat.play(Router(store=store, seed=0), 6)
@@ -103,6 +108,7 @@ def test_an_explored_reply_has_its_own_probability_which_max_error_applies_to(tm
     assert not any(one.explored or one.abstained for one in decisions(50, max_error=between))
 
 
+@pytest.mark.slow
 def test_a_pool_that_abstains_still_finds_the_agent_that_lets_it_answer():
     played = Chat(a=(0.55, 0.95), b=(0.98, 0.6)).play(Router(seed=0, max_error=0.08), 250)
     assert any(decision.abstained for decision in explored(played))
@@ -133,6 +139,7 @@ def test_explore_must_be_a_bool():
         Router(explore=0.1)
 
 
+@pytest.mark.slow
 def test_the_cascade_stops_when_the_first_replies_agree():
     chat = Chat(**EVEN)
     played = chat.play(Router(chat.pool(), strategy="cascade", seed=0), 300, "all")[150:]

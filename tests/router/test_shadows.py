@@ -11,6 +11,7 @@ from tests.support.agents import Puppet, eventually, pool
 from tests.support.simulation import World, counts, learned
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["all", "cascade", "route"])
 def test_a_shadow_is_graded_and_changes_nothing(strategy):
     runs = []

@@ -1,8 +1,12 @@
 """What some tests need beyond Python, make and git. Without it they are skipped, and the run says so."""
 
 import shutil
+import sys
 
 import pytest
+
+NEED_EVENT = "tests.need"
+"""This audit event tells `--quick` that a test is about to run another program."""
 
 each_sandbox = pytest.mark.parametrize(
     "sandbox", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("bubblewrap", "landlock")]
@@ -11,6 +15,7 @@ each_sandbox = pytest.mark.parametrize(
 
 def need(*programs):
     """Skip the test unless this machine has each program. The name "sandbox" stands for any that works."""
+    sys.audit(NEED_EVENT, programs)
     for name in programs:
         if name == "sandbox":
             _need_sandbox(None)
