@@ -16,6 +16,7 @@ def store(tmp_path):
     return tmp_path / "margin.db"
 
 
+@pytest.mark.slow
 def test_a_store_replays_in_its_own_order_to_the_decisions_that_it_made(store):
     router, right = Router(store=store, alpha=0.2), []
     for task in TRACE.tasks:
@@ -72,6 +73,7 @@ def test_a_warm_start_is_trusted_by_live_agents(store):
     assert (decision.answer, decision.evidence) == ("Oslo", 60)
 
 
+@pytest.mark.slow
 def test_import_export_and_replay_from_the_command_line(cli, store, tmp_path):
     write_trace(TRACE, source := tmp_path / "in.csv")
     assert "--scope" in cli("store", "import", source, "--store", store, status=2).stderr

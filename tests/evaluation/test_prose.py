@@ -51,6 +51,7 @@ def test_a_history_without_its_text_replays_as_it_went_also_when_exported(tmp_pa
         assert "can't compare" not in result.verdict
 
 
+@pytest.mark.slow
 def test_a_history_of_thumbs_cannot_compare_the_agents(tmp_path, cli):
     Chat(**EVEN).play(Router(store=tmp_path / "margin.db"), 40)
     for more in ([], ["--keep", 2]):

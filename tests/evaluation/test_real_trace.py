@@ -42,6 +42,7 @@ def test_replay(cli, rows):
     assert accuracy["random"] < accuracy["learned"] <= accuracy["oracle"]
 
 
+@pytest.mark.slow
 def test_calibration_is_scored_on_the_second_half(rows):
     tasks = list(outcomes_by("task", rows))
     late = [row for row in rows if row["task"] in tasks[len(tasks) // 2 :]]

@@ -33,6 +33,7 @@ def assert_same(run, vote, decisions):
     assert run.calibrated[~np.isnan(run.calibrated)].tolist() == pytest.approx(calibrated)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("vote", "delay", "max_error", "audit"),
     [("learned", 0, 0.1, None), ("margin", 5, None, None), ("learned", 3, None, 0.5)],

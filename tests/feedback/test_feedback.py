@@ -22,6 +22,7 @@ def complain(router, tasks):
     return decisions
 
 
+@pytest.mark.slow
 def test_one_sided_feedback_drags_the_probability_down_and_is_warned_of():
     router = Router()
     assert complain(router, 300)[-1].probability < 0.3

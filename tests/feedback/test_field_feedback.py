@@ -86,6 +86,7 @@ def test_a_bad_truth_is_refused(truth, message):
         graded({"truth": truth}, schema={"type": "object", "properties": fields})
 
 
+@pytest.mark.slow
 def test_one_long_document_teaches_less_than_as_many_short_ones():
     def lead(documents, fields):
         router, keys = Router(), [f"f{number}" for number in range(fields)]

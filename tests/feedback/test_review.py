@@ -50,6 +50,7 @@ def test_status_shows_agreement_from_the_first_decision():
     ]
 
 
+@pytest.mark.slow
 def test_clones_gain_nothing_from_agreeing_with_each_other():
     def cloned(stream):
         return ([*one, *(one[-1].model_copy(update={"agent": name}) for name in "xyz")] for one in stream)
@@ -75,6 +76,7 @@ def test_outcomes_outweigh_a_majority_that_is_wrong():
     assert {decide().answer for _ in range(10)} == {"right"}
 
 
+@pytest.mark.slow
 def test_review_prefers_contested_decisions_but_not_only_those(address):
     router = Router(store=address, seed=0, store_text=True)
     made = [router.decide(one, task="Why?") for one in tasks(200, skills=dict.fromkeys("abc", 0.9))]
@@ -103,6 +105,7 @@ def test_checking_the_least_sure_misleads_neither_status_nor_replay(tmp_path):
     assert "no fair sample" in str(result.notes)
 
 
+@pytest.mark.slow
 def test_a_fair_sample_is_replayed_as_it_is(tmp_path):
     router = Router(store=tmp_path / "margin.db")
     for decision in list(map(router.decide, tasks(120)))[::4]:

@@ -13,6 +13,7 @@ def test_it_learns_that_the_tasks_on_which_agents_fail_are_hard():
     assert rounds.decide(responses(a="x")).probability > 0.8
 
 
+@pytest.mark.slow
 def test_abstaining_holds_the_error_when_tasks_get_harder():
     rounds, rng, played = Rounds(max_error=0.1), random.Random(0), []
     for lowest in [0.8] * 300 + [0.3] * 700:

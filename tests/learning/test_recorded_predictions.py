@@ -5,6 +5,7 @@ import pytest
 from tests.support.streams import RECORDED, STREAMS, predictions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STREAMS)
 def test_the_router_predicts_what_is_on_record(name):
     now, recorded = predictions(name), json.loads(RECORDED.read_text())[name]

@@ -23,6 +23,7 @@ def cost_of(played, prices):
     return fmean(sum(prices.get(response.agent, 1) for response in one.responses) for one in played)
 
 
+@pytest.mark.slow
 def test_the_cascade_finds_the_best_agent_and_writes_nobody_off():
     late = Rounds(strategy="cascade").play(World(a=0.6, b=0.6, c=0.6, d=0.6, best=0.97), 500)[200:]
     assert accuracy(late) > 0.93
@@ -50,6 +51,7 @@ def test_the_cascade_opens_with_a_cheap_agent_that_knows_when_it_is_wrong():
     assert cost_of(played[400:], prices) < 10
 
 
+@pytest.mark.slow
 def test_a_route_settles_on_one_call_to_the_agent_that_gives_most_for_its_cost():
     prices = {"dear": 100, "fair": 1, "poor": 1}
     late = Rounds(prices, strategy="route").play(World(dear=0.9, fair=0.89, poor=0.6), 600)[400:]
@@ -68,6 +70,7 @@ def test_a_route_notices_a_change(change, winner_only):
     assert Counter(one.responses[0].agent for one in late)[max(world.accuracy, key=world.accuracy.get)] > 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["cascade", "route"])
 @pytest.mark.parametrize("target", [3, 12])
 def test_a_cost_target_is_met(strategy, target):
@@ -76,6 +79,7 @@ def test_a_cost_target_is_met(strategy, target):
     assert cost_of(played, prices) == pytest.approx(target, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_cascade_spares_an_expensive_equal():
     rounds = Rounds({"dear": 20, "a": 1, "b": 1}, strategy="cascade")
     played = rounds.play(World(dear=0.95, a=0.95, b=0.95), 300)

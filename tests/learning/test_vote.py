@@ -37,6 +37,7 @@ def test_with_no_history_the_learned_vote_is_the_papers():
         assert ours.decide(given).agent == papers.decide(given).agent
 
 
+@pytest.mark.slow
 def test_a_strong_agent_is_not_outvoted_by_weak_ones():
     pool = {"strong": 0.95, "w1": 0.55, "w2": 0.55, "w3": 0.55, "w4": 0.55}
     ours = Rounds().play(World(**pool), 400)[100:]
@@ -61,6 +62,7 @@ def test_one_unanimous_mistake_does_not_turn_a_large_pool_upside_down():
     assert rounds.decide(responses(**dict.fromkeys(crowd, "many"), loner="one")).answer == "many"
 
 
+@pytest.mark.slow
 def test_clones_share_the_weight_of_one():
     weights = []
     for clones in ("0", "0123"):
@@ -72,6 +74,7 @@ def test_clones_share_the_weight_of_one():
     assert rounds.decide(responses(good="x", **dict.fromkeys("0123", "y"))).answer == "x"
 
 
+@pytest.mark.slow
 def test_the_vote_leaves_an_agent_that_turns_bad():
     rounds, world = Rounds(), World(first=0.95, second=0.85, third=0.6)
     rounds.play(world, 300)
@@ -104,6 +107,7 @@ def test_in_a_pool_beyond_the_limit_everyone_keeps_a_weight():
     assert len(rounds.learner.scorer().agents) >= len(world.accuracy)
 
 
+@pytest.mark.slow
 def test_feedback_on_the_winner_alone_leaves_every_agent_calibrated():
     played = Rounds().play(World(a=0.85, b=0.7, c=0.6), 600, winner_only=True)[200:]
     means = [fmean(column) for column in zip(*(one.calibrated for one in played), strict=True)]

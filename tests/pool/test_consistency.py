@@ -45,6 +45,7 @@ def test_only_a_unanimous_first_round_by_majority_stops_early(ask):
     assert ask(sampler("77712", agreement="first"), stop_early=True).confidence == 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("samples", [2, 3, 4, 5])
 async def test_stopping_early_keeps_the_answer_and_the_expected_confidence(question, samples):
     """Independent samples make all orders of one set equally likely, so a mean over orders is a proof."""

@@ -46,6 +46,7 @@ def test_with_a_verifier_the_first_pass_wins_a_race():
     assert router.ask("?", verifier=lambda task, answer: answer == "4").verified
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_always_late_is_graded_now_and_then():
     slow = Puppet("slow")
     router = Router(pool(Puppet("a"), Puppet("b"), slow), strategy="race", seed=0)

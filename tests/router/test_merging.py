@@ -216,6 +216,7 @@ def test_the_order_of_agents_and_of_items_changes_nothing(records, rng):
     assert without_order(merge(shuffled(records[0], rng), *records[1:]).value) == without_order(usual.value)
 
 
+@pytest.mark.slow
 @QUICK
 @given(RECORDS, st.integers(1, 3))
 def test_agents_that_agree_get_their_record_back(record, count):

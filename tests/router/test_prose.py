@@ -115,6 +115,7 @@ def test_a_pool_that_abstains_still_finds_the_agent_that_lets_it_answer():
     assert sum(not decision.abstained for decision, _ in played[-50:]) > 40
 
 
+@pytest.mark.slow
 def test_tool_calls_are_explored_only_near_a_tie():
     def turn(agent, calling):
         call = {"id": "1", "type": "function", "function": {"name": agent, "arguments": "{}"}}
@@ -163,6 +164,7 @@ def test_samples_that_say_the_same_in_other_words_are_consistent():
     assert mostly.confidence > 0.6 > 0.4 > scattered.confidence
 
 
+@pytest.mark.slow
 def test_the_store_keeps_no_prose_and_needs_none_to_rebuild(tmp_path):
     path, chat = tmp_path / "margin.db", Chat(**EVEN)
     with closing(Router(store=path, seed=0)) as router:
@@ -214,6 +216,7 @@ def test_a_verifier_gets_the_messages_if_it_asks_for_them(verifier):
     assert len(CONVERSATION) == 2
 
 
+@pytest.mark.slow
 def test_one_thumb_on_prose_leaves_the_weights_of_a_scope_of_short_answers():
     router = Router(scope="mixed")
     World(good=0.95, poor=0.5).play(router, 150)

@@ -60,6 +60,7 @@ def test_scopes_and_sources_are_learned_apart():
     assert found == [("sales", "verbalized"), ("support", "verbalized"), ("support", "unstated")]
 
 
+@pytest.mark.slow
 def test_a_reply_without_a_confidence_earns_its_observed_accuracy():
     router = Router()
     for number in range(200):

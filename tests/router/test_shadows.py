@@ -91,6 +91,7 @@ def test_it_is_no_fallback():
         Router(pool(Puppet("new", shadow=True)))
 
 
+@pytest.mark.slow
 def test_once_promoted_it_has_its_record(tmp_path):
     world, store = World(old=0.6, new=0.95), tmp_path / "margin.db"
     world.play(Router([world.agent("old"), world.agent("new", shadow=True)], store=store), 60)
