@@ -10,11 +10,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from margin_agents.pool.backends.base import CallError
-from margin_agents.pool.call import AgentCall
-from margin_agents.records import Decision, Failure, Message, Response, text_of
+from margin_agents.pool.agent import Agent
+from margin_agents.pool.backends.base import Backend
+from margin_agents.pool.task import Call, Result, Task
+from margin_agents.records import Decision, Failure, Message, text_of
 from margin_agents.store import NewGrades
 from margin_agents.store.metrics import grade_of_answer
 
@@ -36,8 +37,6 @@ _PROVIDERS = {
 """LiteLLM's and LangChain's, where the conventions have another name."""
 _PARAMS = ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_penalty", "seed")
 
-Result = TypeVar("Result", bound=Decision | Response | Failure)
-
 
 @contextmanager
 def decision(
@@ -45,7 +44,7 @@ def decision(
 ) -> Iterator[Callable[[Decision], Decision]]:
     """Pass the decision through what this gives. Tokens are on the calls alone, or they would count twice."""
     if not (trace := _api()):
-        yield _unchanged
+        yield lambda made: made
         return
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
@@ -68,45 +67,48 @@ def decision(
         yield ended
 
 
-@contextmanager
-def call(decision_id: str, made: AgentCall, *, probe: bool) -> Iterator[Callable[[Result], Result]]:
-    """One agent's part, with all its samples and retries."""
+def traced(call: Call, decision_id: str, backends: Mapping[str, Backend]) -> Call:
+    """Give each agent's call a span, which covers all its samples and retries."""
     if not (trace := _api()):
-        yield _unchanged
-        return
-    provider, model = made.backend.model_names()
-    attributes = {
-        "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
-        "gen_ai.request.model": model,
-        **{f"gen_ai.request.{name}": made.params.get(name) for name in _PARAMS},
-        "margin.decision.id": decision_id,
-        "margin.agent": made.agent.name,
-        "margin.role": "probe" if probe else "shadow" if made.agent.shadow else "voter",
-    }
+        return call
 
-    def ended(result: Result) -> Result:
-        usage = {
-            "gen_ai.response.model": next((one.model for one in made.replies if one.model), None),
-            "gen_ai.usage.input_tokens": result.input_tokens,
-            "gen_ai.usage.output_tokens": result.output_tokens,
-            "margin.cost": result.cost,
-            "margin.confidence": getattr(result, "confidence", None),
+    async def wrapper(task: Task, agent: Agent) -> Result:
+        provider, model = backends[agent.name].model_names()
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": model,
+            **{f"gen_ai.request.{name}": task.params.get(name) for name in _PARAMS},
+            "margin.decision.id": decision_id,
+            "margin.agent": agent.name,
+            "margin.role": "probe" if task.is_probe else "shadow" if agent.shadow else "voter",
         }
-        span.set_attributes(_known(usage))
-        if isinstance(result, Failure):
-            _fail(trace, span, result.cause, result.error)
-        if _captures_text():
-            span.set_attributes(_texts(made.messages, getattr(result, "text", None)))
-        return result
+        kind = trace.SpanKind.INTERNAL if provider in _IN_PROCESS else trace.SpanKind.CLIENT
+        with _span(trace, f"chat {model}", kind, attributes) as span:
+            try:
+                result = await call(task, agent)
+            except asyncio.CancelledError:
+                _end_call(trace, span, task, task.meter.failure("nobody waited for it", "late"))
+                raise
+            _end_call(trace, span, task, result)
+            return result
 
-    kind = trace.SpanKind.INTERNAL if provider in _IN_PROCESS else trace.SpanKind.CLIENT
-    with _span(trace, f"chat {model}", kind, attributes) as span:
-        try:
-            yield ended
-        except asyncio.CancelledError:
-            ended(made.failed(CallError("nobody waited for it", "late")))
-            raise
+    return wrapper
+
+
+def _end_call(trace: Any, span: Any, task: Task, result: Result) -> None:
+    usage = {
+        "gen_ai.response.model": next((reply.model for reply in task.meter.replies if reply.model), None),
+        "gen_ai.usage.input_tokens": result.input_tokens,
+        "gen_ai.usage.output_tokens": result.output_tokens,
+        "margin.cost": result.cost,
+        "margin.confidence": getattr(result, "confidence", None),
+    }
+    span.set_attributes(_known(usage))
+    if isinstance(result, Failure):
+        _fail(trace, span, result.cause, result.error)
+    if _captures_text():
+        span.set_attributes(_texts(task.messages, getattr(result, "text", None)))
 
 
 def feedback(news: Iterable[NewGrades], started_ns: int) -> None:
@@ -183,7 +185,7 @@ def _texts(messages: Sequence[Message], reply: str | None) -> dict[str, str]:
     def message(role: str, text: str) -> dict[str, Any]:
         return {"role": role, "parts": [{"type": "text", "content": text}]}
 
-    texts = {"gen_ai.input.messages": [message(one["role"], text_of(one)) for one in messages]}
+    texts = {"gen_ai.input.messages": [message(turn["role"], text_of(turn)) for turn in messages]}
     if reply is not None:
         texts["gen_ai.output.messages"] = [message("assistant", reply) | {"finish_reason": "stop"}]
     return {name: json.dumps(value) for name, value in texts.items()}
@@ -191,7 +193,3 @@ def _texts(messages: Sequence[Message], reply: str | None) -> dict[str, str]:
 
 def _known(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
-
-
-def _unchanged(result: Result) -> Result:
-    return result

@@ -75,9 +75,8 @@ def _models(setup: Setup) -> Iterator[Finding]:
         elif setup.models or setup.config.agents:
             to_call.append(agent)
         else:
-            yield Finding(
-                agent.name, "ok", "installed, and fits in memory" + _advice(agent) * host_at().has_logprobs()
-            )
+            advice = _advice(agent) if host_at().has_logprobs() else ""
+            yield Finding(agent.name, "ok", f"installed, and fits in memory{advice}")
     yield from _call(to_call)
 
 
@@ -85,17 +84,18 @@ def _call(agents: list[Agent]) -> Iterator[Finding]:
     plain = {"confidence": "logprob", "retries": 0, "shadow": False}
     pool = Pool([agent.model_copy(update=plain) for agent in agents])
     request = Request([{"role": "user", "content": "Say hello."}], make_kind("open"), {"max_tokens": 64})
-    calls = pool.calls(request, pool.voters)
+    tasks = pool.tasks(request, pool.voters)
 
     async def run() -> list[Response | Failure]:
-        return await asyncio.gather(*map(pool.run, calls))
+        return await asyncio.gather(*(pool.call(task, agent) for agent, task in tasks.items()))
 
-    for agent, call, result in zip(agents, calls, run_sync(run()), strict=True):
-        if isinstance(result, Failure) and (not call.replies or call.replies[0].broken_off):
+    for agent, task, result in zip(agents, tasks.values(), run_sync(run()), strict=True):
+        replies = task.meter.replies
+        if isinstance(result, Failure) and (not replies or replies[0].broken_off):
             yield Finding(result.agent, "problem", result.error)
             continue
         replied = f"replied in {figures.seconds(result.seconds)}"  # what it said doesn't matter
-        if call.replies[0].tokens:
+        if replies[0].tokens:
             yield Finding(agent.name, "ok", replied + _advice(agent))
         elif agent.confidence == "logprob":
             advice = "Give it confidence='verbalized' or 'consistency'"
@@ -106,7 +106,7 @@ def _call(agents: list[Agent]) -> Iterator[Finding]:
 
 def _advice(agent: Agent) -> str:
     advice = ". It gives log-probabilities: for short answers, use --confidence logprob"
-    return advice * (agent.confidence != "logprob")
+    return "" if agent.confidence == "logprob" else advice
 
 
 def _embedded(agent: Agent) -> str:

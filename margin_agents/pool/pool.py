@@ -16,12 +16,15 @@ from margin_agents.pool.backends.embedded import EmbeddedBackend
 from margin_agents.pool.backends.function import FunctionBackend
 from margin_agents.pool.backends.litellm import LiteLLMBackend
 from margin_agents.pool.backends.ollama import OllamaBackend
-from margin_agents.pool.breaker import Breaker
-from margin_agents.pool.call import AgentCall, Request
+from margin_agents.pool.breaker import Breakers
+from margin_agents.pool.call import by_one_reply, by_sampling
+from margin_agents.pool.meter import Meter
 from margin_agents.pool.params import check_params
 from margin_agents.pool.prompts import Prompts
-from margin_agents.records import Failure, Response
+from margin_agents.pool.samples import failed
+from margin_agents.pool.task import Call, Request, Result, Task
 
+SAMPLING_TEMPERATURE = 0.7
 TYPICAL_CALL = 500, 200
 """Tokens read and written."""
 _BY_PREFIX: dict[str, type[Backend]] = {EMBEDDED: EmbeddedBackend, OLLAMA: OllamaBackend}
@@ -44,69 +47,78 @@ class Pool:
                 raise InputError(
                     f"Two agents are named {name!r}. Give one another name: Agent(..., name=...)."
                 )
-        self._backends = {agent.name: _backend_for(agent) for agent in self.agents}
+        self.backends = {agent.name: _backend_for(agent) for agent in self.agents}
         self.voters = [agent.name for agent in self.agents if not agent.shadow]
         self.shadows = [agent.name for agent in self.agents if agent.shadow]
         if self.shadows and not self.voters:
             raise InputError("Every agent is a shadow, so none could answer. Add one without shadow=True.")
         self.concurrency = concurrency
-        self.breakers = {agent.name: Breaker(agent.timeout) for agent in self.agents}
+        self.breakers = Breakers(self.agents)
         self._slots = dict.fromkeys(self.voters, FairSlots(concurrency, self.voters))
         self._slots |= {name: FairSlots(concurrency, [name]) for name in self.shadows}
         self._prompts = prompts or Prompts()
         self._prices: dict[str, float | None] = {}
+        self.call = self.breakers.recording(_caught(self._queued(self.breakers.skipping(self._answer))))
 
-    def left_out(self) -> list[str]:
-        """Those whose breaker is open. If that is every voter, they are all tried."""
-        out = [name for name, breaker in self.breakers.items() if breaker.is_open]
-        return [name for name in out if name in self.shadows] if set(out) >= set(self.voters) else out
+    def tasks(self, request: Request, names: Iterable[str]) -> dict[Agent, Task]:
+        """Put the request to each of these agents in its own words and parameters, ready for a `Call`."""
+        asked, kind, tasks = check_params(request.params), request.kind, {}
+        prepare = cache(partial(self._prompts.prepare, request.messages, kind))
+        for backend in (self.backends[name] for name in names):
+            agent, verbalized = backend.agent, backend.agent.confidence == "verbalized"
+            messages, params = prepare(verbalized=verbalized, framed=backend.framed), agent.params | asked
+            if agent.confidence == "consistency":
+                params["temperature"] = agent.params.get("temperature", SAMPLING_TEMPERATURE)
+            wished = None if "tools" in params else kind.response_format(verbalized=verbalized)
+            tasks[agent] = Task(request, messages, params, Meter(backend, messages, params), wished)
+        return tasks
 
-    def calls(self, request: Request, names: Iterable[str]) -> list[AgentCall]:
-        """One for each of these agents, to `run`."""
-        if request.params:
-            request = replace(request, params=check_params(request.params))
-        backends = [self._backends[name] for name in names]
-        prepare = cache(partial(self._prompts.prepare, request.messages, request.kind))
-        again = partial(self._prompts.text, "again")
-        prompts = (
-            prepare(verbalized=one.agent.confidence == "verbalized", framed=one.framed) for one in backends
-        )
-        return [AgentCall(one, request, own, again) for one, own in zip(backends, prompts, strict=True)]
+    def _queued(self, call: Call) -> Call:
+        """Wait for the back end, its machine and the pool's slots. None of this counts toward the timeout."""
 
-    async def run(self, call: AgentCall, *, probe: bool = False) -> Response | Failure:
-        backend, name = call.backend, call.agent.name
-        try:
+        async def wrapper(task: Task, agent: Agent) -> Result:
+            backend = self.backends[agent.name]
             await backend.prepare()
-            # All of an agent's slots are taken at once, so that it never queues inside its deadline.
+            # All of an agent's slots are taken at once, so that it never queues between its samples.
             width = min(backend.width(), self.concurrency)
-            async with backend.turn(), self._slots[name].hold((name, width)):
-                if not probe and self.breakers[name].is_open and name in self.left_out():  # while it queued
-                    return self.absence(name)
-                result = await call.run(width)
-                self.breakers[name].record(result)  # before the next in the queue gets the slot
-        except Exception as error:
-            self.breakers[name].record(result := call.failed(error))
-        return result
+            async with backend.turn(), self._slots[agent.name].hold((agent.name, width)):
+                return await call(replace(task, width=width), agent)
 
-    def absence(self, name: str) -> Failure:
-        error = f"left out until it answers a probe, after outages in a row: {self.breakers[name].cause}"
-        return Failure(agent=name, error=error, cause="left_out")
+        return wrapper
+
+    async def _answer(self, task: Task, agent: Agent) -> Result:
+        if agent.confidence == "consistency":
+            return await by_sampling(task, self.backends[agent.name])
+        return await by_one_reply(task, self.backends[agent.name], self._prompts)
 
     async def warm_up(self) -> None:
         for name in self.voters:
             with suppress(Exception):  # asking the agent will report it
-                await self._backends[name].warm_up()
+                await self.backends[name].warm_up()
 
     async def prices(self, names: Sequence[str]) -> dict[str, float | None]:
-        """What one ask of each of these agents costs, samples included. `None` is unknown."""
-        for name in (one for one in names if one not in self._prices):
-            backend = self._backends[name]
+        """Say what one ask of each of these agents costs, samples included. `None` means unknown."""
+        for name in set(names) - self._prices.keys():
+            backend = self.backends[name]
             if (price := backend.agent.cost) is None and (price := backend.price(*TYPICAL_CALL)) is None:
                 with suppress(Exception):
                     await backend.load()
                 price = backend.price(*TYPICAL_CALL)
             self._prices[name] = price and price * backend.agent.calls
         return {name: self._prices[name] for name in names}
+
+
+def _caught(call: Call) -> Call:
+    """Turn an exception into the agent's failure, so that the others can still decide."""
+
+    async def wrapper(task: Task, agent: Agent) -> Result:
+        try:
+            return await call(task, agent)
+        except Exception as error:
+            sample = failed(error)
+            return task.meter.failure(sample.error, sample.cause)
+
+    return wrapper
 
 
 def _backend_for(agent: Agent) -> Backend:

@@ -15,9 +15,10 @@ from margin_agents.learning.routing.cost_controller import relative_costs
 from margin_agents.learning.routing.round import Round
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.pool import Request
+from margin_agents.pool.task import Result
 from margin_agents.records import Failure, Response, voters
-from margin_agents.router.budget import check_prices
-from margin_agents.router.calls import Caller, Calls, Result
+from margin_agents.router.budget import Account, check_prices
+from margin_agents.router.calls import Caller, Calls
 from margin_agents.router.decide import PendingDecision
 from margin_agents.router.options import Listener
 from margin_agents.router.scopes import ScopeState
@@ -45,18 +46,15 @@ class Asking:
             await pool.warm_up()
         on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
         may_be_late = bool(self.deadline or round_.strategy.leaves_calls_behind) and not on_text
-        self._calls = calls = Calls(
-            self.caller,
-            self.request,
-            pending.scope,
-            pending.id,
+        account, lets_run_on = (
+            Account(self.caller.budget, pending.scope),
             may_be_late and round_.hears_out_the_late,
-            on_text,
         )
+        self._calls = calls = Calls(self.caller, self.request, account, pending.id, lets_run_on, on_text)
         try:
             await self._gather(round_, calls)
-            if calls.refusal:
-                raise calls.refusal
+            if account.refusal and not calls.meters:
+                raise account.refusal
             record = await pending.conclude(round_)
         except asyncio.CancelledError:
             calls.cancel()
@@ -64,8 +62,8 @@ class Asking:
         finally:
             calls.give_up("")
             target = pending.policy["cost_target"]
-            standing.pacer.decided(calls.spent if target else 0, target)
-            await calls.settle()
+            standing.pacer.decided(sum(meter.spent for meter in calls.meters) if target else 0, target)
+            await account.settle()
         return self._completed(record)
 
     def follow_up(self, record: DecisionRecord, add: Callable[[DecisionRecord, Result, int], None]) -> None:
@@ -95,14 +93,14 @@ class Asking:
         if policy["cost_target"]:
             check_prices(prices, "cost_target")
         round_ = self.pending.round(standing, relative_costs(prices, policy["cost_target"]), draw)
-        round_.absent = [name for name in pool.left_out() if name in prices]
-        self.pending.failures |= {name: pool.absence(name) for name in round_.absent}
+        round_.absent = [name for name in pool.breakers.left_out() if name in prices]
+        self.pending.failures |= {name: pool.breakers.absence(name) for name in round_.absent}
         round_.graded_share = standing.pacer.graded_share(standing.learner.outcomes)
         round_.streams = self._can_stream()
         return round_
 
     def _can_stream(self) -> bool:
-        """Only a reply that nothing can turn down once it is written."""
+        """A reply is streamed only if nothing can turn it down once it is written."""
         kind, policy = self.pending.kind, self.pending.policy
         return (
             self.listener is not None
@@ -138,7 +136,7 @@ class Asking:
             pending.add(round_, failure)
 
     def _completed(self, record: DecisionRecord) -> DecisionRecord:
-        """With those answers without a vote that are there already, and need no slow work."""
+        """Add those answers without a vote that are there already, and need no slow work."""
         pending, detached = self.pending, self._calls.detached
         record = record._replace(pool=(*record.pool, *self.caller.pool.shadows), awaited=tuple(detached))
         for name, call in list(detached.items()):
@@ -161,10 +159,10 @@ class Asking:
 
     def _without_logprobs(self, record: DecisionRecord) -> Iterator[str]:
         wanted = {agent.name for agent in self.caller.pool.agents if agent.confidence == "logprob"}
-        for one in voters(record.decision.responses) if wanted else ():
-            if one.agent in wanted and one.confidence is None and not one.tool_calls:
+        for vote in voters(record.decision.responses) if wanted else ():
+            if vote.agent in wanted and vote.confidence is None and not vote.tool_calls:
                 yield _logged_once(
-                    f"{one.agent} gave no log-probabilities for its answer, and votes without a confidence. "
+                    f"{vote.agent} gave no log-probabilities for its answer, and votes without a confidence. "
                     "If it never does, give it confidence='verbalized' or 'consistency'."
                 )
 

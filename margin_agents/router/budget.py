@@ -1,14 +1,20 @@
 """A limit on spending. A call's estimate is charged before it is made, and put right afterwards."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import NamedTuple
 
 from margin_agents._util.allowance import Limit, today
 from margin_agents._util.figures import dollars
-from margin_agents.errors import InputError, StoreError
-from margin_agents.pool.call import AgentCall
+from margin_agents._util.threads import call_function
+from margin_agents.errors import BudgetError, InputError, MarginError, StoreError
+from margin_agents.pool import Agent
+from margin_agents.pool.meter import Meter
+from margin_agents.pool.task import Call, Result, Task
+from margin_agents.records import Failure
 from margin_agents.store import Store, spending
 from margin_agents.store.metrics import UNITS
 
@@ -29,33 +35,31 @@ def check_prices(prices: Mapping[str, float | None], option: str) -> None:
 
 
 class Budget:
-    """Its methods block on the store."""
+    """A router's asks share it. Its methods block on the store."""
 
     def __init__(self, store: Store, budget: str) -> None:
         self._store, self._limit = store, Limit.of(budget)
 
-    def reserve(self, scope: str, calls: Sequence[AgentCall]) -> dict[AgentCall, Reservation]:
-        """Those that may be made. A fixed price must fit. For an estimate, some money must be left."""
+    def reserve(self, scope: str, meters: Sequence[Meter]) -> dict[Meter, Reservation]:
+        """Charge the calls that may be made. A fixed price must fit. An estimate needs some money left."""
         day, granted = today(), {}
 
         def total(spent: int) -> int:
             left = before = _units(self._limit.dollars) - spent
-            for call in calls:
-                amount = _units((call.estimate or 0) * call.agent.calls)
-                if not amount or (before > 0 if call.agent.cost is None else amount <= left):
-                    granted[call], left = Reservation(day, amount), left - amount
+            for meter in meters:
+                amount = _units((meter.estimate or 0) * meter.agent.calls)
+                if not amount or (before > 0 if meter.agent.cost is None else amount <= left):
+                    granted[meter], left = Reservation(day, amount), left - amount
             return before - left
 
-        self._charge(day, scope, total)
+        self.charge(day, scope, total)
         return granted
 
-    def settle(self, scope: str, excess: Mapping[date, int]) -> None:
-        """An answer is not lost over this: if the store is away, the estimate stands."""
-        try:
-            for day, amount in excess.items():
-                self._charge(day, scope, lambda _, amount=amount: amount)  # type: ignore[misc]
-        except StoreError as error:
-            _log.warning("The budget keeps the estimates of some calls. %s", error)
+    def charge(self, day: date, scope: str, amount: Callable[[int], int]) -> None:
+        limit = self._limit
+        spending.charge(
+            self._store.database, day, scope, f"{limit.dollars:f}/{limit.period}", limit.start(day), amount
+        )
 
     def why_spent(self) -> str:
         limit = self._limit
@@ -64,19 +68,65 @@ class Budget:
             f"{limit.end(today())} 00:00 UTC"
         )
 
-    def _charge(self, day: date, scope: str, amount: Callable[[int], int]) -> None:
-        limit = self._limit
-        spending.charge(
-            self._store.database, day, scope, f"{limit.dollars:f}/{limit.period}", limit.start(day), amount
-        )
+
+@dataclass
+class Account:
+    """An account holds the reservations of calls that end together, so that one write settles them all."""
+
+    budget: Budget | None
+    scope: str
+    reserved: dict[Meter, Reservation] = field(default_factory=dict)
+    refusal: MarginError | None = None
+    """This is the error for an ask in which no call could be paid for."""
+
+    async def reserve(self, meters: Sequence[Meter]) -> list[Failure]:
+        """Reserve for these calls in one write, and return the failures of those that may not be made."""
+        if not (self.budget and any(meter.estimate for meter in meters)):
+            return []
+        try:
+            granted, why = (
+                await call_function(self.budget.reserve, self.scope, meters),
+                self.budget.why_spent(),
+            )
+            self.refusal = BudgetError(f"No agent was asked: {why}. Raise the budget, or add a free agent.")
+        except StoreError as error:  # money that can't be counted isn't spent
+            granted, why, self.refusal = {}, f"the budget can't be checked. {error}", error
+        for meter, (day, amount) in granted.items():
+            before = self.reserved[meter].amount if meter in self.reserved else 0
+            self.reserved[meter] = Reservation(day, before + amount)
+        refused = [meter for meter in meters if meter.estimate and meter not in granted]
+        return [Failure(agent=meter.agent.name, error=why, cause="budget") for meter in refused]
+
+    def split_off(self, meter: Meter) -> "Account":
+        """Move a call that may outlive the others to an account of its own."""
+        reserved = {meter: self.reserved.pop(meter)} if meter in self.reserved else {}
+        return Account(self.budget, self.scope, reserved)
+
+    async def settle(self) -> None:
+        """Put the real costs in place of the estimates. If the store is away, no answer is lost over it."""
+        excess: Counter[date] = Counter()
+        for meter, (day, amount) in self.reserved.items():
+            excess[day] += _units(meter.spent) - amount
+        try:
+            for day, amount in excess.items():
+                if self.budget and amount:
+                    await call_function(self.budget.charge, day, self.scope, lambda _, amount=amount: amount)
+        except StoreError as error:
+            _log.warning("The budget keeps the estimates of some calls. %s", error)
 
 
-def excess_of(reserved: Mapping[AgentCall, Reservation]) -> dict[date, int]:
-    """What the calls cost beyond their reservations, or short of them."""
-    excess: dict[date, int] = {}
-    for call, (day, amount) in reserved.items():
-        excess[day] = excess.get(day, 0) + _units(call.spent) - amount
-    return {day: amount for day, amount in excess.items() if amount}
+def budgeted(call: Call, account: Account) -> Call:
+    """Let a call and any second try go ahead only on a reservation, which is made here if it has none yet."""
+
+    async def wrapper(task: Task, agent: Agent) -> Result:
+        async def permit() -> bool:
+            return not await account.reserve([task.meter])
+
+        if task.meter not in account.reserved and (refused := await account.reserve([task.meter])):
+            return refused[0]
+        return await call(replace(task, permit=permit), agent)
+
+    return wrapper if account.budget else call
 
 
 def _units(cost: float) -> int:

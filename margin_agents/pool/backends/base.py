@@ -1,27 +1,24 @@
 """What the pool needs from each kind of model."""
 
-from __future__ import annotations
-
 import asyncio
 import hashlib
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from margin_agents.errors import MarginError
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.logprobs import Token
-from margin_agents.records import Cause, Message
+from margin_agents.pool.task import Task
+from margin_agents.records import Cause
 
 NO_TOOLS = "this model can't use tools"
 TOO_LONG = re.compile(
     r"(?i)context (?:length|window|size)|prompt (?:is )?too long|input token count.*exceeds"
 )
 FIRST_REPLY_TOKENS = 1000
-
-OnText = Callable[[str], object]
 
 
 class CallError(MarginError):
@@ -33,23 +30,6 @@ class CallError(MarginError):
     def __init__(self, message: str, cause: Cause = "unavailable") -> None:
         super().__init__(message)
         self.cause = cause
-
-
-@dataclass(frozen=True)
-class Call:
-    messages: list[Message]
-    params: dict[str, Any]
-    deadline: float
-    """By `time.monotonic`."""
-    wished_format: dict[str, Any] | None = None
-    """A `response_format` that helps, to send only where the model supports it."""
-    on_text: OnText | None = None
-    """Gets each piece of the reply as it is written, from any thread. A back end may ignore it."""
-    has_own_system: bool = False
-    """The caller's messages open with a system message."""
-
-    def seeded(self, seed: int | None) -> Call:
-        return self if seed is None else replace(self, params={**self.params, "seed": seed})
 
 
 @dataclass(frozen=True)
@@ -128,21 +108,21 @@ class Backend:
     def advice_on_cut_off(self, params: dict[str, Any]) -> str:
         return "Raise max_tokens"
 
-    async def reply(self, call: Call) -> Reply:
+    async def reply(self, task: Task) -> Reply:
         raise NotImplementedError
 
-    async def sample(self, call: Call, seeds: Sequence[int | None], width: int, deliver: Deliver) -> None:
-        """Make one call per seed, `width` at a time. Each is delivered as it ends: a deadline loses none."""
+    async def sample(self, task: Task, seeds: Sequence[int | None], deliver: Deliver) -> None:
+        """Make one request for each seed, and deliver each as it ends, so that a deadline loses none."""
         jobs = enumerate(seeds)
 
         async def work() -> None:
             for number, seed in jobs:
                 try:
-                    deliver(number, await self.reply(call.seeded(seed)))
+                    deliver(number, await self.reply(task.seeded(seed)))
                 except Exception as error:
                     deliver(number, error)
 
-        if (workers := min(width, len(seeds))) == 1:
+        if (workers := min(task.width, len(seeds))) == 1:
             await work()
             return
         async with asyncio.TaskGroup() as group:

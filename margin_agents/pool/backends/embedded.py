@@ -15,7 +15,8 @@ from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import after_fork, call_function
 from margin_agents.errors import MissingExtraError
 from margin_agents.pool.agent import EMBEDDED, Agent
-from margin_agents.pool.backends.base import Backend, Call, CallError, Deliver, Reply, fingerprint
+from margin_agents.pool.backends.base import Backend, CallError, Deliver, Reply, fingerprint
+from margin_agents.pool.task import Task
 
 if TYPE_CHECKING:
     from margin_agents.pool.backends.embedded_model import EmbeddedModel
@@ -79,18 +80,18 @@ class EmbeddedBackend(Backend):
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return 0.0
 
-    async def sample(self, call: Call, seeds: Sequence[int | None], width: int, deliver: Deliver) -> None:
+    async def sample(self, task: Task, seeds: Sequence[int | None], deliver: Deliver) -> None:
         loop, stopped = asyncio.get_running_loop(), threading.Event()
 
         def hand_over(number: int, reply: Reply) -> None:
             if not stopped.is_set():
                 loop.call_soon_threadsafe(deliver, number, reply)
 
-        generate = partial(_engine.models[self._source].generate, on_text=call.on_text)
-        params = {**call.seeded(seeds[0]).params, "logprobs": self.agent.confidence == "logprob"}
+        generate = partial(_engine.models[self._source].generate, on_text=task.on_text)
+        params = {**task.seeded(seeds[0]).params, "logprobs": self.agent.confidence == "logprob"}
         try:
             await loop.run_in_executor(
-                _engine.thread, generate, call.messages, params, len(seeds), stopped, hand_over
+                _engine.thread, generate, task.messages, params, len(seeds), stopped, hand_over
             )
         finally:
             stopped.set()

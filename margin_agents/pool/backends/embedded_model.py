@@ -11,8 +11,9 @@ import torch
 import transformers
 from transformers.utils import cached_file, extract_commit_hash
 
-from margin_agents.pool.backends.base import NO_TOOLS, CallError, OnText, Reply, cut_at
+from margin_agents.pool.backends.base import NO_TOOLS, CallError, Reply, cut_at
 from margin_agents.pool.logprobs import Token
+from margin_agents.pool.task import OnText
 from margin_agents.records import Message, text_of
 
 DEFAULT_MAX_TOKENS = 256

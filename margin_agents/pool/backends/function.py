@@ -7,9 +7,10 @@ from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, Reply, cut_at
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, cut_at
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.params import PARAMS
+from margin_agents.pool.task import Task
 from margin_agents.pool.tools import tool_call
 
 
@@ -23,12 +24,12 @@ class FunctionBackend(Backend):
         self._takes = _parameters_taken(agent.model)
         self.bound_to_loop = inspect.iscoroutinefunction(agent.model)
 
-    async def reply(self, call: Call) -> Reply:
-        if "tools" in call.params and "tools" not in self._takes:
+    async def reply(self, task: Task) -> Reply:
+        if "tools" in task.params and "tools" not in self._takes:
             raise CallError(f"{NO_TOOLS}: give the function a `tools` parameter", "rejected")
-        params = {name: value for name, value in call.params.items() if name in self._takes}
+        params = {name: value for name, value in task.params.items() if name in self._takes}
         function = partial(self.agent.model, **params, **self.agent.extra.get_secret_value())
-        result = await call_function(function, [dict(message) for message in call.messages])
+        result = await call_function(function, [dict(message) for message in task.messages])
         if result is None or isinstance(result, str):
             result = {"content": result}
         if not isinstance(result, Mapping) or not isinstance(result.get("content") or "", str):
@@ -38,7 +39,7 @@ class FunctionBackend(Backend):
                 "unreadable",
             )
         return Reply(
-            text=cut_at(result.get("content") or "", call.params.get("stop", ())),
+            text=cut_at(result.get("content") or "", task.params.get("stop", ())),
             tool_calls=[
                 tool_call(item["function"]["name"], item["function"].get("arguments"), item.get("id"))
                 for item in result.get("tool_calls") or ()

@@ -12,10 +12,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, Call, CallError, OnText, Reply, cut_at
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, cut_at
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import tokens_from
+from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, forced_tool, tool_call, with_portable_ids
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
@@ -45,50 +46,50 @@ class LangChainBackend(Backend):
         named = model._get_ls_params() if isinstance(model, BaseChatModel) else {}  # noqa: SLF001
         return str(named.get("ls_provider", "langchain")), str(named.get("ls_model_name") or self.agent.name)
 
-    async def reply(self, call: Call) -> Reply:
+    async def reply(self, task: Task) -> Reply:
         """A copy skips the model's validators, so it may be sent what the model would have left out."""
-        stops = call.params.get("stop", ())
+        stops = task.params.get("stop", ())
         while True:
             try:
-                message = await self._invoke(call)
+                message = await self._invoke(task)
                 break
             except Exception as error:
                 is_refusal = isinstance(error, TypeError | ValueError) or getattr(
                     error, "status_code", 0
                 ) in (400, 422)
-                if not is_refusal or (fewer := without_refused(call.params, str(error))) is None:
+                if not is_refusal or (fewer := without_refused(task.params, str(error))) is None:
                     raise
-                call = replace(call, params=fewer)
+                task = replace(task, params=fewer)
         reply = _read(message)
         if reply.tool_calls:
-            self._turns.keep(call.messages, reply.tool_calls, message)
+            self._turns.keep(task.messages, reply.tool_calls, message)
         return replace(reply, text=cut_at(reply.text, stops))
 
-    async def _invoke(self, call: Call) -> AIMessage:
-        model, params = self._configured(call)
-        messages = convert_to_messages(portable := with_portable_ids(call.messages, self.agent.name))
-        if portable is call.messages:  # its own turns go back whole, with any reasoning and signatures
+    async def _invoke(self, task: Task) -> AIMessage:
+        model, params = self._configured(task)
+        messages = convert_to_messages(portable := with_portable_ids(task.messages, self.agent.name))
+        if portable is task.messages:  # its own turns go back whole, with any reasoning and signatures
             messages = [self._turns.of(portable, index) or one for index, one in enumerate(messages)]
         with outside_the_run():
             if _only_blocks(self.agent.model):
                 message = await call_function(lambda: model.invoke(messages, **params))
-            elif call.on_text:
-                message = await _streamed(model.astream(messages, **params), call.on_text)
+            elif task.on_text:
+                message = await _streamed(model.astream(messages, **params), task.on_text)
             else:
                 message = await model.ainvoke(messages, **params)
         return message if isinstance(message, AIMessage) else AIMessage(message)
 
-    def _configured(self, call: Call) -> tuple[Any, dict[str, Any]]:
+    def _configured(self, task: Task) -> tuple[Any, dict[str, Any]]:
         """A copy of the model with these parameters set and no cache, and what is left for the call."""
-        model, params = self.agent.model, {**call.params, **self.agent.extra.get_secret_value()}
+        model, params = self.agent.model, {**task.params, **self.agent.extra.get_secret_value()}
         if isinstance(model, RunnableBinding) and isinstance(model.bound, BaseChatModel):
             params = {**model.kwargs, **params}
             model = model.bound
         if isinstance(model, BaseChatModel):
-            if call.wished_format and "format" in type(model).model_fields:
-                params.setdefault("response_format", call.wished_format)
+            if task.wished_format and "format" in type(model).model_fields:
+                params.setdefault("response_format", task.wished_format)
             model = model.model_copy(update={"cache": False, **_take_fields(model, params, self.agent)})
-        if "tools" not in call.params:
+        if "tools" not in task.params:
             return model, params
         choice = forced_tool(params) or params.get("tool_choice")
         params.pop("tool_choice", None)

@@ -15,21 +15,13 @@ from margin_agents._util.batches import Batches
 from margin_agents._util.threads import call_function, in_background
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.attachments import attachments_in, dropped
-from margin_agents.pool.backends.base import (
-    NO_TOOLS,
-    Backend,
-    Call,
-    CallError,
-    OnText,
-    Reply,
-    cut_at,
-    fingerprint,
-)
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, cut_at, fingerprint
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose, retrying
 from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import Token, tokens_from
+from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, tool_call, with_portable_ids
 from margin_agents.records import Message
 
@@ -149,21 +141,21 @@ class LiteLLMBackend(Backend):
         except Exception:  # what LiteLLM raises for a model that has no price
             return None
 
-    async def reply(self, call: Call) -> Reply:
-        if "tools" in call.params and not self._takes_tools:
+    async def reply(self, task: Task) -> Reply:
+        if "tools" in task.params and not self._takes_tools:
             raise CallError(NO_TOOLS, "rejected")
         if self.agent.confidence == "logprob":
-            call = replace(call, params={**call.params, "logprobs": True})
-        calling = retrying(self.agent.retries, call.deadline)(self._without_refused, call)
+            task = replace(task, params={**task.params, "logprobs": True})
+        calling = retrying(self.agent.retries, task.deadline)(self._without_refused, task)
         return await (calling if _host_uses_litellm_here() else in_background(calling))
 
-    async def _without_refused(self, call: Call) -> Reply:
+    async def _without_refused(self, task: Task) -> Reply:
         """Models refuse parameters that are listed as supported, or some of their values."""
-        params, wished = call.params, self._takes_schema and "response_format" not in call.params
-        extra = {"response_format": call.wished_format} if wished and call.wished_format else {}
+        params, wished = task.params, self._takes_schema and "response_format" not in task.params
+        extra = {"response_format": task.wished_format} if wished and task.wished_format else {}
         while True:
             try:
-                reply = await self._attempt(call, params | extra)
+                reply = await self._attempt(task, params | extra)
             except ProviderError as error:
                 if error.status not in (400, 422):
                     raise
@@ -174,7 +166,7 @@ class LiteLLMBackend(Backend):
                 else:
                     raise
             else:
-                return replace(reply, text=cut_at(reply.text, call.params.get("stop", ())))
+                return replace(reply, text=cut_at(reply.text, task.params.get("stop", ())))
 
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
         """What `acompletion` gets beside the messages."""
@@ -193,10 +185,10 @@ class LiteLLMBackend(Backend):
             **agent.extra.get_secret_value(),
         }
 
-    async def _attempt(self, call: Call, params: dict[str, Any]) -> Reply:
+    async def _attempt(self, task: Task, params: dict[str, Any]) -> Reply:
         chunks: list[Any] = []
         try:
-            return await self.complete(call, params, chunks)
+            return await self.complete(task, params, chunks)
         except CallError:
             raise
         except Exception as error:
@@ -207,7 +199,7 @@ class LiteLLMBackend(Backend):
                 problem.billed = True
         raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
 
-    async def complete(self, call: Call, params: dict[str, Any], chunks: list[Any]) -> Reply:
+    async def complete(self, task: Task, params: dict[str, Any], chunks: list[Any]) -> Reply:
         """Make one request. The parts of a stream go into `chunks`, which tell if an error came midway."""
         settings = {
             "drop_params": True,
@@ -220,15 +212,15 @@ class LiteLLMBackend(Backend):
             "timeout": self.agent.timeout + 1,
         }
         bodies: list[object] = []
-        if attachments_in(call.messages):
+        if attachments_in(task.messages):
             settings["logger_fn"] = lambda details: bodies.append(
                 details["additional_args"]["complete_input_dict"]
             )
-        elif call.on_text:
-            return await self._stream(call.messages, settings, chunks, call.on_text)
-        response = await self._litellm.acompletion(self.agent.model, self._history(call.messages), **settings)
-        reply = self._read(response, call.messages)
-        return replace(reply, unseen=dropped(call.messages, bodies[0])) if bodies else reply
+        elif task.on_text:
+            return await self._stream(task.messages, settings, chunks, task.on_text)
+        response = await self._litellm.acompletion(self.agent.model, self._history(task.messages), **settings)
+        reply = self._read(response, task.messages)
+        return replace(reply, unseen=dropped(task.messages, bodies[0])) if bodies else reply
 
     def _history(self, given: list[Message]) -> list[Message]:
         # While it thinks, DeepSeek refuses a tool call without reasoning, though another agent made it.

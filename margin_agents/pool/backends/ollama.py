@@ -16,13 +16,14 @@ from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
 from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends import ollama_api
-from margin_agents.pool.backends.base import Call, CallError, Reply, fingerprint
+from margin_agents.pool.backends.base import CallError, Reply, fingerprint
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import Description, host_at
 from margin_agents.pool.logprobs import tokens_from
+from margin_agents.pool.task import Task
 from margin_agents.pool.tools import allowed_tools
 
 _OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
@@ -80,29 +81,30 @@ class OllamaBackend(LiteLLMBackend):
             "Raise max_tokens" if "max_tokens" in params else "Its context is full. Raise the agent's num_ctx"
         )
 
-    async def reply(self, call: Call) -> Reply:
-        call = self._fitted(call)
+    async def reply(self, task: Task) -> Reply:
+        task = self._fitted(task)
         if self._host.is_placed(self._model):
-            return await super().reply(call)
+            return await super().reply(task)
         watching = asyncio.create_task(self._watch_it_load())
         try:
-            reply = await super().reply(call)
+            reply = await super().reply(task)
         finally:
             watching.cancel()
         await self._look()
         self._host.give_up_placing(self._model)
         return reply
 
-    def _fitted(self, call: Call) -> Call:
+    def _fitted(self, task: Task) -> Task:
         system, capabilities = self._description
-        types = {part.get("type") for part in attachments_in(call.messages)}
+        types = {part.get("type") for part in attachments_in(task.messages)}
         if types - {"image_url"} or (types and capabilities and "vision" not in capabilities):
             raise CallError("this model can't be sent the attachment", "rejected")
         # Ollama applies a Modelfile's SYSTEM only if the first message is none, and ours would displace it.
-        first, *rest = call.messages
-        if system and first["role"] == "system" and not call.has_own_system:
-            return replace(call, messages=[{**first, "content": f"{system}\n\n{first['content']}"}, *rest])
-        return call
+        first, *rest = task.messages
+        has_own_system = task.request.messages[0]["role"] in ("system", "developer")
+        if system and first["role"] == "system" and not has_own_system:
+            return replace(task, messages=[{**first, "content": f"{system}\n\n{first['content']}"}, *rest])
+        return task
 
     async def _watch_it_load(self) -> None:
         """Once it shows on a GPU, the others needn't wait for its reply."""
@@ -158,25 +160,25 @@ class OllamaBackend(LiteLLMBackend):
             return ProviderError(self._missing, "unavailable")
         return super().diagnose(error)
 
-    async def complete(self, call: Call, params: dict[str, Any], chunks: list[Any]) -> Reply:
-        has_tools = "tools" in params or any(message.get("tool_calls") for message in call.messages)
+    async def complete(self, task: Task, params: dict[str, Any], chunks: list[Any]) -> Reply:
+        has_tools = "tools" in params or any(message.get("tool_calls") for message in task.messages)
         if has_tools or not params.get("logprobs"):
-            return replace(await super().complete(call, params, chunks), cost=0.0)
+            return replace(await super().complete(task, params, chunks), cost=0.0)
         parts = ollama_api.chat(
             self._host.address,
             self._key,
             self.agent.extra.get_secret_value().get("extra_headers"),
             self._fields(params),
             model=self._model,
-            messages=list(map(ollama_api.as_ollama_message, call.messages)),
-            stream=call.on_text is not None,
+            messages=list(map(ollama_api.as_ollama_message, task.messages)),
+            stream=task.on_text is not None,
             logprobs=True,
         )
         async with aclosing(parts):
             async for part in parts:
                 chunks.append(part)
-                if call.on_text and part.message.content:
-                    call.on_text(part.message.content)
+                if task.on_text and part.message.content:
+                    task.on_text(part.message.content)
         if not (chunks and (last := chunks[-1]).done):
             raise ConnectionError("the stream ended before the model did")
         return Reply(

@@ -61,10 +61,13 @@ def test_a_call_for_log_probabilities_fails_like_any_other(server, ask, reply, c
     assert (failure.cause, words in failure.error, len(server.requests)) == (cause, True, 1)
 
 
-def test_a_stream_of_log_probabilities_that_breaks_off_is_not_tried_again(server, ask):
+def test_a_stream_of_log_probabilities_that_breaks_off_is_not_tried_again(server, question):
     server.script("m", Reply("It is not 42.", words=2))
     shown = []
-    assert "broke off" in ask(Agent("ollama/m", confidence="logprob"), on_text=shown.append).error
+    [failure] = run_sync(
+        Pool([Agent("ollama/m", confidence="logprob")]).ask(question(), on_text=shown.append)
+    )
+    assert "broke off" in failure.error
     assert (shown, len(server.requests)) == (["It", " is"], 1)
 
 

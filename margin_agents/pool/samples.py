@@ -1,0 +1,116 @@
+"""Draws replies from a back end within the agent's timeout, and reads each as an answer or an error."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from margin_agents.answers import MAX_REPLY, read_reply
+from margin_agents.answers.parsing.reasoning import visible
+from margin_agents.answers.parsing.refusals import declines
+from margin_agents.errors import MarginError
+from margin_agents.pool.backends.base import Backend, CallError, Reply, cause_of
+from margin_agents.pool.logprobs import confidence_in
+from margin_agents.pool.scrub import scrub
+from margin_agents.pool.task import Task
+from margin_agents.pool.tools import breach_of_choice
+from margin_agents.records import Cause, whole_characters
+
+QUOTED = 8000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A sample is what one request gave: an answer, or else an error."""
+
+    answer: str | None = None
+    confidence: float | None = None
+    text: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    error: str = ""
+    cause: Cause = "unreadable"
+    cut_off: str | None = None
+    unread: str = ""
+    """This end of a reply may mean an answer, though none could be read."""
+
+
+async def draw(task: Task, backend: Backend, seeds: Sequence[int | None]) -> list[Sample]:
+    """Draw a sample for each seed, in the time that the task's earlier samples have left."""
+    meter, timeout, width = task.meter, backend.agent.timeout, task.width
+    started, left = time.monotonic(), timeout - (meter.seconds or 0)
+    results: dict[int, Reply | Exception] = {}
+
+    def deliver(number: int, result: Reply | Exception) -> None:
+        results[number] = result
+        meter.in_flight = min(len(seeds) - len(results), width)
+        if isinstance(result, Reply):
+            meter.replies.append(result)
+            backend.longest_reply = max(0.99 * backend.longest_reply, result.output_tokens or 0)
+        elif isinstance(result, CallError) and result.billed:
+            meter.broken_off += 1
+
+    if left > 0:
+        meter.in_flight = min(len(seeds), width)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(left):
+                await backend.sample(replace(task, deadline=started + left), seeds, deliver)
+    meter.seconds = (meter.seconds or 0) + time.monotonic() - started
+    late = CallError(f"timed out: no reply within {timeout:g} s. Raise the agent's timeout", "timeout")
+    return [_sample_of(results.get(number, late), task, backend) for number in range(len(seeds))]
+
+
+def failed(error: Exception) -> Sample:
+    if isinstance(error, CallError):
+        return Sample(error=str(error), cause=error.cause)
+    text = str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")
+    return Sample(error=text, cause=cause_of(getattr(error, "status_code", None), text))
+
+
+def _sample_of(result: Reply | Exception, task: Task, backend: Backend) -> Sample:
+    if isinstance(result, Exception):
+        return failed(result)
+    try:
+        return _read(result, task, backend)
+    except Exception as error:  # a fault of the kind or its schema, and no outage
+        return replace(failed(error), cause="rejected")
+
+
+def _read(reply: Reply, task: Task, backend: Backend) -> Sample:
+    agent, kind = backend.agent, task.request.kind
+    if len(reply.text) > MAX_REPLY:
+        return Sample(error=f"the reply is longer than {MAX_REPLY:,} characters. Set max_tokens")
+    if reply.refusal:
+        return Sample(error=f"the model refused: {reply.refusal}", cause="refused")
+    if reply.broken_off:
+        return Sample(error=f"the provider broke the reply off: {reply.broken_off}", cause="unavailable")
+    if reply.unseen:
+        return Sample(error=f"this model can't be sent the attachment ({reply.unseen})", cause="rejected")
+    reading = read_reply(whole_characters(reply.text), kind, reply.tool_calls)
+    if reply.cut_off:
+        advice = backend.advice_on_cut_off(task.params)
+        return Sample(
+            error=f"the reply was cut off at its token limit. {advice}",
+            cause="cut_off",
+            cut_off=reading.text,
+        )
+    if not reply.text.strip() and not reply.tool_calls:
+        return Sample(error="the reply was empty")
+    if breach := breach_of_choice(reply.tool_calls, task.params):
+        return Sample(error=breach)
+    if reading.answer is None:
+        start = scrub(reply.text[:2000], agent)[:120]
+        if declines(reading.text):
+            return Sample(error=f"the model refused: {start!r}", cause="refused")
+        error = f"the reply holds no readable {kind.name} answer: {start!r}"
+        stated = reading.confidence if agent.confidence == "verbalized" else None
+        return Sample(
+            error=error,
+            confidence=stated,
+            unread="" if reply.tool_calls else visible(reply.text)[-QUOTED:],
+        )
+    confidence = reading.confidence
+    if agent.confidence == "logprob":
+        confidence = None if reply.tool_calls else confidence_in(reply.tokens, reading, kind)
+    return Sample(reading.answer, confidence, reading.text, reply.tool_calls)

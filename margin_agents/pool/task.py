@@ -1,0 +1,62 @@
+"""What is asked of an agent, and the one signature that a call and each of its wrappers have."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from margin_agents.answers import Kind
+from margin_agents.pool.agent import Agent
+from margin_agents.records import Failure, Message, Response
+
+if TYPE_CHECKING:
+    from margin_agents.pool.meter import Meter
+
+OnText = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request is what the caller asks, the same for every agent."""
+
+    messages: list[Message]
+    """These are the caller's own, before any instruction of ours is added."""
+    kind: Kind
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """These are OpenAI-style parameters, such as temperature, max_tokens, stop and tools."""
+    seed: int | None = None
+    """It seeds the consistency samples, each differently."""
+    stop_early: bool = False
+    """Consistency sampling stops once more samples can't change the answer."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task is a request as one agent gets it. A wrapper that adds to it passes a copy on."""
+
+    request: Request
+    messages: list[Message]
+    params: dict[str, Any]
+    meter: Meter
+    """It tells what the call has cost so far, which a call that is cancelled could not return."""
+    wished_format: dict[str, Any] | None = None
+    """This `response_format` helps, and is sent only where the model supports it."""
+    is_probe: bool = False
+    """It tries whether an agent that was down is back."""
+    on_text: OnText | None = None
+    """It gets each piece of the reply as it is written, from any thread. A back end may ignore it."""
+    permit: Callable[[], Awaitable[bool]] | None = None
+    """It says whether the agent may be asked once more."""
+    width: int = 1
+    """The queue has given it slots for so many requests at once."""
+    deadline: float = math.inf
+    """It is set, by `time.monotonic`, once the call has left the queue."""
+
+    def seeded(self, seed: int | None) -> Task:
+        return self if seed is None else replace(self, params={**self.params, "seed": seed})
+
+
+Result = Response | Failure
+Call = Callable[[Task, Agent], Awaitable[Result]]
