@@ -2,36 +2,49 @@
 
 from collections import OrderedDict
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from margin_agents.store import queries
+from margin_agents.learning.learner import Learner
+from margin_agents.store import log, queries
 from margin_agents.store.learned import read_learner
-from margin_agents.store.log import Log
 
 MOST_SCOPES = 1000
 """Beyond this many, the scope that was used longest ago has to be read again."""
 
 
+class Cached(NamedTuple):
+    revision: int
+    last_event: int
+    learner: Learner
+    streak: int = 0
+    """This process has logged so many of the latest outcomes, each right after the other."""
+    time: float = 0.0
+    """It logged the last of them then."""
+
+
 class LearnerCache:
     def __init__(self) -> None:
-        self._logs: OrderedDict[str, Log] = OrderedDict()
+        self._by_scope: OrderedDict[str, Cached] = OrderedDict()
 
-    def last_known(self, scope: str) -> Log | None:
-        return self._logs.get(scope)
+    def last_known(self, scope: str) -> Cached | None:
+        return self._by_scope.get(scope)
 
-    def current(self, connection: sa.Connection, head: Any) -> Log:
-        known = self._logs.get(head.name)
-        if known is None or known.revision != head.revision:
+    def current(self, connection: sa.Connection, head: Any) -> Learner:
+        cached = self._by_scope.get(head.name)
+        if cached is None or cached.revision != head.revision:
             row = connection.execute(queries.LEARNER, {"scope": head.name}).one()
-            known = Log(row.name, row.last_event, read_learner(row.learner), row.revision)
-        self.keep(known)
-        return known
+            cached = Cached(row.revision, row.last_event, read_learner(row.learner))
+            if row.unlearned:
+                for event in log.page(connection, row.name, row.last_event - row.unlearned, row.last_event):
+                    log.learn(cached.learner, event)
+        self.keep(head.name, cached)
+        return cached.learner
 
-    def keep(self, log: Log) -> None:
-        self._logs[log.scope] = Log(log.scope, log.last_event, log.learner, log.revision)
+    def keep(self, scope: str, cached: Cached) -> None:
+        self._by_scope[scope] = cached
         with suppress(KeyError):  # Another thread may have just dropped it.
-            self._logs.move_to_end(log.scope)
-        if len(self._logs) > MOST_SCOPES:
-            self._logs.popitem(last=False)
+            self._by_scope.move_to_end(scope)
+        if len(self._by_scope) > MOST_SCOPES:
+            self._by_scope.popitem(last=False)

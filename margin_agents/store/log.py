@@ -30,7 +30,19 @@ def latest_grades(decision: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
     return newest_first.limit(1).scalar_subquery()
 
 
-_LATEST_GRADES = latest_grades(events.c.decision)
+_OBSERVATION = sa.case((events.c.type == "import", events.c.given), else_=decisions.c.observation)
+_LATEST_GRADES = sa.func.coalesce(latest_grades(events.c.decision), events.c.grades)
+PAGE = (
+    sa.select(events, _OBSERVATION.label("observation"), _LATEST_GRADES.label("latest"))
+    .outerjoin(decisions, decisions.c.id == events.c.decision)
+    .where(events.c.scope == sa.bindparam("scope"))
+    .where(events.c.number > sa.bindparam("after"), events.c.number <= sa.bindparam("last"))
+    .order_by(events.c.number)
+)
+_START = sa.select(sa.func.min(checkpoints.c.number)).where(checkpoints.c.scope == sa.bindparam("scope"))
+_BOUNDS = sa.select(_START.scalar_subquery(), scopes.c.last_event).where(
+    scopes.c.name == sa.bindparam("scope")
+)
 
 
 @dataclass
@@ -70,12 +82,15 @@ class Log:
         """Tells those who are relearning that the checkpoint which they began at may have been wrong."""
         self._append("rebuild", {})
 
-    def writes(self, now: float) -> list[Write]:
-        head = {
+    def writes(self, now: float, unlearned: int = 0) -> list[Write]:
+        """If some events are `unlearned`, the learner that was saved before them stays."""
+        head: dict[str, Any] = {
             "last_event": self.last_event,
             "revision": self.revision,
-            "learner": learner_text(self.learner),
+            "unlearned": unlearned,
         }
+        if not unlearned:
+            head["learner"] = learner_text(self.learner)
         logged = (insert(events, event | {"time": now}) for event in self._events)
         return [*logged, *self._others, update(scopes, {"name": self.scope}, head)]
 
@@ -125,22 +140,25 @@ def checkpoint_by(connection: sa.Connection, scope: str, event: int) -> tuple[in
 
 def bounds(connection: sa.Connection, scope: str) -> tuple[int, int]:
     """The oldest checkpoint, which stands for all that was pruned, and the last event."""
-    start = sa.select(sa.func.min(checkpoints.c.number)).where(checkpoints.c.scope == scope).scalar_subquery()
-    found = connection.execute(sa.select(start, scopes.c.last_event).where(scopes.c.name == scope)).one()
-    return found[0] or 0, found[1]
+    start, last = connection.execute(_BOUNDS, {"scope": scope}).one()
+    return start or 0, last
 
 
-def page(connection: sa.Connection, scope: str, after: int, last: int, *also: Any) -> list[Any]:
+def page(connection: sa.Connection, scope: str, after: int, last: int, query: Any = PAGE) -> list[Any]:
     """Events in order. An outcome or an import has its `observation`, and its latest grades in `latest`."""
-    observation = sa.case((events.c.type == "import", events.c.given), else_=decisions.c.observation)
-    latest = sa.func.coalesce(_LATEST_GRADES, events.c.grades)
-    query = (
-        sa.select(events, observation.label("observation"), latest.label("latest"), *also)
-        .outerjoin(decisions, decisions.c.id == events.c.decision)
-        .where(events.c.scope == scope, events.c.number.between(after + 1, last))
-        .order_by(events.c.number)
-    )
-    return list(connection.execute(query))
+    return list(connection.execute(query, {"scope": scope, "after": after, "last": last}))
+
+
+def learn(learner: Learner, event: Any, amended: Grades | None = None) -> None:
+    """Learn an event of a page. An amendment is skipped, since its outcome has the latest grades."""
+    if event.type == "reset":
+        learner.forget(codec.reset_agent(event.given))
+    elif event.observation and (teaches(event) or event.type == "shadow"):  # A pruned decision has none.
+        seen, grades = codec.read_observation(event.observation), amended or codec.read_grades(event.latest)
+        if teaches(event):
+            learner.learn(seen, grades)
+        else:
+            learner.learn_shadow(seen.shadows[codec.shadow_index(event.given)], seen, grades)
 
 
 def teaches(event: Any) -> bool:

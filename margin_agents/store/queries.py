@@ -15,7 +15,7 @@ IDS_AT_ONCE = 500
 _THIS_SCOPE = scopes.c.name == sa.bindparam("scope")
 HEAD = sa.select(scopes.c.name, scopes.c.last_event, scopes.c.revision).where(_THIS_SCOPE)
 LOCK = HEAD.with_for_update()
-LEARNER = HEAD.add_columns(scopes.c.learner)
+LEARNER = HEAD.add_columns(scopes.c.learner, scopes.c.unlearned)
 
 
 def _text_at(event: Any) -> sa.ScalarSelect[Any]:
@@ -31,6 +31,7 @@ RECORD = (
     sa.select(options.c.options).where(options.c.digest == decisions.c.options).label("kind_options"),
 )
 """With its observation, these columns make up a decision's record."""
+PAGE_WITH_RECORDS = log.PAGE.add_columns(*RECORD)
 # Subqueries take PostgreSQL much less time to plan than joins.
 _WITH_EVENTS = (
     sa.select(*decisions.c["id", "observation", "state", "graded_at", "revision"], *RECORD)

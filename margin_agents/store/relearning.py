@@ -9,14 +9,13 @@ import sqlalchemy as sa
 
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades
-from margin_agents.store import codec, log, writes
+from margin_agents.store import log, writes
 from margin_agents.store.database import Database
 from margin_agents.store.schema import checkpoints, events
 
 RECENT = 32
 """So many of the latest learners are kept, since that is where other amendments mostly fall."""
 
-_TEACHING = ("outcome", "import", "shadow")
 _first = events.alias("first")
 # A rebuild amends everything, and so may have the amendment of a decision that is now pruned.
 _EARLIEST_AMENDED = (
@@ -93,16 +92,8 @@ class Relearning:
         learner, origin = self.learner, min(self._learners)
         for event in page:
             learner = self._learners[event.number] = learner.copy()
-            # The event of a late answer may have outlasted its decision.
-            if event.observation and event.type in _TEACHING and event.decision not in self.erased:
-                grades = self.amended.get(event.decision) or codec.read_grades(event.latest)
-                seen = codec.read_observation(event.observation)
-                if event.type == "shadow":
-                    learner.learn_shadow(seen.shadows[codec.shadow_index(event.given)], seen, grades)
-                else:
-                    learner.learn(seen, grades)
-            elif event.type == "reset":
-                learner.forget(codec.reset_agent(event.given))
+            if event.decision not in self.erased:
+                log.learn(learner, event, self.amended.get(event.decision))
             time.sleep(0)  # or other threads starve for the GIL, perhaps while they hold a lock
             old = event.number - RECENT
             if old > origin and old % log.CHECKPOINT_EVERY:

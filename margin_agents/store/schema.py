@@ -9,6 +9,8 @@ scopes = table(
     # Drawn anew at each write, so that a process can tell whether its copy of the learner is current.
     column("revision"),
     column("learner"),
+    # So many of the latest events came after the learner was saved.
+    column("unlearned"),
 )
 decisions = table(
     "margin_decisions",

@@ -13,8 +13,8 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Failure
-from margin_agents.store import codec, log, migrations, queries, writes
-from margin_agents.store.cache import LearnerCache
+from margin_agents.store import codec, log, one_trip, queries
+from margin_agents.store.cache import Cached, LearnerCache
 from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database, Unreachable
 from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
@@ -30,12 +30,6 @@ FEW_OUTCOMES = 20
 
 Head = Any
 """A scope's row, with its `name`, `last_event` and `revision`."""
-
-# The format comes first, as in a transaction, so that this and a migration never wait for each other.
-_LOCK_UNLESS_CHANGED = (
-    f"SELECT FROM margin_format, margin_scopes WHERE version = {migrations.FORMAT} "
-    "AND name = %s AND revision = %s FOR UPDATE OF margin_scopes"
-)
 
 
 class Store:
@@ -54,7 +48,7 @@ class Store:
     def learner(self, scope: str) -> Learner:
         with self.database.connection() as connection:
             if head := connection.execute(queries.HEAD, {"scope": scope}).first():
-                return self._cache.current(connection, head).learner
+                return self._cache.current(connection, head)
         return Learner.new(self._settings)
 
     def learner_for_deciding(self, scope: str) -> Learner:
@@ -121,7 +115,11 @@ class Store:
         changes = Changes()
         for stored, _, grades, _ in news:
             changes.replace(stored, stored.record, grades)
-        if self.database.shared and len(news) == 1 and self._grade_in_one_trip(news[0], changes):
+        if (
+            self.database.shared
+            and len(news) == 1
+            and one_trip.grade(self.database, self._cache, news[0], changes)
+        ):
             return True
         names = {new.stored.record.decision.scope for new in news}
         relearnings = _relearnings(news)
@@ -200,7 +198,9 @@ class Store:
         with self.database.snapshot() as connection:
             start, last = log.bounds(connection, scope)
             for after in range(max(start, last - (latest or last)), last, log.CHECKPOINT_EVERY):
-                page = log.page(connection, scope, after, after + log.CHECKPOINT_EVERY, *queries.RECORD)
+                page = log.page(
+                    connection, scope, after, after + log.CHECKPOINT_EVERY, queries.PAGE_WITH_RECORDS
+                )
                 for event in filter(log.teaches, page):
                     record = queries.record_in(event) if event.record else None
                     seen = record.observation if record else codec.read_observation(event.observation)
@@ -242,34 +242,14 @@ class Store:
         """What was `relearned` takes the place of the scope's learner and checkpoints."""
         if relearned:
             relearned.replace_checkpoints(connection)
-        learner = relearned.learner if relearned else self._cache.current(connection, head).learner
+        learner = relearned.learner if relearned else self._cache.current(connection, head)
         return Log(head.name, head.last_event, learner.copy())
 
     def save(self, connection: sa.Connection, changes: Changes, *logs: Log) -> None:
         changes.save(connection, *(write for opened in logs for write in opened.writes(changes.now)))
         for opened in logs:
             # Should the commit fail, no row will have this revision, and the copy goes unused.
-            self._cache.keep(opened)
-
-    def _grade_in_one_trip(self, new: NewGrades, changes: Changes) -> bool:
-        """Learn a first outcome with no lock, and save it unless another process has written meanwhile.
-
-        Trips to PostgreSQL are most of what feedback costs. It isn't tried if the cached learner is behind,
-        and nor when the tallies are to be folded, which takes a transaction.
-        """
-        scope = new.stored.record.decision.scope
-        if new.stored.grades is not None or changes.folds:
-            return False
-        with self.database.writer([scope]) as connection:
-            cached = self._cache.last_known(scope)
-            if cached is None or cached.last_event < new.stored.log_end:
-                return False
-            opened = _taught(Log(scope, cached.last_event, cached.learner.copy()), [new])
-            rows = [*changes.writes(), *opened.writes(changes.now)]
-            is_saved = writes.send_if(connection, _LOCK_UNLESS_CHANGED, (scope, cached.revision), rows)
-            if is_saved:
-                self._cache.keep(opened)
-            return is_saved
+            self._cache.keep(opened.scope, Cached(opened.revision, opened.last_event, opened.learner))
 
     def _start(self, connection: sa.Connection, scope: str) -> None:
         if connection.execute(queries.HEAD, {"scope": scope}).first() is None:

@@ -12,7 +12,7 @@ from margin_agents.store.database import Database
 from margin_agents.store.metrics import POOL
 from margin_agents.store.queries import IDS_AT_ONCE
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.schema import checkpoints, decisions, events, options, texts
+from margin_agents.store.schema import checkpoints, decisions, events, options, scopes, texts
 from margin_agents.store.store import Store
 
 MEMORY_BOUND = 10_000
@@ -60,12 +60,12 @@ def prune(store: Store, scope: str, before: float, pause: float = PAUSE_SECONDS)
 
 def _fold(store: Store, scope: str, cut: int) -> int:
     """Put one checkpoint in the place of the events up to `cut`. Return how many decisions go with them."""
-    with store.locked([scope], [relearning := Relearning(scope, since=cut + 1, until=cut)]) as (
-        connection,
-        _,
-    ):
-        if log.bounds(connection, scope)[0] >= cut:  # another prune was quicker
+    relearning = Relearning(scope, since=cut + 1, until=cut)
+    with store.locked([scope], [relearning]) as (connection, [head]):
+        if log.bounds(connection, scope)[0] >= cut:  # Another prune was quicker.
             return 0
+        if connection.scalar(sa.select(scopes.c.unlearned).where(scopes.c.name == scope)):
+            store.save(connection, Changes(), store.open_log(connection, head))  # Those events may go now.
         execute, folded = connection.execute, sa.and_(events.c.scope == scope, events.c.number <= cut)
         execute(checkpoints.delete().where(checkpoints.c.scope == scope, checkpoints.c.number <= cut))
         writes.send(connection, [log.checkpoint(scope, cut, relearning.learner)])

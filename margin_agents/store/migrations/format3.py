@@ -14,6 +14,7 @@ _TABLES = """
     CREATE TABLE margin_texts (
         decision TEXT NOT NULL, event BIGINT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (decision, event));
     CREATE TABLE margin_options (digest TEXT NOT NULL, options TEXT NOT NULL, PRIMARY KEY (digest));
+    ALTER TABLE margin_scopes ADD COLUMN unlearned INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE margin_decisions ADD COLUMN user_digest TEXT;
     ALTER TABLE margin_decisions ADD COLUMN options TEXT;
     ALTER TABLE margin_decisions ADD COLUMN graded_at DOUBLE PRECISION;
