@@ -116,7 +116,8 @@ def _found(store: Store, request: FeedbackRequest, own_kinds: Mapping[str, Kind]
 
 def _all_found(store: Store, request: FeedbackRequest) -> list[StoredDecision]:
     by, label, scope = request.by, request.label, request.scope
-    found = [stored for stored in store.find(by, label) if scope in (None, stored.record.decision.scope)]
+    found = store.find_for_grading(label) if by == "id" else store.find(by, label)
+    found = [stored for stored in found if scope in (None, stored.record.decision.scope)]
     if not found:
         raise _unknown(store, by, label, scope)
     # Many files number their rows from 1.

@@ -5,8 +5,8 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -70,7 +70,7 @@ class Database:
     def writer(self, scopes: Iterable[str] = ()) -> Iterator[sa.Connection]:
         """Give a connection on which each statement commits. Name the scopes that it will lock."""
         self.migrate()
-        with self._turn_to_write(scopes), self._connect() as connection:
+        with self.turn_to_write(scopes), self._connect() as connection:
             yield connection
 
     @contextmanager
@@ -82,13 +82,32 @@ class Database:
             yield connection
             connection.commit()
 
+    def run(self, sql: str, values: Any) -> list[Any]:
+        """Run one statement on PostgreSQL past SQLAlchemy, whose layers cost as much as the trip itself."""
+        import psycopg.rows
+
+        self.migrate()
+        self._notice_fork()
+        try:
+            with closing(self._engine.raw_connection()) as pooled:
+                cursor = cast(Any, pooled.driver_connection).cursor(row_factory=psycopg.rows.namedtuple_row)
+                try:
+                    return list(cursor.execute(sql, values).fetchall())
+                except BaseException:
+                    pooled.invalidate()
+                    raise
+        except (psycopg.Error, SQLAlchemyError) as error:
+            if isinstance(error, psycopg.ProgrammingError):
+                self._look_at_format()  # A newer release may have migrated it since we opened it.
+            raise self._explained(error) from None
+
     def migrate(self) -> None:
         """Bring the store to today's format. A call that is going to write does so before its first read."""
         if self._is_current:
             return
         done = 0
         try:
-            with self._turn_to_write([""]), self._connect() as connection:
+            with self.turn_to_write([""]), self._connect() as connection:
                 connection.exec_driver_sql("BEGIN" if self.shared else "BEGIN IMMEDIATE")
                 if self.shared:
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
@@ -116,6 +135,10 @@ class Database:
             count: int = writer.scalar(sa.text("SELECT count(*) FROM margin_decisions"))
         target._look_at_format()  # noqa: SLF001
         return count
+
+    def turn_to_write(self, scopes: Iterable[str]) -> AbstractContextManager[None]:
+        """Threads queue here: SQLite's own wait is a loop of sleeps, and PostgreSQL's takes a connection."""
+        return self.in_turn([("scope", scope) for scope in scopes] if self.shared else [("file", "")])
 
     @contextmanager
     def in_turn(self, names: Iterable[tuple[str, str]]) -> Iterator[None]:
@@ -153,10 +176,6 @@ class Database:
         with self._connect() as connection:
             connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.shared else "BEGIN")
             yield connection
-
-    def _turn_to_write(self, scopes: Iterable[str]) -> AbstractContextManager[None]:
-        """Threads queue here: SQLite's own wait is a loop of sleeps, and PostgreSQL's takes a connection."""
-        return self.in_turn([("scope", scope) for scope in scopes] if self.shared else [("file", "")])
 
     def _readable(self) -> "Database":
         if not self._is_current:
@@ -221,7 +240,7 @@ class Database:
             "Restore it from a backup, or name another store."
         )
 
-    def _explained(self, error: SQLAlchemyError) -> StoreError:
+    def _explained(self, error: Exception) -> StoreError:
         # SQLAlchemy's own message repeats the statement's values, which are the user's data.
         original = error.orig if isinstance(error, DBAPIError) else error
         cause, code = " ".join(str(original).split())[:300], getattr(original, "sqlite_errorname", "")

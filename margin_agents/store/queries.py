@@ -40,7 +40,7 @@ _WITH_EVENTS = (
     .outerjoin(events, events.c.decision == decisions.c.id)
     .order_by(decisions.c.time, decisions.c.id, events.c.number)
 )
-_FIND_ONE = {by: _WITH_EVENTS.where(decisions.c[by] == sa.bindparam("label")) for by in ("id", "key")}
+FIND_ONE = {by: _WITH_EVENTS.where(decisions.c[by] == sa.bindparam("label")) for by in ("id", "key")}
 _FIND_MANY = {
     by: _WITH_EVENTS.where(decisions.c[by].in_(sa.bindparam("labels", expanding=True)))
     for by in ("id", "key")
@@ -96,12 +96,12 @@ _REVISIONS = sa.select(decisions.c.id, decisions.c.revision).where(
 
 def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[StoredDecision]:
     if len(labels) == 1:  # A list has to be spelt out anew each time.
-        return _decisions_in(connection.execute(_FIND_ONE[by], {"label": labels[0]}).all())
-    return _decisions_in(connection.execute(_FIND_MANY[by], {"labels": labels}).all())
+        return decisions_in(connection.execute(FIND_ONE[by], {"label": labels[0]}).all())
+    return decisions_in(connection.execute(_FIND_MANY[by], {"labels": labels}).all())
 
 
 def latest_under(connection: sa.Connection, key: str, scope: str | None) -> list[StoredDecision]:
-    return _decisions_in(connection.execute(_LATEST_UNDER_KEY, {"key": key, "scope": scope}).all())
+    return decisions_in(connection.execute(_LATEST_UNDER_KEY, {"key": key, "scope": scope}).all())
 
 
 def readable(connection: sa.Connection, ids: Sequence[str]) -> dict[str, StoredDecision]:
@@ -127,7 +127,7 @@ def record_in(row: sa.Row[Any]) -> DecisionRecord:
     return codec.read_record(row.record, row.observation, row.text, row.kind_options, row.made)
 
 
-def _decisions_in(rows: Sequence[sa.Row[Any]]) -> list[StoredDecision]:
+def decisions_in(rows: Sequence[sa.Row[Any]]) -> list[StoredDecision]:
     """A decision has a row for each of its events, in their order."""
     first_events = {row.id: row.number for row in reversed(rows)}
     return [

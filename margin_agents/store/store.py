@@ -13,7 +13,7 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades, Observation
 from margin_agents.records import Failure
-from margin_agents.store import codec, log, one_trip, queries
+from margin_agents.store import codec, log, queries, shortcut
 from margin_agents.store.cache import Cached, LearnerCache
 from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database, Unreachable
@@ -105,6 +105,10 @@ class Store:
         with self.database.connection() as connection:
             return queries.find(connection, by, labels)
 
+    def find_for_grading(self, decision_id: str) -> list[StoredDecision]:
+        found = shortcut.find(self.database, decision_id) if self.database.shared else []
+        return found or self.find("id", decision_id)
+
     def latest_under(self, key: str, scope: str | None) -> list[StoredDecision]:
         """Find a key's ungraded decisions and those that were graded last, however many others it has."""
         with self.database.connection() as connection:
@@ -118,7 +122,7 @@ class Store:
         if (
             self.database.shared
             and len(news) == 1
-            and one_trip.grade(self.database, self._cache, news[0], changes)
+            and shortcut.grade(self.database, self._cache, news[0], changes)
         ):
             return True
         names = {new.stored.record.decision.scope for new in news}

@@ -55,10 +55,12 @@ def send(connection: sa.Connection, writes: Sequence[Write]) -> None:
         connection.exec_driver_sql(shape.sql("%s" if is_postgresql else "?"), rows)
 
 
-def send_if(connection: sa.Connection, query: str, asked: tuple[Any, ...], writes: Sequence[Write]) -> bool:
-    """Make them in one statement of PostgreSQL, or none of them unless `query` and the first find a row."""
-    statement = _chained(query, tuple(write.shape for write in writes))
-    return connection.exec_driver_sql(statement, asked + _values(writes)).rowcount > 0
+def only_if(query: str, asked: tuple[Any, ...], writes: Sequence[Write]) -> tuple[str, tuple[Any, ...]]:
+    """Give one statement for PostgreSQL, with its values.
+
+    It makes all the writes and returns a row, or makes none unless both `query` and the first write find one.
+    """
+    return _chained(query, tuple(write.shape for write in writes)), asked + _values(writes)
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +72,7 @@ def _together(shapes: tuple[Shape, ...]) -> str:
 @lru_cache(maxsize=256)
 def _chained(query: str, shapes: tuple[Shape, ...]) -> str:
     first, *others = shapes
-    steps = [f"found AS ({query})", f"won AS ({first.sql('%s', 'EXISTS (TABLE found)')} RETURNING 1)"]
+    steps = [f"found AS ({query})", f"won AS ({first.sql('%s', 'EXISTS (TABLE found)')} RETURNING 1 AS won)"]
     steps += [f"step{n} AS ({shape.sql('%s', 'EXISTS (TABLE won)')})" for n, shape in enumerate(others)]
     return f"WITH {', '.join(steps)} TABLE won"
 

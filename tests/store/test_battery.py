@@ -20,6 +20,7 @@ from margin_agents import (
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.store import codec, schema, upkeep
 from margin_agents.store.database import Database
+from margin_agents.store.learned import learner_text
 from tests.support.simulation import World, counts, learned, responses
 
 pytestmark = pytest.mark.usefixtures("short_checkpoints")
@@ -33,7 +34,7 @@ def rows(router, table):
 
 
 def state(router):
-    return {row.name: row.learner for row in rows(router, schema.scopes)}
+    return {scope: learner_text(router._store.learner(scope)) for scope in router._store.scopes()}
 
 
 def test_the_same_feedback_twice_counts_once(router):

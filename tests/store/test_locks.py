@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+import psycopg
 import pytest
 
 from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError, UnknownDecisionError
@@ -16,7 +17,7 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
 from margin_agents.router.shadows import add_late
-from margin_agents.store import database, rollups, upkeep
+from margin_agents.store import database, rollups, shortcut, upkeep
 from margin_agents.store.learned import learner_text
 from margin_agents.store.schema import checkpoints
 from tests.store.test_rollups import check
@@ -205,6 +206,35 @@ def test_an_outcome_that_was_learned_without_a_lock_is_not_saved_over_a_change(
         assert (news.result(), counts(router)["a"]) == (1, 3 if meanwhile == "outcome" else 2)
         check(router._store)
         assert_learned_as_logged(router)
+
+
+@pytest.mark.parametrize("address", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("then", ["read", "prune", "forget"])
+def test_a_streak_of_feedback_leaves_others_to_learn_its_end_from_the_log(router, address, then, monkeypatch):
+    monkeypatch.setattr(rollups, "FOLD_EVERY", 10**9)
+    monkeypatch.setattr(shortcut, "STREAK_SECONDS", 1000)
+    monkeypatch.setattr(shortcut, "SAVE_EVERY", 4)
+    *_, last = thumbed(router, 14)
+    with connected(address) as connection:
+        assert connection.exec_driver_sql("SELECT unlearned FROM margin_scopes").scalar() > 0
+    learned, other = learner_text(router._store.learner("text")), Router(store=address)
+    if then == "forget":
+        other.forget(last.id)
+    else:
+        assert then == "read" or upkeep.prune(other._store, "text", time.time()) == 14
+        assert learner_text(Router(store=address)._store.learner("text")) == learned
+    assert counts(router)["a"] == (13 if then == "forget" else 14)
+    assert_learned_as_logged(other)
+
+
+@pytest.mark.parametrize("address", ["postgresql"], indirect=True)
+def test_a_first_outcome_takes_two_trips_to_postgresql(router, monkeypatch):
+    monkeypatch.setattr(rollups, "FOLD_EVERY", 10**9)
+    monkeypatch.setattr("margin_agents.store.engines.TRUSTED_SECONDS", 1000)
+    thumbed(router, 1)
+    decision, sent, execute = router.decide(responses(a="x")), [], psycopg.Cursor.execute
+    monkeypatch.setattr(psycopg.Cursor, "execute", lambda *given: sent.append(given) or execute(*given))
+    assert (router.feedback(decision.id, truth="x"), len(sent)) == (1, 2)
 
 
 def test_a_decision_that_is_pruned_during_its_correction_is_unknown(router, learning):

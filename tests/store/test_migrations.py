@@ -147,6 +147,7 @@ def test_a_store_from_a_newer_release_is_called_that_by_a_running_worker_too(rou
         lambda: Router(store=address),
         lambda: router.decide(responses(a="x")),
         lambda: router.feedback(key="waiting", truth="Oslo"),
+        lambda: router.feedback(WRITTEN["decisions"]["waiting"]["id"], truth="Oslo"),
         lambda: upkeep.reset(router._store, "text", "a"),
     ):
         with pytest.raises(StoreError, match="newer release"):

@@ -1,13 +1,19 @@
 """The usual feedback on PostgreSQL, where trips to the server are most of the cost.
 
-A decision's first outcome is learned with no lock, and saved by one statement unless something has changed.
+One statement finds the decision. Its first outcome is learned with no lock, and another statement saves that
+unless something has changed meanwhile.
 """
 
-from margin_agents.store import migrations, writes
+from contextlib import suppress
+from functools import cache
+
+from sqlalchemy import make_url
+
+from margin_agents.store import codec, migrations, queries, writes
 from margin_agents.store.cache import Cached, LearnerCache
 from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database
-from margin_agents.store.entries import NewGrades
+from margin_agents.store.entries import NewGrades, StoredDecision
 from margin_agents.store.log import Log
 
 STREAK_SECONDS = 0.05
@@ -22,13 +28,20 @@ _LOCK_UNLESS_CHANGED = (
 )
 
 
-def grade(database: Database, cache: LearnerCache, new: NewGrades, changes: Changes) -> bool:
+def find(database: Database, decision_id: str) -> list[StoredDecision]:
+    """Give nothing for a row that can't be read, since the ordinary way says why."""
+    with suppress(codec.Unreadable):
+        return queries.decisions_in(database.run(_find_by_id(), {"label": decision_id}))
+    return []
+
+
+def grade(database: Database, learners: LearnerCache, new: NewGrades, changes: Changes) -> bool:
     """Say whether it was saved. If it wasn't, the caller takes the scope's lock."""
     stored, scope = new.stored, new.stored.record.decision.scope
     if stored.grades is not None or changes.folds:
         return False
-    with database.writer([scope]) as connection:
-        cached = cache.last_known(scope)
+    with database.turn_to_write([scope]):
+        cached = learners.last_known(scope)
         if cached is None or cached.last_event < stored.log_end:
             return False
         log = Log(scope, cached.last_event, cached.learner.copy())
@@ -36,7 +49,12 @@ def grade(database: Database, cache: LearnerCache, new: NewGrades, changes: Chan
         streak = cached.streak + 1 if changes.now - cached.time < STREAK_SECONDS else 1
         unlearned = streak % SAVE_EVERY if streak > SAVE_EVERY else 0
         rows = [*changes.writes(), *log.writes(changes.now, unlearned)]
-        if not writes.send_if(connection, _LOCK_UNLESS_CHANGED, (scope, cached.revision), rows):
+        if not database.run(*writes.only_if(_LOCK_UNLESS_CHANGED, (scope, cached.revision), rows)):
             return False
-        cache.keep(scope, Cached(log.revision, log.last_event, log.learner, streak, changes.now))
+        learners.keep(scope, Cached(log.revision, log.last_event, log.learner, streak, changes.now))
     return True
+
+
+@cache
+def _find_by_id() -> str:
+    return str(queries.FIND_ONE["id"].compile(dialect=make_url("postgresql+psycopg://").get_dialect()()))
