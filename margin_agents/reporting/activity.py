@@ -1,10 +1,11 @@
 """What a scope did in a period, and what it has spent."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from functools import cache, partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -89,17 +90,27 @@ class BudgetStatus(BaseModel):
         return f"{dollars(self.spent_by_all)} of {dollars(self.limit)} is spent {when}{own}"
 
 
-def periods(
-    store: Store, scope: str, since: float | None
-) -> tuple[Activity, Activity | None, dict[str, int]]:
-    """The period, the one as long before it, and the count of all decisions on record by their state."""
+class Periods(NamedTuple):
+    now: Activity
+    before: Activity | None
+    """It is as long as the period that was asked for, and ends where that begins."""
+    states: dict[str, int]
+    """These count all decisions on record."""
+
+
+def periods(store: Store, scopes: Sequence[str], since: float | None) -> dict[str, Periods]:
     if since is None:
-        [ever] = views.sums(store, scope, (0, END_OF_TIME))
-        return _activity(ever, None), None, ever.parts(POOL, "state")
+        return {
+            scope: Periods(_activity(ever, None), None, ever.parts(POOL, "state"))
+            for scope, [ever] in views.sums(store, scopes, (0, END_OF_TIME)).items()
+        }
     start = int(since // HOUR)
     earlier = max(start - max(round(time.time() / HOUR - start), 1), 0)
-    before, now, ever = views.sums(store, scope, (earlier, start, END_OF_TIME), (0, END_OF_TIME))
-    return _activity(now, start), _activity(before, earlier), ever.parts(POOL, "state")
+    sums = views.sums(store, scopes, (earlier, start, END_OF_TIME), (0, END_OF_TIME))
+    return {
+        scope: Periods(_activity(now, start), _activity(before, earlier), ever.parts(POOL, "state"))
+        for scope, (before, now, ever) in sums.items()
+    }
 
 
 def began(store: Store, scope: str) -> float:
@@ -114,21 +125,26 @@ def timeline(store: Store, scope: str, since: float | None) -> tuple[int, list[A
     step = next((one for one in _STEPS if now - start < one * MOST_STEPS), None)
     step = step or _STEPS[-1] * ((now - start) // (_STEPS[-1] * MOST_STEPS) + 1)
     starts = [start, *range((start // step + 1) * step, now + 1, step)]
-    return step, list(map(_activity, views.sums(store, scope, [*starts, END_OF_TIME]), starts))
+    return step, list(map(_activity, views.sums(store, [scope], [*starts, END_OF_TIME])[scope], starts))
 
 
-def budget_of(store: Store, scope: str, budget: str | None) -> BudgetStatus | None:
-    """The router's own `budget`, or else the one under which the scope has lately spent."""
-    if (budget := budget or spending.latest_budget(store.database, scope, today() - _BUDGET_MEMORY)) is None:
-        return None
-    limit = Limit.of(budget)
-    spent = spending.by_scope(store.database, limit.start(today()))
-    return BudgetStatus(
-        limit=limit.dollars,
-        period=limit.period,
-        spent=spent.get(scope, 0) / UNITS,
-        spent_by_all=sum(spent.values()) / UNITS,
-    )
+def budgets_of(store: Store, scopes: Sequence[str], own: str | None) -> dict[str, BudgetStatus]:
+    """Give each scope the router's `own` budget, or else the one under which the scope has lately spent."""
+    if own:
+        budgets = dict.fromkeys(scopes, own)
+    else:
+        budgets = spending.latest_budgets(store.database, scopes, today() - _BUDGET_MEMORY)
+    found, spent_since = {}, cache(partial(spending.by_scope, store.database))
+    for scope, budget in budgets.items():
+        limit = Limit.of(budget)
+        spent = spent_since(limit.start(today()))
+        found[scope] = BudgetStatus(
+            limit=limit.dollars,
+            period=limit.period,
+            spent=spent.get(scope, 0) / UNITS,
+            spent_by_all=sum(spent.values()) / UNITS,
+        )
+    return found
 
 
 def _activity(tally: Tally, hour: int | None) -> Activity:

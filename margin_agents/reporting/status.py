@@ -14,7 +14,7 @@ from margin_agents.learning.calibration import Averages, Trust
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION
 from margin_agents.reporting import warnings
-from margin_agents.reporting.activity import Activity, BudgetStatus, budget_of, periods
+from margin_agents.reporting.activity import Activity, BudgetStatus, Periods, budgets_of, periods
 from margin_agents.store import Store, views
 from margin_agents.store.entries import RecentDecision
 
@@ -97,16 +97,28 @@ class _Answers:
 
 
 def status_of(store: Store, scope: str | None, since: float | None, budget: str | None) -> Status:
-    return Status(scopes=[_scope_status(store, name, since, budget) for name in store.scopes(scope)])
+    """What is cheap to read for many scopes at once is read so, since a store may have thousands."""
+    names, found = store.scopes(scope), []
+    for start in range(0, len(names), views.AT_ONCE):
+        some = names[start : start + views.AT_ONCE]
+        learners, resets = views.learners(store, some), views.resets(store, some)
+        done, budgets = periods(store, some, since), budgets_of(store, some, budget)
+        for name in some:
+            found.append(
+                _scope_status(store, name, learners[name], resets[name], done[name], budgets.get(name))
+            )
+    return Status(scopes=found)
 
 
-def _scope_status(store: Store, scope: str, since: float | None, own_budget: str | None) -> ScopeStatus:
-    learner, recent, resets = (
-        store.learner(scope),
-        store.recent(scope, dawid_skene.WINDOW),
-        store.resets(scope),
-    )
-    (activity, before, states), budget = periods(store, scope, since), budget_of(store, scope, own_budget)
+def _scope_status(
+    store: Store,
+    scope: str,
+    learner: Learner,
+    resets: Mapping[str, float],
+    done: Periods,
+    budget: BudgetStatus | None,
+) -> ScopeStatus:
+    recent, (activity, before, states) = store.recent(scope, dawid_skene.WINDOW), done
     made, waiting = sum(states.values()), states.get("waiting", 0)
     answers = _answers(learner, recent, resets)
     known = {*resets, *(own.state.agent for own in answers.values())}
@@ -128,7 +140,7 @@ def _scope_status(store: Store, scope: str, since: float | None, own_budget: str
         before=before,
         budget=budget,
         warnings=[
-            *warnings.falls(store, scope, recent, resets),
+            *warnings.falls(store, scope, learner, recent, resets),
             *warnings.failing(activity),
             *warnings.spent(budget),
             *warnings.one_sided(learner, made, made - waiting - states.get("passed_over", 0)),

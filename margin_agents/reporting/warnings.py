@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from margin_agents._util.figures import dollars
 from margin_agents._util.times import iso, minute
 from margin_agents.learning import estimates
-from margin_agents.learning.agents.drift import LATEST, fall_in
+from margin_agents.learning.agents.drift import FEWEST_BEFORE, FEWEST_SINCE, LATEST, fall_in
 from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.learner import Learner
 from margin_agents.records import BLAMELESS, NOT_CALLED
@@ -22,9 +22,11 @@ _FAILING = 0.25
 
 
 def falls(
-    store: Store, scope: str, recent: Sequence[RecentDecision], resets: Mapping[str, float]
+    store: Store, scope: str, learner: Learner, recent: Sequence[RecentDecision], resets: Mapping[str, float]
 ) -> Iterator[str]:
     """Of the agents that answered in the `recent` decisions."""
+    if learner.outcomes < FEWEST_BEFORE + FEWEST_SINCE:
+        return
     graded = [one for one in views.latest_outcomes(store, scope, WATCHED_OUTCOMES) if one.grades.known]
     graded = [one for one in graded if one.observation.drawn is not False]
     ungraded = [one.observation for one in recent if one.grades.is_empty]
@@ -91,7 +93,8 @@ def never_graded(store: Store, scope: str, learner: Learner) -> Iterator[str]:
     outcomes: Counter[str] = Counter()
     for state in learner.agents.values():
         outcomes[state.agent] += state.outcomes
-    if not (suspects := sorted(agent for agent, count in outcomes.items() if count < _HARDLY)):
+    suspects = sorted(agent for agent, count in outcomes.items() if count < _HARDLY)
+    if not suspects or learner.outcomes < _ENOUGH_TO_JUDGE:
         return
     recent = [(record, grades) for record, _, grades in store.history(scope, _RECENT) if record]
     for agent in suspects:

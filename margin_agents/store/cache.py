@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from margin_agents.learning.learner import Learner
 from margin_agents.store import log, queries
-from margin_agents.store.learned import read_learner
 
 MOST_SCOPES = 1000
 """Beyond this many, the scope that was used longest ago has to be read again."""
@@ -35,10 +34,7 @@ class LearnerCache:
         cached = self._by_scope.get(head.name)
         if cached is None or cached.revision != head.revision:
             row = connection.execute(queries.LEARNER, {"scope": head.name}).one()
-            cached = Cached(row.revision, row.last_event, read_learner(row.learner))
-            if row.unlearned:
-                for event in log.page(connection, row.name, row.last_event - row.unlearned, row.last_event):
-                    log.learn(cached.learner, event)
+            cached = Cached(row.revision, row.last_event, log.learner_in(connection, row))
         self.keep(head.name, cached)
         return cached.learner
 

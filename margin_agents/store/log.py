@@ -149,6 +149,15 @@ def page(connection: sa.Connection, scope: str, after: int, last: int, query: An
     return list(connection.execute(query, {"scope": scope, "after": after, "last": last}))
 
 
+def learner_in(connection: sa.Connection, scope: Any) -> Learner:
+    """Read the learner in a scope's row, and teach it the events that came after it was saved."""
+    learner = read_learner(scope.learner)
+    if scope.unlearned:
+        for event in page(connection, scope.name, scope.last_event - scope.unlearned, scope.last_event):
+            learn(learner, event)
+    return learner
+
+
 def learn(learner: Learner, event: Any, amended: Grades | None = None) -> None:
     """Learn an event of a page. An amendment is skipped, since its outcome has the latest grades."""
     if event.type == "reset":

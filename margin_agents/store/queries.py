@@ -84,11 +84,6 @@ RECENT = (
     .execution_options(yield_per=100)
 )
 RECENT_WAITING = RECENT.where(decisions.c.state == "waiting")
-RESETS = (
-    sa.select(events.c.given, events.c.time)
-    .where(events.c.scope == sa.bindparam("scope"), events.c.decision.is_(None), events.c.type == "reset")
-    .order_by(events.c.number)
-)
 _REVISIONS = sa.select(decisions.c.id, decisions.c.revision).where(
     decisions.c.id.in_(sa.bindparam("ids", expanding=True))
 )

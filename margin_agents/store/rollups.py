@@ -27,7 +27,9 @@ _LOCK = 0x4D415249
 
 _OF_WIDTH = sa.and_(tallies.c.scope == sa.bindparam("of"), tallies.c.width == sa.bindparam("wide"))
 _READ = sa.select(tallies).where(
-    _OF_WIDTH, tallies.c.hour.between(sa.bindparam("first"), sa.bindparam("last"))
+    tallies.c.scope.in_(sa.bindparam("scopes", expanding=True)),
+    tallies.c.width == sa.bindparam("wide"),
+    tallies.c.hour.between(sa.bindparam("first"), sa.bindparam("last")),
 )
 _ALL = sa.select(tallies).where(_OF_WIDTH)
 _DROP = tallies.delete().where(
@@ -42,15 +44,24 @@ def loose(scope: str, hour: int, tally: Tally) -> Write:
     return _row(scope, LOOSE, hour, tally, secrets.randbits(62))
 
 
-def read(connection: sa.Connection, scope: str, edges: Sequence[int]) -> list[Tally]:
-    """One for each span between two `edges`, which are hours since 1970."""
-    loose = connection.execute(_ALL, {"of": scope, "wide": LOOSE}).all()
-    found = []
+def read(connection: sa.Connection, scopes: Sequence[str], edges: Sequence[int]) -> dict[str, list[Tally]]:
+    """Give each scope a tally for each span between two `edges`, which are hours since 1970."""
+
+    def rows_of(width: int, first: int, last: int) -> Sequence[Any]:
+        return connection.execute(
+            _READ, {"scopes": scopes, "wide": width, "first": first, "last": last}
+        ).all()
+
+    loose = rows_of(LOOSE, edges[0], edges[-1])
+    found: dict[str, list[Tally]] = {scope: [] for scope in scopes}
     for start, end in pairwise(edges):
         rows = [row for row in loose if start <= row.hour < end]
         for width, first, last in _cover(start, end, WIDTHS):
-            rows += connection.execute(_READ, {"of": scope, "wide": width, "first": first, "last": last})
-        found.append(_summed(rows))
+            rows += rows_of(width, first, last)
+        for own in found.values():
+            own.append(Tally())
+        for row in rows:
+            found[row.scope][-1].update(codec.read_tally(row.sums))
     return found
 
 
@@ -88,7 +99,8 @@ def fold(connection: sa.Connection, scope: str) -> None:
             for width in WIDTHS:
                 new[width, hour // width * width].update(change)
         for (width, hour), tally in new.items():
-            rows = connection.execute(_READ, {"of": scope, "wide": width, "first": hour, "last": hour}).all()
+            asked = {"scopes": [scope], "wide": width, "first": hour, "last": hour}
+            rows = connection.execute(_READ, asked).all()
             tally.update(_summed(rows))
             old += rows
         parts = defaultdict(list)

@@ -1,6 +1,6 @@
 """What routers with a budget have spent, by day (UTC) and scope."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 
 import sqlalchemy as sa
@@ -30,12 +30,11 @@ def charge(
             )
 
 
-def latest_budget(database: Database, scope: str, since: date) -> str | None:
-    """That under which the scope last spent."""
-    own = sa.select(spending.c.budget).where(spending.c.scope == scope, spending.c.day >= since.isoformat())
+def latest_budgets(database: Database, scopes: Sequence[str], since: date) -> dict[str, str]:
+    """Give the budget under which each of these scopes last spent, if it has since then."""
+    own = sa.select(spending).where(spending.c.scope.in_(scopes), spending.c.day >= since.isoformat())
     with database.connection() as connection:
-        budget: str | None = connection.scalar(own.order_by(spending.c.day.desc()).limit(1))
-    return budget
+        return {row.scope: row.budget for row in connection.execute(own.order_by(spending.c.day))}
 
 
 def by_scope(database: Database, since: date) -> dict[str, int]:

@@ -169,12 +169,6 @@ class Store:
         with self.database.snapshot() as connection:
             return recent_in(connection, queries.RECENT, {"scope": scope, "count": count})
 
-    def resets(self, scope: str) -> dict[str, float]:
-        """By agent, when it was last reset."""
-        with self.database.connection() as connection:
-            rows = connection.execute(queries.RESETS, {"scope": scope})
-            return {codec.reset_agent(given): when for given, when in rows}
-
     def observations(self, scope: str, count: int) -> list[Observation]:
         return [decision.observation for decision in self.recent(scope, count)]
 

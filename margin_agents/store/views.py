@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 import sqlalchemy as sa
 
 from margin_agents.answers.comparison.fields.slots import digest_of
+from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log, queries, rollups
 from margin_agents.store.entries import RecentDecision, State, StoredDecision
 from margin_agents.store.metrics import Tally
-from margin_agents.store.schema import decisions, events, texts
+from margin_agents.store.schema import decisions, events, scopes, texts
 from margin_agents.store.store import RECENT_TEXT, Store, recent_in
 
 AT_ONCE = 250
@@ -26,10 +27,28 @@ _LATEST_OUTCOMES = (
 )
 
 
-def sums(store: Store, scope: str, *spans: Sequence[int]) -> list[Tally]:
-    """For each of the `spans`, the tallies between its edges. All are of one moment."""
+def learners(store: Store, names: Sequence[str]) -> dict[str, Learner]:
+    """Read those of some hundred scopes, and leave the cache to the scopes that are at work."""
     with store.database.snapshot() as connection:
-        return [tally for edges in spans for tally in rollups.read(connection, scope, edges)]
+        rows = connection.execute(sa.select(scopes).where(scopes.c.name.in_(names))).all()
+        return {row.name: log.learner_in(connection, row) for row in rows}
+
+
+def resets(store: Store, names: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Say for each scope when each agent was last reset."""
+    found: dict[str, dict[str, float]] = {name: {} for name in names}
+    query = sa.select(events).where(events.c.type == sa.literal_column("'reset'"))  # as in its index
+    with store.database.connection() as connection:
+        for event in connection.execute(query.where(events.c.scope.in_(names)).order_by(events.c.number)):
+            found[event.scope][codec.reset_agent(event.given)] = event.time
+    return found
+
+
+def sums(store: Store, names: Sequence[str], *spans: Sequence[int]) -> dict[str, list[Tally]]:
+    """Give each scope the tallies between the edges of each of the `spans`. All are of one moment."""
+    with store.database.snapshot() as connection:
+        found = [rollups.read(connection, names, edges) for edges in spans]
+    return {name: [tally for span in found for tally in span[name]] for name in names}
 
 
 def first_hour(store: Store, scope: str) -> int | None:

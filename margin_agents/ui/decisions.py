@@ -29,7 +29,7 @@ def listed(visit: Visit) -> Response:
     wanted = Filter(*(visit.query.get(name, "") for name in Filter._fields))
     wanted = wanted._replace(find=wanted.find.strip())
     found = page_of(store, visit.scope, wanted, visit.query.get("before", ""))
-    winners = [one.agent for one in periods(store, visit.scope, None)[0].agents if one.wins]
+    winners = [one.agent for one in periods(store, [visit.scope], None)[visit.scope].now.agents if one.wins]
     searched = MOST_READ if found.older and len(found.rows) < PAGE else None
     return page(
         "decisions", visit, found=found, wanted=wanted, filters=FILTERS, winners=winners, searched=searched

@@ -18,7 +18,7 @@ from tests.support.simulation import World
 def check(store, scope="text", edges=(0, END_OF_TIME)):
     stored = list(views.newest_first(store, scope, None, None, 50))
     assert all(one.state == state_of(one.record, one.grades) for one in stored)
-    for start, end, found in zip(edges, edges[1:], views.sums(store, scope, edges), strict=False):
+    for start, end, found in zip(edges, edges[1:], views.sums(store, [scope], edges)[scope], strict=False):
         expected = Tally()
         for one in (one for one in stored if start <= one.record.time // 3600 < end):
             expected.update(tally_of(one.record, one.grades))

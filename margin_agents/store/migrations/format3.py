@@ -30,7 +30,8 @@ _TABLES = """
 _INDEXES = """
     CREATE INDEX margin_decisions_by_key ON margin_decisions ("key", graded_at) WHERE "key" IS NOT NULL;
     CREATE INDEX margin_decisions_by_user ON margin_decisions (user_digest) WHERE user_digest IS NOT NULL;
-    CREATE INDEX margin_decisions_by_options ON margin_decisions (options) WHERE options IS NOT NULL
+    CREATE INDEX margin_decisions_by_options ON margin_decisions (options) WHERE options IS NOT NULL;
+    CREATE INDEX margin_resets ON margin_events (scope) WHERE type = 'reset'
 """
 # The planner's statistics would keep samples of the text, and compressing a learner slows every outcome.
 _FOR_POSTGRESQL = """
