@@ -118,7 +118,7 @@ class Database:
             advice = " It has an older format, and is unchanged. Only its owner can migrate it, by a write."
             raise Unreachable(f"{error}{advice if done else ''}") from None
         self._is_current, self._copy = True, None
-        if not self.shared:
+        if not self.shared and done < len(migrations.STEPS):
             with self._connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
 

@@ -184,3 +184,18 @@ def test_per_field_shows_what_to_check_and_status_who_is_good_at_what(server):
 def test_a_deeply_nested_schema_gets_advice(server, depth):
     Path("deep.json").write_text('{"items": ' * depth + "{}" + "}" * depth)
     assert "nested too deeply" in run("ask", "?", *POOL, "--schema", "deep.json", status=2).stderr
+
+
+def test_store_forget_erases_by_user_key_or_id(server):
+    as_json("ask", "Which?", *POOL, "--user", "ann")
+    as_json("ask", "Which?", *POOL, "--key", "t1")
+    last = as_json("ask", "Which?", *POOL)
+    assert "exactly one" in run("store", "forget", status=2).stderr
+    assert "every scope" in run("store", "forget", "--user", "ann", "--scope", "text", status=2).stderr
+    assert run("store", "forget", "--user", "ann").stdout == "Erased. Decisions: 1\n"
+    assert (
+        as_json("store", "forget", "--key", "t1")
+        == as_json("store", "forget", last["id"])
+        == {"decisions": 1}
+    )
+    assert as_json("status")["scopes"][0]["decisions"] == 0

@@ -312,3 +312,10 @@ def test_a_message_has_no_text_but_the_chosen_reply(streamed):
         False,
         False,
     ]
+
+
+def test_the_user_of_a_call_can_be_forgotten():
+    llm = ChatMargin([Agent(lambda messages: "Hello!", name="a")], user="ann")
+    llm.invoke("Hi")
+    llm.invoke("Hi", user="bob")
+    assert [llm.router.forget(user=user) for user in ("bob", "ann")] == [1, 1]

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from margin_agents import Agent, Router, StoreError
-from tests.support.simulation import counts
+from tests.support.simulation import counts, responses
 
 
 async def oslo(messages):
@@ -67,3 +67,12 @@ async def test_a_new_scope_whose_first_commit_fails_is_made_by_the_next(tmp_path
     engine.dispose()
     answered.set()
     assert router.feedback((await second).id, correct=True) == 1
+
+
+def test_many_other_scopes_do_not_make_a_router_read_one_again(monkeypatch):
+    router, given = Router(), responses(a="x", b="y")
+    router.decide(given, scope="big")
+    for number in range(300):
+        router.decide(given, scope=f"tenant {number}")
+    monkeypatch.setattr(router._store, "observations", lambda *_: pytest.fail("It read the decisions again."))
+    assert router.decide(given, scope="big").scope == "big"

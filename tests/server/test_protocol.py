@@ -287,3 +287,11 @@ def test_a_request_can_set_a_deadline(serve, upstream):
     upstream.script("b", Reply("Hello.", delay=600))
     failures = serve().create(extra_body={"margin": {"deadline": 2}}).margin["failures"]
     assert [(one["agent"], one["cause"]) for one in failures] == [("b", "late")]
+
+
+def test_the_user_of_a_request_can_be_forgotten(serve):
+    served = serve()
+    for user in ("ann", "ann", "bob", ""):
+        served.create(user=user)
+    assert served.router.forget(user="ann") == 2
+    assert served.router.status().scopes[0].decisions == 2

@@ -270,3 +270,22 @@ def test_the_memory_store_is_bounded(monkeypatch):
     assert router.feedback(decisions[-20].id, truth="other", replace=True) == 1
     with pytest.raises(UnknownDecisionError):
         router.feedback(waiting.id, correct=True)
+
+
+def test_status_keeps_scopes_apart_though_it_reads_them_together(router, monkeypatch):
+    monkeypatch.setattr("margin_agents.store.views.AT_ONCE", 2)
+    for count in range(1, 6):
+        World(a=0.9, b=0.5).play(router, count, scope=f"scope {count}")
+    upkeep.reset(router._store, "scope 3", "b")
+    scopes = router.status(since="1d").scopes
+    assert scopes == [router.status(f"scope {count}", since="1d").scopes[0] for count in range(1, 6)]
+    assert [scope.activity.decisions for scope in scopes] == [1, 2, 3, 4, 5]
+    assert [len(scope.agents) for scope in scopes] == [2, 2, 1, 2, 2]
+
+
+def test_the_cache_drops_the_scope_that_was_used_longest_ago(router, monkeypatch):
+    monkeypatch.setattr("margin_agents.store.cache.MOST_SCOPES", 2)
+    for scope in "abaca":
+        World(a=0.9).play(router, 1, scope=scope)
+    assert [router._store._cache.last_known(scope) is not None for scope in "abc"] == [True, False, True]
+    assert counts(router, "b") == {"a": 1}

@@ -1,0 +1,46 @@
+"""Every release must open the store that the third one wrote."""
+
+import json
+
+import pytest
+
+from margin_agents import FeedbackConflictError, InputError, Router
+from margin_agents.store import upkeep
+from tests.support.released import DATA, holds, write_format
+from tests.support.simulation import counts
+
+WRITTEN = json.loads((DATA / "format3.json").read_text())
+
+pytestmark = pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def router(address):
+    write_format(3, address)
+    router = Router(store=address)
+    yield router
+    router.close()
+
+
+def test_it_opens_whole_and_its_log_rebuilds_its_state(router):
+    for key, decision in WRITTEN["decisions"].items():
+        assert holds(router.decisions(key)[0].model_dump(mode="json"), decision)
+    assert holds(router.status().model_dump(), WRITTEN["status"])
+    messages, is_cut = router._store.find("key", "chat")[0].record.conversation
+    said = ["You sell lamps.", "What is this one?", "A red lamp.", "And the blue one?"]
+    assert ([message["content"].strip() for message in messages], is_cut) == (said, True)
+    for scope in router._store.scopes():
+        upkeep.rebuild(router._store, scope)
+    assert holds(router.status().model_dump(), WRITTEN["status"])
+
+
+def test_it_goes_on_learning_and_forgetting(router):
+    with pytest.raises(FeedbackConflictError):
+        router.feedback(key="record", truth={"total": 5})
+    with pytest.raises(InputError):
+        router.feedback(key="same labels", truth="Lima")
+    assert (
+        router.feedback(key="undone", truth="Rome") == router.feedback(key="same labels", truth="Oslo") == 1
+    )
+    assert counts(router, "choice") == {"a": 2, "b": 2}
+    assert (router.forget(user="ann"), counts(router, "choice")) == (2, {})
