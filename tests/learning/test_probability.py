@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from tests.support.simulation import Rounds, World, accuracy, responses
 
 
