@@ -52,7 +52,7 @@ def labelled(rows, seconds):
         predictions = Predictions(router, file)
         summarize(predictions.gathered(run_tasks(router, file)), [agent.name for agent in pool])
         predictions.vote_anew()
-        Output(Path(folder, "out.csv"), predictions, router.store).write()
+        Output(Path(folder, "out.csv"), predictions, router._store).write()
         return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

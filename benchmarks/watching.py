@@ -54,15 +54,15 @@ def fill(address, size):
                 truth, task = rng.choice(LABELS), f"Ticket {rng.randrange(10**6)}"
                 given = responses(rng, truth, HOURS - hour)
                 truths[router.decide(given, task=task, choices=LABELS).id] = truth
-            voted, copies = router.store.find("id", *truths), []
+            voted, copies = router._store.find("id", *truths), []
             for record, *_ in rng.choices(voted, k=count - VOTED):
                 copies.append(
                     record._replace(decision=record.decision.model_copy(update={"id": uuid.uuid4().hex}))
                 )
                 truths[copies[-1].decision.id] = truths[record.decision.id]
-            router.store.record(copies)
+            router._store.record(copies)
             graded = rng.sample(list(truths), count // 5)
-            teach(router.store, [FeedbackRequest.of(one, {"truth": truths[one]}) for one in graded], {})
+            teach(router._store, [FeedbackRequest.of(one, {"truth": truths[one]}) for one in graded], {})
     return router
 
 
@@ -98,7 +98,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         routers = [fill(Path(folder, f"{size}.db"), size) for size in SIZES]
         if keep:
-            routers[0].store.database.copy_into(Database(keep))
+            routers[0]._store.database.copy_into(Database(keep))
         small, large = map(jobs, routers)
         for name in small:
             rounds = [(seconds(small[name]), seconds(large[name])) for _ in range(ROUNDS)]

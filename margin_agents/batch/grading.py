@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from margin_agents.answers import Kind
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.records import Decision
+from margin_agents.router import Router, store_of
 from margin_agents.verify.python.tasks import CodeTask
-
-if TYPE_CHECKING:
-    from margin_agents.router import Router
 
 
 def graded(result: Result, task: Question | CodeTask, kind: Kind, router: Router) -> Result:
@@ -28,7 +26,7 @@ def graded(result: Result, task: Question | CodeTask, kind: Kind, router: Router
         _teach(router, decision, outcomes=outcomes)
         return replace(result, grades=outcomes)
     _teach(router, decision, truth=task.truth)
-    [stored] = router.store.find("id", decision.id)
+    [stored] = store_of(router).find("id", decision.id)
     seen, marks = stored.record.observation, stored.grades.marks if stored.grades else None
     if not (seen.shown and marks):
         return replace(result, grades={r.agent: r.grade == 1 for r in stored.graded().responses})

@@ -14,7 +14,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from margin_agents._util.labels import check_label
 from margin_agents._util.options import declared
@@ -26,10 +25,8 @@ from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import RUN_KEY, Decision, Failure, Message
+from margin_agents.router import Router, store_of
 from margin_agents.verify.python.tasks import CodeTask
-
-if TYPE_CHECKING:
-    from margin_agents.router import Router
 
 OUTAGE = 5
 """After so many tasks in a row without a reply from anyone, the run stops."""
@@ -125,10 +122,8 @@ class _Run:
 
     def _look_up(self, jobs: list[_Job]) -> None:
         places = list(map(self._places, jobs))
-        found = {
-            (one.record.decision.key, one.record.digest): one
-            for one in reversed(self._router.store.find("key", *(key for own in places for key, _ in own)))
-        }
+        keyed = store_of(self._router).find("key", *(key for own in places for key, _ in own))
+        found = {(stored.record.decision.key, stored.record.digest): stored for stored in reversed(keyed)}
         for job, own in zip(jobs, places, strict=True):
             job.is_looked_up, job.stored = (
                 True,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from margin_agents._util.tables import bare
 from margin_agents.answers import Kind
@@ -18,11 +18,9 @@ from margin_agents.errors import InputError
 from margin_agents.feedback.corrected import corrected_record
 from margin_agents.learning.observation import Grades
 from margin_agents.records import Decision
+from margin_agents.router import Router, store_of
 from margin_agents.router.revote import revoted
 from margin_agents.store import StoredDecision
-
-if TYPE_CHECKING:
-    from margin_agents.router import Router
 
 PAGE = 500
 
@@ -65,7 +63,8 @@ class Predictions:
 
     def vote_anew(self) -> None:
         """Rows with a truth keep the answer that was chosen before it was seen."""
-        store, vote = self._router.store, revoted(self._router.store, self._router.options, self.file.kind)
+        store = store_of(self._router)
+        vote = revoted(store, self._router.options, self.file.kind)
         for start in range(0, len(self._unlabelled), PAGE):
             tasks = {
                 self.by_task[task].decision or "": task for task in self._unlabelled[start : start + PAGE]

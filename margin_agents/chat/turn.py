@@ -10,7 +10,7 @@ from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
 from margin_agents.chat.kinds import kind_of_format, offers_tools
 from margin_agents.errors import NoAnswerError, StoreError
 from margin_agents.records import FROM_THE_STORE, Decision, Failure, Message, Response
-from margin_agents.router import Router, inputs
+from margin_agents.router import Router, inputs, store_of
 from margin_agents.router.options import Listener
 
 
@@ -94,7 +94,7 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
 
 def _accuracies(router: Router, scope: str) -> dict[str, float]:
     try:
-        states = sorted(router.store.learner(scope).agents.values(), key=lambda one: one.outcomes)
+        states = sorted(store_of(router).learner(scope).agents.values(), key=lambda one: one.outcomes)
     except StoreError:  # the reply is paid for
         return {}
     return {one.agent: one.trust.overall.accuracy for one in states if one.outcomes}

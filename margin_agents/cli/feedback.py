@@ -9,6 +9,7 @@ from margin_agents.cli import output
 from margin_agents.cli.options import Setup, answer_option, json_option, sheet_option, store_options
 from margin_agents.errors import InputError
 from margin_agents.feedback.teaching import teach
+from margin_agents.router import store_of
 
 
 @click.command("feedback")
@@ -62,7 +63,7 @@ def _from_file(
 
     if any(others.values()):
         raise InputError("With --file, the file says which decisions and which outcomes. Leave out the rest.")
-    store = setup.existing_router().store
+    store = store_of(setup.existing_router())
     lessons, undecided = read_lessons(
         path, store, answer, sheet, {"scope": setup.flags.get("scope"), "replace": replace}
     )

@@ -14,7 +14,7 @@ from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.feedback.grading import Feedback
 from margin_agents.feedback.review_item import ReviewItem, grade, undo
 from margin_agents.records import Decision
-from margin_agents.router import Router
+from margin_agents.router import Router, store_of
 
 _DIGITS = "123456789"
 
@@ -50,7 +50,7 @@ def _turn(router: Router, decisions: list[Decision], versions: list[int | None])
     if len(versions) == len(decisions):
         output.say("\nThat was the last. u undo, any other key ends")
         return _key() == "u" and _undo(router, decisions, versions)
-    item = ReviewItem.of(router.store, decisions[len(versions)].id)
+    item = ReviewItem.of(store_of(router), decisions[len(versions)].id)
     _show(item, f"{len(versions) + 1}/{len(decisions)}")
     grades: dict[str, Callable[[], Feedback]] = {
         **{digit: partial(item.picked, one) for digit, one in zip(_DIGITS, item.options, strict=False)},
@@ -65,7 +65,7 @@ def _turn(router: Router, decisions: list[Decision], versions: list[int | None])
     while (key := _key()) not in ("s", "u", "q"):
         try:
             if key in grades:
-                versions.append(grade(router.store, item.decision.id, grades[key]()))
+                versions.append(grade(store_of(router), item.decision.id, grades[key]()))
                 return True
         except (InputError, FeedbackConflictError) as error:
             output.say(str(error))
@@ -76,7 +76,7 @@ def _turn(router: Router, decisions: list[Decision], versions: list[int | None])
 def _undo(router: Router, decisions: list[Decision], versions: list[int | None]) -> bool:
     if versions and (version := versions.pop()) is not None:
         try:
-            undo(router.store, decisions[len(versions)].id, version)
+            undo(store_of(router), decisions[len(versions)].id, version)
             output.say("Taken back.")
         except FeedbackConflictError as error:
             output.say(str(error))

@@ -31,7 +31,7 @@ from margin_agents.cli.options import (
 from margin_agents.errors import BudgetError, InputError, NoAnswerError
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import text_of
-from margin_agents.router import Router
+from margin_agents.router import Router, store_of
 from margin_agents.store import MEMORY
 from margin_agents.verify import find_sandbox
 
@@ -98,7 +98,7 @@ def command(
             results = traced(results, trace, file.kind)
         if out:
             predictions = Predictions(router, file)
-            target = stack.enter_context(locked_output(out, tasks, predictions, router.store))
+            target = stack.enter_context(locked_output(out, tasks, predictions, store_of(router)))
             results = predictions.gathered(results)
         _introduce(file, router)
         try:

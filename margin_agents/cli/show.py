@@ -10,6 +10,7 @@ from margin_agents.cli.decision import how_sure, quoted_task, show_fields
 from margin_agents.cli.options import Setup, json_option, store_options
 from margin_agents.feedback.review_item import ReviewItem
 from margin_agents.reporting.summary import votes_table
+from margin_agents.router import store_of
 
 
 @click.command("show")
@@ -18,7 +19,7 @@ from margin_agents.reporting.summary import votes_table
 @json_option
 def command(setup: Setup, decision_id: str, as_json: bool) -> None:
     """Show the decision ID, and why it went as it did. Needs no model and no key."""
-    item = ReviewItem.of(setup.existing_router().store, decision_id)
+    item = ReviewItem.of(store_of(setup.existing_router()), decision_id)
     decision = item.decision
     if as_json:
         output.say_json(decision.model_dump(mode="json"))

@@ -78,11 +78,6 @@ class Router:
         return self._pool.agents
 
     @property
-    def store(self) -> Store:
-        """Internal: for files and commands, which work on many decisions at once."""
-        return self._store
-
-    @property
     def options(self) -> RouterOptions:
         """A copy of those that it was made with, and of the others' defaults."""
         return self._options.copy()
@@ -204,3 +199,8 @@ class Router:
         scope = scope or self._options["scope"] or kind.name
         verification = None if verifier is None else Verification(verifier, task, messages)
         return PendingDecision(task, kind, scope, key, verification, self._options, audited)
+
+
+def store_of(router: Router) -> Store:
+    """This is the package's own way in, for files, commands and the page, which work on many decisions."""
+    return router._store  # noqa: SLF001

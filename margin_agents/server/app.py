@@ -17,7 +17,7 @@ from margin_agents.answers import built_in_class, make_kind
 from margin_agents.chat import Completion, complete, completion_of, stream
 from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
 from margin_agents.records import Failure
-from margin_agents.router import Router
+from margin_agents.router import Router, store_of
 from margin_agents.router.inputs import check_pool
 from margin_agents.router.options import Listener
 from margin_agents.server import bodies, replies
@@ -57,6 +57,7 @@ def create_app(
     for name, limit in (("max_requests", max_requests), ("max_body", max_body)):
         if not isinstance(limit, int) or limit < 1:
             raise InputError(f"{name} must be a whole number from 1 up, not {limit!r}.")
+    store_of(router).database.migrate()  # Otherwise the first request would wait for it.
     routes = _Routes(router, scopes, max_requests, max_body)
     app = FastAPI(
         openapi_url=None, redirect_slashes=False, exception_handlers={404: _no_route, 405: _no_route}

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from margin_agents.router import Router
+from margin_agents.router import Router, store_of
 from margin_agents.server.errors import HTTPError
 from margin_agents.server.limits import read_body
 from margin_agents.ui import decisions, overview, review
@@ -43,9 +43,9 @@ def create_app(router: Callable[[], Router], *, key: str | None = None, scope: s
 
     def screen(show: Callable[[Visit], Response], request: Request, form: dict[str, str]) -> Response:
         opened, query = router(), dict(request.query_params)
-        scopes = opened.store.scopes()
+        scopes = store_of(opened).scopes()
         if named := query.get("scope"):
-            opened.store.scopes(named)
+            store_of(opened).scopes(named)
         chosen = named or (scope if scope in scopes else next(iter(scopes), None))
         browser = request.cookies.get(BROWSER_COOKIE) or secrets.token_urlsafe()
         response = show(Visit(opened, query, form, scopes, chosen, browser))

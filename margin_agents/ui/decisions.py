@@ -9,6 +9,7 @@ from margin_agents.answers.comparison.fields.corrections import Node
 from margin_agents.feedback.review_item import ReviewItem
 from margin_agents.reporting.activity import periods
 from margin_agents.reporting.listing import MOST_READ, PAGE, Filter, page_of
+from margin_agents.router import store_of
 from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page
 
@@ -25,7 +26,7 @@ FILTERS = {
 def listed(visit: Visit) -> Response:
     if visit.scope is None:
         return page("empty", visit, screen="decisions")
-    store = visit.router.store
+    store = store_of(visit.router)
     wanted = Filter(*(visit.query.get(name, "") for name in Filter._fields))
     wanted = wanted._replace(find=wanted.find.strip())
     found = page_of(store, visit.scope, wanted, visit.query.get("before", ""))
@@ -37,7 +38,7 @@ def listed(visit: Visit) -> Response:
 
 
 def one(visit: Visit) -> Response:
-    item = ReviewItem.of(visit.router.store, visit.query.get("id", ""))
+    item = ReviewItem.of(store_of(visit.router), visit.query.get("id", ""))
     visit = replace(visit, scope=item.decision.scope)
     fields = []
     if item.decision.fields:

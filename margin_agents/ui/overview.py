@@ -10,6 +10,7 @@ from margin_agents._util.figures import counted, dollars, percent, seconds
 from margin_agents._util.times import moment_of
 from margin_agents.reporting.activity import Activity, Figures, began, timeline
 from margin_agents.reporting.charts import Chart, Format, reliability, round_scale, scale, slots
+from margin_agents.router import store_of
 from margin_agents.ui.rendering import Visit, page
 
 PERIODS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "all": "All"}
@@ -29,13 +30,13 @@ class Series(NamedTuple):
 def show(visit: Visit) -> Response:
     if visit.scope is None:
         return page("empty", visit, screen="")
-    period = visit.query.get("since") or _usual_period(began(visit.router.store, visit.scope))
+    period = visit.query.get("since") or _usual_period(began(store_of(visit.router), visit.scope))
     since = None if period == "all" else period
     [scope] = visit.router.status(visit.scope, since).scopes
     if scope.decisions and not scope.activity.decisions and "since" not in visit.query:
         period, since = "all", None
         [scope] = visit.router.status(visit.scope).scopes
-    hours, steps = timeline(visit.router.store, visit.scope, None if since is None else moment_of(since))
+    hours, steps = timeline(store_of(visit.router), visit.scope, None if since is None else moment_of(since))
     busiest = sorted(scope.activity.agents, key=lambda agent: -agent.asked)[:COLOURS]
     colours = {name: f"s{number}" for number, name in enumerate(sorted(agent.agent for agent in busiest))}
     shown = list(_charts(steps, hours, colours)) if scope.activity.agents else []

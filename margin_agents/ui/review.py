@@ -15,6 +15,7 @@ from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.feedback import record_review
 from margin_agents.feedback.grading import Feedback
 from margin_agents.feedback.review_item import Option, ReviewItem, grade, undo
+from margin_agents.router import store_of
 from margin_agents.ui.queue import SKIPPED, TAKEN, Queue, version_in
 from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page, redirect
@@ -34,7 +35,7 @@ def show(visit: Visit) -> Response:
 
 
 def submit(visit: Visit) -> Response:
-    queue, store, action = Queue.of(visit), visit.router.store, visit.form.get("action", "")
+    queue, store, action = Queue.of(visit), store_of(visit.router), visit.form.get("action", "")
     if action == "undo":
         return _undo(visit, queue)
     if queue.current is None:
@@ -56,7 +57,7 @@ def submit(visit: Visit) -> Response:
 def _graded(visit: Visit, queue: Queue, item: ReviewItem, feedback: Feedback) -> Response:
     replacing = item.version if visit.form.get("replacing") == str(item.version) else None
     try:
-        version = grade(visit.router.store, item.decision.id, feedback, replacing)
+        version = grade(store_of(visit.router), item.decision.id, feedback, replacing)
     except FeedbackConflictError:
         return _conflict(visit, queue, yours=item.meaning_of(feedback))
     return _next(visit, queue, queue.receipt(visit, version))
@@ -84,7 +85,7 @@ def _submit_record(visit: Visit, queue: Queue, item: ReviewItem) -> Response:
         settled = item.version, _SIDES.get(visit.form.get("side", ""), "mine")
     edit = record_review.Edit(form.base, form.root.node, whole)
     try:
-        version = record_review.save(visit.router.store, item.decision.id, edit, settled)
+        version = record_review.save(store_of(visit.router), item.decision.id, edit, settled)
     except record_review.FieldConflicts as error:
         return _conflict(visit, queue, conflicts=error.conflicts)
     except FeedbackConflictError:
@@ -93,7 +94,7 @@ def _submit_record(visit: Visit, queue: Queue, item: ReviewItem) -> Response:
 
 
 def _record_form(visit: Visit, item: ReviewItem) -> RecordForm:
-    base = record_review.shown_at(visit.router.store, item, _version_shown(visit, item))
+    base = record_review.shown_at(store_of(visit.router), item, _version_shown(visit, item))
     return RecordForm(item.stored.record, base, visit.form)
 
 
@@ -104,14 +105,14 @@ def _version_shown(visit: Visit, item: ReviewItem) -> int:
 
 
 def _conflict(visit: Visit, queue: Queue, yours: str = "", conflicts: Sequence[Conflict] = ()) -> Response:
-    item = ReviewItem.of(visit.router.store, queue.current or "")
+    item = ReviewItem.of(store_of(visit.router), queue.current or "")
     return page("conflict", visit, 409, queue=queue, item=item, yours=yours, conflicts=conflicts)
 
 
 def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int = 200) -> Response:
     if queue.current is None:
         return page("reviewed", visit, status, queue=queue)
-    item = ReviewItem.of(visit.router.store, queue.current)
+    item = ReviewItem.of(store_of(visit.router), queue.current)
     values: dict[str, Any] = {"queue": queue, "item": item, "problem": problem, "options": _options(item)}
     is_thumb = not item.decision.answer or (item.form == "reply" and len(item.options) == 1)
     if item.form == "record" and not is_thumb:
@@ -121,7 +122,7 @@ def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int 
 
 def _next(visit: Visit, queue: Queue, done: str) -> Response:
     queue = Queue(queue.ids, [*queue.done, done])
-    while queue.current and all(one.is_graded for one in visit.router.store.find("id", queue.current)):
+    while queue.current and all(one.is_graded for one in store_of(visit.router).find("id", queue.current)):
         queue.done.append(TAKEN)
     return redirect(queue.address(visit.scope))
 
@@ -134,7 +135,7 @@ def _undo(visit: Visit, queue: Queue) -> Response:
     back = Queue(queue.ids, done)
     if last != SKIPPED:
         try:
-            undo(visit.router.store, back.ids[len(done)], version_in(last))
+            undo(store_of(visit.router), back.ids[len(done)], version_in(last))
         except FeedbackConflictError as error:
             return _screen(replace(visit, form={}), back, str(error), 409)
     return redirect(back.address(visit.scope, undone=last != SKIPPED))

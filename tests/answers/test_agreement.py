@@ -127,7 +127,7 @@ def test_a_users_kind_gets_none_of_the_ways_of_its_namesake(name, ours):
     decision = router.ask("Which release?", kind=own)
     assert decision.value == "1.250"
     assert Decision(**router.ask("How much?", kind=name).model_dump()).value == ours
-    assert ReviewItem.of(router.store, decision.id).form == "reply"
+    assert ReviewItem.of(router._store, decision.id).form == "reply"
     rows = [{"question": "Which was first?", "answer": "0,5"}, {"question": "And then?", "answer": "1.250"}]
     predicted = batch.run(router, rows, kind=own)
     assert [row["prediction"] for row in predicted] == ["1.250"] * 2

@@ -52,13 +52,13 @@ class Desk:
     def run(self):
         router, file = self.router, read_tasks(self.source, **self.options)
         predictions = Predictions(router, file)
-        with locked_output(self.out, self.source, predictions, router.store) as output:
+        with locked_output(self.out, self.source, predictions, router._store) as output:
             list(predictions.gathered(run_tasks(router, file)))
             predictions.vote_anew()
             return output.write()
 
     def teach(self, **options):
-        store = self.router.store
+        store = self.router._store
         return teach(store, read_lessons(self.out, store, None, None, options)[0], {})
 
     def row(self, number):

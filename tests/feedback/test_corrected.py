@@ -16,7 +16,7 @@ def corrected(*feedback, **options):
     decision = router.decide(replies(a=INVOICE, b=INVOICE), **options or {"per_field": True})
     for given in feedback:
         router.feedback(decision.id, **given)
-    [stored] = router.store.find("id", decision.id)
+    [stored] = router._store.find("id", decision.id)
     result = corrected_record(stored.record, stored.grades)
     return result.value, {path_name(field.path) for field in result.unchecked}
 

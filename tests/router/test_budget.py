@@ -27,7 +27,7 @@ def test_it_holds_across_restarts_and_copies(tmp_path):
     agents = pool(Puppet("paid", cost=0.3))
     (first := Router(agents, store=tmp_path / "a.db", budget="1/day")).ask("?")
     copy = Router(agents, store=tmp_path / "b.db", budget="$1.00 / Day")
-    first.store.database.copy_into(copy.store.database)
+    first._store.database.copy_into(copy._store.database)
     assert asks_until_spent(copy) == 2
 
 

@@ -62,9 +62,9 @@ def test_a_late_answer_is_corrected_rebuilt_and_exported_like_any(address):
     router.feedback(key="k", truth="5", replace=True)
     assert (learned(router)["new"].outcomes, learned(router)["new"].accuracy) == (1, 1)
     assert router.decisions("k")[0].cost == 0.75
-    before = learner_text(router.store.learner("text"))
-    upkeep.rebuild(router.store, "text")
-    assert learner_text(router.store.learner("text")) == before
+    before = learner_text(router._store.learner("text"))
+    upkeep.rebuild(router._store, "text")
+    assert learner_text(router._store.learner("text")) == before
     if address != ":memory:":
         assert {one.agent: one.correct for one in evaluation.read_history(address).rows} == {"a": 0, "new": 1}
 
@@ -122,11 +122,11 @@ def test_a_verified_record_of_its_own_does_not_stand_in_the_way_of_feedback():
 def test_a_write_from_an_older_reading_drops_no_late_result(address):
     router = Router(store=address)
     made = router.decide([Response(agent="a", answer="4")])
-    [stale], answer = router.store.find("id", made.id), Response(agent="new", answer="4")
-    add_late(router.store, stale.record, Failure(agent="bad", error="down"), 0, {})
-    assert not router.store.add_shadow(stale, with_shadow(stale.record, answer), None)
-    add_late(router.store, stale.record, answer, 0, {})
-    router.store.revise([stale.record])
+    [stale], answer = router._store.find("id", made.id), Response(agent="new", answer="4")
+    add_late(router._store, stale.record, Failure(agent="bad", error="down"), 0, {})
+    assert not router._store.add_shadow(stale, with_shadow(stale.record, answer), None)
+    add_late(router._store, stale.record, answer, 0, {})
+    router._store.revise([stale.record])
     found = router.decision(made.id)
     assert [one.agent for one in (*found.responses, *found.failures)] == ["a", "new", "bad"]
 
@@ -135,8 +135,8 @@ def test_a_new_vote_does_not_take_it_for_a_silent_voter():
     router = Router(pool(Puppet("a"), Puppet("new", shadow=True), Puppet("bad", "", shadow=True)))
     decision = router.ask("?")
     eventually(lambda: (found := router.decision(decision.id)).failures and found.responses[1:])
-    [stored] = router.store.find("id", decision.id)
-    again = revoted(router.store, router.options, make_kind())(stored.record)
+    [stored] = router._store.find("id", decision.id)
+    again = revoted(router._store, router.options, make_kind())(stored.record)
     assert (again.observation, again.decision.failures) == (
         stored.record.observation,
         stored.record.decision.failures,

@@ -27,9 +27,9 @@ def test_it_opens_whole_and_its_log_rebuilds_its_state(router):
     for key, decision in WRITTEN["decisions"].items():
         assert holds(router.decisions(key)[0].model_dump(mode="json"), decision)
     assert holds(router.status().model_dump(), WRITTEN["status"])
-    assert spending.by_scope(router.store.database, date(2026, 1, 1)) == {"paid": 72_000_000}
-    for scope in router.store.scopes():
-        upkeep.rebuild(router.store, scope)
+    assert spending.by_scope(router._store.database, date(2026, 1, 1)) == {"paid": 72_000_000}
+    for scope in router._store.scopes():
+        upkeep.rebuild(router._store, scope)
     assert holds(router.status().model_dump(), WRITTEN["status"])
 
 

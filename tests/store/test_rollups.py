@@ -42,9 +42,9 @@ def test_any_period_after_any_feedback(address, monkeypatch, tmp_path):
         with suppress(FeedbackConflictError):
             router.feedback(rng.choice(ids), replace=rng.random() < 0.5, **given)
     edges = sorted(int(now // 3600) - hours for hours in rng.sample(range(90 * 24), 12))
-    assert check(router.store, edges=edges) == 60
-    router.store.database.copy_into(Database(tmp_path / "copy.db"))
-    check(Router(store=tmp_path / "copy.db").store, edges=edges)
+    assert check(router._store, edges=edges) == 60
+    router._store.database.copy_into(Database(tmp_path / "copy.db"))
+    check(Router(store=tmp_path / "copy.db")._store, edges=edges)
 
 
 def test_many_writers_at_once(address, monkeypatch):
@@ -52,7 +52,7 @@ def test_many_writers_at_once(address, monkeypatch):
     router = Router(store=address)
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda seed: World(seed, a=0.8, b=0.6).play(router, 15), range(4)))
-    assert check(router.store) == 60
+    assert check(router._store) == 60
 
 
 def test_a_shadow_that_comes_after_the_outcome(address):
@@ -62,7 +62,7 @@ def test_a_shadow_that_comes_after_the_outcome(address):
     router.feedback(router.ask("?").id, truth="4")
     late.hangs = False
     eventually(lambda: router.status().scopes[0].activity.of("new"))
-    assert (router.status().scopes[0].activity.of("new").accuracy, check(router.store)) == (1, 1)
+    assert (router.status().scopes[0].activity.of("new").accuracy, check(router._store)) == (1, 1)
 
 
 def test_a_prune_keeps_the_figures_and_ends_the_waiting(address):
@@ -70,7 +70,7 @@ def test_a_prune_keeps_the_figures_and_ends_the_waiting(address):
     world.play(router, 5)
     router.decide(world.responses())
     before = router.status().scopes[0]
-    upkeep.prune(router.store, "text", time.time() + 1)
+    upkeep.prune(router._store, "text", time.time() + 1)
     after = router.status().scopes[0]
     assert (before.awaiting_review, after.awaiting_review, after.decisions) == (1, 0, 0)
     assert after.activity == before.activity
@@ -81,5 +81,5 @@ def test_the_first_releases_decisions_are_counted_once(tmp_path, monkeypatch):
     write_format(1, path := str(tmp_path / "old.db"))
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(lambda _: Router(store=path)._store.database.migrate(), range(3)))
-    store = Router(store=path).store
+    store = Router(store=path)._store
     assert sum(check(store, scope) for scope in store.scopes()) == 7

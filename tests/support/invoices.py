@@ -12,7 +12,7 @@ def replies(**records):
 
 
 def as_corrected(router, decision):
-    (stored,) = router.store.find("id", decision.id)
+    (stored,) = router._store.find("id", decision.id)
     return corrected_record(stored.record, stored.grades).value
 
 

@@ -159,7 +159,7 @@ def test_a_store_of_the_first_release_and_a_damaged_row(serve, tmp_path):
     with httpx.Client(
         base_url=serve(create_app(lambda: old)), follow_redirects=True, trust_env=False
     ) as client:
-        for scope in old.store.scopes():
+        for scope in old._store.scopes():
             for screen in ("/", "/review", "/decisions"):
                 shown = client.get(screen, params={"scope": scope}).raise_for_status()
             for one in listed(shown)[:2]:
