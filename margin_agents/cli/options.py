@@ -28,7 +28,8 @@ from margin_agents.pool.backends.embedded import is_installed
 from margin_agents.records import Decision
 from margin_agents.router import Router
 from margin_agents.router.options import RouterOptions
-from margin_agents.store.database import MEMORY, may_exist
+from margin_agents.store import MEMORY
+from margin_agents.store.database import may_exist
 
 Command = Callable[..., Any]
 LocalOptions = Callable[[str], Mapping[str, Any]]

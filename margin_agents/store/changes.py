@@ -1,9 +1,7 @@
 """What one transaction does to decisions, together with what follows for the sums behind `status`."""
 
-import secrets
 import time
 from collections import defaultdict
-from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -54,11 +52,6 @@ class Changes:
         tally.update(tally_of(record, grades))
         tally.subtract(tally_of(stored.record, stored.grades))
 
-    @cached_property
-    def folds(self) -> bool:
-        """Whether saving these will also fold the loose tallies. That is drawn once all are gathered."""
-        return secrets.randbelow(rollups.FOLD_EVERY) < len(self._tallies)
-
     def writes(self) -> list[Write]:
         # Two transactions that bring the same options in another order would wait for each other.
         shared = [{"digest": digest, "options": text} for digest, text in sorted(self._options.items())]
@@ -70,7 +63,7 @@ class Changes:
 
     def save(self, connection: sa.Connection, *others: Write) -> None:
         writes.send(connection, [*self.writes(), *others])
-        if self.folds:
+        if rollups.is_fold_due(len(self._tallies)):
             for scope in {scope for scope, _ in self._tallies}:
                 rollups.fold(connection, scope)
 

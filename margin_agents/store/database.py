@@ -15,7 +15,7 @@ from margin_agents._util.paths import StrPath, expanded
 from margin_agents.errors import InputError, MarginError, StoreError
 from margin_agents.store import engines, migrations
 from margin_agents.store.codec import Unreadable
-from margin_agents.store.engines import MEMORY as MEMORY
+from margin_agents.store.engines import MEMORY
 
 LOCK_WAIT_SECONDS = 60
 COPY_SECONDS = 2

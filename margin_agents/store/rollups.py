@@ -44,6 +44,10 @@ def loose(scope: str, hour: int, tally: Tally) -> Write:
     return _row(scope, LOOSE, hour, tally, secrets.randbits(62))
 
 
+def is_fold_due(new_rows: int) -> bool:
+    return secrets.randbelow(FOLD_EVERY) < new_rows
+
+
 def read(connection: sa.Connection, scopes: Sequence[str], edges: Sequence[int]) -> dict[str, list[Tally]]:
     """Give each scope a tally for each span between two `edges`, which are hours since 1970."""
 

@@ -9,7 +9,8 @@ from functools import cache
 
 from sqlalchemy import make_url
 
-from margin_agents.store import codec, migrations, queries, writes
+from margin_agents.errors import StoreError
+from margin_agents.store import codec, migrations, queries, rollups, writes
 from margin_agents.store.cache import Cached, LearnerCache
 from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database
@@ -38,7 +39,7 @@ def find(database: Database, decision_id: str) -> list[StoredDecision]:
 def grade(database: Database, learners: LearnerCache, new: NewGrades, changes: Changes) -> bool:
     """Say whether it was saved. If it wasn't, the caller takes the scope's lock."""
     stored, scope = new.stored, new.stored.record.decision.scope
-    if stored.grades is not None or changes.folds:
+    if stored.grades is not None:
         return False
     with database.turn_to_write([scope]):
         cached = learners.last_known(scope)
@@ -52,6 +53,9 @@ def grade(database: Database, learners: LearnerCache, new: NewGrades, changes: C
         if not database.run(*writes.only_if(_LOCK_UNLESS_CHANGED, (scope, cached.revision), rows)):
             return False
         learners.keep(scope, Cached(log.revision, log.last_event, log.learner, streak, changes.now))
+    if rollups.is_fold_due(1):
+        with suppress(StoreError), database.transaction() as connection:  # The outcome is saved in any case.
+            rollups.fold(connection, scope)
     return True
 
 
