@@ -50,7 +50,7 @@ def forget(store: Store, by: str, label: str) -> int:
     except StoreError as error:
         raise StoreError(
             f"The decisions are erased, but their text may still lie in the store's files. {error} "
-            "The same call to forget will finish the work."
+            "The same call to forget will finish the work. On PostgreSQL, the tables' owner must make it."
         ) from None
     return count
 
