@@ -44,7 +44,7 @@ def streams(trace):
     regulars = sorted(agent for agent, count in seen.items() if count >= 0.9 * len(tasks))
     for seed in range(POOLS):
         rng = random.Random(seed)
-        pool = rng.sample(regulars, SIZE)
+        pool = rng.sample(regulars, min(SIZE, len(regulars)))
         whole = [tuple(map(task.get, pool)) for task in tasks if all(agent in task for agent in pool)]
         yield tuple(rng.sample(whole, min(LENGTH, len(whole))))
 

@@ -1,4 +1,4 @@
-"""The three changing pools of section 9, on the `AgentState` that a router calibrates with.
+"""The three changing pools of section 9, with MARGIN's calibration and the paper's blend for newcomers.
 
 Each run draws 11 agents and 1,000 tasks. An observation of the paper is read as one task.
 """
@@ -9,14 +9,27 @@ from collections import defaultdict
 import numpy as np
 
 from margin_agents.evaluation.metrics import ece
-from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
-from margin_agents.learning.observation import Vote
 
 RUNS, AGENTS, TASKS, FOUNDERS = 20, 11, 1000, 4
 SEGMENT = 200
 CHECKPOINTS = (10, 50, 200)
 SETTINGS = Settings()
+NEWCOMER_SHRINKAGE = 18
+SENIORITY = 100
+"""An agent is a newcomer for this many outcomes, beside agents that are at least this many ahead."""
+
+
+def blended(trust, confidence, pool):
+    """Calibrate with a newcomer's factor blended toward that of the established agents."""
+    outcomes = trust.overall.outcomes
+    seniors = [
+        other.factor(confidence, SETTINGS) for other in pool if other.overall.outcomes >= outcomes + SENIORITY
+    ]
+    if outcomes >= SENIORITY or not seniors:
+        return trust.calibrate(confidence, SETTINGS)
+    own = outcomes / (outcomes + NEWCOMER_SHRINKAGE)
+    return min((own * trust.factor(confidence, SETTINGS) + (1 - own) * np.mean(seniors)) * confidence, 1.0)
 
 
 class ChangingPool:
@@ -30,12 +43,12 @@ class ChangingPool:
             before = dict(self.agents)
             for entry in task:
                 if entry.agent in active and entry.correct is not None:
-                    state = before.get(entry.agent) or AgentState(entry.agent, "", "", Trust.new(SETTINGS))
-                    blended = state.calibrate(entry.confidence, SETTINGS, before.values())
-                    alone = state.trust.calibrate(entry.confidence, SETTINGS)
-                    seen[entry.agent].append((blended, alone, entry.correct))
-                    vote = Vote(entry.agent, 0, entry.confidence)
-                    self.agents[entry.agent] = state.after(vote, entry.correct, SETTINGS, 0)
+                    trust = before.get(entry.agent) or Trust.new(SETTINGS)
+                    alone = trust.calibrate(entry.confidence, SETTINGS)
+                    seen[entry.agent].append(
+                        (blended(trust, entry.confidence, before.values()), alone, entry.correct)
+                    )
+                    self.agents[entry.agent] = trust.after(entry.confidence, entry.correct, SETTINGS)
         return {agent: np.array(rows) for agent, rows in seen.items()}
 
 
@@ -50,7 +63,7 @@ def dropout(trace):
         pool, middle = ChangingPool(), TASKS // 2
         pool.meet(tasks[: middle - SEGMENT], agents)
         before = pool.meet(tasks[middle - SEGMENT : middle], agents)
-        staying = sorted(agents, key=lambda agent: pool.agents[agent].outcomes)[:-2]
+        staying = sorted(agents, key=lambda agent: pool.agents[agent].overall.outcomes)[:-2]
         errors.append([_pooled(before), _pooled(pool.meet(tasks[middle : middle + SEGMENT], staying))])
     return np.mean(errors, axis=0)
 

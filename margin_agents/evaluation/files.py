@@ -64,7 +64,8 @@ def read_trace(path: StrPath) -> Trace:
                 "Remove one, or give repeats task names of their own."
             )
         task[entry.agent] = entry
-        if not side_by_side([entry, next(iter(task.values()))]):
+        first = next(iter(task.values()))
+        if (entry.fields or first.fields) and not side_by_side([entry, first]):
             raise row.error(
                 f"fields doesn't go with the other rows of the task {entry.task!r}. Export again."
             )
@@ -226,6 +227,8 @@ def _entry(row: Row, scale: _Scale) -> Entry:
 
 def _text(row: Row, column: str) -> str:
     value = row.values.get(column, "")
+    if isinstance(value, str) and not row.delimiter:
+        return sys.intern(value)
     if isinstance(value, float):  # a column of whole numbers with gaps, as pandas writes it
         value = "" if math.isnan(value) else int(value) if value.is_integer() else value
     if not isinstance(value, str):

@@ -36,10 +36,12 @@ class Run(NamedTuple):
 
 
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
-    learner = Learner.new(trace.settings)
+    learner = replace(Learner.new(trace.settings), tracks_accuracy=strategy_of(policy).needs_accuracies)
+    # The rules are compared where everyone is asked. Any other strategy has followed one of them.
+    rules = [policy["vote"]] if strategy_of(policy).needs_accuracies else get_args(VoteRule)
     scope = RecordedScope(learner, policy, trace.prices)
     waiting: deque[tuple[Observation, Grades, Scores]] = deque()
-    chosen: dict[str, list[int]] = {rule: [] for rule in get_args(VoteRule)}
+    chosen: dict[str, list[int]] = {rule: [] for rule in rules}
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     asked, seconds = np.zeros(len(trace.rows), bool), 0.0
@@ -52,7 +54,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
         probability.append(played.choice.probability)
         abstained.append(played.choice.abstained)
         calibrated[rows] = scores.calibrated
-        for rule in get_args(VoteRule):
+        for rule in rules:
             best = played.choice.candidate if rule == policy["vote"] else scores.candidates(rule)[0]
             chosen[rule].append(row := rows[scores.speaker(best)])
             right[rule].append(

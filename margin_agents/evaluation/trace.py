@@ -170,12 +170,15 @@ class Trace:
 
 def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
     """An unknown answer agrees with no other. Going by its outcome would give the outcome away."""
-    groups = _numbered(index if entry.answer is None else entry.answer for index, entry in enumerate(entries))
-    return tuple(
-        Vote(one.agent, group, one.confidence, one.source, one.version, one.likeness, column)
-        for one, group in zip(entries, groups, strict=True)
-        for column in [one.fields.column if one.fields else None]
-    )
+    groups: dict[int | str, int] = {}
+    votes = []
+    for index, entry in enumerate(entries):
+        group = groups.setdefault(index if entry.answer is None else entry.answer, len(groups))
+        column = entry.fields.column if entry.fields else None
+        votes.append(
+            Vote(entry.agent, group, entry.confidence, entry.source, entry.version, entry.likeness, column)
+        )
+    return tuple(votes)
 
 
 def grades_of(entries: Sequence[Entry]) -> Grades:

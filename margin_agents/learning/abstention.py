@@ -6,9 +6,8 @@ import math
 from dataclasses import dataclass, field
 
 WINDOW = 200
-LEAST_PATIENCE, MOST_PATIENCE = 3.0, 10.0
-"""A debt of so many errors cuts the aim to 1/e of `max_error`. Few answers can't hide much, so it grows."""
-MANY_ANSWERS = 300
+PATIENCE = 10.0
+"""A debt of so many errors cuts the aim to 1/e of `max_error`."""
 RESERVE = 1.0
 """Errors held back, after the first answers. Probabilities that are a little high leave a steady debt."""
 MOST_SLACK = 2.0
@@ -31,8 +30,7 @@ class ErrorBudget:
     def allows(self, probability: float, max_error: float) -> bool:
         """Would answering all recent tasks that were at least this sure have kept to the budget?"""
         debt, answers = self.debts.get(repr(max_error), 0.0), self.answers.get(repr(max_error), 0)
-        patience = LEAST_PATIENCE + (MOST_PATIENCE - LEAST_PATIENCE) * min(answers / MANY_ANSWERS, 1)
-        aim = max_error * min(math.exp(-(debt + RESERVE * min(answers / 20, 1)) / patience), MOST_SLACK)
+        aim = max_error * min(math.exp(-(debt + RESERVE * min(answers / 20, 1)) / PATIENCE), MOST_SLACK)
         surer = [probability, *(other for other in self.recent if other > probability)]
         return 1 - sum(surer) / len(surer) <= aim
 

@@ -35,11 +35,9 @@ class Averages(NamedTuple):
 
     def after(self, confidence: float, outcome: float, alpha: float) -> Averages:
         """Eq. 3 and 4."""
-        return Averages(
-            (1 - alpha) * self.accuracy + alpha * outcome,
-            (1 - alpha) * self.confidence + alpha * confidence,
-            self.outcomes + 1,
-        )
+        accuracy, stated, outcomes = self
+        kept = 1 - alpha
+        return Averages(kept * accuracy + alpha * outcome, kept * stated + alpha * confidence, outcomes + 1)
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Trust(NamedTuple):
 
     def band_of(self, confidence: float) -> int:
         """Eq. 2."""
-        return min(int(confidence * len(self.bands)), len(self.bands) - 1)
+        return int(confidence * len(self.bands)) if confidence < 1 else len(self.bands) - 1
 
     def factor(self, confidence: float, settings: Settings) -> float:
         """Eq. 6."""

@@ -27,8 +27,9 @@ class VoteFeatures(NamedTuple):
 
 
 def logit(probability: float, margin: float = 0.02) -> float:
-    """Kept `margin` away from certainty, since models state 100% all the time."""
-    probability = min(max(probability, margin), 1 - margin)
+    """Give the log-odds, kept `margin` away from certainty, since models state 100% all the time."""
+    if not margin <= probability <= 1 - margin:
+        probability = margin if probability < 0.5 else 1 - margin
     return math.log(probability / (1 - probability))
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 
 from margin_agents.answers.comparison.fields.grading import marks_if_right
 from margin_agents.learning.observation import PASS_MARK, Grades, Observation, Vote
@@ -19,9 +18,10 @@ def implied_grades(
     """
     speaks_of_all = grades.winner_only or grades.thumb is False
     everyone = (*observation.votes, *observation.shadows)
-    by_group = group_grades(observation.votes, grades.known)
+    to_infer = everyone if speaks_of_all else observation.shadows
+    by_group = group_grades(observation.votes, grades.known) if to_infer else {}
     implied: dict[str, float | None] = {}
-    for vote in everyone if speaks_of_all else observation.shadows:
+    for vote in to_infer:
         if vote.group in by_group:
             implied[vote.agent] = by_group[vote.group]
         elif by_group and observation.exclusive:
@@ -38,7 +38,7 @@ def group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int,
     for vote in votes:
         if vote.agent in known and not vote.column:
             grades[vote.group].append(known[vote.agent])
-    return {group: fmean(own) for group, own in grades.items()}
+    return {group: sum(own) / len(own) for group, own in grades.items()}
 
 
 def grade_of_choice(observation: Observation, grades: Grades) -> float | None:

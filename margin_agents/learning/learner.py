@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 
 from margin_agents.answers.comparison.evidence import Candidate
 from margin_agents.learning.abstention import ErrorBudget
-from margin_agents.learning.agents.accuracy import Change, Skills
+from margin_agents.learning.agents.accuracy import AccuracyTracker
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings
@@ -40,12 +39,14 @@ class Learner:
 
     roster: Roster = field(default_factory=lambda: Roster(Settings(), {}, 0))
     scorers: Mapping[str, Scorer[Any]] = field(default_factory=lambda: {new.name: new() for new in SCORERS})
-    taught: Counter[str] = field(default_factory=Counter)
+    taught: Mapping[str, int] = field(default_factory=dict)
     """Each scorer has had this many outcomes."""
-    skills: Skills = field(default_factory=Skills)
+    accuracy: AccuracyTracker = field(default_factory=AccuracyTracker)
     blind_spots: BlindSpots = field(default_factory=BlindSpots)
     budget: ErrorBudget = field(default_factory=ErrorBudget)
     reports: Reports = field(default_factory=Reports)
+    tracks_accuracy: bool = True
+    """Only a replay can know that nobody will ask whom to ask, and spare that work."""
 
     @classmethod
     def new(cls, settings: Settings) -> Learner:
@@ -67,7 +68,7 @@ class Learner:
         """Return the scorer of these votes or, without any, that of the scope's usual work."""
         if votes:
             return self.scorers[scorer_for(votes).name]
-        return self.scorers[max(reversed(list(self.scorers)), key=self.taught.__getitem__)]
+        return self.scorers[max(reversed(list(self.scorers)), key=lambda name: self.taught.get(name, 0))]
 
     def predict(self, observation: Observation) -> Scores:
         scores: Scores = self.scorer(observation.votes).predict(observation, self.roster)
@@ -81,13 +82,12 @@ class Learner:
     def utilities(self, costs: Mapping[str, float], price: float) -> Utilities:
         latest = self.roster.latest(costs)
         indexes = [-1 - place if index is None else index for place, index in enumerate(latest)]
-        skills = self._skills_of(indexes)
+        accuracy = self._accuracy_with(indexes)
         return Utilities(
             list(costs),
-            *skills.accuracies.of(indexes),
-            resolution=np.array([self.roster.state(index).resolution for index in indexes]),
-            risen=np.array([skills.changes.get(index, Change()).risen for index in indexes]),
-            helpfulness=skills.helpfulness,
+            *accuracy.accuracies.of(indexes),
+            states=list(map(self.agents.get, indexes)),
+            helpfulness=accuracy.lead.helpfulness,
             cost=np.array(list(costs.values()), dtype=float),
             price=price,
         )
@@ -99,7 +99,8 @@ class Learner:
         if grades.thumb is not None or any(vote.agent in grades.known for vote in observation.votes):
             if scores is None or scores.roster is not self.roster:
                 scores = self.predict(observation)
-            self._learn_votes(scores.about(observation), grades)
+            scores.observation = observation  # The votes are the same, and now it has the result too.
+            self._learn_votes(scores, grades)
         for vote in observation.shadows[: observation.shadows_before_outcome]:
             self.learn_shadow(vote, observation, grades)
 
@@ -109,11 +110,13 @@ class Learner:
         grade = implied_grades(observation, grades, {vote.agent: chance}).get(vote.agent)
         if grade is None or observation.drawn is False:
             return
+        if index in self.accuracy.accuracies.places:
+            self.accuracy = self.accuracy.after(
+                {index: grade}, {index: self.outcomes - state.last_outcome}, None
+            )
         state = state if index in self.agents else state._replace(shadow=True)
-        state = state.after(vote, grade, self.settings, self.outcomes)
+        state = state.after(vote.confidence, grade, self.settings, self.outcomes)
         self.roster = replace(self.roster, states={**self.agents, index: state})
-        if index in self.skills.accuracies.agents:
-            self.skills = self.skills.after({index: grade})
 
     def forget(self, agent: str) -> None:
         self._drop_weights([index for index, state in self.agents.items() if state.agent == agent])
@@ -126,16 +129,18 @@ class Learner:
     def _learn_votes(self, scores: Scores, grades: Grades) -> None:
         observation = scores.observation
         votes, scorer = observation.votes, self.scorer(observation.votes)
-        # There is room for the pool twice over, since who answers varies. A smaller ask takes none away.
-        room = max(MOST_AGENTS, len(self._weighted()), 2 * (len(votes) + observation.unheard))
+        weighted_before = self._weighted() if len(self.agents) > MOST_AGENTS else ()
         has_gaps = any(vote.agent not in grades.known for vote in votes)
         chances = dict(zip(scores.names, scores.chances(grades), strict=True)) if has_gaps else {}
         self._learn_choice(scores, grades)
-        self._learn_agents(observation, implied_grades(observation, grades, chances), grades)
+        implied = implied_grades(observation, grades, chances)
+        self._learn_agents(scores, implied, grade_of_choice(observation, grades))
         self.scorers = {**self.scorers, scorer.name: scorer.learn(scores, grades)}
-        self.taught = self.taught + Counter([scorer.name])
+        self.taught = {**self.taught, scorer.name: self.taught.get(scorer.name, 0) + 1}
         self.blind_spots = self.blind_spots.after(votes, grades)
-        if len(weighted := self._weighted()) > room:
+        # There is room for the pool twice over, since who answers varies. A smaller ask takes none away.
+        room = max(MOST_AGENTS, len(weighted_before), 2 * (len(votes) + observation.unheard))
+        if len(self.agents) > room and len(weighted := self._weighted()) > room:
             self._drop_weights(sorted(weighted, key=lambda index: self.agents[index].last_outcome)[:-room])
 
     def _learn_choice(self, scores: Scores, grades: Grades) -> None:
@@ -151,30 +156,28 @@ class Learner:
         is_volunteered = observation.drawn is None and observation.probability is not None
         self.reports = self.reports.after(grade) if is_volunteered else Reports()
 
-    def _learn_agents(self, observation: Observation, by_agent: Mapping[str, float], grades: Grades) -> None:
-        found, now = self.roster.states_of(observation.votes), self.outcomes + 1
-        skills, states = self._skills_of(index for index, _ in found), dict(self.agents)
-        by_index, follow_ups = {}, []
-        for vote, (index, state) in zip(observation.votes, found, strict=True):
+    def _learn_agents(self, scores: Scores, by_agent: Mapping[str, float], of_winner: float | None) -> None:
+        settings, states, now = self.settings, dict(self.agents), self.outcomes + 1
+        grades, waits = {}, {}
+        for vote, (index, state) in zip(scores.observation.votes, scores.states, strict=True):
             if vote.agent in by_agent:
-                by_index[index] = by_agent[vote.agent]
-                state = state.after(vote, by_agent[vote.agent], self.settings, now)
-            if vote.follow_up:
-                follow_ups.append(index)
+                grades[index], waits[index] = by_agent[vote.agent], now - state.last_outcome
+                state = state.after(vote.confidence, grades[index], settings, now)
             states[index] = state._replace(shadow=False) if state.shadow else state
-        self.roster = Roster(self.settings, states, now)
-        self.skills = skills.after(by_index, grade_of_choice(observation, grades), follow_ups)
+        if self.tracks_accuracy:
+            self.accuracy = self._accuracy_with(grades).after(grades, waits, of_winner)
+        self.roster = Roster(settings, states, now)
 
-    def _skills_of(self, indexes: Iterable[int]) -> Skills:
-        skills = self.skills
+    def _accuracy_with(self, indexes: Iterable[int]) -> AccuracyTracker:
+        accuracy, known = self.accuracy, self.accuracy.accuracies.places
         for index in indexes:
-            if index not in skills.accuracies.agents and self.roster.state(index).outcomes:
-                skills = skills.with_record(index, self.roster.recent_accuracy(index))
-        return skills
+            if index not in known and index in self.agents and self.agents[index].outcomes:
+                accuracy = accuracy.with_record(index, self.roster.recent_accuracy(index))
+        return accuracy
 
     def _weighted(self) -> set[int]:
         return {agent for scorer in self.scorers.values() for agent in scorer.agents}
 
     def _drop_weights(self, gone: Sequence[int]) -> None:
         self.scorers = {name: scorer.without(gone) for name, scorer in self.scorers.items()}
-        self.skills = self.skills.without(gone)
+        self.accuracy = self.accuracy.without(gone)

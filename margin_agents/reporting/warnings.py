@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from margin_agents._util.figures import dollars
 from margin_agents._util.times import iso, minute
 from margin_agents.learning import estimates
-from margin_agents.learning.agents.drift import FEWEST_BEFORE, FEWEST_SINCE, LATEST, fall_in
+from margin_agents.learning.agents.drift import FEWEST_BEFORE, LATEST, fall_in
 from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.learner import Learner
 from margin_agents.records import BLAMELESS, NOT_CALLED
@@ -25,7 +25,7 @@ def falls(
     store: Store, scope: str, learner: Learner, recent: Sequence[RecentDecision], resets: Mapping[str, float]
 ) -> Iterator[str]:
     """Of the agents that answered in the `recent` decisions."""
-    if learner.outcomes < FEWEST_BEFORE + FEWEST_SINCE:
+    if learner.outcomes < FEWEST_BEFORE:
         return
     graded = [one for one in views.latest_outcomes(store, scope, WATCHED_OUTCOMES) if one.grades.known]
     graded = [one for one in graded if one.observation.drawn is not False]

@@ -1,14 +1,13 @@
 """A learner as text. Each scorer says what it stores, and the rest is named here."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from pydantic_core import to_json
 
-from margin_agents.learning.abstention import MANY_ANSWERS, ErrorBudget
-from margin_agents.learning.agents.accuracy import Accuracies, Change, Lead, Skills
+from margin_agents.learning.abstention import ErrorBudget
+from margin_agents.learning.agents.accuracy import AccuracyTracker
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Averages, Settings, Trust
@@ -38,11 +37,7 @@ def learner_text(learner: Learner) -> str:
             {"index": index, **{name: getattr(state, name) for name in _AGENT}, **state.trust._asdict()}
             for index, state in learner.agents.items()
         ],
-        "skills": {
-            **learner.skills.accuracies.stored(),
-            "changes": [[agent, *change] for agent, change in learner.skills.changes.items()],
-            "lead": learner.skills.lead,
-        },
+        "skills": learner.accuracy.stored(),
         "blind_spots": learner.blind_spots,
         "abstention": vars(learner.budget),
         "reports": learner.reports,
@@ -60,21 +55,16 @@ def read_learner(text: str) -> Learner:
         return Learner(
             Roster(settings, states, data["outcomes"]),
             {scorer.name: scorer.restored(data) for scorer in SCORERS},
-            Counter(data.get("taught", {data.get("unit", "answer"): data["outcomes"]})),
-            _read_skills(data["skills"]) if "skills" in data else Skills(),
+            data.get("taught", {data.get("unit", "answer"): data["outcomes"]}),
+            AccuracyTracker.restored(data.get("skills")),
             BlindSpots(*data.get("blind_spots", ())),
             _read_budget(data["abstention"]),
             Reports(*data["reports"]),
         )
 
 
-def _read_skills(data: Mapping[str, Any]) -> Skills:
-    changes = {agent: Change(*change) for agent, *change in data["changes"]}
-    return Skills(Accuracies.restored(data), changes, Lead(*data["lead"]))
-
-
 def _read_budget(data: Mapping[str, Any]) -> ErrorBudget:
-    answers = dict.fromkeys(data["debts"], MANY_ANSWERS) | data.get("answers", {})  # Format 1 didn't count.
+    answers = dict.fromkeys(data["debts"], 300) | data.get("answers", {})  # Format 1 didn't count.
     return ErrorBudget(tuple(data["recent"]), data["debts"], answers)
 
 

@@ -82,12 +82,6 @@ def test_the_vote_leaves_an_agent_that_turns_bad():
     assert accuracy(rounds.play(world, 400)[150:]) > 0.8
 
 
-def test_a_newcomer_starts_from_the_pools_overconfidence():
-    rounds = Rounds()
-    rounds.play(World(a=0.4, b=0.4), 110)
-    assert rounds.decide(responses(a="x", new="y")).calibrated[1] < 0.6
-
-
 def test_agents_can_come_and_go_without_end():
     rounds = Rounds()
     for number in range(MOST_AGENTS + 10):

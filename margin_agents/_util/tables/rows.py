@@ -37,11 +37,14 @@ class Row(NamedTuple):
         return InputError(f"{self.place}: {problem}")
 
     def cell(self, header: str | None) -> Any:
-        """Without the space around it. `None` if it is blank."""
-        value = None if header is None else self.source.get(header)
-        if isinstance(value, str):
-            return value.strip() or None
-        return None if isinstance(value, float) and math.isnan(value) else value
+        """Return a cell without the space around it, or `None` if it is blank."""
+        return None if header is None else _filled(self.source.get(header))
+
+
+def _filled(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip() or None
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 @lru_cache(maxsize=1024)
@@ -66,9 +69,10 @@ def picked(path: str, rows: Numbered, columns: Columns, delimiter: str = "") -> 
         if tuple(source) != headers:
             headers = tuple(source)
             found = matched(headers, columns)
-        row = Row(path, line, {}, source, delimiter)
-        row.values.update((name, cell) for name in found if (cell := row.cell(found[name])) is not None)
-        yield row
+        values = {
+            name: cell for name, header in found.items() if (cell := _filled(source[header])) is not None
+        }
+        yield Row(path, line, values, source, delimiter)
 
 
 def rows_in_memory(rows: Iterable[Mapping[str, Any]]) -> list[Row]:

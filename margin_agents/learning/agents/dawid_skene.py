@@ -22,7 +22,7 @@ SHRINKAGE = 20
 """Each agent starts with this many answers of the pool's mean skill."""
 WRONG_ANSWERS = 5
 """How many ways there are taken to be of getting a task wrong."""
-CONFIDENCE_WEIGHT, SKILL_WEIGHT, USUAL_VOTE = 0.5, 1.2, 1.5
+SKILL_WEIGHT, USUAL_VOTE = 1.2, 1.5
 CLONES_DIFFER, OF_OTHERS = 0.02, 0.15
 """Two agents are clones in part if they differ in under this share of tasks, and of how often others do."""
 
@@ -77,12 +77,10 @@ def _scores(groups: Array, stated: Array) -> Array:
     """Both go by task and agent, and are NaN where it didn't vote."""
     present, same = ~np.isnan(groups), (groups[:, :, None] == groups[:, None, :]) * 1.0
     shares, answers = _shares(present * 1.0, same), present.sum(axis=0)
-    logits = _logit(stated)
-    sureness = CONFIDENCE_WEIGHT * np.nan_to_num(logits - np.nanmean(logits, axis=0))
     skill = np.full(len(shares), 0.7)
     for _ in range(STEPS):
         weights = np.maximum(_logit(skill) + np.log(WRONG_ANSWERS), 0)
-        odds = np.exp(np.einsum("tij,tj->ti", same, (weights + sureness) * shares)) * present
+        odds = np.exp(same @ (weights * shares)) * present
         right = odds / (odds / np.maximum(same.sum(axis=2), 1)).sum(axis=1, keepdims=True)
         # Beside the others on the same task, since a cascade shows some agents only the hard ones.
         usual = right @ shares / (present @ shares)

@@ -1,41 +1,68 @@
-"""Has an agent's accuracy fallen, by more than chance explains? See docs/watching.md."""
+"""Has an agent's accuracy suddenly changed? Routing and the warnings of `status` both ask this detector."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
+FEWEST_BEFORE = 20
+"""An agent needs this many outcomes before there is an accuracy to fall from."""
+LATEST = 50
+"""A fall is measured over at most this many of the latest outcomes, so that a recovery ends the warning."""
 
-ACCURACIES = np.linspace(0.01, 0.99, 50)
-"""What it may have been before. Each is as likely as the others."""
-FALLS = {2.5: 0.2, 5.0: 0.8}
-"""By how much the odds of being right may have dropped, and how likely that is."""
-ALARM = 9000
-"""For the statistic of Shiryaev and Roberts, which without a fall grows by about 1 an outcome."""
-FEWEST_BEFORE, FEWEST_SINCE, LATEST, LEAST_DROP = 20, 15, 50, 0.1
+
+@dataclass(frozen=True)
+class ChangeDetector:
+    """Shiryaev's Bayesian detector, which tracks the chance that a change has happened.
+
+    >>> detector, chance = ChangeDetector(), 0.0
+    >>> for grade in [0] * 9:
+    ...     chance = detector.after(chance, grade, usual=0.9, changed=detector.fallen(0.9))
+    >>> chance > detector.alarm
+    True
+    """
+
+    hazard: float = 1 / 4000
+    """This is the chance of a change at any one outcome."""
+    fall: float = 4.0
+    """In a fall, the odds of being right drop by this factor."""
+    rise: float = 2.0
+    """After a rise, the odds of being right are this many times those of the best agent."""
+    alarm: float = 0.8
+
+    def fallen(self, accuracy: float) -> float:
+        return accuracy / (accuracy + self.fall * (1 - accuracy))
+
+    def risen(self, best: float) -> float:
+        return self.rise * best / (self.rise * best + 1 - best)
+
+    def after(self, chance: float, grade: float, usual: float, changed: float, waited: int = 1) -> float:
+        """Update the chance that the accuracy is `changed`, by a grade that came `waited` outcomes later."""
+        chance = 1 - (1 - chance) * (1 - self.hazard) ** waited
+        ratio: float = (changed / usual) ** grade * ((1 - changed) / (1 - usual)) ** (1 - grade)
+        return chance * ratio / (chance * ratio + 1 - chance)
+
+
+DETECTOR = ChangeDetector()
 
 
 class Fall(NamedTuple):
     start: int
-    """The index of the outcome at which it most likely began."""
+    """This is the index of the outcome at which it most likely began."""
     before: float
     lately: float
-    """Over the latest outcomes since, so that the warning ends when the agent recovers."""
 
 
-def fall_in(grades: Sequence[float]) -> Fall | None:
-    """The grades are from 0 to 1, oldest first."""
-    if len(grades) < FEWEST_BEFORE + FEWEST_SINCE:
-        return None
-    odds = ACCURACIES / (1 - ACCURACIES)
-    right, count = np.append(0, np.cumsum(grades))[:, None], np.arange(len(grades) + 1)[:, None]
-    so_far = right * np.log(odds) - count * np.log1p(odds)  # log-likelihoods, by start and accuracy
-    steady, logs = np.logaddexp.reduce(so_far[-1]), []
-    for fallen in (odds / fall for fall in FALLS):
-        since = (right[-1] - right) * np.log(fallen) - (len(grades) - count) * np.log1p(fallen)
-        logs.append((so_far + since)[FEWEST_BEFORE:-FEWEST_SINCE] - steady)
-    top = np.max(logs)
-    ratios = list(FALLS.values()) @ np.exp(logs - top).sum(axis=2)  # by start, and scaled against overflow
-    start = FEWEST_BEFORE + int(ratios.argmax())
-    found = Fall(start, float(np.mean(grades[:start])), float(np.mean(grades[start:][-LATEST:])))
-    is_real = top + np.log(ratios.sum()) > np.log(ALARM)
-    return found if is_real and found.before - found.lately >= LEAST_DROP else None
+def fall_in(grades: Sequence[float], least_drop: float = 0.1) -> Fall | None:
+    """Find a fall that still lasts, in grades from 0 to 1 that come oldest first."""
+    chance, start, right = 0.0, FEWEST_BEFORE, float(sum(grades[:FEWEST_BEFORE]))
+    for count, grade in enumerate(grades[FEWEST_BEFORE:], FEWEST_BEFORE):
+        if chance < 10 * DETECTOR.hazard:
+            start = count
+        usual, right = (right + 1) / (count + 2), right + grade
+        if (chance := DETECTOR.after(chance, grade, usual, DETECTOR.fallen(usual))) > DETECTOR.alarm:
+            fall = Fall(start, fmean(grades[:start]), fmean(grades[start:][-LATEST:]))
+            if fall.before - fall.lately >= least_drop:
+                return fall
+            chance = 0
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from margin_agents.learning.agents.state import AgentState, pool_factor, usual_accuracy
+from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.features import VoteFeatures
 from margin_agents.learning.observation import ANY_VERSION, Vote
@@ -19,9 +19,9 @@ class Roster:
 
     def states_of(self, votes: Sequence[Vote]) -> list[tuple[int, AgentState]]:
         """Find each vote's index and state. A new version starts anew, unless it inherits a recording."""
-        found = []
+        indexes, found = {state[:3]: index for index, state in self.states.items()}, []
         for place, vote in enumerate(votes):
-            index = self._indexes.get((vote.agent, vote.version, vote.source))
+            index = indexes.get((vote.agent, vote.version, vote.source))
             found.append(self._newcomer(vote, place) if index is None else (index, self.states[index]))
         return found
 
@@ -30,20 +30,20 @@ class Roster:
         oldest_first = sorted(self.states, key=lambda index: self.states[index].last_outcome)
         return list(map({self.states[index].agent: index for index in oldest_first}.get, agents))
 
-    def features(self, votes: Sequence[Vote]) -> list[VoteFeatures]:
+    def features(self, votes: Sequence[Vote], found: Sequence[tuple[int, AgentState]]) -> list[VoteFeatures]:
         factors = {source: self.pool_factor(source) for source in {vote.source for vote in votes}}
         faded = peer_weight(self.outcomes)
         return [
             VoteFeatures(
                 index,
                 vote.group,
-                state.calibrate(vote.confidence, self.settings, self._voters),
+                state.trust.calibrate(vote.confidence, self.settings),
                 vote.confidence,
                 state.centered_logit(vote.confidence),
                 vote.peer_score * faded,
                 factors[vote.source],
             )
-            for vote, (index, state) in zip(votes, self.states_of(votes), strict=True)
+            for vote, (index, state) in zip(votes, found, strict=True)
         ]
 
     def state(self, index: int) -> AgentState:
@@ -51,22 +51,29 @@ class Roster:
         return self.states.get(index) or AgentState("", "", "", Trust.new(self.settings))
 
     def recent_accuracy(self, index: int) -> float:
-        return self.state(index).record(self.settings, self._usual_accuracy)
+        """Give the moving average, had it started from the pool's. From 0.5, the seldom graded look poor."""
+        state = self.state(index)
+        return state.trust.overall.accuracy + self._unlearned(state) * (self._usual_accuracy - 0.5)
 
-    def pool_factor(self, source: str) -> float:
-        return pool_factor(self._voters, source, self.outcomes)
-
-    @cached_property
-    def _indexes(self) -> dict[tuple[str, str, str], int]:
-        return {(state.agent, state.version, state.source): index for index, state in self.states.items()}
-
-    @cached_property
-    def _voters(self) -> list[AgentState]:
-        return [state for state in self.states.values() if not state.shadow]
+    def pool_factor(self, source: str, lately: int = 100) -> float:
+        """Give MARGIN's overall factor for all the voters with this source that were graded `lately`."""
+        accuracy = confidence = 0.01
+        for state in self.states.values():
+            if self.outcomes - state.last_outcome < lately and state.source == source and not state.shadow:
+                accuracy += state.trust.overall.accuracy
+                confidence += state.trust.overall.confidence
+        return accuracy / confidence
 
     @cached_property
     def _usual_accuracy(self) -> float:
-        return usual_accuracy(self._voters, self.settings)
+        """This is the voters' mean recent accuracy, in which each counts as far as it has been graded."""
+        voters = [state for state in self.states.values() if not state.shadow]
+        graded = sum(1 - self._unlearned(state) for state in voters)
+        return 0.5 + sum(state.trust.overall.accuracy - 0.5 for state in voters) / (graded + 0.2)
+
+    def _unlearned(self, state: AgentState) -> float:
+        """Give the share of a moving average that is still its starting value."""
+        return (1 - self.settings.alpha) ** state.outcomes
 
     def _newcomer(self, vote: Vote, place: int) -> tuple[int, AgentState]:
         for index, state in reversed(list(self.states.items())):

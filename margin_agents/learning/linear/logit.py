@@ -5,8 +5,7 @@ from __future__ import annotations
 import base64
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,20 +19,24 @@ LONGEST_STEP = 3.0
 """The most that one outcome moves the gap between two scores, in log-odds."""
 
 
-_identity = cache(np.eye)
+@lru_cache(maxsize=64)
+def identity(size: int) -> Array:
+    """Return a shared matrix, which must not be changed."""
+    return np.eye(size)
 
 
-def softmax(scores: Array) -> Array:
-    odds: Array = np.exp(scores - scores.max())
-    return odds / float(odds.sum())
+def softmax(scores: Sequence[float]) -> list[float]:
+    top = max(scores)
+    odds = [math.exp(score - top) for score in scores]
+    total = sum(odds)
+    return [own / total for own in odds]
 
 
 def sigmoid(scores: Array | float) -> Array:
     return np.exp(-np.logaddexp(0, -scores))
 
 
-@dataclass(frozen=True, eq=False)
-class BayesianLogit:
+class BayesianLogit(NamedTuple):
     """A Gaussian over weights. Each option is a row of features, and its score is their weighted sum."""
 
     mean: Array
@@ -49,22 +52,25 @@ class BayesianLogit:
         return options @ self.mean, options @ self.covariance @ options.T
 
     def probability(self, option: Array) -> float:
-        return (1 + math.tanh(option @ self.mean / 2)) / 2
+        return (1 + math.tanh(float(option.dot(self.mean)) / 2)) / 2
 
     def updated_once(self, option: Array, grade: float) -> BayesianLogit:
         """Learn whether one option was right. This is `updated_each` for one, which needs no solve."""
-        reach, chance = self.covariance @ option, self.probability(option)
-        variance, curvature = float(option @ reach), chance * (1 - chance)
+        reach, chance = self.covariance.dot(option), self.probability(option)
+        variance, curvature = float(option.dot(reach)), chance * (1 - chance)
         gain = 1 / (1 + curvature * variance)
         step = gain * (grade - chance)
         step *= LONGEST_STEP / max(abs(variance * step), LONGEST_STEP)
-        return BayesianLogit(
-            self.mean + step * reach, self.covariance - gain * curvature * (reach[:, None] * reach)
-        )
+        return self.moved(reach, step, gain * curvature)
+
+    def moved(self, direction: Array, step: float, shrinkage: float) -> BayesianLogit:
+        """Move the mean in one direction, and grow surer along it."""
+        narrowed = direction * math.sqrt(shrinkage)
+        return BayesianLogit(self.mean + step * direction, self.covariance - narrowed[:, None] * narrowed)
 
     def updated(self, options: Array, observed: Array, chances: Array) -> BayesianLogit:
         """Learn which one of the options it was."""
-        curvature = (_identity(len(chances)) - chances) * chances[:, None]
+        curvature = (identity(len(chances)) - chances) * chances[:, None]
         return self._stepped(options, observed - chances, curvature, lambda moves: max(moves) - min(moves))
 
     def updated_each(self, options: Array, observed: Array) -> BayesianLogit:
@@ -85,7 +91,7 @@ class BayesianLogit:
     ) -> BayesianLogit:
         """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
         reach = self.covariance @ options.T
-        gain = reach @ np.linalg.inv(_identity(len(surprise)) + curvature @ options @ reach)
+        gain = reach @ np.linalg.inv(identity(len(surprise)) + curvature @ options @ reach)
         shrink = gain @ curvature @ reach.T
         step = gain @ surprise
         # Near certainty there is no curvature to brake the step, and one surprise could flip every weight.

@@ -43,9 +43,13 @@ class AgentWeights:
         own = BayesianLogit.new([*self.OWN.values()] * len(new))
         return type(self)(self.agents + new, self.model.joined(own))
 
+    @property
+    def places(self) -> Mapping[int, int]:
+        """Each agent's own weights begin at this place."""
+        return self._places(self.agents)
+
     def own(self, agent: int) -> slice:
-        start = len(self.SHARED) + len(self.OWN) * self.agents.index(agent)
-        return slice(start, start + len(self.OWN))
+        return slice(start := self.places[agent], start + len(self.OWN))
 
     def drifted(self, updated: BayesianLogit, present: Collection[int]) -> Self:
         """Let the updated model forget a little. An absent agent's own weights stay as they are."""
@@ -64,6 +68,11 @@ class AgentWeights:
     @classmethod
     def _weights_of(cls, agents: Sequence[int], among: Collection[int]) -> list[bool]:
         return [True] * len(cls.SHARED) + [agent in among for agent in agents for _ in cls.OWN]
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _places(cls, agents: tuple[int, ...]) -> dict[int, int]:
+        return {agent: len(cls.SHARED) + len(cls.OWN) * number for number, agent in enumerate(agents)}
 
     @classmethod
     @lru_cache(maxsize=32)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -52,6 +52,7 @@ class Round(Generic[Answer]):
     _explored: bool = False
     _follow_ups: set[str] = field(default_factory=set)
     _scores: Scores | None = None
+    _candidates: list[Candidate] | None = None
 
     @cached_property
     def strategy(self) -> Strategy:
@@ -71,7 +72,7 @@ class Round(Generic[Answer]):
         """Take an agent's answer, or `None` if it failed."""
         self.pending.discard(agent)
         if answer is not None or self.asked.get(agent) is not None:
-            self._scores = None
+            self._scores = self._candidates = None
         self.asked[agent] = answer
 
     @property
@@ -118,7 +119,9 @@ class Round(Generic[Answer]):
         return self._scores
 
     def candidates(self) -> list[Candidate]:
-        return self.scores.candidates(self.policy["vote"])
+        if self._candidates is None:
+            self._candidates = self.scores.candidates(self.policy["vote"])
+        return self._candidates
 
     def leader(self) -> Choice:
         """Say what would be returned if no more answers came."""
@@ -138,9 +141,11 @@ class Round(Generic[Answer]):
         # The vote learns how its own choice did, but feedback on fields can only be about the shown record.
         judged = chosen if chosen.candidate.column else voted
         votes = scores.observation.votes
-        observation = replace(
-            scores.observation,
-            votes=tuple(v._replace(follow_up=True) if v.agent in self._follow_ups else v for v in votes),
+        if self._follow_ups:
+            votes = tuple(vote._replace(follow_up=vote.agent in self._follow_ups) for vote in votes)
+        observation = Observation(
+            votes,
+            unheard=scores.observation.unheard,
             exclusive=exclusive,
             winner=scores.speaker(judged.candidate),
             probability=voted.probability if judged is voted else scores.probability(judged.candidate),

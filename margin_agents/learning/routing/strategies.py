@@ -38,6 +38,8 @@ class Strategy(ABC):
     name: ClassVar[StrategyName]
     weighs_prices: ClassVar[bool] = False
     """It picks agents by what they cost, and so doesn't ask them all."""
+    needs_accuracies: ClassVar[bool] = True
+    """It goes by how often each agent is right."""
     leaves_calls_behind: ClassVar[bool] = False
     """It may stop while calls are running, so it matters when each answer comes."""
     asks_one: ClassVar[bool] = False
@@ -52,6 +54,7 @@ class Strategy(ABC):
 
 class AskAll(Strategy):
     name = "all"
+    needs_accuracies = False
 
     def step(self, round_: Round[Any]) -> Step | None:
         if round_.pending:

@@ -6,18 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.exploration import thompson_draw
-from margin_agents.learning.linear.logit import Array, sigmoid
+from margin_agents.learning.linear.logit import Array, identity
 from margin_agents.learning.routing.cost_controller import WORTH_A_CALL
 
 SHARED_DIFFICULTY = 0.6
 """Of the doubt about one agent's answer, in log-odds, this much is doubt about the next one's too."""
 SWING = 0.8
-"""How far another answer moves the chance of being right, in units of p(1 - p), where voting helps."""
+"""Where voting helps, another answer moves the chance of being right this far, in units of p(1 - p)."""
 WORTH_KNOWING = 6.0
-"""On how many tasks, per exploring call, a better agent is taken to pay."""
-WATCHFULNESS = 0.25
-"""An agent is tried with this share of the chance that it has become the best."""
+"""A better agent is taken to pay on this many tasks for each exploring call."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +26,16 @@ class Utilities:
     agents: Sequence[str]
     accuracy: Array
     covariance: Array
-    resolution: Array
-    """How far its stated confidence moves the chance that it is right."""
-    risen: Array
-    """The chance that it has lately become far better."""
+    states: Sequence[AgentState | None]
     helpfulness: float
-    """From 0 to 1: how far voting has beaten the best of the voters."""
+    """This says, from 0 to 1, how far voting has beaten the best of the voters."""
     cost: Array
     price: float
-    """The accuracy that a cost of 1 must buy."""
+    """A cost of 1 must buy this much accuracy."""
+
+    @cached_property
+    def resolution(self) -> Array:
+        return np.array([state.resolution if state else 0 for state in self.states])
 
     @cached_property
     def utility(self) -> Array:
@@ -43,62 +43,65 @@ class Utilities:
 
     @cached_property
     def utility_as_first(self) -> Array:
-        """With what a second agent would add, where the first is less sure than usual or more."""
-        sure = self.accuracy + np.array([[-1], [1]]) * self.resolution
-        net = self._gains(sure[:, :, None], self.accuracy[:, None]) - self.price * self.cost
-        added: Array = (net * (1 - np.eye(len(self.agents)))).max(axis=2).mean(axis=0)
+        """This includes what a second agent would add, where the first is less sure than usual or more."""
+        sure = np.array([self.accuracy - self.resolution, self.accuracy + self.resolution])
+        net = self._gains(sure[:, :, None], self._odds[:, None]) - self.price * self.cost
+        added: Array = (net * (1 - identity(len(self.agents)))).max(axis=2).sum(axis=0) / 2
         return self.utility + added
 
     @cached_property
     def passes_per_cost(self) -> Array:
-        """The order for a verifier. Doubt counts in an agent's favour, so that newcomers get their turn."""
+        """With a verifier, agents go in this order. Doubt counts for an agent, so newcomers get a turn."""
         hoped = self.accuracy + np.sqrt(self.covariance.diagonal())
         passes: Array = hoped.clip(0.01) / self.cost
         return passes
 
-    def best(self, merits: Array, among: Collection[str]) -> str:
-        """Ties go to the earlier in the pool."""
+    def best(self, merits: Array, among: Sequence[str]) -> str:
+        """Pick the agent of the highest merit. A tie goes to the earlier one."""
         by_name = dict(zip(self.agents, merits.round(9).tolist(), strict=True))
-        return max((agent for agent in self.agents if agent in among), key=by_name.__getitem__)
+        return max(among, key=by_name.__getitem__)
 
     def gains(self, heard: Collection[str], probability: float) -> Array:
-        """How much each agent's answer would add to the `probability` of the leading one."""
-        top = max(one for agent, one in zip(self.agents, self.accuracy, strict=True) if agent in heard)
-        return self._gains(np.array(probability), np.array(top))
+        """Estimate what each agent's answer would add to the `probability` of the leading one."""
+        top = self._odds.take(list(map(self.agents.index, heard))).max()
+        return self._gains(np.array(probability), top)
 
     def challengers(self, leader: str, allowance: float, draw: float) -> list[str]:
-        """Those to ask beside the leader, to learn whether they are better, at a mean cost of `allowance`."""
+        """Pick agents to try beside the leader, in case they are better, at a mean cost of `allowance`."""
         first = self.agents.index(leader)
         apart = self.covariance[first, first] + self.covariance.diagonal() - 2 * self.covariance[first]
-        improvement = _positive_part(self.utility - self.utility[first], np.sqrt(apart.clip(0)))
-        wanted = WORTH_KNOWING * improvement / max(self.price, WORTH_A_CALL) + WATCHFULNESS * self.risen
-        chances = np.minimum(wanted / self.cost.clip(0.5), 1)
+        improvement = _positive_part(self.utility - self.utility[first], np.sqrt(np.maximum(apart, 0)))
+        wanted = WORTH_KNOWING * improvement / max(self.price, WORTH_A_CALL)
+        chances = np.minimum(wanted / np.maximum(self.cost, 0.5), 1)
         chances[first] = 0
-        chances *= min(allowance / max(chances @ self.cost, 1e-9), 1)
-        return [agent for agent, chance in zip(self.agents, chances, strict=True) if draw < chance]
+        chances *= min(allowance / max(float(chances @ self.cost), 1e-9), 1)
+        return [agent for agent, chance in zip(self.agents, chances.tolist(), strict=True) if draw < chance]
 
     def drawn(self, boldness: float, draw: float) -> str:
-        """The agent to try in the leader's place: by Thompson sampling, or because it may have changed."""
+        """Pick an agent to try in the leader's place, by Thompson sampling."""
         random = np.random.default_rng(int(draw * 2**53))
-        suspects = random.random(len(self.agents)) < boldness * WATCHFULNESS * self.risen / self.cost.clip(1)
-        if suspects.any():
-            return self.agents[int(np.argmax(suspects * self.risen))]
         return self.best(thompson_draw(self.utility, self.covariance, random, boldness), self.agents)
 
+    @cached_property
+    def _odds(self) -> Array:
+        accuracy = _bounded(self.accuracy)
+        return accuracy / (1 - accuracy)
+
     def _gains(self, sure: Array, top: Array) -> Array:
-        """`top` is the accuracy of the best agent so far."""
-        sure = sure.clip(0.02, 0.995)
-        theirs = sigmoid(_logit(self.accuracy) + SHARED_DIFFICULTY * (_logit(sure) - _logit(top)))
-        sway = np.exp(np.minimum(_logit(self.accuracy) - _logit(top), 0))  # a weaker vote overturns less
-        return _positive_part(theirs - sure, self.helpfulness * SWING * sway * sure * (1 - sure))
+        """`top` has the odds that the best agent so far is right."""
+        sure = _bounded(sure)
+        doubt = 1 - sure
+        theirs = self._odds * (sure / (doubt * top)) ** SHARED_DIFFICULTY
+        sway = np.minimum(self._odds / top, 1)  # A weaker vote overturns less.
+        return _positive_part(theirs / (1 + theirs) - sure, sway * (self.helpfulness * SWING * sure * doubt))
 
 
 def _positive_part(mean: Array, spread: Array) -> Array:
-    """About the mean of max(x, 0), for a normal x."""
+    """Approximate the mean of max(x, 0), for a normal x."""
     scale = 0.55 * spread + 1e-9
-    return scale * np.logaddexp(0, mean / scale)
+    smoothing: Array = scale * np.log1p(np.exp(-np.abs(mean) / scale))
+    return np.maximum(mean, 0) + smoothing
 
 
-def _logit(chances: Array) -> Array:
-    chances = chances.clip(0.02, 0.995)
-    return np.log(chances / (1 - chances))
+def _bounded(chances: Array) -> Array:
+    return np.minimum(np.maximum(chances, 0.02), 0.995)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
@@ -36,15 +35,17 @@ class AnswerScores(Scores):
     def __init__(self, scorer: "AnswerScorer", observation: Observation, roster: Roster) -> None:
         super().__init__(observation, roster)
         self._scorer = scorer
-        self._scores = scorer.vote.scores(self.features)
+        self.vote = scorer.vote.joined(self.agents)
+        self.options = self.vote.options(self.features)
+        self._scores: list[float] = self.options.dot(self.vote.model.mean).tolist()
+        self._signs: dict[int, Array] = {}
 
     @cached_property
     def top(self) -> int:
         return self.speaker(self.candidates("learned")[0])
 
     def candidates(self, rule: VoteRule) -> list[Candidate]:
-        scores = self._scores.tolist()
-        return self._ranked(rule, [scores[vote.group] for vote in self.features])
+        return self._ranked(rule, [self._scores[vote.group] for vote in self.features])
 
     def probability(self, candidate: Candidate) -> float:
         return self._probability(self.signs_for(self._group(candidate)))
@@ -53,39 +54,44 @@ class AnswerScores(Scores):
         """Only outcomes stand behind the promise, so the agents' agreement with each other is left out."""
         if not any(vote.peer_score for vote in self.features):
             return self.probability(candidate)
-        scores = self._scorer.vote.scores([vote._replace(peer_score=0) for vote in self.features])
-        alone = self._probability(self.signs_for(self._group(candidate), scores))
+        scores = self.vote.scores([vote._replace(peer_score=0) for vote in self.features])
+        alone = self._probability(self._signs_by(scores, self._group(candidate)))
         return min(self.probability(candidate), alone)
 
     def weights(self) -> list[float]:
         apart = [vote._replace(group=place) for place, vote in enumerate(self.features)]
-        return list(self._scorer.vote.scores(apart)[:-1].tolist())
+        return self.vote.scores(apart)[:-1]
 
     def chances(self, grades: Grades) -> list[float]:
         top = Candidate(self.top)
         graded = group_grades(self.observation.votes, grades.known) if grades.winner_only else {}
         graded = graded or {self._group(top): self.probability(top)}
-        chances = softmax(self._scores).tolist()
+        chances = softmax(self._scores)
         rest = sum(chance for group, chance in enumerate(chances) if group not in graded)
         scale = (1 - max(graded.values())) / max(rest, 1e-300)
         return [graded.get(vote.group, min(chances[vote.group] * scale, 1.0)) for vote in self.features]
 
     def information(self) -> float:
-        return self._scorer.vote.information(self.features)
+        return self.vote.information(self.options)
 
     def lead(self, candidate: Candidate) -> float:
-        *scores, _ = self._scores.tolist()
-        return float(scores.pop(self._group(candidate)) - max(scores, default=0))
+        *scores, _ = self._scores
+        return scores.pop(self._group(candidate)) - max(scores, default=0)
 
-    def signs_for(self, group: int, scores: Array | None = None) -> Array:
+    def signs_for(self, group: int) -> Array:
         """Give the features by which the final probability judges an answer, in the order of `WEIGHTS`."""
+        if group not in self._signs:
+            self._signs[group] = self._signs_by(self._scores, group)
+        return self._signs[group]
+
+    def _signs_by(self, scores: Sequence[float], group: int) -> Array:
         behind = [vote for vote in self.features if vote.group == group]
         return np.array(
             [
                 1,
-                logit(softmax(self._scores if scores is None else scores)[group], 0.001),
+                logit(softmax(scores)[group], 0.001),
                 logit(max(vote.relative for vote in behind), 0.05),
-                logit(fmean([vote.stated for vote in behind]), 0.01),
+                logit(sum(vote.stated for vote in behind) / len(behind), 0.01),
                 1 - len(behind) / len(self.features),
                 self.observation.unheard_share,
             ]
@@ -122,7 +128,7 @@ class AnswerScorer(Scorer[AnswerScores]):
         if group in by_group:
             probability = probability.updated_once(scores.signs_for(group), by_group[group])
             probability = probability.drifted(DRIFT)
-        return type(self)(self.vote.after(scores.features, by_group), probability)
+        return type(self)(scores.vote.after(scores.agents, scores.options, by_group), probability)
 
     def strength(self, agent: int, roster: Roster) -> tuple[float, float]:
         state = roster.state(agent)

@@ -1,8 +1,8 @@
 """What every scorer offers: numbers go in, and probabilities come out."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -15,21 +15,19 @@ from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.observation import Grades, Observation, Vote
 from margin_agents.learning.policy import VoteRule
 
+_candidate = cache(Candidate)
+
 
 class Scores(ABC):
     """A scorer's view of one task. The methods here suit answers that one vote gives whole."""
 
     def __init__(self, observation: Observation, roster: Roster) -> None:
         self.observation, self.roster = observation, roster
-        self.features = roster.features(observation.votes)
+        self.states = roster.states_of(observation.votes)
+        self.features = roster.features(observation.votes, self.states)
+        self.agents = [index for index, _ in self.states]
         self.calibrated = [vote.calibrated for vote in self.features]
         self.names = [vote.agent for vote in observation.votes]
-
-    def about(self, observation: Observation) -> Self:
-        """Return the same scores for the same votes, now that the decision has been made."""
-        scores = copy.copy(self)
-        scores.observation = observation
-        return scores
 
     @abstractmethod
     def candidates(self, rule: VoteRule) -> list[Candidate]:
@@ -92,11 +90,9 @@ class Scores(ABC):
     ) -> list[Candidate]:
         """Order the votes by their `learned` scores or by Eq. 8, then by trust, and then by name."""
         scores = summed_confidence(self.features) if rule == "margin" else learned
-
-        def rank(vote: int) -> tuple[bool, float, float, str]:
-            return vote in last, -round(scores[vote], 9), -self.calibrated[vote], self.names[vote]
-
-        return [Candidate(vote) for vote in sorted(range(len(self.names)), key=rank)]
+        votes = range(len(self.names))
+        ranks = [(n in last, -round(scores[n], 9), -self.calibrated[n], self.names[n]) for n in votes]
+        return list(map(_candidate, sorted(votes, key=ranks.__getitem__)))
 
 
 OwnScores = TypeVar("OwnScores", bound=Scores)

@@ -56,7 +56,6 @@ class ReplyScores(Scores):
 
     def __init__(self, weights: ReplyWeights, observation: Observation, roster: Roster) -> None:
         super().__init__(observation, roster)
-        self.agents = [vote.agent for vote in self.features]
         self._likenesses = [vote.likeness for vote in observation.votes if vote.likeness]
         fewest = min(likeness.faults for likeness in self._likenesses)
         self._ruled_out = [vote for vote, own in enumerate(self._likenesses) if own.faults > fewest]

@@ -23,52 +23,50 @@ class LearnedVote(AgentWeights):
     }
     OWN: ClassVar = {"vote": (0.0, 0.3), "centered_logit": (0.0, 0.03)}
 
-    def scores(self, votes: Sequence[VoteFeatures]) -> Array:
-        """One per group, then one for "none of them". Their softmax is the chance that each is right."""
-        return self._options(votes) @ self.model.mean
+    def scores(self, votes: Sequence[VoteFeatures]) -> list[float]:
+        """Score each group, and then "none of them". Their softmax is the chance that each is right."""
+        return list((self.options(votes) @ self.model.mean).tolist())
 
     def strength(self, usual: VoteFeatures) -> tuple[float, float]:
-        """What a usual vote of this agent adds to a score: mean and standard deviation."""
-        features = self._options([usual])[0]
-        variance = features @ self.model.covariance @ features + (
-            0 if usual.agent in self.agents else self.OWN["vote"][1]
-        )
-        return float(features @ self.model.mean), float(variance) ** 0.5
+        """Say what a usual vote adds to a score, as a mean and a standard deviation."""
+        joined = self.joined([usual.agent])
+        mean, variance = joined.model.belief(joined.options([usual])[:1])
+        return float(mean.item()), float(variance.item()) ** 0.5
 
-    def information(self, votes: Sequence[VoteFeatures]) -> float:
-        """The outcome's Fisher information, in units of the weights' variance."""
-        joined = self.joined([one.agent for one in votes])
-        options = joined._options(votes)  # noqa: SLF001
-        chances = softmax(options @ joined.model.mean)
+    def information(self, options: Array) -> float:
+        """Give the outcome's Fisher information, in units of the weights' variance."""
+        chances = np.array(softmax((options @ self.model.mean).tolist()))
         spread = options - chances @ options
-        return float(chances @ (spread @ joined.model.covariance * spread).sum(axis=1))
+        return float(chances @ (spread @ self.model.covariance * spread).sum(axis=1))
 
-    def after(self, votes: Sequence[VoteFeatures], grades: Mapping[int, float]) -> Self:
-        """Learn from the grades of some or all groups."""
-        present = [one.agent for one in votes]
-        vote = self.joined(present)
-        options = vote._options(votes)  # noqa: SLF001
-        chances = np.maximum(softmax(options @ vote.model.mean), 1e-12)
-        graded = list(grades)
-        rest = [row for row in range(len(options)) if row not in grades]
+    def after(self, present: Sequence[int], options: Array, grades: Mapping[int, float]) -> Self:
+        """Learn from the grades of some or all groups. The `present` agents must have self."""
+        chances = [max(chance, 1e-12) for chance in softmax((options @ self.model.mean).tolist())]
         # What the feedback doesn't tell apart is one option: the ungraded answers and "none of them".
-        other = chances[rest].sum()
-        options = np.vstack([options[graded], chances[rest] @ options[rest] / other])
+        rest = [0 if row in grades else chance for row, chance in enumerate(chances)]
+        other = rest @ options / sum(rest)
+        if len(grades) == 1:  # A choice between two options is a yes or a no, which is quicker to learn.
+            [(row, grade)] = grades.items()
+            return self.drifted(self.model.updated_once(options[row] - other, grade), present)
+        merged = np.concatenate([options.take(list(grades), axis=0), [other]])
         # Where several answers are right, any of them would have done.
-        credit, best = np.array([grades[row] for row in graded]) * chances[graded], max(grades.values())
-        observed = np.append(best * credit / max(credit.sum(), 1e-300), 1 - best)
-        model = vote.model.updated(options, observed, np.append(chances[graded], other))
-        return vote.drifted(model, present)
+        shares, best = [grade * chances[row] for row, grade in grades.items()], max(grades.values())
+        observed = [*(best * share / max(sum(shares), 1e-300) for share in shares), 1 - best]
+        expected = [*(chances[row] for row in grades), sum(rest)]
+        return self.drifted(self.model.updated(merged, np.array(observed), np.array(expected)), present)
 
-    def _options(self, votes: Sequence[VoteFeatures]) -> Array:
-        rows = [[0.0] * len(self.model.mean) for _ in range(max(one.group for one in votes) + 2)]
-        for one in votes:
-            row = rows[one.group]
-            row[0] += 1
-            row[1] += one.relative
-            row[2] += one.centered_logit
-            row[4] += one.peer_score
-            if one.agent in self.agents:
-                row[self.own(one.agent)] = 1, one.centered_logit
-        rows[-1][3] = 1
-        return np.array(rows)
+    def options(self, votes: Sequence[VoteFeatures]) -> Array:
+        """Give a row of features for each group, and a last one for "none of them"."""
+        groups, places = max(vote.group for vote in votes) + 1, self.places
+        shared = [[0.0] * len(self.SHARED) for _ in range(groups)]
+        rows = np.zeros((groups + 1, len(self.model.mean)))
+        for vote in votes:
+            sums = shared[vote.group]
+            sums[0] += 1
+            sums[1] += vote.relative
+            sums[2] += vote.centered_logit
+            sums[4] += vote.peer_score
+            place = places[vote.agent]
+            rows[vote.group, place], rows[vote.group, place + 1] = 1, vote.centered_logit
+        rows[:groups, : len(self.SHARED)], rows[groups, 3] = shared, 1
+        return rows
