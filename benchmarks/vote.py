@@ -56,21 +56,19 @@ def play(
     delay=0,
     graded=1.0,
     complaints=False,
-    disputed=False,
     thumbs=False,
     prices=None,
     **policy,
 ):
     """Play the rounds that a router plays.
 
-    `complaints` reports every mistake besides the `graded` share, and `disputed` only split votes.
+    `complaints` reports every mistake besides the `graded` share.
     """
     learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter(), [])
     policy = completed(Policy, {"vote": vote, **policy})
     scope = RecordedScope(learner, policy, prices or {entry.agent: 1 for entry in stream[0]})
     for task in stream:
         luck, drawn = 0 if policy["strategy"] == "all" else rng.random(), rng.random() < graded
-        drawn = drawn and (not disputed or len({entry.answer for entry in task}) > 1)
         one = scope.decide(task, luck, exclusive=True, audited=drawn)
         shown = one.voters[one.observation.winner]
         played.right.append(shown.correct)
@@ -112,12 +110,15 @@ def after_the_best_turns_bad(stream):
     return 100 * (fmean(play(turned).right[TURN + GRACE :]) - accuracies(turned[TURN + GRACE :])[second])
 
 
-def with_clones(stream):
-    """What four more copies of the weakest agent cost."""
+def cloned(stream):
+    """Add four more copies of the weakest agent."""
     weakest = np.argmin(accuracies(stream))
-    named = [[one._replace(answer=one.answer or one.agent) for one in task] for task in stream]
-    cloned = [[*task, *(task[weakest]._replace(agent=f"clone {n}") for n in range(4))] for task in named]
-    return 100 * (fmean(play(cloned).right) - fmean(plain(stream).right))
+    named = [[entry._replace(answer=entry.answer or entry.agent) for entry in task] for task in stream]
+    return [[*task, *(task[weakest]._replace(agent=f"clone {n}") for n in range(4))] for task in named]
+
+
+def with_clones(stream):
+    return 100 * (fmean(play(cloned(stream)).right) - fmean(plain(stream).right))
 
 
 def error_with_complaints(stream, audit):

@@ -52,20 +52,16 @@ def read_learner(text: str) -> Learner:
     with loaded(text, "the learned state", mend) as data:
         settings = Settings(*map(data["settings"].__getitem__, ("alpha", "bands", "shrinkage")))
         states = {agent["index"]: _read_agent(agent) for agent in data["agents"]}
+        budget = data["abstention"]
         return Learner(
             Roster(settings, states, data["outcomes"]),
             {scorer.name: scorer.restored(data) for scorer in SCORERS},
-            data.get("taught", {data.get("unit", "answer"): data["outcomes"]}),
+            data["taught"],
             AccuracyTracker.restored(data.get("skills")),
             BlindSpots(*data.get("blind_spots", ())),
-            _read_budget(data["abstention"]),
+            ErrorBudget(tuple(budget["recent"]), budget["debts"], budget["answers"]),
             Reports(*data["reports"]),
         )
-
-
-def _read_budget(data: Mapping[str, Any]) -> ErrorBudget:
-    answers = dict.fromkeys(data["debts"], 300) | data.get("answers", {})  # Format 1 didn't count.
-    return ErrorBudget(tuple(data["recent"]), data["debts"], answers)
 
 
 def _read_agent(data: Mapping[str, Any]) -> AgentState:
