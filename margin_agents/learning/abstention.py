@@ -9,23 +9,23 @@ WINDOW = 200
 PATIENCE = 10.0
 """A debt of so many errors cuts the aim to 1/e of `max_error`."""
 RESERVE = 1.0
-"""Errors held back, after the first answers. Probabilities that are a little high leave a steady debt."""
+"""This many errors are held back, since probabilities that are a little high leave a steady debt."""
 MOST_SLACK = 2.0
 MOST_CREDIT = 30.0
-"""So that a long easy spell can't pay for a long run of errors."""
+"""Credit is limited, so that a long easy spell can't pay for a long run of errors."""
 FORGIVENESS = 0.001
-"""Per graded abstention. Without it, a debt that stops all answers could never be paid."""
+"""Each graded abstention forgives this share. Otherwise a debt that stops all answers would never end."""
 MOST_RATES = 16
 
 
 @dataclass(frozen=True)
 class ErrorBudget:
     recent: tuple[float, ...] = ()
-    """The probabilities of the latest graded decisions."""
+    """These are the probabilities of the latest graded decisions."""
     debts: dict[str, float] = field(default_factory=dict)
-    """Per `max_error`, the wrong answers beyond those that it allows."""
+    """For each `max_error`, this counts the wrong answers beyond those that it allows."""
     answers: dict[str, int] = field(default_factory=dict)
-    """Likewise, how many graded answers there were."""
+    """For each `max_error`, this counts the graded answers."""
 
     def allows(self, probability: float, max_error: float) -> bool:
         """Would answering all recent tasks that were at least this sure have kept to the budget?"""

@@ -30,11 +30,11 @@ class Averages(NamedTuple):
 
     @property
     def factor(self) -> float:
-        """Eq. 5. An agent that keeps stating 0 drives the divisor there."""
+        """This is Eq. 5. The floor is for an agent that keeps stating 0."""
         return self.accuracy / max(self.confidence, 1e-9)
 
     def after(self, confidence: float, outcome: float, alpha: float) -> Averages:
-        """Eq. 3 and 4."""
+        """Apply Eq. 3 and 4."""
         accuracy, stated, outcomes = self
         kept = 1 - alpha
         return Averages(kept * accuracy + alpha * outcome, kept * stated + alpha * confidence, outcomes + 1)
@@ -69,17 +69,17 @@ class Trust(NamedTuple):
         return cls(Averages(0.5, 0.5), tuple(Averages(middle, middle) for middle in midpoints))
 
     def band_of(self, confidence: float) -> int:
-        """Eq. 2."""
+        """Find the band by Eq. 2."""
         return int(confidence * len(self.bands)) if confidence < 1 else len(self.bands) - 1
 
     def factor(self, confidence: float, settings: Settings) -> float:
-        """Eq. 6."""
+        """Blend the band's factor with the overall one by Eq. 6."""
         band = self.bands[self.band_of(confidence)]
         weight = band.outcomes / (band.outcomes + settings.shrinkage) if settings.shrinkage else 1
         return weight * band.factor + (1 - weight) * self.overall.factor
 
     def calibrate(self, confidence: float, settings: Settings) -> float:
-        """Eq. 7, which can pass 1."""
+        """Apply Eq. 7, and clip it at 1."""
         return min(self.factor(confidence, settings) * confidence, 1.0)
 
     def after(self, confidence: float, outcome: float, settings: Settings) -> Trust:
@@ -104,7 +104,7 @@ class MarginCalibrator:
         self._trust: dict[str, Trust] = {}
 
     def calibrate(self, agent: str, confidence: float) -> float:
-        """The probability that the agent is right when it states this confidence. Changes nothing."""
+        """Give the probability that the agent is right when it states this confidence. Nothing changes."""
         confidence = check_share(confidence, "A confidence")
         return self._trust.get(agent, self._stranger).calibrate(confidence, self._settings)
 

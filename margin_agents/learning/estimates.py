@@ -11,13 +11,13 @@ from margin_agents.learning.observation import Grades, Observation
 from margin_agents.learning.scorers import scorer_for
 
 RANDOM_SHARE = 0.25
-"""Of a review. Without it, nobody would ever see a mistake that all agents share."""
+"""This share of a review is random. Otherwise nobody would ever see a mistake that all agents share."""
 FEWEST_TO_COMPARE = 10
 LOSERS_SHRINKAGE = 50
 
 
 def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Grades]]) -> list[list[float]]:
-    """By decision and vote, its grade where it has one, and else the chance that it is right."""
+    """Give each vote of each decision its grade where it has one, and else the chance that it is right."""
     fitted = dawid_skene.fit([seen for seen, _ in decisions[-dawid_skene.WINDOW :]])
     if all(vote.agent in grades.known for seen, grades in decisions for vote in seen.votes):
         return [[grades.known[vote.agent] for vote in seen.votes] for seen, grades in decisions]
@@ -40,7 +40,7 @@ def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Gra
 
 
 def _chances(learner: Learner, observation: Observation, grades: Grades) -> list[tuple[float, bool]]:
-    """By vote, the chance that it is right, and whether that is as an answer which lost and had no thumb."""
+    """Give the chance that each vote is right, and whether it lost in a decision without a thumb."""
     votes = observation.votes
     scores, votes = learner.predict(observation), observation.votes
     won = votes[scores.speaker(scores.candidates("learned")[0])].group
@@ -50,7 +50,7 @@ def _chances(learner: Learner, observation: Observation, grades: Grades) -> list
 
 
 def picks(worths: Sequence[float], count: int, random: Random) -> list[int]:
-    """Drawn by worth, since the very top ones are much alike. The random ones are mixed in."""
+    """Draw decisions by their worth, since the very top ones are much alike, and mix in random ones."""
     count = min(count, len(worths))
     drawn = set(random.sample(range(len(worths)), int(count * RANDOM_SHARE + random.random())))
     waits = [random.expovariate(1) / (worth**4 + 1e-24) for worth in worths]
@@ -62,13 +62,13 @@ def is_selective(graded: Sequence[Observation], ungraded: Sequence[Observation])
     """Did the agents differ more, or less, on the graded tasks than chance allows?"""
     if min(len(graded), len(ungraded)) < FEWEST_TO_COMPARE:
         return False
-    ours, rest = ([fmean(agreements(one) or [1]) for one in side] for side in (graded, ungraded))
+    ours, rest = ([fmean(agreements(seen) or [1]) for seen in side] for side in (graded, ungraded))
     noise = math.sqrt(pvariance(ours + rest) * (1 / len(ours) + 1 / len(rest)))
     return abs(fmean(ours) - fmean(rest)) > max(3 * noise, 0.02)
 
 
 def agreements(observation: Observation) -> list[float]:
-    """By vote, how far it agrees with the others. Empty if there are none."""
+    """Say how far each vote agrees with the others. A lone vote gives an empty list."""
     votes = observation.votes
     if len(votes) < 2:
         return []

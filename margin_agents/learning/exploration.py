@@ -18,7 +18,7 @@ MEMORY = 20
 
 
 class BlindSpots(NamedTuple):
-    """Of the recent outcomes on replies that differed, the share that left some of them ungraded."""
+    """How often recent outcomes on replies that differed have left some of them ungraded."""
 
     outcomes: int = 0
     share: float = 0.0

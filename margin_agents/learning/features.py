@@ -1,4 +1,4 @@
-"""A vote as the learned models see it, and the paper's vote."""
+"""A vote as the scorers see it, and the paper's vote."""
 
 import math
 from collections import defaultdict
@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 class VoteFeatures(NamedTuple):
     agent: int
-    """The index of its `AgentState`."""
+    """This is the index of its `AgentState`."""
     group: int
     calibrated: float
     stated: float = 0.5
     centered_logit: float = 0.0
-    """How far the stated confidence lies above the agent's usual one, in log-odds."""
+    """The stated confidence lies this far above the agent's usual one, in log-odds."""
     peer_score: float = 0.0
     pool_factor: float = 1.0
 
     @property
     def relative(self) -> float:
-        """Its calibrated confidence, without what recent tasks did to all agents alike.
+        """This is its calibrated confidence, without what recent tasks did to all agents alike.
 
         Those may have been graded for being hard, and how hard this one is shows in its votes.
         """

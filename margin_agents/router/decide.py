@@ -49,7 +49,7 @@ class PendingDecision:
         return await self.off_loop_if_slow(lambda: self._close(round_, candidates))
 
     def decide(self, responses: Sequence[Response], standing: ScopeState, draw: float) -> DecisionRecord:
-        """On answers that were gathered elsewhere, and so were never read as this kind."""
+        """Decide on answers that were gathered elsewhere, and so were never read as this kind."""
         round_ = self.round(standing, {response.agent: 1 for response in responses}, draw, ANY_VERSION)
         for response in responses:
             self.add(round_, _cleaned(response, self.kind))
@@ -59,16 +59,16 @@ class PendingDecision:
         return self._close(round_, candidates)
 
     def revote(self, earlier: DecisionRecord, standing: ScopeState) -> DecisionRecord:
-        """The same decision on the same answers, with what has been learned since."""
+        """Make the same decision on the same answers, with what has been learned since."""
         round_ = self.round(standing, dict.fromkeys(earlier.voting_pool, 1), draw=0)
-        failures = {one.agent: one for one in earlier.decision.failures}
+        failures = {failure.agent: failure for failure in earlier.decision.failures}
         results: list[Response | Failure] = [*voters(earlier.decision.responses)]
         for result in results + [failures.pop(agent) for agent in earlier.voting_pool if agent in failures]:
             self.add(round_, result)
         record = self._close(round_, self._candidates(round_))
         for failure in failures.values():
             record = with_shadow(record, failure)
-        shadows = (one for one in earlier.decision.responses if one.shadow)
+        shadows = (response for response in earlier.decision.responses if response.shadow)
         for response, vote in zip(shadows, earlier.observation.shadows, strict=True):
             record = with_shadow(record, response, vote.group)
         kept = {name: getattr(earlier.decision, name) for name in ("id", "seconds")}

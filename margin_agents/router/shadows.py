@@ -12,7 +12,7 @@ from margin_agents.store import DecisionRecord, Store
 
 
 def group_of(response: Response, record: DecisionRecord, comparison: Comparison) -> int:
-    """That of the votes which it agrees with, or else their count."""
+    """Find the group of the votes that it agrees with, or else return their count."""
     *theirs, own = comparison.group([*voters(record.decision.responses), response])
     votes = record.observation.votes
     return votes[theirs.index(own)].group if own in theirs else len(votes)
@@ -28,7 +28,7 @@ def with_shadow(record: DecisionRecord, result: Response | Failure, group: int =
         vote = Vote.of(result, group)
         observation = replace(observation, shadows=(*observation.shadows, vote))
     else:
-        failures = [*(one for one in failures if one.agent != result.agent), result]
+        failures = [*(failure for failure in failures if failure.agent != result.agent), result]
     usage = summed_usage([*responses, *failures])
     decision = decision.model_copy(update={"responses": responses, "failures": failures, **usage})
     return record._replace(decision=decision, observation=observation)

@@ -136,7 +136,7 @@ def test_tool_calls_are_explored_only_near_a_tie():
 
 
 def test_explore_must_be_a_bool():
-    with pytest.raises(InputError, match="True or False"):
+    with pytest.raises(InputError, match="explore must be a boolean"):
         Router(explore=0.1)
 
 

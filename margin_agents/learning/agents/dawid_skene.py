@@ -15,13 +15,13 @@ from margin_agents.learning.observation import Observation, Vote
 from margin_agents.learning.scorers import scorer_for
 
 WINDOW = 1000
-"""How many of the latest decisions are fitted."""
+"""This many of the latest decisions are fitted."""
 FEWEST = 10
 STEPS = 8
 SHRINKAGE = 20
 """Each agent starts with this many answers of the pool's mean skill."""
 WRONG_ANSWERS = 5
-"""How many ways there are taken to be of getting a task wrong."""
+"""There are taken to be this many ways of getting a task wrong."""
 SKILL_WEIGHT, USUAL_VOTE = 1.2, 1.5
 CLONES_DIFFER, OF_OTHERS = 0.02, 0.15
 """Two agents are clones in part if they differ in under this share of tasks, and of how often others do."""
@@ -30,12 +30,14 @@ CLONES_DIFFER, OF_OTHERS = 0.02, 0.15
 class PeerScores(NamedTuple):
     decisions: int = 0
     scores: Mapping[tuple[str, str], float] = {}
-    """By agent and version, what to add to its vote. That is about 0 on average."""
+    """Each agent and version adds this much to its vote, which is about 0 on average."""
 
     def scored(self, votes: tuple[Vote, ...]) -> tuple[Vote, ...]:
         if not self.scores:
             return votes
-        return tuple(one._replace(peer_score=self.scores.get((one.agent, one.version), 0.0)) for one in votes)
+        return tuple(
+            vote._replace(peer_score=self.scores.get((vote.agent, vote.version), 0.0)) for vote in votes
+        )
 
     def rescored(self, observation: Observation) -> Observation:
         return replace(observation, votes=self.scored(observation.votes))
@@ -57,24 +59,24 @@ class LatestPeers:
 
 
 def fit(observations: Sequence[Observation]) -> PeerScores:
-    """From the latest decisions, oldest first."""
-    tasks = [one.votes for one in observations if len(one.votes) > 1 and scorer_for(one.votes).goes_by_groups]
-    agents = list(dict.fromkeys((one.agent, one.version) for votes in reversed(tasks) for one in votes))
+    """Fit the latest decisions, which come oldest first."""
+    tasks = [seen.votes for seen in observations if seen.votes[1:] and scorer_for(seen.votes).goes_by_groups]
+    agents = list(dict.fromkeys((vote.agent, vote.version) for votes in reversed(tasks) for vote in votes))
     if len(tasks) < FEWEST:
         return PeerScores(len(observations))
     columns = {agent: column for column, agent in enumerate(sorted(agents[:MOST_AGENTS]))}
     groups, stated = np.full((2, len(tasks), len(columns)), np.nan)
     for row, votes in enumerate(tasks):
-        for one in votes:
-            if (column := columns.get((one.agent, one.version))) is not None:
-                groups[row, column], stated[row, column] = one.group, one.confidence
+        for vote in votes:
+            if (column := columns.get((vote.agent, vote.version))) is not None:
+                groups[row, column], stated[row, column] = vote.group, vote.confidence
     kept = ~np.isnan(groups).all(axis=1)
     scores = _scores(groups[kept], stated[kept]).round(3)
     return PeerScores(len(observations), dict(zip(columns, scores.tolist(), strict=True)))
 
 
 def _scores(groups: Array, stated: Array) -> Array:
-    """Both go by task and agent, and are NaN where it didn't vote."""
+    """Score the agents. Both arrays go by task and agent, and are NaN where it didn't vote."""
     present, same = ~np.isnan(groups), (groups[:, :, None] == groups[:, None, :]) * 1.0
     shares, answers = _shares(present * 1.0, same), present.sum(axis=0)
     skill = np.full(len(shares), 0.7)

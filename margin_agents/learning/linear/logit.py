@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Prior = Iterable[tuple[float, float]]
-"""A mean and a variance for each weight."""
+"""Each weight has a mean and a variance."""
 
 LONGEST_STEP = 3.0
-"""The most that one outcome moves the gap between two scores, in log-odds."""
+"""One outcome moves the gap between two scores by at most this much, in log-odds."""
 
 
 @lru_cache(maxsize=64)
@@ -89,7 +89,7 @@ class BayesianLogit(NamedTuple):
     def _stepped(
         self, options: Array, surprise: Array, curvature: Array, length: Callable[[list[float]], float]
     ) -> BayesianLogit:
-        """Laplace's update, in Kalman's form: one small solve, however many weights there are."""
+        """Make Laplace's update in Kalman's form, which takes one small solve however many weights there are."""
         reach = self.covariance @ options.T
         gain = reach @ np.linalg.inv(identity(len(surprise)) + curvature @ options @ reach)
         shrink = gain @ curvature @ reach.T

@@ -11,13 +11,13 @@ from margin_agents.learning.linear.logit import BayesianLogit, Drift
 
 DRIFT = 0.0003
 MOST_AGENTS = 64
-"""The update is quadratic in agents, so the longest silent lose their own weights beyond this many."""
+"""The update is quadratic in agents. Beyond this many, those graded longest ago lose their weights."""
 
 
 @dataclass(frozen=True, eq=False)
 class AgentWeights:
     SHARED: ClassVar[Mapping[str, tuple[float, float]]]
-    """Each weight's prior mean and variance. The store keeps weights by these names."""
+    """Each weight has a prior mean and variance, and is stored under its name."""
     OWN: ClassVar[Mapping[str, tuple[float, float]]]
 
     agents: tuple[int, ...]

@@ -17,7 +17,7 @@ MEMORY = 100
 
 
 def relative_costs(prices: Mapping[str, float | None], target: float | None = None) -> dict[str, float]:
-    """In units of the target, or else of the mean. An unknown price counts as the mean of the paid ones."""
+    """Give costs in units of the target, or else of the mean. An unknown price counts as a usual paid one."""
     paid = [price for price in prices.values() if price]
     if not paid:
         return dict.fromkeys(prices, 1.0)
@@ -31,11 +31,11 @@ class Pace(NamedTuple):
 
     level: float = 0.0
     debt: float = 0.0
-    """What was spent beyond the target, in targets."""
+    """This much was spent beyond the target, in units of the target."""
 
     @property
     def price(self) -> float:
-        """The accuracy that a relative cost of 1 must buy."""
+        """A relative cost of 1 must buy this much accuracy."""
         return WORTH_A_CALL * math.exp(self.level + self.debt / QUICK)
 
     def after(self, cost: float, target: float) -> "Pace":
@@ -53,7 +53,7 @@ class Pacer:
     _graded: float = 0.0
 
     def graded_share(self, outcomes: int) -> float:
-        """Of its recent decisions, given the scope's count of `outcomes` now."""
+        """Estimate the share of recent decisions that got feedback, from the scope's count of `outcomes`."""
         self._graded, self.outcomes = self._graded + max(outcomes - self.outcomes, 0), outcomes
         return min(self._graded / max(self._decided, 1), 1)
 

@@ -12,7 +12,7 @@ from margin_agents.learning.linear.logit import Array
 
 Flags = NDArray[np.bool_]
 NONE = -1
-"""The last option: that none of the given values is right."""
+"""The last option is that none of the given values is right."""
 USUAL_ACCORD = 0.7
 
 
@@ -38,12 +38,12 @@ class Options:
 
     @cached_property
     def accords(self) -> Array:
-        """For each slot and vote, how far that agent agrees with the others in the record's other fields."""
+        """For each slot, this says how far each agent agrees with the others in the record's other fields."""
         fields = (self.counted & ~self.is_item)[:, None]
         present = self.behind.sum(axis=1) * fields
         agreeing = np.einsum("so,sov->sv", self.counts - 1, self.behind) * fields
         others = (present.sum(axis=1, keepdims=True) - 1) * present
-        weight = 2 * len(self.votes)  # of an imagined usual record, which steadies a short one
+        weight = 2 * len(self.votes)  # An imagined usual record steadies a short one.
         accords: Array = (agreeing.sum(axis=0) - agreeing + weight * USUAL_ACCORD) / (
             others.sum(axis=0) - others + weight
         )
@@ -51,7 +51,7 @@ class Options:
 
     @cached_property
     def shared(self) -> dict[str, Array]:
-        """Each feature, by slot and option."""
+        """Each shared feature goes by slot and option."""
         item, value = self.is_item[:, None] * 1.0, ~self.is_item[:, None] * 1.0
         none, empty, belongs = (np.eye(self.counts.shape[1])[group] for group in (NONE, EMPTY, IN))
         accord = self.accords.mean(axis=1, keepdims=True)
@@ -61,8 +61,8 @@ class Options:
         plain = np.arange(self.counts.shape[1]) >= FIRST_VALUE
         return {
             "vote": value * self.counts,
-            "calibrated": self.behind @ [one.calibrated - 0.5 for one in self.votes],
-            "centered_logit": self.behind @ [one.centered_logit for one in self.votes],
+            "calibrated": self.behind @ [vote.calibrated - 0.5 for vote in self.votes],
+            "centered_logit": self.behind @ [vote.centered_logit for vote in self.votes],
             "accord": value * ahead,
             "unfit": self.behind @ [not column.fits for column in self.columns],
             "long_vote": size * self.counts * plain,
@@ -83,9 +83,9 @@ class Options:
 
     @cached_property
     def own(self) -> dict[str, Array]:
-        """Each feature of an agent's own, by slot, option and vote."""
+        """Each feature of an agent's own goes by slot, option and vote."""
         item = self.is_item[:, None, None]
-        first = (np.arange(self.counts.shape[1]) == EMPTY)[:, None]  # which for an item is OUT
+        first = (np.arange(self.counts.shape[1]) == EMPTY)[:, None]  # For an item, this is OUT.
         return {
             "vote": self.behind,
             "empty_vote": self.behind * first * ~item,

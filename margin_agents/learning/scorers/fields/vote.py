@@ -11,7 +11,7 @@ from margin_agents.learning.scorers.fields.options import Options
 
 
 class FieldVote(AgentWeights):
-    """As the learned vote, on each slot. `Options` has the features."""
+    """The learned vote, held on each slot. `Options` has the features."""
 
     SHARED: ClassVar = {
         "vote": (1.0, 0.1),
@@ -37,12 +37,12 @@ class FieldVote(AgentWeights):
     OWN: ClassVar = {"vote": (0.0, 0.3), "empty_vote": (0.0, 0.2), "item_vote": (0.0, 0.1)}
 
     def scores(self, options: Options) -> Array:
-        joined = self.joined([one.agent for one in options.votes])
+        joined = self.joined([vote.agent for vote in options.votes])
         weights, features = joined._features(options)  # noqa: SLF001
         return features @ joined.model.mean[weights]
 
     def strength(self, agent: int, calibrated: float) -> tuple[float, float]:
-        """What a usual vote of this agent adds to a value's score: mean and standard deviation."""
+        """Say what a usual vote adds to a value's score, as a mean and a standard deviation."""
         joined = self.joined([agent])
         features = np.zeros(len(joined.model.mean))
         features[[0, 1, joined.own(agent).start]] = 1, calibrated - 0.5, 1
@@ -52,7 +52,7 @@ class FieldVote(AgentWeights):
 
     def after(self, options: Options, chances: Array, surprise: Array, evidence: Array) -> Self:
         """`evidence` is how far each slot counts, and `surprise` is weighted already."""
-        present = [one.agent for one in options.votes]
+        present = [vote.agent for vote in options.votes]
         joined = self.joined(present)
         weights, features = joined._features(options)  # noqa: SLF001
         spread = features - np.einsum("so,sof->sf", chances, features)[:, None]
@@ -62,8 +62,8 @@ class FieldVote(AgentWeights):
         return joined.drifted(model, present)
 
     def _features(self, options: Options) -> tuple[Sequence[int], Array]:
-        """The places of the weights that have a part in this task, and their features."""
-        own = [place for one in options.votes for place in range(len(self.model.mean))[self.own(one.agent)]]
+        """Give the places of the weights that have a part in this task, and their features."""
+        own = [place for vote in options.votes for place in range(len(self.model.mean))[self.own(vote.agent)]]
         shared = np.stack([options.shared[name] for name in self.SHARED], axis=-1)
         theirs = np.stack([options.own[name] for name in self.OWN], axis=-1).reshape(*shared.shape[:2], -1)
         return [*range(len(self.SHARED)), *own], np.concatenate([shared, theirs], axis=-1)
