@@ -89,7 +89,7 @@ class BayesianLogit(NamedTuple):
     def _stepped(
         self, options: Array, surprise: Array, curvature: Array, length: Callable[[list[float]], float]
     ) -> BayesianLogit:
-        """Make Laplace's update in Kalman's form, which takes one small solve however many weights there are."""
+        """Make Laplace's update in Kalman's form: one small solve serves however many weights there are."""
         reach = self.covariance @ options.T
         gain = reach @ np.linalg.inv(identity(len(surprise)) + curvature @ options @ reach)
         shrink = gain @ curvature @ reach.T
