@@ -161,7 +161,9 @@ class Learner:
         grades, waits = {}, {}
         for vote, (index, state) in zip(scores.observation.votes, scores.states, strict=True):
             if vote.agent in by_agent:
-                grades[index], waits[index] = by_agent[vote.agent], now - state.last_outcome
+                grades[index] = by_agent[vote.agent]
+                if not vote.follow_up:
+                    waits[index] = now - state.last_outcome
                 state = state.after(vote.confidence, grades[index], settings, now)
             states[index] = state._replace(shadow=False) if state.shadow else state
         if self.tracks_accuracy:

@@ -83,7 +83,11 @@ class AccuracyTracker:
     lead: Lead = field(default_factory=Lead)
 
     def after(self, grades: Mapping[int, float], waits: Mapping[int, int], of_winner: float | None) -> Self:
-        """Learn one task's grades. Each agent's last came so many outcomes ago as `waits` says."""
+        """Learn one task's grades.
+
+        `waits` says how many outcomes ago each agent was last graded. It leaves out those that were asked
+        because the task looked hard, or the detector would take them to have fallen.
+        """
         if not grades:
             return self
         level, *leads = self.accuracies.model.mean.tolist()
@@ -91,7 +95,8 @@ class AccuracyTracker:
         known = self.accuracies.places
         expected = {agent: _bounded(level + leads[known[agent] - 1]) for agent in grades if agent in known}
         accuracies = self.accuracies.after(grades)
-        for agent, usual in expected.items():
+        for agent in [agent for agent in waits if agent in expected]:
+            usual = expected[agent]
             changed = DETECTOR.fallen(usual), DETECTOR.risen(best)
             changes[agent] = chances = [
                 DETECTOR.after(chance, grades[agent], usual, other, waits[agent])
