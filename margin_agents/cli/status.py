@@ -12,6 +12,7 @@ from margin_agents.reporting import summary
 from margin_agents.reporting.status import AgentStatus, ScopeStatus
 
 _FIELDS_SHOWN = 30
+_SCOPES_IN_FULL = 20
 
 
 @click.command("status")
@@ -27,6 +28,9 @@ def command(setup: Setup, since: str | None, bands: bool, as_json: bool) -> None
     if as_json:
         output.say_json(status.model_dump())
         return
+    if len(status.scopes) > _SCOPES_IN_FULL:
+        _show_briefly(status.scopes)
+        return
     for scope in status.scopes:
         _show_activity(scope)
         _show_trust(scope, bands)
@@ -34,6 +38,26 @@ def command(setup: Setup, since: str | None, bands: bool, as_json: bool) -> None
         output.note(summary.TRUST_EXPLAINED)
     else:
         output.say("Nothing has been learned yet. Run `margin-agents ask`, then `margin-agents feedback`.")
+
+
+def _show_briefly(scopes: list[ScopeStatus]) -> None:
+    rows = [
+        [
+            scope.scope,
+            *(
+                f"{count:,}"
+                for count in (scope.activity.decisions, scope.activity.graded, scope.awaiting_review)
+            ),
+            figures.percent(scope.activity.accuracy),
+            figures.dollars(scope.activity.cost),
+        ]
+        for scope in scopes
+    ]
+    output.table(["scope", "decisions", "graded", "awaiting review", "right", "cost"], rows)
+    for scope in scopes:
+        for warning in scope.warnings:
+            output.say(f"Warning in {scope.scope}: {warning}")
+    output.note("To see a scope's agents, name it with --scope.")
 
 
 def _show_activity(scope: ScopeStatus) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, rollups, writes
 from margin_agents.store.entries import DecisionRecord, StoredDecision
-from margin_agents.store.metrics import Tally, state_of, tally_of
+from margin_agents.store.metrics import Tally, state_of, tally_of, tally_of_grades
 from margin_agents.store.schema import NO_EVENT, decisions, options, texts
 from margin_agents.store.writes import Write, insert, update
 
@@ -49,8 +49,9 @@ class Changes:
             self._writes.append(update(decisions, where, changed | columns))
             self._writes.append(update(texts, {"decision": where["id"], "event": NO_EVENT}, {"text": text}))
         tally = self.tally(record.decision.scope, stored.record.time)
-        tally.update(tally_of(record, grades))
-        tally.subtract(tally_of(stored.record, stored.grades))
+        counted = tally_of_grades if record is stored.record else tally_of
+        tally.update(counted(record, grades))
+        tally.subtract(counted(stored.record, stored.grades))
 
     def writes(self) -> list[Write]:
         # Two transactions that bring the same options in another order would wait for each other.

@@ -127,8 +127,10 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
         if conversation := words.get("conversation"):
             messages = [{"content": words["task"]} | message for message in conversation["messages"]]
             others["conversation"] = Conversation(messages, conversation["is_cut"])
+        decision = Decision.model_validate(fields)
         return DecisionRecord(
-            Decision.model_validate(fields),
+            # A user's kind may have the name of one of ours, whose values are parsed.
+            decision.parsed_by(str) if data.get("own_kind") else decision,
             read_observation(observation, words.get("names", ())),
             None if data.get("own_kind") else json.loads(options or "{}"),
             tuple(data["pool"]),

@@ -53,13 +53,20 @@ def state_of(record: DecisionRecord, grades: Grades | None) -> State:
 
 
 def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
-    decision, seen = record.decision, record.observation
+    decision = record.decision
     tally = _of_calls([*decision.responses, *decision.failures])
     tally.count(POOL, "decisions")
     tally.count(POOL, "abstained", decision.abstained)
-    tally.count(POOL, "state", part=state_of(record, grades))
     tally.count(decision.agent, "wins")
     _count_time(tally, POOL, decision.seconds)
+    tally.update(tally_of_grades(record, grades))
+    return tally
+
+
+def tally_of_grades(record: DecisionRecord, grades: Grades | None) -> Tally:
+    """Give the part of a decision's tally that feedback can change."""
+    decision, seen, tally = record.decision, record.observation, Tally()
+    tally.count(POOL, "state", part=state_of(record, grades))
     if grades is None or grades.is_empty or seen.drawn is False:
         return tally
     # A confidence is about a whole answer, and can't stand in for a share of fields.

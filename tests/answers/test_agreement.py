@@ -162,3 +162,12 @@ def test_answers_are_grouped_only_when_a_prediction_is_needed(options):
 
     saying(*"abc", seed=0, **options).ask("?", kind=Counted())
     assert sizes == [3]
+
+
+def test_a_users_kind_named_number_keeps_its_answer_as_text_in_the_store():
+    class Digits(Kind):
+        name = "number"
+
+    router = Router()
+    decision = router.decide(responses(a="007"), kind=Digits())
+    assert (decision.value, router.decision(decision.id).value) == ("007", "007")

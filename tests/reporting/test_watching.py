@@ -151,3 +151,14 @@ def test_a_merged_record_counts_as_its_verifier_says_until_a_person_says_otherwi
     assert only(router).activity.accuracy == 0.5
     router.feedback(passed.id, correct=False, replace=True)
     assert only(router).activity.accuracy == 0
+
+
+def test_among_many_scopes_each_gets_one_line(tmp_path):
+    router = Router(store=(store := tmp_path / "many.db"))
+    for number in range(21):
+        decision = router.decide(responses(alpha="x"), scope=f"tenant{number}")
+    router.feedback(decision.id, correct=True)
+    shown = run("status", "--store", store).stdout
+    [line] = (line for line in shown.splitlines() if "tenant20" in line)
+    assert (line.split()[:5], "alpha" in shown) == (["tenant20", "1", "1", "0", "100%"], False)
+    assert "alpha" in run("status", "--store", store, "--scope", "tenant20").stdout
