@@ -2,10 +2,14 @@ import itertools
 import random
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 from margin_agents import MarginCalibrator
+from margin_agents.learning.features import VoteFeatures
+from margin_agents.learning.linear.logit import softmax
 from margin_agents.learning.linear.weights import MOST_AGENTS
+from margin_agents.learning.scorers.vote import LearnedVote
 from tests.support.simulation import Rounds, World, accuracy, responses
 
 
@@ -106,3 +110,13 @@ def test_feedback_on_the_winner_alone_leaves_every_agent_calibrated():
     played = Rounds().play(World(a=0.85, b=0.7, c=0.6), 600, winner_only=True)[200:]
     means = [fmean(column) for column in zip(*(one.calibrated for one in played), strict=True)]
     assert means == pytest.approx([0.85, 0.7, 0.6], abs=0.07)
+
+
+@pytest.mark.parametrize("grade", [0, 1])
+def test_a_thumb_moves_the_weights_along_the_gradient_of_its_likelihood(grade):
+    vote = LearnedVote.new((0, 1, 2))
+    options = vote.options([VoteFeatures(agent, agent, 0.9 - agent / 10) for agent in vote.agents])
+    chances = np.array(softmax(options @ vote.model.mean))
+    gradient = (options[0] - chances @ options) * (1 if grade else -chances[0] / (1 - chances[0]))
+    after = vote.after(vote.agents, options, {0: grade}).model
+    assert after.mean - vote.model.mean == pytest.approx(after.covariance @ gradient, abs=1e-3)

@@ -54,9 +54,10 @@ class BayesianLogit(NamedTuple):
     def probability(self, option: Array) -> float:
         return (1 + math.tanh(float(option.dot(self.mean)) / 2)) / 2
 
-    def updated_once(self, option: Array, grade: float) -> BayesianLogit:
-        """Learn whether one option was right. This is `updated_each` for one, which needs no solve."""
-        reach, chance = self.covariance.dot(option), self.probability(option)
+    def updated_once(self, option: Array, grade: float, chance: float | None = None) -> BayesianLogit:
+        """Learn whether one option was right, which needs no solve. Its chance is by default this model's."""
+        reach = self.covariance.dot(option)
+        chance = self.probability(option) if chance is None else chance
         variance, curvature = float(option.dot(reach)), chance * (1 - chance)
         gain = 1 / (1 + curvature * variance)
         step = gain * (grade - chance)

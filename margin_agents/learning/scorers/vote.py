@@ -40,14 +40,14 @@ class LearnedVote(AgentWeights):
         return float(chances @ (spread @ self.model.covariance * spread).sum(axis=1))
 
     def after(self, present: Sequence[int], options: Array, grades: Mapping[int, float]) -> Self:
-        """Learn from the grades of some or all groups. The `present` agents must have self."""
+        """Learn from the grades of some or all groups. The `present` agents must have joined."""
         chances = [max(chance, 1e-12) for chance in softmax((options @ self.model.mean).tolist())]
         # What the feedback doesn't tell apart is one option: the ungraded answers and "none of them".
         rest = [0 if row in grades else chance for row, chance in enumerate(chances)]
         other = rest @ options / sum(rest)
         if len(grades) == 1:  # A choice between two options is a yes or a no, which is quicker to learn.
             [(row, grade)] = grades.items()
-            return self.drifted(self.model.updated_once(options[row] - other, grade), present)
+            return self.drifted(self.model.updated_once(options[row] - other, grade, chances[row]), present)
         merged = np.concatenate([options.take(list(grades), axis=0), [other]])
         # Where several answers are right, any of them would have done.
         shares, best = [grade * chances[row] for row, grade in grades.items()], max(grades.values())
