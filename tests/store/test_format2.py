@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 
 from margin_agents import FeedbackConflictError, Router
-from margin_agents.store import spending, upkeep
-from tests.support.released import DATA, holds, write_format
+from margin_agents.store import spending
+from tests.support.released import DATA, assert_opens_whole, write_format
 from tests.support.simulation import counts, learned
 
 WRITTEN = json.loads((DATA / "format2.json").read_text())
@@ -24,13 +24,8 @@ def router(address):
 
 
 def test_it_opens_whole_and_its_log_rebuilds_its_state(router):
-    for key, decision in WRITTEN["decisions"].items():
-        assert holds(router.decisions(key)[0].model_dump(mode="json"), decision)
-    assert holds(router.status().model_dump(), WRITTEN["status"])
     assert spending.by_scope(router._store.database, date(2026, 1, 1)) == {"paid": 72_000_000}
-    for scope in router._store.scopes():
-        upkeep.rebuild(router._store, scope)
-    assert holds(router.status().model_dump(), WRITTEN["status"])
+    assert_opens_whole(router, WRITTEN)
 
 
 def test_it_goes_on_learning(router):

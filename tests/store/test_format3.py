@@ -5,8 +5,7 @@ import json
 import pytest
 
 from margin_agents import FeedbackConflictError, InputError, Router
-from margin_agents.store import upkeep
-from tests.support.released import DATA, holds, write_format
+from tests.support.released import DATA, assert_opens_whole, write_format
 from tests.support.simulation import counts
 
 WRITTEN = json.loads((DATA / "format3.json").read_text())
@@ -23,15 +22,10 @@ def router(address):
 
 
 def test_it_opens_whole_and_its_log_rebuilds_its_state(router):
-    for key, decision in WRITTEN["decisions"].items():
-        assert holds(router.decisions(key)[0].model_dump(mode="json"), decision)
-    assert holds(router.status().model_dump(), WRITTEN["status"])
     messages, is_cut = router._store.find("key", "chat")[0].record.conversation
     said = ["You sell lamps.", "What is this one?", "A red lamp.", "And the blue one?"]
     assert ([message["content"].strip() for message in messages], is_cut) == (said, True)
-    for scope in router._store.scopes():
-        upkeep.rebuild(router._store, scope)
-    assert holds(router.status().model_dump(), WRITTEN["status"])
+    assert_opens_whole(router, WRITTEN)
 
 
 def test_it_goes_on_learning_and_forgetting(router):

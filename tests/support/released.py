@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from margin_agents.store import migrations
+from margin_agents.store import migrations, upkeep
 
 DATA = Path(__file__).parents[1] / "data"
 STEPS_TAKEN = {1: 1, 2: 4, 3: 5}
@@ -71,3 +71,13 @@ def everything(address):
         return {
             name: (list(rows.keys()), sorted(str(tuple(row)) for row in rows)) for name, rows in found.items()
         }
+
+
+def assert_opens_whole(router, written):
+    """The decisions and the status are as the release saw them, and a rebuild keeps the status."""
+    for key, decision in written["decisions"].items():
+        assert holds(router.decisions(key)[0].model_dump(mode="json"), decision)
+    assert holds(router.status().model_dump(), written["status"])
+    for scope in router._store.scopes():
+        upkeep.rebuild(router._store, scope)
+    assert holds(router.status().model_dump(), written["status"])
