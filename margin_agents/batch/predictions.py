@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from margin_agents._util.tables import bare
 from margin_agents.answers import Kind
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.values import path_name
 from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.batch.columns import ADDED, NOTE, OURS, Table
@@ -16,7 +17,6 @@ from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Result
 from margin_agents.errors import InputError
 from margin_agents.feedback.corrected import corrected_record
-from margin_agents.learning.observation import Grades
 from margin_agents.records import Decision
 from margin_agents.router import Router, store_of
 from margin_agents.router.revote import revoted

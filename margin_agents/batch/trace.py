@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO, Any, Literal, cast
 
 from margin_agents.answers import Kind
+from margin_agents.answers.comparison.evidence import UNSTATED_CONFIDENCE
 from margin_agents.batch.task import Result
 from margin_agents.errors import InputError
-from margin_agents.learning.observation import UNSTATED_CONFIDENCE
 
 
 def check_trace_path(path: Path) -> None:

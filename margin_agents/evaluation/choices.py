@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margin_agents.answers.comparison.evidence import PASS_MARK
 from margin_agents.evaluation.metrics import Bootstrap, Estimate, points
 from margin_agents.evaluation.prequential import Run
 from margin_agents.evaluation.trace import Flags, Floats, Trace
-from margin_agents.learning.observation import PASS_MARK
 
 DOUBT = 2.0
 """The odds of estimated grades may all be off by this factor."""

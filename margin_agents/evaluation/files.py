@@ -11,11 +11,11 @@ from typing import Any, get_args
 
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import OUTCOME_WORDS, Row, bare, read_rows, unquoted, write_rows
+from margin_agents.answers.comparison.evidence import UNSTATED_CONFIDENCE
 from margin_agents.errors import InputError
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.records import read_fields, side_by_side
 from margin_agents.evaluation.trace import Entry, Trace
-from margin_agents.learning.observation import UNSTATED_CONFIDENCE
 from margin_agents.records import Source
 
 COLUMNS = {

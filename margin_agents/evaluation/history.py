@@ -6,12 +6,13 @@ from contextlib import closing
 from margin_agents._util.labels import check_label
 from margin_agents._util.paths import StrPath
 from margin_agents._util.times import iso
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.learning import estimates
 from margin_agents.learning.grades import implied_grades
-from margin_agents.learning.observation import ANY_VERSION, Grades, Observation
+from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.learning.scorers import scorer_for
 from margin_agents.store import DecisionRecord, Store, views
 from margin_agents.store.database import existing

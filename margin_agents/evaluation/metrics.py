@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from margin_agents.answers.comparison.evidence import PASS_MARK
 from margin_agents.evaluation.trace import Flags, Floats, Ints
-from margin_agents.learning.observation import PASS_MARK
 
 BINS = 10
 RESAMPLES = 1000

@@ -7,12 +7,13 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
 from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers
 from margin_agents.learning.choose import Choice
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import Policy, VoteRule
 from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
 from margin_agents.learning.routing.round import Round

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margin_agents.answers.comparison.evidence import Likeness
+from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
-from margin_agents.learning.observation import PASS_MARK, Grades, Vote
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -3,12 +3,12 @@
 import json
 from typing import Any, NamedTuple, cast
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.allowed import without_stray_nulls
 from margin_agents.answers.comparison.fields.corrections import Node, still_unchecked, told
 from margin_agents.answers.kinds.structured import Json
 from margin_agents.answers.schema.shape import Shape
 from margin_agents.feedback import grading
-from margin_agents.learning.observation import Grades
 from margin_agents.records import RecordField
 from margin_agents.store import DecisionRecord
 

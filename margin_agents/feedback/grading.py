@@ -8,11 +8,10 @@ from typing import Any, TypeGuard
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.answers.comparison.base import WITHOUT_A_TRUTH, Comparison
-from margin_agents.answers.comparison.evidence import Answers
+from margin_agents.answers.comparison.evidence import Answers, Grades
 from margin_agents.answers.comparison.fields.grading import Contradiction
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.learning.calibration import check_share
-from margin_agents.learning.observation import Grades
 from margin_agents.store import DecisionRecord
 
 

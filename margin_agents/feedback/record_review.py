@@ -3,6 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.allowed import without_stray_nulls
 from margin_agents.answers.comparison.fields.comparison import ByFields
 from margin_agents.answers.comparison.fields.corrections import Node, same, truth_of
@@ -14,7 +15,6 @@ from margin_agents.feedback.corrected import corrected_record, kind_of, shape_of
 from margin_agents.feedback.grading import Feedback, answers_of
 from margin_agents.feedback.review_item import ReviewItem
 from margin_agents.feedback.teaching import regrade
-from margin_agents.learning.observation import Grades
 from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision, views
 
 

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from margin_agents.answers import built_in_class
+from margin_agents.answers.comparison.evidence import PASS_MARK, Grades
 from margin_agents.answers.comparison.fields.corrections import statements
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.feedback.corrected import corrected_record
 from margin_agents.feedback.grading import Feedback
 from margin_agents.feedback.teaching import regrade, stored_decision
-from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import RUN_KEY, Decision
 from margin_agents.reporting.reasons import explained

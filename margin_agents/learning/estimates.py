@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from random import Random
 from statistics import fmean, pvariance
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.learning.agents import dawid_skene
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.scorers import scorer_for
 
 RANDOM_SHARE = 0.25

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margin_agents.answers.comparison.evidence import Grades, Vote
 from margin_agents.learning.linear.logit import Array
-from margin_agents.learning.observation import Grades, Vote
 
 TEMPERATURE = 0.6
 """Draws are narrower than the belief. Plain Thompson sampling pays to rank agents that hardly differ."""

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Vote
 from margin_agents.answers.comparison.fields.grading import marks_if_right
-from margin_agents.learning.observation import PASS_MARK, Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 
 
 def implied_grades(

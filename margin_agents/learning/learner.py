@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.answers.comparison.evidence import Candidate, Grades, Vote
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agents.accuracy import AccuracyTracker
 from margin_agents.learning.agents.roster import Roster
@@ -17,7 +17,7 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.exploration import BlindSpots
 from margin_agents.learning.grades import grade_of_choice, implied_grades
 from margin_agents.learning.linear.weights import MOST_AGENTS
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.routing.utilities import Utilities
 from margin_agents.learning.scorers import SCORERS, scorer_for
 from margin_agents.learning.scorers.base import Scorer, Scores

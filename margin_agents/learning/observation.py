@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from margin_agents.answers.comparison.evidence import PASS_MARK, UNSTATED_CONFIDENCE, Grades, Vote
+from margin_agents.answers.comparison.evidence import Vote
 from margin_agents.answers.comparison.fields.slots import Column
 from margin_agents.learning.routing.cost_controller import Pace
-
-__all__ = ["ANY_VERSION", "PASS_MARK", "UNSTATED_CONFIDENCE", "Grades", "Observation", "Vote"]
 
 ANY_VERSION = "*"
 """Answers gathered elsewhere have this version. They speak for whichever version of the agent is in use."""

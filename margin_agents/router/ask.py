@@ -39,9 +39,9 @@ class Asking:
     deadline: float | None
     listener: Listener | None
 
-    async def run(self, standing: ScopeState, draw: float) -> DecisionRecord:
+    async def run(self, state: ScopeState, draw: float) -> DecisionRecord:
         pending, pool = self.pending, self.caller.pool
-        round_ = await self._round(standing, draw)
+        round_ = await self._round(state, draw)
         if self.deadline:
             await pool.warm_up()
         on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
@@ -62,7 +62,7 @@ class Asking:
         finally:
             calls.give_up("")
             target = pending.policy["cost_target"]
-            standing.pacer.decided(sum(meter.spent for meter in calls.meters) if target else 0, target)
+            state.pacer.decided(sum(meter.spent for meter in calls.meters) if target else 0, target)
             await account.settle()
         return self._completed(record)
 
@@ -83,7 +83,7 @@ class Asking:
             here = bool(verification and inspect.iscoroutinefunction(verification.verifier))
             self.caller.background.start(follow(call), FOLLOWING, here=here)
 
-    async def _round(self, standing: ScopeState, draw: float) -> Round[Response]:
+    async def _round(self, state: ScopeState, draw: float) -> Round[Response]:
         pool, policy = self.caller.pool, self.pending.policy
         prices: dict[str, float | None] = dict.fromkeys(pool.voters)
         if self.caller.budget:
@@ -92,10 +92,10 @@ class Asking:
             prices = await pool.prices(pool.voters)
         if policy["cost_target"]:
             check_prices(prices, "cost_target")
-        round_ = self.pending.round(standing, relative_costs(prices, policy["cost_target"]), draw)
+        round_ = self.pending.round(state, relative_costs(prices, policy["cost_target"]), draw)
         round_.absent = [name for name in pool.breakers.left_out() if name in prices]
         self.pending.failures |= {name: pool.breakers.absence(name) for name in round_.absent}
-        round_.graded_share = standing.pacer.graded_share(standing.learner.outcomes)
+        round_.graded_share = state.pacer.graded_share(state.learner.outcomes)
         round_.streams = self._can_stream()
         return round_
 

@@ -11,9 +11,9 @@ from margin_agents import tracing
 from margin_agents._util.threads import call_function, run_sync
 from margin_agents.answers import Kind, is_built_in
 from margin_agents.answers.comparison.base import Comparison
-from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Vote
 from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.learning.observation import ANY_VERSION, PASS_MARK, Vote
+from margin_agents.learning.observation import ANY_VERSION
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.round import Round
 from margin_agents.records import Decision, Failure, Response, summed_usage, voters
@@ -48,9 +48,9 @@ class PendingDecision:
         await self.verify(round_, candidates)
         return await self.off_loop_if_slow(lambda: self._close(round_, candidates))
 
-    def decide(self, responses: Sequence[Response], standing: ScopeState, draw: float) -> DecisionRecord:
+    def decide(self, responses: Sequence[Response], state: ScopeState, draw: float) -> DecisionRecord:
         """Decide on answers that were gathered elsewhere, and so were never read as this kind."""
-        round_ = self.round(standing, {response.agent: 1 for response in responses}, draw, ANY_VERSION)
+        round_ = self.round(state, {response.agent: 1 for response in responses}, draw, ANY_VERSION)
         for response in responses:
             self.add(round_, _cleaned(response, self.kind))
         candidates = self._candidates(round_)
@@ -58,9 +58,9 @@ class PendingDecision:
             run_sync(self.verify(round_, candidates))
         return self._close(round_, candidates)
 
-    def revote(self, earlier: DecisionRecord, standing: ScopeState) -> DecisionRecord:
+    def revote(self, earlier: DecisionRecord, state: ScopeState) -> DecisionRecord:
         """Make the same decision on the same answers, with what has been learned since."""
-        round_ = self.round(standing, dict.fromkeys(earlier.voting_pool, 1), draw=0)
+        round_ = self.round(state, dict.fromkeys(earlier.voting_pool, 1), draw=0)
         failures = {failure.agent: failure for failure in earlier.decision.failures}
         results: list[Response | Failure] = [*voters(earlier.decision.responses)]
         for result in results + [failures.pop(agent) for agent in earlier.voting_pool if agent in failures]:
@@ -82,21 +82,21 @@ class PendingDecision:
         )
 
     def round(
-        self, standing: ScopeState, costs: Mapping[str, float], draw: float, version: str = ""
+        self, state: ScopeState, costs: Mapping[str, float], draw: float, version: str = ""
     ) -> Round[Response]:
         def votes_in(responses: Sequence[Response]) -> tuple[Vote, ...]:
             votes = self.comparison.evidence(responses)
             return tuple(vote if vote.version else vote._replace(version=version) for vote in votes)
 
         return Round(
-            standing.learner,
+            state.learner,
             self.policy,
             costs,
             votes_in,
             draw,
-            standing.may_explore,
-            standing.peers,
-            standing.pacer.pace,
+            state.may_explore,
+            state.peers,
+            state.pacer.pace,
             has_verifier=self.verification is not None,
         )
 

@@ -79,7 +79,7 @@ class Router:
 
     @property
     def options(self) -> RouterOptions:
-        """A copy of those that it was made with, and of the others' defaults."""
+        """This is a copy of the options that the router was made with, and of the defaults of the others."""
         return self._options.copy()
 
     def ask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
@@ -87,7 +87,7 @@ class Router:
         return run_sync(self.aask(task, **options))
 
     async def aask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
-        """`ask`, for async code."""
+        """Put a task to the pool from async code. It takes the same options as `ask`."""
         options = completed(AskOptions, options)
         inputs.check_pool(self.agents)
         deadline = options.get("deadline") or self._options["deadline"]
@@ -98,10 +98,10 @@ class Router:
         draw = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
         with tracing.decision(pending.id, pending.scope, self._strategy.name, messages) as ended:
-            standing = await self._async_store.astanding(pending.scope)
+            state = await self._async_store.astate(pending.scope)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
             try:
-                record = await asking.run(standing, draw)
+                record = await asking.run(state, draw)
             except NoAnswerError as error:
                 await self._async_store.unanswered(pending.scope, error.failures)
                 raise
@@ -121,11 +121,9 @@ class Router:
         messages = [{"role": "user", "content": task}]
         pending = self._pending(task, messages, options)
         with tracing.decision(pending.id, pending.scope, None, messages) as ended:
-            standing = self._async_store.standing(pending.scope)
-            draw = self._random.random() if standing.may_explore else 0
-            record = self._with_origin(
-                pending.decide(responses, standing, draw), messages, options.get("user")
-            )
+            state = self._async_store.state(pending.scope)
+            draw = self._random.random() if state.may_explore else 0
+            record = self._with_origin(pending.decide(responses, state, draw), messages, options.get("user"))
             return ended(self._async_store.record(record))
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
@@ -137,7 +135,7 @@ class Router:
         return teach(self._store, [FeedbackRequest.of(decision_id, given)], self._own_kinds)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
-        """`feedback`, off the event loop."""
+        """Give feedback from async code, without blocking the event loop."""
         return await self._async_store.feedback(partial(self.feedback, decision_id, **given))
 
     def forget(
@@ -154,25 +152,25 @@ class Router:
         return erasing.forget(self._store, *given[0])
 
     def decision(self, decision_id: str) -> Decision:
-        """One decision from the store, with its grades and the reasons for it."""
+        """Read one decision from the store, with its grades and the reasons for it."""
         return explained(stored_decision(self._store, decision_id))
 
     def decisions(self, key: str) -> list[Decision]:
-        """The decisions under a key, oldest first, with the grades on record. Unstored text is empty."""
+        """Read the decisions under a key, oldest first, with their grades. Unstored text is empty."""
         check_label(key, "A key")
         return list(map(explained, self._store.find("key", key)))
 
     def review(self, n: int, scope: str | None = None) -> list[Decision]:
-        """The `n` ungraded decisions that would teach most, with some random ones among them."""
+        """Pick the `n` ungraded decisions that would teach most, with some random ones among them."""
         return list(map(explained, to_review(self._store, n, scope, self._random)))
 
     def status(self, scope: str | None = None, since: str | date | timedelta | None = None) -> Status:
-        """What has been learned, in every scope or in one, and what the pool has done `since`, as in "7d"."""
+        """Report what every scope or one has learned, and what the pool has done `since`, as in "7d"."""
         start = None if since is None else moment_of(since)
         return status_of(self._store, scope, start, self._options["budget"])
 
     def as_runnable(self, **options: Unpack[AskOptions]) -> Runnable[Any, Decision]:
-        """A LangChain runnable from a task to a `Decision`. The options are defaults for `ask`."""
+        """Make a LangChain runnable from a task to a `Decision`. The options are defaults for `ask`."""
         from margin_agents.langchain.runnable import RouterRunnable
 
         return RouterRunnable(self, options)

@@ -60,14 +60,12 @@ class AsyncStore:
         self._remembered = lru_cache(REMEMBERED_SCOPES)(lambda scope: _Remembered())
         self._asks = asks = Slots(ASK_THREADS)
         self._feedback = Slots(FEEDBACK_THREADS)
-        self._reads: Batches[None, ScopeState] = Batches(
-            lambda scope, _: _off_loop(asks, self.standing, scope)
-        )
+        self._reads: Batches[None, ScopeState] = Batches(lambda scope, _: _off_loop(asks, self.state, scope))
         self._writes: Batches[DecisionRecord, None] = Batches(
             lambda _, records: _off_loop(asks, self._write, records)
         )
 
-    def standing(self, scope: str) -> ScopeState:
+    def state(self, scope: str) -> ScopeState:
         learner = self._store.learner_for_deciding(scope)
         routes = strategy_of(self._options).asks_one and learner.outcomes > 0
         wanted = self._options["explore"] and (routes or learner.blind_spots.call_for_exploring)
@@ -76,7 +74,7 @@ class AsyncStore:
             learner, may_explore, self._peers_of(scope, learner), self._pacer_of(scope, learner)
         )
 
-    async def astanding(self, scope: str) -> ScopeState:
+    async def astate(self, scope: str) -> ScopeState:
         return await self._reads.join(scope, None)
 
     def record(self, record: DecisionRecord) -> Decision:

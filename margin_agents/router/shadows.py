@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from margin_agents.answers import Kind
 from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.evidence import Grades, Vote
 from margin_agents.feedback.grading import graded_by_truth
-from margin_agents.learning.observation import Grades, Vote
 from margin_agents.records import Failure, Response, summed_usage, voters
 from margin_agents.store import DecisionRecord, Store
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from margin_agents.learning.observation import Grades
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.store import codec, rollups, writes
 from margin_agents.store.entries import DecisionRecord, StoredDecision
 from margin_agents.store.metrics import Tally, state_of, tally_of, tally_of_grades

@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from margin_agents.answers.comparison.evidence import Likeness
+from margin_agents.answers.comparison.evidence import Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marks
 from margin_agents.answers.comparison.fields.slots import Column, Slot
 from margin_agents.errors import StoreError
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.records import Decision
 from margin_agents.store.conversation import Conversation

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
-from margin_agents.learning.observation import Grades, Observation
+from margin_agents.answers.comparison.evidence import Grades
+from margin_agents.learning.observation import Observation
 from margin_agents.records import Decision
 from margin_agents.store.conversation import Conversation
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.observation import Observation
 from margin_agents.store import codec, writes
 from margin_agents.store.learned import learner_text, read_learner
 from margin_agents.store.schema import LEARNER, checkpoints, decisions, events, scopes, texts

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
+from margin_agents.answers.comparison.evidence import PASS_MARK, Grades
 from margin_agents.learning.grades import implied_grades, outcome_of_probability
-from margin_agents.learning.observation import PASS_MARK, Grades
 from margin_agents.records import NOT_CALLED, Failure, Response
 from margin_agents.store.entries import DecisionRecord, State
 

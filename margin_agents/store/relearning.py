@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades
 from margin_agents.store import log, writes
 from margin_agents.store.database import Database
 from margin_agents.store.schema import checkpoints, events

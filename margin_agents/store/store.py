@@ -8,10 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from margin_agents._util.paths import StrPath
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation
+from margin_agents.learning.observation import Observation
 from margin_agents.records import Failure
 from margin_agents.store import codec, log, queries, shortcut
 from margin_agents.store.cache import Cached, LearnerCache

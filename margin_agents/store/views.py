@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import sqlalchemy as sa
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.slots import digest_of
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades
 from margin_agents.store import codec, log, queries, rollups
 from margin_agents.store.entries import RecentDecision, State, StoredDecision
 from margin_agents.store.metrics import Tally

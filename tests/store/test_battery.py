@@ -17,7 +17,8 @@ from margin_agents import (
     StoreError,
     UnknownDecisionError,
 )
-from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
+from margin_agents.answers.comparison.evidence import Grades, Vote
+from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.store import codec, schema, upkeep
 from margin_agents.store.database import Database
 from margin_agents.store.learned import learner_text

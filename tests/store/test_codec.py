@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from margin_agents import Decision, Failure, Response, Router
+from margin_agents.answers.comparison.evidence import Grades, Vote
 from margin_agents.answers.comparison.fields.slots import Slot
 from margin_agents.answers.comparison.likeness import Likeness
 from margin_agents.learning.linear.logit import BayesianLogit
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.scorers import answers
 from margin_agents.store import codec, schema
 from margin_agents.store.learned import learner_text, read_learner

@@ -12,10 +12,11 @@ import psycopg
 import pytest
 
 from margin_agents import Agent, FeedbackConflictError, Kind, Router, StoreError, UnknownDecisionError
+from margin_agents.answers.comparison.evidence import Grades, Vote
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import ANY_VERSION, Grades, Observation, Vote
+from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.router.shadows import add_late
 from margin_agents.store import database, rollups, shortcut, upkeep
 from margin_agents.store.learned import learner_text

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from margin_agents import Agent, Response
 from margin_agents._util.options import completed
+from margin_agents.answers.comparison.evidence import Grades, Vote
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
 from margin_agents.learning.routing.round import Round

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margin_agents.answers.comparison.evidence import Vote
 from margin_agents.learning.agents.roster import peer_weight
 from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.linear.weights import MOST_AGENTS
-from margin_agents.learning.observation import Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.scorers import scorer_for
 
 WINDOW = 1000

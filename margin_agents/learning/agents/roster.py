@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from margin_agents.answers.comparison.evidence import Vote
 from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
 from margin_agents.learning.features import VoteFeatures
-from margin_agents.learning.observation import ANY_VERSION, Vote
+from margin_agents.learning.observation import ANY_VERSION
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Vote
 from margin_agents.learning.agents.dawid_skene import PeerScores
 from margin_agents.learning.choose import Choice, choose
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import PASS_MARK, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.routing.strategies import Step, Strategy, strategy_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from margin_agents.answers.comparison.evidence import PASS_MARK
 from margin_agents.errors import InputError
 from margin_agents.learning.choose import Choice
-from margin_agents.learning.observation import PASS_MARK
 from margin_agents.learning.policy import Policy, StrategyName
 from margin_agents.learning.routing.cost_controller import WORTH_A_CALL
 

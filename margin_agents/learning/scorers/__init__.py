@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from margin_agents.learning.observation import Vote
+from margin_agents.answers.comparison.evidence import Vote
 from margin_agents.learning.scorers.answers import AnswerScorer
 from margin_agents.learning.scorers.base import Scorer
 from margin_agents.learning.scorers.fields.scorer import FieldScorer

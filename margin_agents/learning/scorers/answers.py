@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.answers.comparison.evidence import Candidate, Grades, Vote
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.features import VoteFeatures, logit
 from margin_agents.learning.grades import group_grades
 from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift, softmax
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.scorers.base import Scorer, Scores
 from margin_agents.learning.scorers.vote import LearnedVote

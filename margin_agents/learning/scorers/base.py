@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Candidate, FieldChances
+from margin_agents.answers.comparison.evidence import Candidate, FieldChances, Grades, Vote
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.features import summed_confidence
 from margin_agents.learning.linear.logit import Array
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import VoteRule
 
 _candidate = cache(Candidate)

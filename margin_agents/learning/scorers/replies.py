@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Candidate
+from margin_agents.answers.comparison.evidence import Candidate, Grades, Vote
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.exploration import thompson_draw
 from margin_agents.learning.features import logit
 from margin_agents.learning.linear.logit import Array, sigmoid
 from margin_agents.learning.linear.weights import AgentWeights
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.scorers.base import Scorer, Scores
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Candidate, FieldChances
+from margin_agents.answers.comparison.evidence import Candidate, FieldChances, Grades, Vote
 from margin_agents.answers.comparison.fields.grading import Marks, marks_if_right
 from margin_agents.answers.comparison.fields.slots import NEEDS, NO_VOTE, Column
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.features import logit
 from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift
-from margin_agents.learning.observation import Grades, Observation, Vote
+from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.scorers.base import Scorer, Scores
 from margin_agents.learning.scorers.fields.known import Field, KnownFields, Skill, Weight
