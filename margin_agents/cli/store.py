@@ -75,8 +75,12 @@ def forget(setup: Setup, as_json: bool, **named: str | None) -> None:
         count = router.forget(**named)
     if as_json:
         output.say_json({"decisions": count})
-    else:
+    elif count:
         output.say(f"Erased. Decisions: {count}")
+    else:
+        output.say(
+            "No decision matches. The text of any that were deleted before has left the store's files."
+        )
 
 
 @command.command()

@@ -43,19 +43,19 @@ RESPONSE = {
 FAILURE = {
     **dict.fromkeys(("agent", "cause"), ALWAYS),
     **_USAGE,
-    **dict.fromkeys(("error", "cut_off"), ON_REQUEST),  # errors quote prompts
+    **dict.fromkeys(("error", "cut_off"), ON_REQUEST),  # Errors quote prompts.
 }
 _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error": ""})
-"""A decision's lists, each with the fields of its items and what stands in for text that isn't kept."""
+"""Each list in a decision comes with its items' fields, and with stand-ins for text that isn't kept."""
 RECORD = ("digest", "awaited", "rule", "spared", "span")
-"""Kept where they are set."""
+"""These are kept only where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
 VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up")
-"""Stored as a list in this order, so a new one goes at the end."""
+"""A vote is stored as a list in this order, so a new field goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools", "faults")
-"""Beside its `shares`, which are stored in the order of the votes."""
+"""These lie beside its `shares`, which are stored in the order of the votes."""
 SLOT = ("parent", "role", "key", "name", "size", "compared", "digest")
-"""As a list, like a vote."""
+"""A slot is stored as a list, like a vote."""
 GRADES = ("known", "winner_only", "thumb")
 
 

@@ -124,11 +124,11 @@ class Database:
 
     def copy_into(self, target: "Database") -> int:
         """Copy one moment into an empty store, in the same format. Return the number of decisions."""
+        # A transaction migrates its store, which must not happen to an earlier backup that is then refused.
+        with target._connect() as connection:  # noqa: SLF001
+            _check_empty(connection, target.name)
         with self._snapshot() as reader, target.transaction() as writer:
-            if writer.scalar(sa.text("SELECT count(*) FROM margin_scopes")):
-                raise InputError(
-                    f"The store {target.name} already holds data. Copy into a new file or database."
-                )
+            _check_empty(writer, target.name)
             if self.shared:  # The moment must not lie before a migration that we then wait for.
                 reader.exec_driver_sql("LOCK TABLE margin_format IN ACCESS SHARE MODE")
             migrations.copy(reader, writer, self._steps_done(reader))
@@ -255,6 +255,11 @@ class Database:
         return Unreachable(
             f"The store {self.name} can't be used: {cause}. Check that {check}, then try again."
         )
+
+
+def _check_empty(connection: sa.Connection, name: str) -> None:
+    if connection.scalar(sa.text("SELECT count(*) FROM margin_scopes")):
+        raise InputError(f"The store {name} already holds data. Copy into a new file or database.")
 
 
 def may_exist(address: StrPath) -> bool:

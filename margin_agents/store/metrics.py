@@ -95,14 +95,14 @@ def _of_calls(results: Sequence[Response | Failure]) -> Tally:
     for one in results:
         if isinstance(one, Failure):
             tally.count(one.agent, "failed", part=one.cause)
-            if one.cause in NOT_CALLED or one.agent in answered:  # it came late, and counts as a response
+            if one.cause in NOT_CALLED or one.agent in answered:  # A late answer counts as a response.
                 continue
         tally.count(one.agent, "asked")
         tally.count(
             one.agent, "cost", round(min(one.cost or 0, UNITS) * UNITS) if _is_amount(one.cost) else 0
         )
         tally.count(one.agent, "unpriced", isinstance(one, Response) and not _is_amount(one.cost))
-        if isinstance(one, Response) or one.cause == "timeout":  # a quick refusal is no quick reply
+        if isinstance(one, Response) or one.cause == "timeout":  # A quick refusal is no quick reply.
             _count_time(tally, one.agent, one.seconds)
     return tally
 

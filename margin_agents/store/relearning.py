@@ -94,7 +94,7 @@ class Relearning:
             learner = self._learners[event.number] = learner.copy()
             if event.decision not in self.erased:
                 log.learn(learner, event, self.amended.get(event.decision))
-            time.sleep(0)  # or other threads starve for the GIL, perhaps while they hold a lock
+            time.sleep(0)  # Other threads would starve for the GIL, perhaps while they hold a lock.
             old = event.number - RECENT
             if old > origin and old % log.CHECKPOINT_EVERY:
                 self._learners.pop(old, None)

@@ -21,7 +21,7 @@ def charge(
     database: Database, day: date, scope: str, budget: str, since: date, amount: Callable[[int], int]
 ) -> None:
     """Add the `amount`, which is told what all scopes have spent `since`. Nobody can spend in between."""
-    with database.transaction([""]) as connection:  # no scope has that name
+    with database.transaction([""]) as connection:  # No scope has that name.
         if database.shared:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
         if added := amount(int(connection.scalar(_SINCE, {"since": since.isoformat()}) or 0)):

@@ -57,7 +57,7 @@ class Store:
         try:
             self.database.migrate()
             learner = self.learner(scope)
-        except Unreachable:  # if it lasts, recording raises it again, with the answer
+        except Unreachable:  # If it lasts, recording raises it again, with the answer.
             cached = self._cache.last_known(scope)
             learner = cached.learner if cached else Learner.new(self._settings)
         for name, wanted in self._wanted.items():

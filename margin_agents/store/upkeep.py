@@ -113,10 +113,10 @@ def keep_latest(store: Store, count: int) -> None:
 
 def reset(store: Store, scope: str, agent: str) -> bool:
     """Forget what a scope learned about one agent. Return whether it knew the agent."""
+    if all(state.agent != agent for state in store.learner(scope).agents.values()):
+        return False  # Taking the lock would migrate an older store.
     with store.locked([scope]) as (connection, [head]):
         opened = store.open_log(connection, head)
-        known = any(state.agent == agent for state in opened.learner.agents.values())
-        if known:
-            opened.reset(agent)
-            store.save(connection, Changes(), opened)
-    return known
+        opened.reset(agent)
+        store.save(connection, Changes(), opened)
+    return True

@@ -37,7 +37,8 @@ def learners(store: Store, names: Sequence[str]) -> dict[str, Learner]:
 def resets(store: Store, names: Sequence[str]) -> dict[str, dict[str, float]]:
     """Say for each scope when each agent was last reset."""
     found: dict[str, dict[str, float]] = {name: {} for name in names}
-    query = sa.select(events).where(events.c.type == sa.literal_column("'reset'"))  # as in its index
+    # The index is used only if the type is spelt out, as it is there.
+    query = sa.select(events).where(events.c.type == sa.literal_column("'reset'"))
     with store.database.connection() as connection:
         for event in connection.execute(query.where(events.c.scope.in_(names)).order_by(events.c.number)):
             found[event.scope][codec.reset_agent(event.given)] = event.time

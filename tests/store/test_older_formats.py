@@ -21,9 +21,9 @@ def written(request, address):
     return json.loads((DATA / f"format{request.param}.json").read_text())
 
 
-def run(*arguments):
+def run(*arguments, status=0):
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == status, result.output
     return result.output
 
 
@@ -54,6 +54,19 @@ def test_a_copy_has_the_same_format_so_that_the_old_release_can_go_back_to_it(ad
     before = everything(address)
     run("store", "copy", address, backup := str(tmp_path / "backup.db"))
     assert everything(address) == everything(backup) == before
+
+
+def test_a_refused_copy_leaves_an_earlier_backup_in_its_format(address, written, tmp_path):
+    write_format(2, source := str(tmp_path / "source.db"))
+    before = contents(address)
+    assert "already holds data" in run("store", "copy", source, address, status=2)
+    assert contents(address) == before
+
+
+def test_a_refused_reset_does_not_migrate(address, written):
+    before = contents(address)
+    assert "Nothing was learned" in run("store", "reset", "nobody", "--store", address, status=2)
+    assert contents(address) == before
 
 
 def test_an_older_file_can_be_moved(address, tmp_path):

@@ -24,7 +24,7 @@ STEPS: list[tuple[int, Callable[[sa.Connection], None]]] = [
     (2, format2.keep_tallies),
     (3, format3.set_text_apart),
 ]
-"""Each with the format that it leaves. One that only adds what older workers can ignore keeps the number."""
+"""Each has the format that it leaves. One that only adds what older workers can ignore keeps the number."""
 FORMAT = STEPS[-1][0]
 
 
