@@ -45,7 +45,7 @@ class Changes:
         if record is stored.record:
             self._writes.append(update(decisions, where, changed))
         else:
-            columns, text = codec.decision_rows(record, store_text=record.task is not None)
+            columns, text = codec.decision_rows(record, store_text=stored.record.task is not None)
             self._writes.append(update(decisions, where, changed | columns))
             self._writes.append(update(texts, {"decision": where["id"], "event": NO_EVENT}, {"text": text}))
         tally = self.tally(record.decision.scope, stored.record.time)

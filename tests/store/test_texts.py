@@ -9,6 +9,7 @@ from margin_agents.store.conversation import MOST_CHARACTERS, Conversation, conv
 from tests.support.agents import Puppet, eventually, pool
 from tests.support.invoices import replies
 from tests.support.released import everything
+from tests.support.simulation import responses
 
 CALL = {"id": "1", "type": "function", "function": {"name": "stock", "arguments": '{"colour": "red"}'}}
 CHAT = [
@@ -94,3 +95,13 @@ def test_an_attachment_is_left_out_and_marked():
     assert not conversation_of([{"role": "user", "content": [words]}]).is_cut
     kept = conversation_of([{"role": "user", "content": [words, image]}])
     assert kept.is_cut and "AAAA" not in str(kept)
+
+
+def test_a_new_vote_does_not_turn_store_text_on():
+    """A late answer would otherwise be stored with its whole reply."""
+    router = Router()
+    decision, store = router.decide(responses(a="Oslo", b="Rome"), task="Where?"), router._store
+    [before] = store.find("id", decision.id)
+    store.revise([before.record._replace(task="", short=True)])
+    [after] = store.find("id", decision.id)
+    assert (after.revision, after.record.task, after.record.decision.answer) == (1, None, decision.answer)
