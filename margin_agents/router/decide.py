@@ -133,7 +133,8 @@ class PendingDecision:
     def _close(self, round_: Round[Response], candidates: Sequence[Candidate]) -> DecisionRecord:
         kind, scores, rule = self.comparison.kind, round_.scores, self.policy["vote"]
         checks = self.verification.grades if self.verification else {}
-        observation, choice = round_.close(candidates, checks, exclusive=kind.exclusive, audited=self.audited)
+        exclusive = self.comparison.is_exclusive(round_.answers)
+        observation, choice = round_.close(candidates, checks, exclusive=exclusive, audited=self.audited)
         weights = scores.calibrated if rule == "margin" else scores.weights()
         responses = [
             response.model_copy(

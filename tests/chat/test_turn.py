@@ -6,6 +6,7 @@ import pytest
 
 from margin_agents import Agent, Decision, InputError, Kind, NoAnswerError, Response, Router
 from margin_agents.chat import complete
+from margin_agents.router import store_of
 
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -90,6 +91,21 @@ async def test_a_short_kind_still_votes_on_tool_calls():
     )
     assert completion.finish_reason == "tool_calls"
     assert completion.decision.scope == "number"
+
+
+@pytest.mark.parametrize("kind", ["open", "number"])
+async def test_a_thumb_on_a_call_speaks_of_the_calls_that_differ(kind):
+    async def accuracies(correct):
+        router = pool(calling(n=1), calling(n=1), calling(n=2))
+        for _ in range(3):
+            step = await complete(router, "How warm?", {"tools": TOOLS}, kind=kind)
+            router.feedback(step.decision.id, correct=correct)
+        learner = store_of(router).learner(kind)
+        return {state.agent: state.trust.overall.accuracy for state in learner.agents.values()}
+
+    up, down = await accuracies(True), await accuracies(False)
+    assert up["c"] < 0.5 < up["a"] == up["b"]
+    assert down["c"] > max(down["a"], up["c"])
 
 
 async def test_a_users_kind_takes_a_truth_after_a_turn_that_called_a_tool():

@@ -45,6 +45,10 @@ class Comparison:
         """Say by agent how far each reply agrees with the others, if agreement comes in degrees."""
         return {}
 
+    def is_exclusive(self, responses: Sequence[Response]) -> bool:
+        """Say whether only one of these answers can be right. That holds for tool calls in any kind."""
+        return self.kind.exclusive or all(response.tool_calls for response in responses)
+
     def content(self, response: Response) -> Content | None:
         """Return what a reply says, if it is prose."""
         return None

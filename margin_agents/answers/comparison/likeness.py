@@ -21,6 +21,8 @@ class ByLikeness(Comparison):
     """Each reply stands for itself. Replies that are no prose, such as code, agree wholly or not at all."""
 
     def likenesses(self, responses: Sequence[Response], groups: Sequence[int]) -> Mapping[str, Likeness]:
+        if self.is_exclusive(responses):
+            return {}
         prose = {response.agent: content for response in responses if (content := self.content(response))}
         shares: dict[str, dict[str, float]] = {response.agent: {} for response in responses}
         for (first, its), (second, other) in combinations(zip(shares, groups, strict=True), 2):
