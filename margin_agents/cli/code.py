@@ -16,6 +16,7 @@ from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.files import Files
 from margin_agents.errors import InputError, NoAnswerError, StoreError
 from margin_agents.verify import CodeKind, CodeVerifier, Limits, NoSandbox, find_sandbox
+from margin_agents.verify.changes import texts_in
 from margin_agents.verify.python.extraction import parse
 from margin_agents.verify.workspace import DEFAULT_OUT
 
@@ -162,7 +163,7 @@ def _conclude(attempt: Attempt, setup: Setup, *, tested: bool, repaired: bool) -
         return ExitStatus.ABSTAINED
     if any(
         name.endswith(".py") and parse(text.lstrip("\ufeff")) is None
-        for name, text in attempt.changes.items()
+        for name, text in texts_in(attempt.changes).items()
     ):
         output.note(
             f"\nThe code of {decision.agent} is unverified and doesn't compile, so nothing is written:"

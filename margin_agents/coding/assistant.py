@@ -42,8 +42,8 @@ class Attempt:
         return check.output if check and not check.passed else None
 
     @property
-    def changes(self) -> dict[str, str]:
-        """By path, the new text of each file that the best code changes."""
+    def changes(self) -> dict[str, str | None]:
+        """By path, the new text of each file that the best code changes, or `None` if it deletes the file."""
         if not self._kind:
             return {}
         files, changes = self._kind.files, self._kind.candidates[self.decision.answer].changes
@@ -100,6 +100,7 @@ class Assistant:
         kind, answer = attempt._kind or self._editing(attempt.task, [], None), attempt.decision.answer  # noqa: SLF001
         best = kind.candidates.get(answer, Candidate({}, None, answer))
         is_whole = kind.prompt_names()[0] == "code" and not best.fault and set(best.changes) <= {kind.main}
+        is_whole = is_whole and None not in best.changes.values()
         # Its own words, since a diff could quote files that the models were never shown.
         prompt, code = ("repair", answer) if is_whole else ("repair_edits", best.reply)
         message = self._fill(

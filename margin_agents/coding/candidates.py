@@ -1,7 +1,7 @@
 """A reply as a candidate: the files that it would change, or why it can't be used."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -11,13 +11,23 @@ from margin_agents.answers.comparison.likeness import ByLikeness
 from margin_agents.answers.kinds.base import grouped
 from margin_agents.answers.parsing.markdown import Block, fenced_blocks
 from margin_agents.coding.edits.applying import applied
-from margin_agents.coding.edits.losses import loss_in, placeholder_in
-from margin_agents.coding.edits.reading import HOW_TO_EDIT, Edit, EditError, edits_in, whole_file
+from margin_agents.coding.edits.losses import asks_to_delete, loss_in, placeholder_in
+from margin_agents.coding.edits.reading import (
+    HOW_TO_EDIT,
+    Edit,
+    EditError,
+    Move,
+    edits_in,
+    moves_in,
+    whole_file,
+)
 from margin_agents.coding.edits.recognition import disguise_of, share_kept
 from margin_agents.coding.files import Files
 from margin_agents.errors import InputError
 from margin_agents.records import Response
 from margin_agents.verify import CodeKind
+from margin_agents.verify.changes import texts_in
+from margin_agents.verify.project import is_in_git
 
 LONG_FILE = 80
 """From so many lines in all, the models are asked for edits and not for whole files."""
@@ -27,9 +37,13 @@ _SHELLS = ("bash", "sh", "shell", "zsh")
 _PRINTED = ("console", "text", "output")
 
 
+Moves = Mapping[str, str | None]
+"""The new name of each file that is renamed, or `None` if it is deleted."""
+
+
 class Candidate(NamedTuple):
-    changes: dict[str, str]
-    """By path, each file's whole new text."""
+    changes: dict[str, str | None]
+    """By path, each file's whole new text, or `None` if it is deleted."""
     fault: str | None
     reply: str
 
@@ -66,20 +80,31 @@ class Editing(Kind):
 
     def read(self, text: str) -> str | None:
         try:
-            if not (edits := self._edits(text)):
+            moves = self._moves(moves_in(text))
+            if not ((edits := self._edits(text, moves)) or moves):
                 return None
-            changes = self._changes(edits)
+            changes = self._changes(edits, moves)
         except (EditError, InputError) as error:
             return self._answer(text.strip(), Candidate({}, str(error), text))
-        whole = list(changes) == [self.main]
-        answer = (
-            changes[self.main or ""].replace("\r\n", "\n").strip("\ufeff\n")
-            if whole
-            else self.files.diff(changes)
+        fault = self._fault(edits, moves, changes)
+        return self._answer(
+            self._shown_as(changes) or text.strip(), Candidate({} if fault else changes, fault, text)
         )
-        if fault := self._fault(edits, changes):
-            return self._answer(answer or text.strip(), Candidate({}, fault, text))
-        return self._answer(answer or text.strip(), Candidate(changes, None, text))
+
+    def _shown_as(self, changes: Mapping[str, str | None]) -> str:
+        if list(changes) == [self.main] and (text := changes[self.main or ""]) is not None:
+            return text.replace("\r\n", "\n").strip("\ufeff\n")
+        return self.files.diff(changes)
+
+    def _moves(self, moves: Sequence[Move]) -> Moves:
+        placed: dict[str, str | None] = {}
+        for move in moves:
+            name, target = self.files.to_move(move.path), move.to and self.files.meant_by(move.to)
+            if target and (self.files.exists(target) or target in placed.values()):
+                raise EditError(f"{move.path} can't be renamed to {move.to}, which exists.")
+            if placed.setdefault(name, target) != target:
+                raise EditError(f"{move.path} is renamed or deleted twice.")
+        return placed
 
     def _answer(self, answer: str, candidate: Candidate) -> str:
         """The same change may be fine as an edit and unusable as a whole file, so those get two answers."""
@@ -87,8 +112,10 @@ class Editing(Kind):
             answer += " "
         return answer
 
-    def _edits(self, reply: str) -> list[Edit]:
+    def _edits(self, reply: str, moves: Moves) -> list[Edit]:
         edits = edits_in(reply, self.files.named)
+        if moves:
+            return edits
         if self.main and not self.shown:  # a model that saw no file makes up captions, and files nobody wants
             edits = [one for one in edits if one.path and one.path in f"{self.task} {self.main}"]
         elif self.shown:
@@ -139,10 +166,12 @@ class Editing(Kind):
 
         return [whole_file(name, max(reversed(blocks), key=likeness), blocks, self.files.named)]
 
-    def _changes(self, edits: Sequence[Edit]) -> dict[str, str]:
-        changes: dict[str, str] = {}
+    def _changes(self, edits: Sequence[Edit], moves: Moves) -> dict[str, str | None]:
+        """Files are renamed first, and an edit may call one by either of its names."""
+        changes = {new: self.files.origin(old) for old, new in moves.items() if new}
         for edit in edits:
-            name = self._name_of(edit)
+            if (name := moves.get(given := self._name_of(edit), given)) is None:
+                raise EditError(f"{given} is both changed and deleted.")
             if edit.old and "".join(edit.old).strip() and not (name in changes or self.files.origin(name)):
                 raise EditError(f"There is no file {name}. To make it, leave SEARCH empty.")
             try:
@@ -153,7 +182,7 @@ class Editing(Kind):
                 raise EditError(f"{name}: {error}") from None
         if clash := [one for one in changes for other in changes if PurePath(one) in PurePath(other).parents]:
             raise EditError(f"{clash[0]} can't be both a file and a folder.")
-        return changes
+        return {**changes, **dict.fromkeys(moves)}
 
     def _name_of(self, edit: Edit) -> str:
         if edit.path:
@@ -166,22 +195,36 @@ class Editing(Kind):
             raise EditError("Put the file's path on a line of its own before each fence.")
         return self.main or holding[0]
 
-    def _fault(self, edits: Sequence[Edit], changes: dict[str, str]) -> str | None:
-        whole = {self._name_of(edit) for edit in edits if edit.old is None}
-        for name, new in changes.items():
+    def _fault(self, edits: Sequence[Edit], moves: Moves, changes: Mapping[str, str | None]) -> str | None:
+        texts = texts_in(changes)
+        whole = {moves.get(name := self._name_of(edit), name) for edit in edits if edit.old is None}
+        renames = self.files.renames(changes) | {new: old for old, new in moves.items() if new}
+        for name in sorted(moves.keys() - renames.values()):
+            if not self._may_delete(name, texts):
+                return f"Deleting {name} would lose what it holds, and the task doesn't ask for that."
+        for name, new in texts.items():
             if name == self.main and not self.shown:  # the user asked for new code in its place
                 continue
-            old = self.files.origin(name)
+            old = self.files.origin(renames.get(name, name))
             if line := placeholder_in(old, new):
                 return f"{name}: `{line[:200]}` stands in for code, which would be lost. Write the code out."
             if self.screen and all(text == self.files.origin(one) for one, text in changes.items()):
                 return "The reply changes nothing."
-            if name in whole and (
+            if (name in whole or (name in renames and name not in moves.values())) and (
                 reason := disguise_of(name, old, new)
-                or loss_in(name, old, changes, self.task, is_shown=name in self.shown)
+                or loss_in(name, old, texts, self.task, is_shown=name in self.shown)
             ):
                 return f"This block can't replace {name}. {reason}\n{HOW_TO_EDIT}"
         return None
+
+    def _may_delete(self, name: str, texts: Mapping[str, str]) -> bool:
+        """It may go if its lines have moved, or the task says so, or the task names it and git has it."""
+        is_named = re.search(rf"(?<![\w.-]){re.escape(PurePath(name).name)}\b", self.task)
+        return (
+            loss_in(name, self.files.origin(name), {**texts, name: ""}, "", is_shown=False) is None
+            or asks_to_delete(name, self.task)
+            or bool(is_named and is_in_git(self.files.real(name)))
+        )
 
 
 class _UsableOnesFirst(ByLikeness):
@@ -208,4 +251,5 @@ class _UsableOnesFirst(ByLikeness):
         ]
 
     def _is_program(self, response: Response) -> bool:
-        return self.kind.is_python and list(self.kind.candidates[response.answer].changes) == [self.kind.main]
+        changes = self.kind.candidates[response.answer].changes
+        return self.kind.is_python and list(changes) == list(texts_in(changes)) == [self.kind.main]

@@ -10,6 +10,7 @@ from pathlib import Path
 from margin_agents.coding.edits.reading import EditError
 from margin_agents.coding.replacing import replace_all
 from margin_agents.errors import InputError
+from margin_agents.verify.changes import renames_in
 from margin_agents.verify.secret_files import is_secret
 
 _OF_TESTS = """
@@ -91,11 +92,32 @@ class Files:
             raise EditError(f"{spelt} is for keys. Leave it to the user.")
         return os.path.relpath(path, self._here)
 
-    def diff(self, changes: Mapping[str, str]) -> str:
-        """As git writes it."""
-        return "".join(line for name in sorted(changes) for line in self._diff(name, changes[name])).rstrip(
-            "\n"
+    def to_move(self, spelt: str) -> str:
+        """Give the file that a model wants to rename or delete, or raise `EditError`."""
+        name = self.meant_by(spelt)
+        if not self.exists(name):
+            raise EditError(f"There is no file {spelt}.")
+        # In both cases the name leads to another file than the one that the model means.
+        is_link = any(
+            path.is_symlink() for path in (self._here / spelt, self._root / spelt, self._here / name)
         )
+        if is_link or (self._start and name in self.named):
+            raise EditError(f"{spelt} can't be renamed or deleted here. Leave that to the user.")
+        return name
+
+    def renames(self, changes: Mapping[str, str | None]) -> dict[str, str]:
+        """Give the old name of each file that gets a new one."""
+        return renames_in(changes, lambda name: self.text(name) if self.exists(name) else None)
+
+    def diff(self, changes: Mapping[str, str | None]) -> str:
+        """Write the changes as git does. Its own headers are needed only to rename and to delete."""
+        renames, lines = self.renames(changes), list[str]()
+        for name in sorted(changes.keys() - renames.values()):
+            old = renames.get(name, name)
+            if None in changes.values():
+                lines += self._git_header(old, name, changes[name])
+            lines += self._diff(old, name, changes[name])
+        return "".join(lines).rstrip("\n")
 
     def check_writable(self) -> None:
         for path, name in self._named.items():
@@ -105,7 +127,7 @@ class Files:
                     f"{name} can't be written, since {folder} is no folder that you can write to."
                 )
 
-    def write(self, changes: Mapping[str, str]) -> None:
+    def write(self, changes: Mapping[str, str | None]) -> None:
         """Write all of them or none. Each keeps its mode, and any link to it."""
         for name in changes:
             self.text(name)
@@ -113,12 +135,21 @@ class Files:
                 raise InputError(
                     f"{name} changed while the models worked, so nothing was written. Run again."
                 )
-        replace_all({self.real(name): text for name, text in changes.items()})
+        renames = {self.real(new): self.real(old) for new, old in self.renames(changes).items()}
+        replace_all({self.real(name): text for name, text in changes.items()}, renames)
 
-    def _diff(self, name: str, new: str) -> Iterator[str]:
-        old = f"a/{name}" if self.exists(name) else "/dev/null"
-        sides = (re.findall(r".*\n|.+", text) for text in (self.text(name), new))
-        for line in difflib.unified_diff(next(sides), next(sides), old, f"b/{name}"):
+    def _git_header(self, old: str, name: str, text: str | None) -> Iterator[str]:
+        yield f"diff --git a/{old} b/{name}\n"
+        if old != name:
+            yield f"rename from {old}\nrename to {name}\n"
+        elif text is None or not self.exists(name):
+            mode = 100755 if os.access(self.real(name), os.X_OK) else 100644
+            yield f"{'deleted' if text is None else 'new'} file mode {mode}\n"
+
+    def _diff(self, old: str, name: str, new: str | None) -> Iterator[str]:
+        labels = f"a/{old}" if self.exists(old) else "/dev/null", "/dev/null" if new is None else f"b/{name}"
+        before, after = (re.findall(r".*\n|.+", text) for text in (self.text(old), new or ""))
+        for line in difflib.unified_diff(before, after, *labels):
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
     def _now(self, name: str) -> bytes | None:

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from margin_agents.errors import InputError
+from margin_agents.verify.changes import Changes
 from margin_agents.verify.sandbox.base import Run, SandboxError
 from margin_agents.verify.toolchains import find_toolchain
 from margin_agents.verify.workspace import Workspace
@@ -38,7 +39,7 @@ class Command:
             Path(word).resolve() for word in re.findall(r"[\w./@+-]{1,200}", self.text) if Path(word).exists()
         ]
 
-    def run(self, changes: Mapping[Path, str]) -> Run:
+    def run(self, changes: Changes) -> Run:
         """The result is the exit status. What the untouched project builds is kept for later runs."""
         with self._workspace.holding(changes, keep=not changes) as copy:
             for name, target in self._toolchain.in_home.items():

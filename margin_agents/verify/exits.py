@@ -5,10 +5,12 @@ fail, and if that matters, once more with them taken out.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import regex
+
+from margin_agents.verify.changes import Changes, renames_in, texts_in
 
 _EXIT = regex.compile(
     r"""(?<![\w.$])(?<!\b(?:def|function|fn|func|void|import)\ )(?P<raise>raise\ +)?
@@ -21,18 +23,19 @@ _ONLY_AS_A_PROGRAM = re.compile(r"^if __name__ == .__main__.:.*\n?(?:[ \t].*\n?|
 
 
 def deciding_exit(
-    changes: Mapping[Path, str], before: Callable[[Path], str], passes: Callable[[dict[Path, str]], bool]
+    changes: Changes, before: Callable[[Path], str | None], passes: Callable[[Changes], bool]
 ) -> str | None:
     """Give an exit without which the changes, which have passed, would not."""
-    exits = {path: _added_exits(text, before(path)) for path, text in changes.items()}
+    texts, renames = texts_in(changes), renames_in(changes, before)
+    exits = {path: _added_exits(text, before(renames.get(path, path)) or "") for path, text in texts.items()}
     if not any(exits.values()):
         return None
     for rewrite in (_failing, _taken_out):
-        variant = dict(changes)
+        variant = dict(texts)
         for path, found in exits.items():
             for call in reversed(found):
                 variant[path] = variant[path][: call.start()] + rewrite(call) + variant[path][call.end() :]
-        if passes(variant):
+        if passes({**changes, **variant}):
             return None
     return next(call[0] for found in exits.values() for call in found)
 

@@ -56,7 +56,11 @@ class Project:
 
     def text(self, path: Path) -> str:
         """Give a file by its path from the root. One that the snapshot lacks is empty."""
-        return self._files.get(self.root / path, (b"", 0))[0].decode(errors="replace")
+        return self.find(path) or ""
+
+    def find(self, path: Path) -> str | None:
+        found = self._files.get(self.root / path)
+        return found[0].decode(errors="replace") if found else None
 
     def left_out_as(self, name: str) -> Iterator[Path]:
         """Find what the project has and its copy lacks, by a path or a module's name from any folder."""
@@ -128,6 +132,15 @@ def find_root(path: Path) -> Path:
     repository = next((folder for folder in possible if (folder / ".git").exists()), None)
     packaged = next((folder for folder in possible if (folder / "pyproject.toml").exists()), None)
     return repository or (here if here in possible else packaged) or folders[0]
+
+
+def is_in_git(path: Path) -> bool:
+    """Say whether the last commit has this file just as it is, so that git could bring it back."""
+    try:
+        committed = _git(path.parent, "rev-parse", f"HEAD:./{path.name}")
+        return committed == _git(path.parent, "hash-object", "--no-filters", "--", path.name)
+    except InputError:
+        return False
 
 
 def _unignored(root: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Where a candidate runs: a scratch copy of the project, with its files in their places."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 from margin_agents._util.paths import StrPath
 from margin_agents.errors import InputError
+from margin_agents.verify.changes import Changes, renames_in
 from margin_agents.verify.copies import Copies
 from margin_agents.verify.project import Project
 from margin_agents.verify.sandbox.base import CORES, Run, Sandbox
@@ -65,16 +67,22 @@ class Workspace:
         return path.relative_to(self.project.root) if self.project and inside else None
 
     @contextmanager
-    def holding(self, code: str | Mapping[Path, str], *, keep: bool = False) -> Iterator[Path]:
+    def holding(self, code: str | Changes, *, keep: bool = False) -> Iterator[Path]:
         """Give the root of a scratch copy that holds `code`: at `out`, or by each path from the root."""
         with self.copies.lend(keep=keep) as scratch:
             copy = scratch / "project"
             (copy / self.folder).mkdir(parents=True, exist_ok=True)
-            for path, text in ({self.out: code} if isinstance(code, str) else code).items():
+            changes = {self.out: code} if isinstance(code, str) else code
+            for path, text in changes.items():
                 if not (place := (copy / path).resolve()).is_relative_to(copy):
                     raise InputError(f"{path} leads out of the project, through a link or its dependencies.")
-                place.parent.mkdir(parents=True, exist_ok=True)
-                place.write_bytes(text.encode(errors="replace"))
+                if text is not None:
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    place.write_bytes(text.encode(errors="replace"))
+            for new, old in renames_in(changes, self.project.find).items() if self.project else ():
+                shutil.copymode(copy / old, copy / new)
+            for path in (path for path, text in changes.items() if text is None):
+                (copy / path).unlink(missing_ok=True)
             yield copy
 
     def run(self, copy: Path, job: dict[str, Any], also_readable: Sequence[Path] = ()) -> Run:

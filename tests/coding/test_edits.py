@@ -93,7 +93,7 @@ def test_the_forms_can_be_mixed_and_make_files(candidate):
         (whole("", FIXED.replace("return net + tax(net)", "...")), "drops or empties gross"),
         (whole("", FIXED.replace("RATE = 20", "")), "drops or empties RATE"),
         (whole("shop/cart.js", CART.partition("\n\n")[0]), "drops or empties count"),
-        ("--- a/shop/tax.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-RATE = 20", "can't be deleted"),
+        ("--- a/shop/tax.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-RATE = 20", "would lose what it holds"),
         *((whole(path, "x = 1"), "outside the project") for path in ("../a.py", "/tmp/a.py", "away/a.py")),
         *(
             (whole(path, "x = 1"), "belongs to the tests")

@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 
 from margin_agents.coding.edits.outline import DECLARATION, Line, compared, lines_of
 from margin_agents.verify.python.extraction import DEFINITIONS, parse
@@ -51,8 +52,7 @@ def loss_in(path: str, old: str, changes: Mapping[str, str], task: str, *, is_sh
     """For a file that was given whole. What it loses may have moved to another of the changed files."""
     is_parsed = all(parse(text) for name, text in [(path, old), *changes.items()] if name.endswith(".py"))
     kept = sum((_definitions(name, text, is_parsed) for name, text in changes.items()), Counter[str]())
-    to_remove = " ".join(_ITS_OBJECT.split(found[1])[0] for found in _REMOVAL.finditer(task))
-    words = set(re.findall(r"\w+", to_remove)) - _FILLERS
+    words = set(re.findall(r"\w+", _to_remove(task))) - _FILLERS
     if lost := [one for one in _definitions(path, old, is_parsed) - kept if words.isdisjoint(one.split("."))]:
         more = f" and {len(lost) - 8} more" * (len(lost) > 8)
         return f"It drops or empties {', '.join(lost[:8])}{more}, which the task doesn't ask to remove."
@@ -63,6 +63,22 @@ def loss_in(path: str, old: str, changes: Mapping[str, str], task: str, *, is_sh
         quoted = "".join(f"\n{line.text[:200]}" for line in lines[:8])
         return f"It lacks these lines:{quoted}" if is_shown else "It lacks lines that the file has."
     return None
+
+
+def asks_to_delete(path: str, task: str) -> bool:
+    """The file itself must be what is to go. "Remove the loop in a.py" and "rename a.py" don't say so."""
+    name, stem = re.escape(PurePath(path).name), re.escape(PurePath(path).stem)
+    file = rf"(?:\S*/)?{name}|{stem} (?:module|file|script)|(?:module|file|script) {stem}"
+    listed = r"(?:(?:the|old|unused|obsolete|empty|files?|modules?|and|\S+\.\w+),? )*"
+    return any(
+        re.match(r"(?i)remov|delet|drop|get rid", found[0])
+        and re.match(rf" {listed}(?:{file})(?![\w.'])", re.sub(r'[`"]', "", found[1]))
+        for found in _REMOVAL.finditer(task)
+    )
+
+
+def _to_remove(task: str) -> str:
+    return " ".join(_ITS_OBJECT.split(found[1])[0] for found in _REMOVAL.finditer(task))
 
 
 def _lost_lines(

@@ -1,10 +1,11 @@
-"""The edits in a reply: search and replace blocks, unified diffs, and whole files."""
+"""The edits in a reply: search and replace blocks, unified diffs, whole files, renames and deletions."""
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from margin_agents.answers.parsing.markdown import Block, fenced_blocks
+from margin_agents.answers.parsing.markdown import Block, CodeBlocks, fenced_blocks
 
 _SEARCH, _DIVIDER, _REPLACE = (
     re.compile(rf"\s*{mark}\s*") for mark in ("<{5,9} ?SEARCH>?", "={7}", ">{5,9} ?REPLACE")
@@ -18,6 +19,8 @@ _PATH_LINE = re.compile(
 )
 _LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://).*(?:\.[A-Za-z]\w*|/[\w-]+)|(?:Make|Docker|Gem|Rake)file")
 _HUNK = re.compile(r"@@(?: -(\d{1,9}))?")
+_MOVE = re.compile(rf"[*`]*(?:DELETE:? `?({_NAME})|RENAME:? `?({_NAME})`? (?:->|=>|to|TO) `?({_NAME}))[*`]*")
+_NOWHERE = "/dev/null"
 _MARKDOWN = (".md", ".mdx", ".markdown", ".qmd", ".Rmd")
 HOW_TO_EDIT = (
     "Give the whole file, with all that the task doesn't touch. Or name the lines to change or remove:\n"
@@ -41,6 +44,42 @@ class Edit(NamedTuple):
     """Where a diff says that `old` begins, counted from 0 with its earlier hunks applied."""
 
 
+class Move(NamedTuple):
+    path: str
+    to: str | None
+    """`None` deletes the file."""
+
+
+def moves_in(reply: str) -> list[Move]:
+    """Find what is to be renamed or deleted. What a file's own text says, as in SQL, doesn't count."""
+    text = "\n".join(_search_blocks(re.split(r"\r?\n", reply), ())[1])
+    fenced = CodeBlocks(text)
+    parts = [[line[0] for line in re.finditer(".+", text) if line.start() not in fenced]]
+    for block in fenced_blocks(text):
+        lines = block.body.split("\n")
+        if not block.is_closed:  # Its lines would pass for text outside any block.
+            return []
+        if _is_diff(lines) or all(_MOVE.fullmatch(line.strip()) for line in lines if line.strip()):
+            parts.append(lines)
+    return list(dict.fromkeys(move for lines in parts for move in _moves(lines)))
+
+
+def _moves(lines: list[str]) -> Iterator[Move]:
+    for number, (line, following) in enumerate(pairwise([*lines, ""])):
+        if found := _MOVE.fullmatch(line.rstrip()):
+            yield Move(found[1] or found[2], found[3])
+        elif line.startswith("rename from ") and following.startswith("rename to "):
+            yield Move(
+                line.removeprefix("rename from ").strip(), following.removeprefix("rename to ").strip()
+            )
+        elif line.startswith("diff --git a/") and following.startswith("deleted file mode"):
+            yield Move(line.rpartition(" b/")[2].strip(), None)
+        elif _is_header(lines, number) or (line.startswith("--- ") and following == f"+++ {_NOWHERE}"):
+            old, new = _paths_in_header(line, following)
+            if old != _NOWHERE and not re.fullmatch(rf"{re.escape(new)}(?:[.~ ].*)?", old):  # as in a.py.orig
+                yield Move(old, None if new == _NOWHERE else new)
+
+
 def edits_in(reply: str, known: Collection[str]) -> list[Edit]:
     """Whole files are taken only if they have a path. A sentence can give one of the `known` ones."""
     edits, rest = _search_blocks(re.split(r"\r?\n", reply), known)
@@ -51,6 +90,8 @@ def edits_in(reply: str, known: Collection[str]) -> list[Edit]:
             if not block.is_closed:
                 raise EditError("The diff breaks off before its closing fence.")
             edits += _hunks(lines, path)
+        elif _MOVE.fullmatch(block.body.strip().partition("\n")[0]):
+            continue
         elif path and not (_path_in(block.before, ()) is None and any(one.path == path for one in edits)):
             edits.append(whole_file(path, block, blocks, known))
     return edits if edits or not _is_diff(rest) else list(_hunks(rest, None))
@@ -126,17 +167,21 @@ def _path_in(line: str, known: Collection[str]) -> str | None:
 
 def _is_diff(lines: list[str]) -> bool:
     hunk = next((n for n, line in enumerate(lines) if re.match(r"@@(?: |$)", line)), None)
-    return hunk is not None and (hunk == 0 or lines[hunk - 1].startswith("+++ "))
+    if hunk is None:
+        return lines[0].startswith("diff --git ") or lines[1:2] == [f"+++ {_NOWHERE}"]
+    return hunk == 0 or lines[hunk - 1].startswith("+++ ")
 
 
 def _hunks(lines: list[str], path: str | None) -> Iterator[Edit]:
     """Models miscount, so a hunk is placed by its text. Its line only decides between equal places."""
     starts = [n for n, line in enumerate(lines) if line.startswith("@@") or _is_header(lines, n)]
     shift, is_new = 0, False
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
+    for start, end in pairwise([*starts, len(lines)]):
         if not (header := _HUNK.match(lines[start])):
-            path, shift = _path_in_header(*lines[start : start + 2]), 0
-            is_new = lines[start].startswith("--- /dev/null")
+            path, shift = _paths_in_header(*lines[start : start + 2])[1], 0
+            is_new = lines[start].startswith(f"--- {_NOWHERE}")
+            continue
+        if path == _NOWHERE:
             continue
         body = [line for line in lines[start + 1 : end] if not line.startswith("\\")]
         strays = [n for n, line in enumerate(body) if line[:1] not in " +-"]
@@ -156,12 +201,8 @@ def _is_header(lines: list[str], number: int) -> bool:
     return [line[:3] for line in lines[number : number + 3]] in (["---", "+++", "@@ "], ["---", "+++", "@@"])
 
 
-def _path_in_header(before: str, after: str) -> str:
+def _paths_in_header(before: str, after: str) -> tuple[str, str]:
     old, new = (line[4:].partition("\t")[0].strip().strip('"') for line in (before, after))
-    if new == "/dev/null":
-        raise EditError("Files can't be deleted. Leave that to the user.")
-    if new.startswith("b/") and (old.startswith("a/") or old == "/dev/null"):
-        old, new = old.removeprefix("a/"), new.removeprefix("b/")
-    if old != "/dev/null" and not old.startswith(new):
-        raise EditError("Files can't be renamed. Leave that to the user.")
-    return new
+    if old.startswith(("a/", _NOWHERE)) and new.startswith(("b/", _NOWHERE)):
+        return old.removeprefix("a/"), new.removeprefix("b/")
+    return old, new

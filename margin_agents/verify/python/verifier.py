@@ -11,6 +11,7 @@ from typing import Any
 
 from margin_agents._util.paths import StrPath, expanded
 from margin_agents.errors import InputError
+from margin_agents.verify.changes import Changes
 from margin_agents.verify.command import Command
 from margin_agents.verify.exits import deciding_exit
 from margin_agents.verify.obstacles import Obstacle, obstacle_in
@@ -103,16 +104,16 @@ class CodeVerifier:
         self.passes_untouched = False
         """After a rehearsal: the tests pass already, so they can't tell a fix from no change."""
         self._lock = threading.Lock()
-        self._rehearsed_on: dict[Path, str] | None = None
+        self._rehearsed_on: Changes | None = None
 
     def __call__(self, task: str, answer: str) -> bool | None:
         grade = self.check(answer).grade
         return None if self.passes_untouched else grade
 
-    def check(self, code: str | Mapping[Any, str], *, main: Path | None = None) -> Check:
+    def check(self, code: str | Mapping[Any, str | None], *, main: Path | None = None) -> Check:
         """Run the tests on `code`: the text for `out`, or each file's by its path, of which `main` is `out`.
 
-        If it is the tests or the sandbox that failed, raise instead.
+        A text of `None` deletes its file. If it is the tests or the sandbox that failed, raise instead.
         """
         changes = {self._workspace.out: code} if isinstance(code, str) else self._placed(code, main)
         if self._rehearsed_on is None:
@@ -153,7 +154,7 @@ class CodeVerifier:
         """Remove the scratch copy now, rather than when this is collected."""
         self._workspace.copies.close()
 
-    def _try(self, changes: Mapping[Path, str]) -> tuple[bool, Run]:
+    def _try(self, changes: Changes) -> tuple[bool, Run]:
         if self.command:
             run = self.command.run(changes)
             return run.result == 0, run
@@ -163,15 +164,15 @@ class CodeVerifier:
                 break
         return run.result == "passed", run
 
-    def _doubt_of_pass(self, changes: Mapping[Path, str]) -> str | None:
+    def _doubt_of_pass(self, changes: Changes) -> str | None:
         """Python's runners report that they reached their end. A command has only its exit status."""
         project = self._workspace.project
         if not (self.command and project):
             return None
-        call = deciding_exit(changes, project.text, lambda variant: self._try(variant)[0])
+        call = deciding_exit(changes, project.find, lambda variant: self._try(variant)[0])
         return call and f"The tests pass only because `{call[:200]}` ends them early. Don't exit there."
 
-    def _doubt_of_failure(self, run: Run, changes: Mapping[Path, str]) -> str | None:
+    def _doubt_of_failure(self, run: Run, changes: Changes) -> str | None:
         obstacle = self._obstacle(run, list(changes))
         return obstacle and f"{obstacle.reason} So nothing is learned from this failure."
 
@@ -220,7 +221,7 @@ class CodeVerifier:
         )
         return bool(missing) and self.root is not None and all(spelt)
 
-    def _placed(self, texts: Mapping[Any, str], main: Path | None) -> dict[Path, str]:
+    def _placed(self, texts: Mapping[Any, str | None], main: Path | None) -> Changes:
         workspace, placed = self._workspace, {}
         for given, text in texts.items():
             inner = workspace.relative(path := Path(given).resolve())
@@ -231,7 +232,7 @@ class CodeVerifier:
             placed[inner or Path(os.path.relpath(path))] = text
         return placed
 
-    def _run(self, job: dict[str, Any], changes: Mapping[Path, str]) -> tuple[Run, bool]:
+    def _run(self, job: dict[str, Any], changes: Changes) -> tuple[Run, bool]:
         with self._workspace.holding(changes) as copy:
             if self._source is not None and self._workspace.out.name != "tests.py":
                 (copy / "tests.py").write_text(self._source, "utf-8")  # for the lines of a traceback
