@@ -43,7 +43,7 @@ class Feedback:
         return {form: value for form, value in vars(self).items() if value is not None}
 
     def fits(self, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> bool:
-        return self.truth is None or _takes_truth(kind_of(record, own_kinds))
+        return self.truth is None or _takes(kind_of(record, own_kinds), self.truth)
 
     def added_to(
         self, earlier: Grades | None, record: DecisionRecord, own_kinds: Mapping[str, Kind]
@@ -55,9 +55,12 @@ class Feedback:
                 return earlier.with_known(_named_outcomes(self.outcomes, record), answers.votes)
             if self.correct is not None:
                 return _comparison_for_thumb(record).with_thumb(earlier, answers, bool(self.correct))
-            if not _takes_truth(kind := kind_of(record, own_kinds)):
+            if not _takes(kind := kind_of(record, own_kinds), self.truth):
                 name = record.decision.kind
-                raise InputError(f"A truth can't be compared here with {name!r} answers. {WITHOUT_A_TRUTH}")
+                raise InputError(
+                    f"A truth can't be compared here with {name!r} answers, except that a turn of tool calls "
+                    f"takes the right call, with its name and args. {WITHOUT_A_TRUTH}"
+                )
             return kind.comparison(record.task).with_truth(earlier, answers, self.truth)
         except Contradiction as contradiction:
             raise _conflict(record, str(contradiction)) from None
@@ -79,7 +82,7 @@ def kind_of(record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Kind | Non
 def graded_by_truth(truth: str, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> dict[str, float]:
     """Grade the responses by a truth that is on record."""
     kind = kind_of(record, own_kinds)
-    return kind.comparison(record.task).graded_by(truth, answers_of(record)) if _takes_truth(kind) else {}
+    return kind.comparison(record.task).graded_by(truth, answers_of(record)) if _takes(kind, truth) else {}
 
 
 @lru_cache(maxsize=16)
@@ -88,8 +91,8 @@ def _made(name: str, options: str) -> Kind:
     return make_kind(name, **json.loads(options))
 
 
-def _takes_truth(kind: Kind | None) -> TypeGuard[Kind]:
-    return bool(kind and kind.short and kind.exclusive)
+def _takes(kind: Kind | None, truth: object) -> TypeGuard[Kind]:
+    return bool(kind and kind.takes(truth))
 
 
 def _comparison_for_thumb(record: DecisionRecord) -> Comparison:

@@ -8,7 +8,7 @@ from margin_agents import tracing
 from margin_agents._util.labels import check_label, id_or_key
 from margin_agents.answers import Kind
 from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecisionError
-from margin_agents.feedback.grading import Feedback
+from margin_agents.feedback.grading import Feedback, kind_of
 from margin_agents.store import NewGrades, Store, StoredDecision
 
 
@@ -140,4 +140,6 @@ def _add(
         if before := news.get(stored.record.decision.id):
             earlier, given = before.grades, before.given | given
         grades = request.feedback.added_to(earlier, stored.record, own_kinds)
+        if "truth" in given and not (kind_of(stored.record, own_kinds) or Kind).short:
+            given["truth"] = grades.truth  # The right call's arguments are as private as the agents' own.
         news[stored.record.decision.id] = NewGrades(stored, given, grades, request.replace)

@@ -29,7 +29,7 @@ def implied_grades(
             implied[vote.agent] = 0.0 if max(by_group.values()) >= PASS_MARK else chances.get(vote.agent)
         elif vote.column and grades.thumb is False:
             implied[vote.agent] = chances.get(vote.agent)
-    implied |= grades.known
+    implied |= {vote.agent: 0.0 for vote in everyone if not vote.fits} | grades.known
     return {vote.agent: grade for vote in everyone if (grade := implied.get(vote.agent)) is not None}
 
 

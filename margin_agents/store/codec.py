@@ -50,7 +50,7 @@ _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error"
 RECORD = ("digest", "awaited", "rule", "spared", "span")
 """These are kept only where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
-VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up")
+VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up", "fits", "checksum")
 """A vote is stored as a list in this order, so a new field goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools", "faults")
 """These lie beside its `shares`, which are stored in the order of the votes."""

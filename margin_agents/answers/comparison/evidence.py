@@ -41,10 +41,15 @@ class Vote(NamedTuple):
     """The agent's agreement with the others in earlier decisions adds this much to its vote."""
     follow_up: bool = False
     """The agent was asked because earlier answers left doubt, so the task is no fair test of it."""
+    fits: bool = True
+    """An invalid tool call doesn't. It has no say, and any feedback grades it as wrong."""
+    checksum: str = ""
+    """A truth is compared with this where the answer is a tool call, which isn't stored."""
 
     @property
     def is_faulty(self) -> bool:
-        return bool((self.column and not self.column.fits) or (self.likeness and self.likeness.faults))
+        has_faults = (self.column and not self.column.fits) or (self.likeness and self.likeness.faults)
+        return bool(has_faults) or not self.fits
 
     @classmethod
     def of(cls, response: Response, group: int) -> "Vote":

@@ -53,6 +53,10 @@ class Kind:
         """Turn a reply's tool calls into an answer, for kinds that vote on them."""
         return None
 
+    def judges_calls(self) -> bool:
+        """Say whether the kind has its own rules for tool calls. If not, they go by the tools on offer."""
+        return type(self).read_calls is not Kind.read_calls
+
     def clean(self, answer: object) -> str:
         """Bring a truth, or an answer gathered elsewhere, into the form that `read` returns.
 
@@ -63,6 +67,10 @@ class Kind:
     def clean_truth(self, truth: object) -> str:
         """Clean a truth, for kinds that ask more or less of it than of an answer."""
         return self.clean(truth)
+
+    def takes(self, truth: object) -> bool:
+        """Say whether stored answers can be graded by this sort of truth."""
+        return self.short and self.exclusive
 
     @staticmethod
     def cell_reader(column: Sequence[object], delimiter: str) -> Callable[[object], object]:

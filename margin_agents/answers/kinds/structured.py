@@ -90,7 +90,7 @@ class Json(Kind):
             return accepted
         fault = self.schema.fault(value) if self.schema else None
         # A truth needs no more than the fields that are compared.
-        if fault and not (self.compare and all(_at(value, path) for path in self.compare)):
+        if fault and not (self.compare and all(value_at(value, path) for path in self.compare)):
             raise InputError(f"The answer doesn't fit the schema. Mend {fault}")
         return canonical(self.schema.with_defaults(value) if self.schema else value)
 
@@ -98,7 +98,9 @@ class Json(Kind):
         if self.per_field:
             return canonical(partial_truth(self.schema, plain_value(truth)))
         cleaned = self.clean(truth)
-        if self.compare and not (self.schema or any(_at(json.loads(cleaned), path) for path in self.compare)):
+        if self.compare and not (
+            self.schema or any(value_at(json.loads(cleaned), path) for path in self.compare)
+        ):
             raise InputError(f"The truth has none of the compared fields: {', '.join(self.compare)}.")
         return cleaned
 
@@ -109,7 +111,9 @@ class Json(Kind):
         if first == second or not self.compare:
             return first == second
         try:
-            one, other = ([_at(json.loads(text), path) for path in self.compare] for text in (first, second))
+            one, other = (
+                [value_at(json.loads(text), path) for path in self.compare] for text in (first, second)
+            )
         except ValueError:
             return False
         return any(one) and canonical(one) == canonical(other)
@@ -172,17 +176,17 @@ def plain_value(given: object) -> Any:
         raise InputError(f"The answer is not JSON ({error}). Give a dict, a model or JSON text.") from None
 
 
-def _at(value: Any, path: str) -> list[Any]:
+def value_at(value: Any, path: str) -> list[Any]:
     """The value at a dotted path, in a list that is empty if there is none. It passes through lists."""
     head, _, rest = path.partition(".")
     if isinstance(value, list):
         if head.isdecimal():
             item = value[int(head) : int(head) + 1]
-            return _at(item[0], rest) if item and rest else item
-        each = [_at(item, path) for item in value]
+            return value_at(item[0], rest) if item and rest else item
+        each = [value_at(item, path) for item in value]
         return [each] if any(each) or not each else []
     if not isinstance(value, dict):
         return []
     if path in value:
         return [value[path]]
-    return _at(value.get(head), rest) if rest else []
+    return value_at(value.get(head), rest) if rest else []

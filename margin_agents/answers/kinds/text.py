@@ -89,6 +89,9 @@ class Open(Kind):
         """Names and arguments, without the ids or the order of the calls."""
         return f"[{', '.join(sorted(_call(call.get('function') or {}) for call in tool_calls))}]"
 
+    def judges_calls(self) -> bool:
+        return False
+
     def clean(self, answer: object) -> str:
         return as_text(answer)
 

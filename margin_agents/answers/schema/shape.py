@@ -34,6 +34,11 @@ class Shape:
         return any("prefixItems" in node or isinstance(node.get("items"), list) for node in self._branches)
 
     @cached_property
+    def is_constrained(self) -> bool:
+        """Must a string here be one of a list, or have a certain form?"""
+        return any(node.keys() & {"enum", "const", "format", "pattern"} for node in self._branches)
+
+    @cached_property
     def items(self) -> Shape:
         nodes: list[Any] = [{} if self.is_tuple else node.get("items", {}) for node in self._of_type("array")]
         return Shape(nodes, self._resolved)

@@ -29,6 +29,8 @@ WEIGHTS = {
 PRIOR = BayesianLogit.new(WEIGHTS.values())
 DRIFT = Drift.toward(PRIOR, [0.0075] + [0.0003] * (len(WEIGHTS) - 1))
 """Tasks get harder or easier sooner than anything else changes, so the constant moves fastest."""
+UNFIT = -30.0
+"""This score leaves an invalid answer no chance."""
 
 
 class AnswerScores(Scores):
@@ -37,7 +39,8 @@ class AnswerScores(Scores):
         self._scorer = scorer
         self.vote = scorer.vote.joined(self.agents)
         self.options = self.vote.options(self.features)
-        self._scores: list[float] = self.options.dot(self.vote.model.mean).tolist()
+        self._unfit = {vote.group for vote in observation.votes if not vote.fits}
+        self._scores = self._without_unfit(self.options.dot(self.vote.model.mean).tolist())
         self._signs: dict[int, Array] = {}
 
     @cached_property
@@ -45,7 +48,8 @@ class AnswerScores(Scores):
         return self.speaker(self.candidates("learned")[0])
 
     def candidates(self, rule: VoteRule) -> list[Candidate]:
-        return self._ranked(rule, [self._scores[vote.group] for vote in self.features])
+        last = [place for place, vote in enumerate(self.features) if vote.group in self._unfit]
+        return self._ranked(rule, [self._scores[vote.group] for vote in self.features], last)
 
     def probability(self, candidate: Candidate) -> float:
         return self._probability(self.signs_for(self._group(candidate)))
@@ -55,7 +59,7 @@ class AnswerScores(Scores):
         if not any(vote.peer_score for vote in self.features):
             return self.probability(candidate)
         scores = self.vote.scores([vote._replace(peer_score=0) for vote in self.features])
-        alone = self._probability(self._signs_by(scores, self._group(candidate)))
+        alone = self._probability(self._signs_by(self._without_unfit(scores), self._group(candidate)))
         return min(self.probability(candidate), alone)
 
     def weights(self) -> list[float]:
@@ -92,10 +96,13 @@ class AnswerScores(Scores):
                 logit(softmax(scores)[group], 0.001),
                 logit(max(vote.relative for vote in behind), 0.05),
                 logit(sum(vote.stated for vote in behind) / len(behind), 0.01),
-                1 - len(behind) / len(self.features),
+                1 - len(behind) / (len(self.features) - len(self._unfit - {group})),
                 self.observation.unheard_share,
             ]
         )
+
+    def _without_unfit(self, scores: Sequence[float]) -> list[float]:
+        return [UNFIT if group in self._unfit else score for group, score in enumerate(scores)]
 
     def _probability(self, signs: Array) -> float:
         return self._scorer.probability.probability(signs)
