@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from margin_agents.answers.comparison.calls import Calls
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.kinds.choice import Choice
 from margin_agents.answers.kinds.number import Number
@@ -45,8 +46,11 @@ def make_kind(
     schema: dict[str, Any] | type | None = None,
     compare: Sequence[str] | None = None,
     per_field: bool | None = None,
+    tools: Mapping[str, Any] | None = None,
 ) -> Kind:
     """Build a kind from its name. Left at "text", it follows from the options."""
+    if tools is not None:  # Only a stored turn of tool calls has this option.
+        return Calls(**tools)
     given = {"choices": choices, "schema": schema, "compare": compare, "per_field": per_field or None}
     options = {option: value for option, value in given.items() if value is not None}
     if isinstance(kind, Kind):

@@ -1,10 +1,10 @@
 """Which kind of answer a chat turn has, given its tools and its `response_format`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from margin_agents.answers import Kind
-from margin_agents.answers.kinds.structured import Json
+from margin_agents.answers.kinds.final_json import FinalJson
 from margin_agents.answers.parsing.confidence import read_confidence
 from margin_agents.errors import InputError
 
@@ -15,7 +15,7 @@ def kind_of_format(
     """The kind that an OpenAI `response_format` asks for. Its schema may also be a pydantic class."""
     match wanted:
         case None if per_field:
-            return Json(None, compare, per_field)
+            return FinalJson(None, compare, per_field)
         case {"type": "text"} if per_field:
             raise InputError("per_field merges JSON replies. Leave it out, or the response_format of text.")
         case None | {"type": "text"} if compare:
@@ -25,18 +25,14 @@ def kind_of_format(
         case {"type": "json_object"}:
             return JsonObject(compare, per_field, own_confidence="confidence" in str(messages).lower())
         case {"type": "json_schema", "json_schema": {"schema": dict() | type() as schema}}:
-            return Json(schema, compare, per_field)
+            return FinalJson(schema, compare, per_field)
     raise InputError(
         'response_format must be {"type": "text"}, {"type": "json_object"} or '
         '{"type": "json_schema", "json_schema": {"name": ..., "schema": {...}}}.'
     )
 
 
-def offers_tools(params: Mapping[str, Any]) -> bool:
-    return bool(params.get("tools")) and params.get("tool_choice") != "none"
-
-
-class JsonObject(Json):
+class JsonObject(FinalJson):
     """JSON mode: nothing but an object. With `own_confidence`, the caller may want that field."""
 
     def __init__(self, compare: Sequence[str] | None, per_field: bool, *, own_confidence: bool) -> None:

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from margin_agents._util.threads import call_function
 from margin_agents.answers import Kind
-from margin_agents.answers.kinds.tool_turn import AnswerOrCalls
-from margin_agents.chat.kinds import kind_of_format, offers_tools
+from margin_agents.answers.kinds.tool_turn import with_tools
+from margin_agents.answers.schema.toolbox import Compare
+from margin_agents.chat.kinds import kind_of_format
 from margin_agents.errors import NoAnswerError, StoreError
 from margin_agents.records import FROM_THE_STORE, Decision, Failure, Message, Response
 from margin_agents.router import Router, inputs, store_of
@@ -36,17 +37,20 @@ async def complete(
     kind: str | Kind | None = None,
     scope: str | None = None,
     key: str | None = None,
-    compare: Sequence[str] | None = None,
+    compare: Sequence[str] | Compare | None = None,
     per_field: bool = False,
     deadline: float | None = None,
     listener: Listener | None = None,
 ) -> Completion:
-    """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is."""
+    """Put one turn to the pool. A `response_format` outranks `kind`. An abstention is returned as it is.
+
+    `compare` lists the fields of a JSON reply that count, or maps tools to their arguments that do.
+    """
+    fields, arguments = (None, compare) if isinstance(compare, Mapping) else (compare, None)
     params = dict(params)
-    kind = kind_of_format(params.pop("response_format", None), messages, compare, per_field) or kind or "open"
+    kind = kind_of_format(params.pop("response_format", None), messages, fields, per_field) or kind or "open"
     made = inputs.kind_for(kind, verified=router.options["verifier"] is not None)
-    if offers_tools(params) and type(made).read_calls is Kind.read_calls:
-        made = AnswerOrCalls(made)
+    made = with_tools(made, params, arguments)
     scope = scope or router.options["scope"] or made.name
     try:
         decision = await router.aask(

@@ -36,5 +36,5 @@ def passing_on_config(method: Method) -> Method:
 
 def take_entries(arguments: dict[str, Any]) -> dict[str, Any]:
     """Move our entries out of a call's arguments, under the names that the router knows."""
-    ours = [name for name in (*ENTRIES, "margin_per_field") if name in arguments]
+    ours = [name for name in (*ENTRIES, "margin_per_field", "margin_compare") if name in arguments]
     return {name.removeprefix("margin_"): arguments.pop(name) for name in ours}

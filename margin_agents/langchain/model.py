@@ -21,6 +21,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from margin_agents._util.options import completed
 from margin_agents._util.threads import iterate_sync, run_sync
 from margin_agents.answers import Kind
+from margin_agents.answers.schema.toolbox import Compare, Toolbox
 from margin_agents.chat import Completion, complete, stream
 from margin_agents.errors import AbstainedError, InputError, NoAnswerError, UnknownDecisionError
 from margin_agents.feedback.teaching import FeedbackOptions
@@ -100,10 +101,16 @@ class ChatMargin(BaseChatModel):
         *,
         tool_choice: dict[str, Any] | str | bool | None = None,
         strict: bool | None = None,
+        compare: Compare | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """Agents vote on the tools' names and arguments, and one agent's whole message is returned."""
+        """Agents vote on the tools' names and arguments, and one agent's whole message is returned.
+
+        `compare` maps a tool's name to the only arguments that count. By default, all but free text do.
+        """
         converted = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
+        if compare is not None:
+            kwargs["margin_compare"] = Toolbox.of(converted, compare).compare
         return self.bind(**params_from({"tools": converted, "tool_choice": tool_choice}), **kwargs)
 
     def with_structured_output(

@@ -12,7 +12,7 @@ from langchain_core.utils.function_calling import convert_to_json_schema, conver
 from langchain_core.utils.pydantic import is_basemodel_subclass
 from pydantic import BaseModel
 
-from margin_agents.answers.kinds.structured import Json
+from margin_agents.answers.kinds.final_json import FinalJson
 from margin_agents.answers.parsing.confidence import split_prose
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.pool.backends.base import NO_TOOLS
@@ -20,12 +20,12 @@ from margin_agents.pool.backends.base import NO_TOOLS
 Method = Literal["json_schema", "function_calling", "json_mode"]
 
 
-class CallArguments(Json):
+class CallArguments(FinalJson):
     """The value is the arguments of a forced tool call."""
 
     def __init__(self, schema: object, compare: Sequence[str] | None, per_field: bool) -> None:
         super().__init__(schema, compare, per_field)
-        self.without_tools = Json(schema, compare, per_field)
+        self.without_tools = FinalJson(schema, compare, per_field)
 
     def prompt_names(self) -> tuple[str, str]:
         return "chat_call", "confidence"
@@ -60,7 +60,7 @@ def arguments_for(
         return {"response_format": {"type": "json_object"}, "margin_per_field": per_field}
     source = _source(schema)
     if method != "function_calling":  # in JSON mode alone, small models stray from the schema
-        return {"margin_kind": Json(source, compare, per_field)}
+        return {"margin_kind": FinalJson(source, compare, per_field)}
     kind = CallArguments(source, compare, per_field)
     if isinstance(source, dict):
         source = {"name": source.get("title", "answer"), "parameters": source} | (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,6 +16,7 @@ from margin_agents._util.options import completed, listing, refuse_unknown
 from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
 from margin_agents.answers import KIND_OPTIONS, Kind, is_built_in
+from margin_agents.answers.kinds.tool_turn import with_tools
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.feedback.review import to_review
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest, stored_decision, teach
@@ -92,7 +93,7 @@ class Router:
         inputs.check_pool(self.agents)
         deadline = options.get("deadline") or self._options["deadline"]
         messages = inputs.messages_of(task)
-        pending = self._pending(question_in(messages), messages, options)
+        pending = self._pending(question_in(messages), messages, options, options.get("params"))
         pending.digest = options.get("digest")
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
         draw = self._random.random()
@@ -186,13 +187,20 @@ class Router:
         conversation = conversation_of(messages) if self._options["store_text"] else None
         return record._replace(user=user or None, conversation=conversation)
 
-    def _pending(self, task: str, messages: list[Message], options: DecideOptions) -> PendingDecision:
+    def _pending(
+        self,
+        task: str,
+        messages: list[Message],
+        options: DecideOptions,
+        params: Mapping[str, Any] | None = None,
+    ) -> PendingDecision:
         scope, key = options.get("scope"), options.get("key")
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
         shape = {name: options.get(name) for name in KIND_OPTIONS}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)
         if not is_built_in(own := kind.stored_as()):
             self._own_kinds[own.name] = own
+        kind = with_tools(kind, params or {})
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name
         verification = None if verifier is None else Verification(verifier, task, messages)

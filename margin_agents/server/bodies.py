@@ -190,7 +190,7 @@ class _StreamOptions(TypedDict, total=False):
 class _Options(TypedDict, total=False):
     kind: KindName
     choices: list[str] | dict[str, str]
-    compare: list[str]
+    compare: list[str] | dict[str, list[str]]
     per_field: StrictBool
     deadline: StrictFloat
     key: str

@@ -4,21 +4,32 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.calls import ByArguments, Calls
 from margin_agents.answers.comparison.evidence import Candidate, FieldChances, Likeness, Vote
-from margin_agents.answers.comparison.likeness import ByLikeness
-from margin_agents.answers.comparison.terms import Content
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.kinds.text import Open
+from margin_agents.answers.schema.toolbox import Compare, Toolbox
+from margin_agents.errors import InputError
 from margin_agents.records import Response
 
 
-class AnswerOrCalls(Kind):
-    """Make one for each turn, since it notes whether any agent has called a tool."""
+def with_tools(kind: Kind, params: Mapping[str, Any], compare: Compare | None = None) -> Kind:
+    """Let agents call the tools that `params` offer, unless the kind has its own way of reading calls."""
+    tools = params.get("tools")
+    if not (tools and isinstance(tools, list | tuple)):
+        if compare:
+            raise InputError("compare= names arguments of tools. Offer those tools, or leave it out.")
+        return kind
+    if params.get("tool_choice") == "none" or kind.judges_calls():
+        return kind
+    return AnswerOrCalls(kind, Toolbox.of(tools, compare))
 
-    def __init__(self, final: Kind) -> None:
-        self.final, self.called = final, False
+
+class AnswerOrCalls(Kind):
+    def __init__(self, final: Kind, toolbox: Toolbox) -> None:
+        self.final, self.toolbox = final, toolbox
         self.name, self.slow, self.instructions = final.name, final.slow, final.instructions
-        self.can_stream, self.structured = final.can_stream, final.structured
+        self.can_stream, self.structured, self.short = final.can_stream, final.structured, final.short
 
     def prompt_names(self) -> tuple[str, str]:
         """The usual prompts for JSON forbid all else, and so tool calls too."""
@@ -32,7 +43,6 @@ class AnswerOrCalls(Kind):
         return self.final.read(text)
 
     def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str:
-        self.called = True
         return Open().read_calls(tool_calls)
 
     def options(self) -> dict[str, Any]:
@@ -42,60 +52,46 @@ class AnswerOrCalls(Kind):
         return _Turn(self, task)
 
     def stored_as(self) -> Kind:
-        """Once any agent calls a tool, the turn is `open`.
-
-        Then no arguments are stored, and no truth about the final answer is held against a step toward it.
-        """
-        return Open() if self.called else self.final
+        return self.final
 
     def storable(self, response: Response) -> Response:
         answer = "(a tool call)" if response.tool_calls else response.answer
         return response.model_copy(update={"answer": answer, "samples": []})
 
 
-class _FinalsBesideCalls(ByLikeness):
-    """A call agrees only with the same call, and final answers agree as their kind says."""
-
-    def __init__(self, finals: Comparison) -> None:
-        super().__init__(Open(), finals.task)
-        self._finals = finals
-
-    def group(self, responses: Sequence[Response]) -> list[int]:
-        finals = [response for response in responses if not response.tool_calls]
-        of_finals = iter(self._finals.group(finals) if finals else ())
-        of_calls = iter(super().group([response for response in responses if response.tool_calls]))
-        return [-1 - next(of_calls) if response.tool_calls else next(of_finals) for response in responses]
-
-    def content(self, response: Response) -> Content | None:
-        return self._finals.content(response)
-
-    def fault(self, response: Response) -> str | None:
-        return None if response.tool_calls else self._finals.fault(response)
-
-
 class _Turn(Comparison):
-    """Until a tool is called, the final answers are compared just as they would be without tools."""
+    """Unless a voter calls a tool, the final answers are compared just as they would be without tools.
+
+    Once one does, the decision's kind is `Calls`. Then no arguments are stored, and no truth about the final
+    answer is held against a step toward it.
+    """
 
     def __init__(self, turn: AnswerOrCalls, task: str | None) -> None:
         super().__init__(turn.final, task)
-        self._turn = turn
-        self._finals = self._voted_by = turn.final.comparison(task)
-        self._mixed = _FinalsBesideCalls(self._finals)
+        self._finals = turn.final.comparison(task)
+        self._calls = ByArguments(Calls(*turn.toolbox, remarks={}), self._finals)
+
+    def _of(self, responses: Sequence[Response]) -> Comparison:
+        return self._calls if any(response.tool_calls for response in responses) else self._finals
 
     def group(self, responses: Sequence[Response]) -> list[int]:
-        return self._mixed.group(responses)
+        return self._of(responses).group(responses)
 
     def fault(self, response: Response) -> str | None:
-        return self._mixed.fault(response)
+        return self._of([response]).fault(response)
+
+    def is_exclusive(self, responses: Sequence[Response]) -> bool:
+        return self._of(responses).is_exclusive(responses)
 
     def likenesses(self, responses: Sequence[Response], groups: Sequence[int]) -> Mapping[str, Likeness]:
-        return (self._mixed if self._turn.called else self._finals).likenesses(responses, groups)
+        return self._of(responses).likenesses(responses, groups)
 
     def evidence(self, responses: Sequence[Response]) -> tuple[Vote, ...]:
         # This is settled here, so that a call which comes too late to vote can't change the decision's kind.
-        self._voted_by = self._mixed if self._turn.called else self._finals
+        self._voted_by = self._of(responses)
+        votes = self._voted_by.evidence(responses)
         self.kind = self._voted_by.kind
-        return self._voted_by.evidence(responses)
+        return votes
 
     def candidates(
         self, responses: Sequence[Response], ranked: Sequence[Candidate], trust: Sequence[float]
