@@ -7,7 +7,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from margin_agents.errors import InputError
 
@@ -40,6 +40,15 @@ def whole_characters(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def with_whole_characters(data: Any) -> Any:
+    """Mend every string of plain data."""
+    if isinstance(data, dict):
+        return {with_whole_characters(key): with_whole_characters(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(with_whole_characters, data))
+    return whole_characters(data) if isinstance(data, str) else data
+
+
 def question_in(messages: Sequence[Message]) -> str:
     """What a verifier or a kind is told of the task: the text of the last user message."""
     return next((text_of(one) for one in reversed(messages) if one["role"] == "user"), "")
@@ -59,6 +68,21 @@ class Usage(BaseModel):
     input_tokens: int | None = None
     output_tokens: int | None = None
     seconds: float | None = None
+
+    @field_validator(
+        "answer",
+        "version",
+        "text",
+        "samples",
+        "tool_calls",
+        "error",
+        "cut_off",
+        mode="before",
+        check_fields=False,
+    )
+    @classmethod
+    def _printable(cls, value: Any) -> Any:
+        return with_whole_characters(value)
 
 
 class Response(Usage):

@@ -72,11 +72,13 @@ def answers_of(record: DecisionRecord) -> Answers:
 
 
 def kind_of(record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> Kind | None:
-    """Make a decision's kind again. A user's own is known only to a router that has been given it."""
+    """Make a decision's kind again. Only a router that was given a user's kind or class knows it."""
     name = record.decision.kind
-    return (
-        own_kinds.get(name) if record.kind_options is None else _made(name, json.dumps(record.kind_options))
-    )
+    if record.kind_options is None:
+        return own_kinds.get(name)
+    with_classes = (kind for kind in list(own_kinds.values()) if kind.known_as)
+    known = next((kind for kind in with_classes if kind.options() == record.kind_options), None)
+    return known or _made(name, json.dumps(record.kind_options))
 
 
 def graded_by_truth(truth: str, record: DecisionRecord, own_kinds: Mapping[str, Kind]) -> dict[str, float]:

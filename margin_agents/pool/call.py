@@ -22,7 +22,7 @@ async def by_one_reply(task: Task, backend: Backend, prompts: Prompts) -> Result
     if sample.unread and has_time and not task.on_text and (task.permit is None or await task.permit()):
         again = [
             {"role": "assistant", "content": sample.unread},
-            {"role": "user", "content": prompts.text("again")},
+            {"role": "user", "content": f"{prompts.text('again')} {sample.why_unread}".strip()},
         ]
         [second] = await draw(replace(task, messages=[*task.messages, *again]), backend, [None])
         if second.answer is not None or second.cause == "refused":

@@ -34,6 +34,7 @@ class Sample:
     cut_off: str | None = None
     unread: str = ""
     """This end of a reply may mean an answer, though none could be read."""
+    why_unread: str = ""
 
 
 async def draw(task: Task, backend: Backend, seeds: Sequence[int | None]) -> list[Sample]:
@@ -103,12 +104,14 @@ def _read(reply: Reply, task: Task, backend: Backend) -> Sample:
         start = scrub(reply.text[:2000], agent)[:120]
         if declines(reading.text):
             return Sample(error=f"the model refused: {start!r}", cause="refused")
-        error = f"the reply holds no readable {kind.name} answer: {start!r}"
+        why = scrub(kind.why_unread(reading.text), agent)
+        error = f"the reply holds no readable {kind.name} answer: {start!r}{why and '. '}{why}"
         stated = reading.confidence if agent.confidence == "verbalized" else None
         return Sample(
             error=error,
             confidence=stated,
             unread="" if reply.tool_calls else visible(reply.text)[-QUOTED:],
+            why_unread=why,
         )
     confidence = reading.confidence
     if agent.confidence == "logprob":

@@ -23,7 +23,7 @@ from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest, st
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.prompts import Prompts
-from margin_agents.records import Decision, Message, Response, question_in
+from margin_agents.records import Decision, Message, Response, question_in, whole_characters
 from margin_agents.reporting.reasons import explained
 from margin_agents.reporting.status import Status, status_of
 from margin_agents.router import inputs
@@ -200,11 +200,15 @@ class Router:
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)
         if not is_built_in(own := kind.stored_as()):
             self._own_kinds[own.name] = own
+        elif own.known_as:
+            self._own_kinds[own.known_as] = own
         kind = with_tools(kind, params or {})
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name
         verification = None if verifier is None else Verification(verifier, task, messages)
-        return PendingDecision(task, kind, scope, key, verification, self._options, audited)
+        return PendingDecision(
+            whole_characters(str(task)), kind, scope, key, verification, self._options, audited
+        )
 
 
 def store_of(router: Router) -> Store:

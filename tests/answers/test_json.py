@@ -163,3 +163,50 @@ def test_what_only_looks_like_a_schema_is_refused(schema):
 
 def test_fields_are_compared_only_in_an_object():
     assert make_kind(compare=["total"]).read("391") is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["sin\tan", "line\neq", "up\right", "page\fone", "a\bcd", "A:\tyes", "C:\\temp\\new", r"\frac{1}{2}"],
+)
+def test_valid_json_is_never_altered(text):
+    assert json.loads(read_reply(json.dumps({"text": text}), ANY).answer) == {"text": text}
+
+
+@pytest.mark.parametrize("text", [r"C:\Users\tina\notes", r"logs\today\app", r"\d+\b", r"\alpha \to \beta"])
+@pytest.mark.parametrize("quote", "\"'")
+def test_a_writer_that_does_not_escape_keeps_every_backslash(text, quote):
+    assert json.loads(read_reply(f'{{"text": {quote}{text}{quote}}}', ANY).answer) == {"text": text}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        r'{"a": "Solve it:\nx = \alpha"}',
+        r'{"a": "C:\Users", "b": "first\nsecond"}',
+        r'{"a": "\\server\share"}',
+        r'{"a": "C:\temp\new.txt"}',
+        r'{"a": "\frac{1}{2}"}',
+    ],
+)
+def test_a_backslash_that_could_mean_two_things_is_no_answer(reply):
+    assert read_reply(reply, ANY).answer is None
+    assert "backslash" in ANY.why_unread(reply)
+
+
+@pytest.mark.parametrize("word", ["allOf", "anyOf", "prefixItems"])
+def test_a_schema_whose_references_multiply_is_refused(word):
+    levels = {f"n{n}": {word: [{"$ref": f"#/$defs/n{n + 1}"}] * 3} for n in range(25)}
+    with pytest.raises(InputError, match="20,000 references"):
+        make_kind(schema={"$ref": "#/$defs/n0", "$defs": levels | {"n25": {}}})
+
+
+@pytest.mark.parametrize("word", ["allOf", "anyOf"])
+@pytest.mark.parametrize(("leaf", "fits"), [({}, True), (1, False)])
+def test_a_recursion_that_doubles_is_followed_once_for_each_level(word, leaf, fits):
+    schema = {word: [{"type": "object", "properties": {"next": {"$ref": "#"}}}] * 2}
+    value = leaf
+    for _ in range(40):
+        value = {"next": value}
+    kind = make_kind(schema=schema, per_field=True)
+    assert kind.schema.invalid_fields(value) == (set() if fits else {("next",) * 40})

@@ -49,6 +49,10 @@ class Kind:
         """Find the answer in a reply from which reasoning tags and the confidence are gone."""
         return text.strip() or None
 
+    def why_unread(self, text: str) -> str:
+        """Say what is wrong with a text in which `read` found no answer, for the model and the caller."""
+        return ""
+
     def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str | None:
         """Turn a reply's tool calls into an answer, for kinds that vote on them."""
         return None
@@ -91,6 +95,11 @@ class Kind:
     def stored_as(self) -> "Kind":
         """Return the kind under which a decision is stored and graded."""
         return self
+
+    @property
+    def known_as(self) -> str | None:
+        """A router keeps a built-in kind under this name, if it has code of the caller's for grading."""
+        return None
 
     def storable(self, response: Response) -> Response:
         """Return what may be stored of an answer that came without a vote."""

@@ -20,6 +20,7 @@ from margin_agents.answers.parsing.marks import (
 )
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import InputError
+from margin_agents.records import whole_characters
 
 MAX_TRUTH = 20_000
 _LINES_READ = 40
@@ -45,7 +46,7 @@ def as_text(answer: object) -> str:
     text = "" if answer is None else str(answer.value if isinstance(answer, Enum) else answer).strip()
     if not text:
         raise InputError("An answer can't be empty. Give its text.")
-    return text
+    return whole_characters(text)
 
 
 def as_short_text(answer: object) -> str:

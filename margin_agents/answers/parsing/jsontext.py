@@ -5,10 +5,11 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from margin_agents.answers.parsing.marks import content_lines, keep_backslashes
+from margin_agents.answers.parsing.backslashes import check_controls, has_strays, mended_string
+from margin_agents.answers.parsing.marks import content_lines
+from margin_agents.records import whole_characters
 
 MAX_DEPTH = 64
 _VALUES_TRIED = 4
@@ -17,7 +18,7 @@ _START = re.compile(r"""\{\s*+(?:["'}]|//|\w++\s*+:|\Z)|\[\s*+(?:[-\d"'{\[\]]|tr
 # An unclosed string runs to the end, so a bracket in a cut-off string closes nothing.
 _TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?|[][{}]""", re.S)
 _MENDABLE = re.compile(
-    r"""(?P<double>"(?:[^"\\]++|\\.)*+"?) | '(?P<single>(?:[^'\\\n]++|\\.)*+)'
+    r""""(?P<double>(?:[^"\\]++|\\.)*+)(?:"|(?P<cut>)) | '(?P<single>(?:[^'\\\n]++|\\.)*+)'
     | (?P<comment>//[^\n]*+|/\*[^*]*+\*/)
     | \b(?P<key>[^\W\d]\w*+)(?=\s*+:) | \b(?:True|False|None)\b | (?<![\[{]),(?=\s*+(?://[^\n]*+\s*+)?[}\]])""",
     re.S | re.X,
@@ -31,7 +32,7 @@ _SUPERSEDES = re.compile(r"(?i)\b(?:rather|correct\w*|final|answer|actually|wait
 def canonical(value: Any) -> str:
     """Sorted keys, and 2.0 written as 2. Raises `ValueError` on NaN and on nesting that is too deep."""
     text = json.dumps(_normal(value, MAX_DEPTH), sort_keys=True, ensure_ascii=False, allow_nan=False)
-    return text.encode(errors="backslashreplace").decode()  # A lone surrogate goes back to its escape.
+    return whole_characters(text)
 
 
 def _normal(value: Any, depth: int) -> Any:
@@ -101,23 +102,28 @@ def _spans(text: str) -> list[tuple[int, int]] | None:
 
 def _parsed(source: str) -> Iterator[Any]:
     """Only the spelling is mended: quotes, comments, a last comma, Python's constants. Never a value."""
-    source = keep_backslashes(source)
-    for mend in (str, partial(_MENDABLE.sub, _mended)):
-        with suppress(ValueError, RecursionError):
-            yield json.loads(mend(source), strict=False, object_pairs_hook=_without_rivals)
-            return
+    with suppress(ValueError, RecursionError):
+        try:
+            value = _loads(source)
+            check_controls(source)
+        except json.JSONDecodeError:
+            is_unescaped = has_strays(source)
+            value = _loads(_MENDABLE.sub(lambda found: _mended(found, is_unescaped), source))
+        yield value
 
 
-def _mended(found: re.Match[str]) -> str:
-    if found["single"] is not None:
-        return (
-            '"'
-            + re.sub(r"""\\.|\"""", lambda one: {"\\'": "'", '"': '\\"'}.get(one[0], one[0]), found["single"])
-            + '"'
-        )
+def _loads(source: str) -> Any:
+    return json.loads(source, strict=False, object_pairs_hook=_without_rivals)
+
+
+def _mended(found: re.Match[str], is_unescaped: bool) -> str:
+    if found["cut"] is not None:
+        raise ValueError("a string has no end")
+    if (body := found["double"] if found["single"] is None else found["single"]) is not None:
+        return mended_string(body, is_unescaped=is_unescaped)
     if found["comment"] and re.search(r"(?i)\.\.\.|\u2026|\b(?:more|etc|rest|remaining|omitted)\b", found[0]):
         raise ValueError("part of it is left out")
-    return found["double"] or (found["key"] and f'"{found["key"]}"') or _CONSTANTS.get(found[0], " ")
+    return (found["key"] and f'"{found["key"]}"') or _CONSTANTS.get(found[0], " ")
 
 
 def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 Every repetition in a pattern here is bounded or possessive, which keeps reading linear.
 """
 
-import json
 import re
 from collections import deque
 from typing import NamedTuple
 
+from margin_agents.answers.parsing.backslashes import short_string
 from margin_agents.answers.parsing.languages import ANSWER
 from margin_agents.answers.parsing.markdown import FENCE
 
@@ -44,11 +44,6 @@ _CORRECTION = re.compile(
 _STARTS_A_STATEMENT = re.compile(r"(?:^|[\n.!?|。])[^\w\n]*(?:\d\. )?(?:(?:my|the|so|short|best)\W+)*$", re.I)
 _NEXT_QUESTION = re.compile(r"^(?:Question|Q|User):", re.M)
 _QUOTED = re.compile(r"""(["'])((?:\\.|[^\\\n])*?)\1(?=[ ]{0,3}(?:[,}\r\n]|$))""")
-# JSON would read \frac as a form feed and \times as a tab, and refuses \sqrt.
-_ESCAPE = re.compile(
-    r"""(\\[\\"'/]|\\u[0-9a-fA-F]{4})|\\(?=[^bfnrt]|[bf][a-z]{2}|text(?:bf)?\{"""
-    r"|(?:times|theta|tfrac|tan|neq|nabla|right|rho)(?![a-z]))"
-)
 _WRAPPERS = [("**", "**"), ("*", "*"), ("_", "_"), ("`", "`"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d")]
 
 
@@ -61,11 +56,6 @@ class Mark(NamedTuple):
     opens_section: bool
     """Its value is on a later line, and may be only the start of the working."""
     is_field: bool
-
-
-def keep_backslashes(json_text: str) -> str:
-    """Escape the backslashes of LaTeX that a model wrote into JSON strings."""
-    return _ESCAPE.sub(lambda found: found[1] or r"\\", json_text)
 
 
 def without_run_on(text: str) -> str:
@@ -126,7 +116,7 @@ def _value(text: str, mark: re.Match[str]) -> str | None:
         value = re.split("</answer>", rest, maxsplit=1, flags=re.I)[0]
     elif mark["quote"]:
         quoted = _QUOTED.match(rest)
-        value = _unescape(quoted[2]) if quoted else re.split(r""",\s?["']|\n""", rest)[0].rstrip(",} \r")
+        value = short_string(quoted[2]) if quoted else re.split(r""",\s?["']|\n""", rest)[0].rstrip(",} \r")
         value = "" if not quoted and (value == "null" or value.startswith('"')) else value
     else:
         value = next(iter(content_lines(rest)), "")
@@ -148,13 +138,6 @@ def _braced(text: str) -> str:
         if depth == 0:
             return text[1 : brace.start()]
     return ""
-
-
-def _unescape(body: str) -> str:
-    try:
-        return str(json.loads('"' + keep_backslashes(body).replace("\\'", "'") + '"', strict=False))
-    except ValueError:
-        return body
 
 
 def undecorated(answer: str) -> str:

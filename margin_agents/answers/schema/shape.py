@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from margin_agents.answers.parsing.patterns import matcher
+from margin_agents.answers.schema.classes import TYPE
 
 Node = dict[str, Any]
 
@@ -16,7 +17,8 @@ class Shape:
 
     def __init__(self, nodes: Iterable[Any] = ({},), resolved: Callable[[Any], Node] = dict) -> None:
         self._resolved = resolved
-        self._branches = [branch for node in nodes for branch in self._unfolded(node, ())]
+        seen: dict[int, Node] = {}
+        self._branches = [branch for node in nodes for branch in self._unfolded(node, seen)]
         self._fields: dict[str, Shape] = {}
 
     @cached_property
@@ -39,6 +41,12 @@ class Shape:
         return any(node.keys() & {"enum", "const", "format", "pattern"} for node in self._branches)
 
     @cached_property
+    def type_name(self) -> str | None:
+        """Name the class's own type here, if it has just one and that has several spellings."""
+        names = {node.get(TYPE) for node in self._branches if node.get("type") != "null"}
+        return names.pop() if len(names) == 1 else None
+
+    @cached_property
     def items(self) -> Shape:
         nodes: list[Any] = [{} if self.is_tuple else node.get("items", {}) for node in self._of_type("array")]
         return Shape(nodes, self._resolved)
@@ -53,6 +61,19 @@ class Shape:
         """Is the key a piece of the value, as in a table of prices by product, and no field's name?"""
         return key not in self.declared and any(
             node.get("additionalProperties") or "patternProperties" in node for node in self._branches
+        )
+
+    def is_foreign(self, value: Any) -> bool:
+        """Is it an object that has keys, of which the schema names none?"""
+        objects = self._of_type("object")
+        if not (value and isinstance(value, dict) and self.declared):
+            return False
+        takes_any = any(
+            "properties" not in node or isinstance(node.get("additionalProperties"), dict) for node in objects
+        )
+        patterns = [matcher(pattern) for node in objects for pattern in node.get("patternProperties", ())]
+        return not takes_any and not any(
+            key in self.declared or any(matches(key) for matches in patterns) for key in value
         )
 
     def dead_end(self, path: str) -> str | None:
@@ -75,14 +96,15 @@ class Shape:
     def _of_type(self, name: str) -> list[Node]:
         return [node for node in self._branches if name in _types_of(node)]
 
-    def _unfolded(self, node: Any, outer: tuple[int, ...]) -> Iterator[Node]:
-        if node is False or id(node := self._resolved({} if node is True else node)) in outer:
+    def _unfolded(self, node: Any, seen: dict[int, Node]) -> Iterator[Node]:
+        if node is False or id(node := self._resolved({} if node is True else node)) in seen:
             return
+        seen[id(node)] = node
         parts = [part for word in ("anyOf", "oneOf", "allOf") for part in node.get(word, ())]
         if not parts or node.keys() & {"properties", "items"}:
             yield node
         for part in parts:
-            yield from self._unfolded(part, (*outer, id(node)))
+            yield from self._unfolded(part, seen)
 
 
 def _types_of(node: Node) -> list[str]:

@@ -6,13 +6,16 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from margin_agents.answers.comparison.fields.values import Path
+from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.answers.parsing.patterns import matcher, with_safe_patterns
+from margin_agents.answers.schema.classes import SET, TYPE, WithTypes, plainest, written
+from margin_agents.answers.schema.references import check_references, errors_in, remembering
 from margin_agents.answers.schema.shape import Shape
 from margin_agents.errors import InputError
-from margin_agents.records import explain
+from margin_agents.records import explain, with_whole_characters
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError as Breach
@@ -29,10 +32,11 @@ class Schema:
         from referencing import Registry
 
         self._targets: dict[str, Any] = {}
-        self._model = source if isinstance(source, type) and issubclass(source, BaseModel) else None
+        self.model = source if isinstance(source, type) else None
         try:
-            plain = TypeAdapter(source).json_schema() if isinstance(source, type) else source
-            self.plain: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
+            self._adapter: TypeAdapter[Any] | None = TypeAdapter(self.model) if self.model else None
+            plain = self._adapter.json_schema(schema_generator=WithTypes) if self._adapter else source
+            self.plain: dict[str, Any] = with_whole_characters(json.loads(json.dumps(plain, allow_nan=False)))
         except (TypeError, ValueError, PydanticUserError):
             plain = None
         except RecursionError:
@@ -45,6 +49,7 @@ class Schema:
         try:
             # Checking formats would hold patterns to Python's syntax.
             checker.check_schema(self.plain, format_checker=None)  # type: ignore[call-arg]
+            check_references(self.plain, self._target)
         except SchemaError as error:
             raise InputError(
                 f"schema= is no JSON Schema. Mend {error.json_path}: {error.message[:300]}"
@@ -58,7 +63,18 @@ class Schema:
             )
         self._moved(self.plain, "#")  # Visits every $ref, so that a bad one is refused now.
         # An empty registry fetches nothing.
-        self._validator = with_safe_patterns(checker)(_for_checking(self.plain), registry=Registry())
+        checker = remembering(with_safe_patterns(checker))
+        self._validator = checker(_for_checking(self.plain), registry=Registry())
+
+    @cached_property
+    def for_providers(self) -> dict[str, Any]:
+        """Some refuse keywords that they don't know."""
+        return self._adapter.json_schema() if self._adapter else self.plain
+
+    @cached_property
+    def has_spellings(self) -> bool:
+        """Can values that are written differently be equal?"""
+        return bool(self.model) or TYPE in json.dumps(self.plain)
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -70,36 +86,57 @@ class Schema:
         return Shape([self.plain], self._resolved)
 
     def fault(self, value: Any) -> str | None:
-        """Why the value doesn't fit, or `None` if it does."""
-        try:
-            if error := next(self._validator.iter_errors(value), None):
-                return f"{error.json_path}: {error.message[:200]}"
-        except RecursionError:
-            raise InputError("schema= refers to itself without end. Mend its $ref.") from None
-        if self._model:
+        """Why the value doesn't fit, or `None` if it does. A class sees it first, and may mend it."""
+        breach = self.breach(value)
+        if self._adapter:
             try:
-                self._model.model_validate_json(json.dumps(value))
+                instance = self._adapter.validate_json(json.dumps(value))
             except ValidationError as invalid:
-                return explain(invalid)
-        return None
+                return breach or explain(invalid)
+            except Exception:  # A validator need not expect what the schema rules out.
+                if breach:
+                    return breach
+                raise
+            with suppress(ValueError):
+                if breach and not self.breach(written(instance, defaults=False)):
+                    breach = None
+        if not breach and self.shape.is_foreign(value) and not self._finds_fields_in(value):
+            return f"$: it has none of the fields {', '.join(self.shape.declared)[:200]}"
+        return breach
+
+    def breach(self, value: Any) -> str | None:
+        """Why the value doesn't fit the JSON Schema, whatever a class would make of it."""
+        errors = errors_in(self._validator, value)
+        return f"{errors[0].json_path}: {errors[0].message[:200]}" if errors else None
+
+    def _finds_fields_in(self, value: Any) -> bool:
+        """A class may know its fields by other names, or take them out of a wrapper."""
+        found, empty = self.validated(value), self.validated({})
+        return isinstance(found, dict) and any(
+            found.get(key) != empty.get(key) for key in self.shape.declared
+        )
 
     def invalid_fields(self, value: Any) -> set[Path]:
         """Where a fault is one field's own. One between fields, such as a wrong sum, is nobody's."""
-        paths = {
-            path for breach in _breaches(self._validator.iter_errors(value)) for path in self._blamed(breach)
-        }
+        breaches = _breaches(errors_in(self._validator, value))
+        paths = {path for breach in breaches for path in self._blamed(breach)}
         try:
-            if self._model:
-                self._model.model_validate_json(json.dumps(value))
+            if self._adapter:
+                self._adapter.validate_json(json.dumps(value))
         except ValidationError as invalid:
+            refused = {error["loc"][:1] for error in invalid.errors()}
+            paths = {path for path in paths if not path or path[:1] in refused or () in refused}
             # Under a union, each branch complains, and the schema has told them apart already.
-            own = (one for one in invalid.errors() if not isinstance(one["input"], dict | list))
-            paths.update(one["loc"] for one in own)
+            own = (error for error in invalid.errors() if not isinstance(error["input"], dict | list))
+            paths.update(error["loc"] for error in own)
+        except Exception:
+            if not paths:
+                raise
         return paths
 
     def fault_in_part(self, value: Any) -> str | None:
         """For a truth, which may leave fields out, give them as empty, and name items by index."""
-        for breach in _breaches(self._validator.iter_errors(value)):
+        for breach in _breaches(errors_in(self._validator, value)):
             by_index = isinstance(breach.instance, dict) and all(map(str.isdecimal, breach.instance))
             if breach.validator != "required" and breach.instance not in (None, "") and not by_index:
                 return f"{breach.json_path}: {breach.message[:200]}"
@@ -122,15 +159,29 @@ class Schema:
             return [(*path, key) for key in value if isinstance(key, str) and not shape.field(key)]
         return []
 
-    def normal(self, value: Any) -> Any:
-        """A value that fits, as a pydantic class's validators leave it and with its defaults."""
-        if self._model:
-            made = self._model.model_validate_json(json.dumps(value))
-            dumped = made.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            # Only if the caller gets the same object back from it, which a validator that scales would spoil.
-            if not self.fault(dumped) and self._model.model_validate_json(json.dumps(dumped)) == made:
-                value = dumped
-        return self.with_defaults(value)
+    def validated(self, value: Any, *, defaults: bool = True) -> Any:
+        """Return what the class makes of a value. Without a class, or if it refuses, that is the value."""
+        with suppress(Exception):  # `fault` reports what goes wrong in a validator.
+            if self._adapter:
+                return written(self._adapter.validate_json(json.dumps(value)), defaults=defaults)
+        return value
+
+    def normal(self, value: Any, *, defaults: bool = True) -> Any:
+        """Return a value that fits, as a class's validators leave it and with its defaults."""
+        filled = self.with_defaults(value) if defaults else value
+        if not self._adapter:
+            return filled
+        meant = self.validated(value)
+        # The caller must get the same object from it, which a validator that scales would spoil.
+        for form in [meant, self.validated(value, defaults=False), filled][0 if defaults else 1 :]:
+            with suppress(Exception):
+                if form == value or (self.validated(form) == meant and not self.fault(form)):
+                    return form
+        return value
+
+    def comparable(self, validated: Any) -> Any:
+        """Write a validated value so that those which are equal under their types are the same."""
+        return _plainest(self.with_defaults(validated), self.shape) if self.has_spellings else validated
 
     def with_defaults(self, value: Any, node: Any = None) -> Any:
         """A field left out and a field at its default are the same answer."""
@@ -152,7 +203,7 @@ class Schema:
 
     def with_confidence(self) -> dict[str, Any]:
         """The schema of {"answer": ..., "confidence": ...}."""
-        answer = self._moved(self.plain, "#/properties/answer")
+        answer = self._moved(self.for_providers, "#/properties/answer")
         hoisted = {key: answer.pop(key) for key in ("$schema", "$defs", "definitions") if key in answer}
         return {
             "type": "object",
@@ -197,6 +248,15 @@ class Schema:
         return target if isinstance(target := self._targets.get(reference), dict | bool) else None
 
 
+def _plainest(value: Any, shape: Shape) -> Any:
+    if isinstance(value, dict):
+        return {key: _plainest(inner, shape.field(key)) for key, inner in value.items()}
+    if not isinstance(value, list):
+        return plainest(value, shape.type_name)
+    items = [_plainest(item, shape.items) for item in value]
+    return list(map(json.loads, sorted(set(map(canonical, items))))) if shape.type_name == SET else items
+
+
 def _for_checking(node: Any, *, is_schema: bool = True) -> Any:
     """A copy without `$schema`, where jsonschema goes back to its own class. Checks its patterns."""
     if isinstance(node, list):
@@ -219,6 +279,7 @@ def _breaches(errors: Iterable["Breach"]) -> Iterator["Breach"]:
     for error in errors:
         branches: dict[object, list[Breach]] = {}
         for inner in error.context if isinstance(error.instance, dict | list) else ():
+            inner.parent = error  # This may be a copy of the error that it was found under.
             branches.setdefault(
                 inner.relative_schema_path[0] if inner.relative_schema_path else None, []
             ).append(inner)

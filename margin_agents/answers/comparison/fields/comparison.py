@@ -11,7 +11,7 @@ from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.comparison.evidence import Answers, Candidate, FieldChances, Grades, Vote
 from margin_agents.answers.comparison.fields.grading import Contradiction, Grader, Marks, marks_if_right
 from margin_agents.answers.comparison.fields.merging import leaves_of, merged
-from margin_agents.answers.comparison.fields.records import Aligner
+from margin_agents.answers.comparison.fields.records import Aligner, Spellings
 from margin_agents.answers.comparison.fields.slots import OBJECT
 from margin_agents.answers.comparison.fields.values import MISSING
 from margin_agents.answers.parsing.jsontext import canonical
@@ -27,7 +27,7 @@ class ByFields(Comparison):
 
     def __init__(self, kind: Json, task: str | None) -> None:
         super().__init__(kind, task)
-        self._aligner = Aligner(kind)
+        self._json, self._aligner = kind, Aligner(kind)
         self._merging_fault: str | None = None
 
     def evidence(self, responses: Sequence[Response]) -> tuple[Vote, ...]:
@@ -74,7 +74,10 @@ class ByFields(Comparison):
 
     def with_truth(self, earlier: Grades, answers: Answers, given: object) -> Grades:
         """A truth may have only some of the fields, and later ones add to it."""
-        truth, parts = json.loads(self.kind.clean_truth(given)), json.loads(earlier.truth or "[]")
+        kind, parts = self._json.knowing(given), json.loads(earlier.truth or "[]")
+        records = [json.loads(response.answer) for response in voters(answers.decision.responses)]
+        spellings = Spellings(kind.schema, [*records, *parts])
+        truth = spellings.of(json.loads(kind.clean_truth(given)), is_validated=kind.is_instance(given))
         grader = _grader(answers)
         for part in parts:
             grader.add(part)
@@ -104,8 +107,9 @@ class ByFields(Comparison):
                 column, shown = self._aligner([shadow, answer]).values()
                 records = [(column, json.loads(shadow.answer)), (shown, json.loads(answer.answer))]
                 grader = Grader(records, shown)
+                spellings = Spellings(self._json.schema, [record for _, record in records])
                 for part in json.loads(truth):
-                    grader.add(part)
+                    grader.add(spellings.of(part))
                 shares[shadow.agent] = grader.marks.share(column)
         return shares
 

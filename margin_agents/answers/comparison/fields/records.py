@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers.comparison.fields.slots import Checked, Column, Table
+from margin_agents.answers.comparison.fields.values import ADDED
+from margin_agents.answers.parsing.jsontext import canonical
+from margin_agents.answers.schema.classes import plainest
 from margin_agents.answers.schema.shape import Shape
 from margin_agents.answers.schema.validation import Schema
 from margin_agents.errors import InputError
@@ -32,6 +35,8 @@ class Aligner:
         records = [self.check(one.answer) for one in responses]
         if self._schema and (valid := next((one.value for one in records if not one.fault), None)):
             records = [_normalized(one, valid, self._schema) for one in records]
+        spellings = Spellings(self._schema)
+        records = [record._replace(value=spellings.of(record.value)) for record in records]
         self.agents = [one.agent for one in responses]
         self.table = Table(records, self._schema.shape if self._schema else Shape(), self._kind.compare)
         return dict(zip(self.agents, self.table.columns, strict=True))
@@ -46,6 +51,43 @@ class Aligner:
             invalid = self._schema.invalid_fields(value) if self._schema and fault else ()
             self._checked[answer] = Checked(value, fault, invalid)
         return self._checked[answer]
+
+
+class Spellings:
+    """Spells equal values of a field, such as one instant in two zones, as the first of them was spelt."""
+
+    def __init__(self, schema: Schema | None, records: Iterable[Any] = ()) -> None:
+        self._schema = schema
+        self._first: dict[tuple[Shape, str], Any] = {}
+        for record in records:
+            self.of(record)
+
+    def of(self, record: Any, *, is_validated: bool = False) -> Any:
+        if not ((schema := self._schema) and schema.has_spellings):
+            return record
+        meant = record if is_validated else schema.validated(record)
+        respelt = self._respelt(record, meant, schema.shape)
+        if is_validated or respelt == record:
+            return respelt
+        # What a field means may depend on another one, as an amount does on its unit.
+        return respelt if schema.comparable(schema.validated(respelt)) == schema.comparable(meant) else record
+
+    def _respelt(self, value: Any, meant: Any, shape: Shape) -> Any:
+        if isinstance(value, dict):
+            meant = meant if isinstance(meant, dict) else value
+            # A truth may name a list's items by their index, and add to them.
+            return {
+                key: self._respelt(inner, meant.get(key, inner), shape.field(key) or _within(shape, key))
+                for key, inner in value.items()
+            }
+        if isinstance(value, list):
+            meant = meant if isinstance(meant, list) and len(meant) == len(value) else value
+            return [self._respelt(*pair, shape.items) for pair in zip(value, meant, strict=True)]
+        return self._first.setdefault((shape, canonical(plainest(meant, shape.type_name))), value)
+
+
+def _within(shape: Shape, key: str) -> Shape:
+    return shape if key == ADDED else shape.items
 
 
 def _normalized(record: Checked, valid: Any, schema: Schema) -> Checked:
@@ -66,8 +108,10 @@ def partial_truth(schema: Schema | None, truth: Any) -> Any:
     if schema:
         for why in _strays(truth, schema.shape):
             raise InputError(f"The truth has a field that the schema lacks: {why}.")
-        if fault := schema.fault_in_part(truth):
-            raise InputError(f"The truth doesn't fit the schema. Mend {fault}")
+        mended = schema.normal(truth, defaults=False)
+        if not (fault := schema.fault_in_part(mended)) or not schema.fault(mended):
+            return mended
+        raise InputError(f"The truth doesn't fit the schema. Mend {fault}")
     return truth
 
 
