@@ -12,7 +12,7 @@ from margin_agents._util.tables import Row, bare, read_rows, unquoted
 from margin_agents.answers import KIND_OPTIONS, KINDS, Kind, make_kind
 from margin_agents.answers.kinds.text import spelling
 from margin_agents.answers.parsing.marks import marked_answer
-from margin_agents.batch import columns, truths
+from margin_agents.batch import cells, columns, gaps, truths
 from margin_agents.batch.columns import Table
 from margin_agents.batch.options import Options, meant_options, option_columns, options_in
 from margin_agents.batch.task import Question
@@ -124,10 +124,19 @@ def _questions(
         _prompt(row, template, asked, listed, own) for row, own in zip(table.rows, offered, strict=True)
     ]
 
-    kind, given = _kind_and_truths(table, header, options, offered, asked, notes)
+    for row in table.rows:
+        cells.check_merged(row, asked + listed, header)
+
+    named = _named_kind(table, options)
+    if header:
+        labels = named.options().get("choices", ()) if named else ()
+        own_labels = [own.texts or labels for own in offered]
+        table, found = gaps.without_gaps(table, header, named, own_labels)
+        notes += found
+    kind, given = _kind_and_truths(table, header, named, offered, asked, notes)
     if header is None and options.get("answer") is None:
         columns.check_for_truths(table, asked + taken, kind)
-    right = truths.cleaned(table.rows, given, kind)
+    right = truths.cleaned(table.rows, header, given, kind)
     notes.append("" if listed else truths.changes(table.rows, header, right, kind))
     unused = [
         name for name in table.filled if name not in (header, *asked, *taken, *table.named(columns.IDS))
@@ -141,26 +150,30 @@ def _questions(
     return kind, list(_numbered(table, name, prompts, right, [header, *asked])), asked + listed
 
 
+def _named_kind(table: Table, options: TaskOptions) -> Kind | None:
+    wanted = options.get("kind")
+    if isinstance(wanted, str) and wanted not in KINDS:
+        raise InputError(f"{table.name} has questions without tests. Pick a kind among {', '.join(KINDS)}.")
+    of_kind: dict[str, Any] = {option: value for option in KIND_OPTIONS if (value := options.get(option))}
+    return make_kind(wanted or "text", **of_kind) if wanted or of_kind else None
+
+
 def _kind_and_truths(
     table: Table,
     header: str | None,
-    options: TaskOptions,
+    named: Kind | None,
     offered: list[Options],
     asked: list[str],
     notes: list[str],
 ) -> tuple[Kind, list[list[Any]]]:
     """The options name the kind, or else the truths tell it. Each row may have several truths."""
-    wanted = options.get("kind")
-    if isinstance(wanted, str) and wanted not in KINDS:
-        raise InputError(f"{table.name} has questions without tests. Pick a kind among {', '.join(KINDS)}.")
-    of_kind: dict[str, Any] = {option: value for option in KIND_OPTIONS if (value := options.get(option))}
-    named = make_kind(wanted or "text", **of_kind) if wanted or of_kind else None
-    given = [truths.accepted(row, header, is_json=bool(named and named.structured)) for row in table.rows]
+    is_json, is_literal = bool(named and named.structured), not named or truths.can_be(named, '["x", "y"]')
+    given = [truths.accepted(row, header, is_json=is_json, is_literal=is_literal) for row in table.rows]
     if named and not named.exclusive and any(given):
         raise InputError(f"Answers of the kind {named.name!r} can't be graded against a truth. Pick another.")
     if any(own.texts for own in offered):
         letter_kind = make_kind("choice")
-        by_letter = wanted in (None, letter_kind.name)
+        by_letter = not named or named.name == letter_kind.name
         if header:
             places, note = meant_options(table, header, offered)
             notes.append(note)
@@ -170,6 +183,9 @@ def _kind_and_truths(
         return named or letter_kind, given
     if named:
         return named, given
+    if header:
+        truths.check_lists(table.rows, header)
+        truths.check_codes(table.rows, given)
     every = [truth for own in given for truth in own]
     if every and len(asked) > 1 and all(type(truth) is bool for truth in every):
         # Models answer a question on a passage with yes or no.
@@ -204,7 +220,7 @@ def _prompt(
     elif isinstance(row.cell(asked[-1]), list) or any(isinstance(row.cell(header), dict) for header in asked):
         raise row.error(f"{' and '.join(asked)} must be text. To ask it as it is, name it in --question.")
     else:
-        text = "\n\n".join(filter(None, (as_text(row.cell(header)) for header in asked)))
+        text = "\n\n".join(filter(None, (as_text(cells.seen(row, header)) for header in asked)))
     is_shown = all(re.search(rf"[A-Za-z][.):]\s*{re.escape(option)}", text) for option in own.texts)
     return text if is_shown or not text else f"{text}\n{own}"
 
@@ -215,7 +231,8 @@ def _comparable(table: Table, header: str, offered: Sequence[Options]) -> list[A
             return meant_options(table, header, offered)[0]
         except InputError:
             return [header]
-    texts = ([str(truth) for truth in truths.accepted(row, header)] for row in table.rows)
+    given = ([] if gaps.is_gap(row.cell(header)) else truths.accepted(row, header) for row in table.rows)
+    texts = (list(map(str, own)) for own in given)
     return [[spelling(marked_answer(text) or text) for text in own] for own in texts]
 
 

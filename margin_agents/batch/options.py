@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from string import ascii_uppercase as letters
 from typing import Any, NamedTuple
 
-from margin_agents._util.syntax import literal
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers.kinds.text import spelling
+from margin_agents.batch.cells import data_in, seen
 from margin_agents.batch.columns import OPTIONS, Table
 from margin_agents.errors import InputError
 
@@ -36,10 +35,9 @@ def option_columns(table: Table, excluded: Collection[str]) -> list[str]:
 
 
 def options_in(row: Row, columns: Sequence[str]) -> Options:
-    cell: Any = row.cell(columns[0]) if len(columns) == 1 else {_name(one): row.cell(one) for one in columns}
-    if isinstance(cell, str):
-        with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-            cell = literal(cell)
+    cell: Any = {_name(header): seen(row, header) for header in columns}
+    if len(columns) == 1:
+        cell = data_in(seen(row, columns[0]))
     match cell:
         case {"text": list(texts), "label": list(names)} if len(texts) == len(names):
             pass
@@ -72,7 +70,10 @@ def meant_options(table: Table, header: str, options: Sequence[Options]) -> tupl
     given = [(_truth(row, header), own) for row, own in zip(table.rows, options, strict=True)]
     readings = {
         "letter": [_place(truth, [name.casefold() for name in own.names]) for truth, own in given],
-        "text": [_place(truth, list(map(spelling, own.texts))) for truth, own in given],
+        "text": [
+            _place(row.shown.get(header, truth), list(map(spelling, own.texts)))
+            for row, (truth, own) in zip(table.rows, given, strict=True)
+        ],
         "0": [_place(truth, [str(n) for n in range(len(own.texts))]) for truth, own in given],
         "1": [_place(truth, [str(n + 1) for n in range(len(own.texts))]) for truth, own in given],
     }

@@ -3,13 +3,13 @@
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import OUTCOME_WORDS, Row
 from margin_agents.answers import Kind
-from margin_agents.batch import columns, truths
+from margin_agents.batch import columns, gaps, truths
 from margin_agents.batch.files import read_table
 from margin_agents.batch.template import as_text
 from margin_agents.batch.written import WrittenRow, class_of
 from margin_agents.errors import InputError
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest
-from margin_agents.store import Store
+from margin_agents.store import Store, StoredDecision
 
 _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]
 
@@ -26,16 +26,27 @@ def read_lessons(
     if not (by_id or by_key):
         raise InputError(f"{path} has no column `decision` or `id`, to say which decision a row is about.")
     header = columns.truth_column(
-        table, answer, lambda name: [truths.accepted(row, name) for row in table.rows]
+        table,
+        answer,
+        lambda name: [
+            [] if gaps.is_gap(row.cell(name)) else truths.accepted(row, name) for row in table.rows
+        ],
     )
     found, undecided = [], []
     for row in table.rows:
         label = as_text(row.cell(by_id or by_key))
         stored = store.find("id" if by_id else "key", label) if label else []
         kinds, column = set(map(class_of, stored)), header
+        if header and _is_gap(row, header, stored, store):
+            row = gaps.blanked(row, header)
         if table.is_our_output:
             row, column = _as_meant(WrittenRow(row, store), header)
-        given = truths.accepted(row, column, is_json=any(kind.structured for kind in kinds))[:1]
+        is_json = any(kind.structured for kind in kinds)
+        given = truths.accepted(row, column, is_json=is_json, is_literal=not _labels(stored))
+        if column and not (is_json or _labels(stored) or gaps.is_among(row.cell(column), _answers(stored))):
+            truths.check_lists([row], column, "put it in quotes")
+        # Feedback takes one truth, so of several it gets the one that was answered.
+        given = sorted(given, key=lambda truth: not gaps.is_among(truth, _answers(stored)))[:1]
         if not given and row.cell(thumbs) is None:
             continue
         if label or not table.is_our_output:
@@ -63,6 +74,32 @@ def read_lessons(
         except InputError as error:
             raise row.error(str(error)) from None
     return requests, undecided
+
+
+def _labels(stored: list[StoredDecision]) -> list[str]:
+    return [label for own in stored for label in (own.record.kind_options or {}).get("choices", ())]
+
+
+def _answers(stored: list[StoredDecision]) -> list[str]:
+    return [response.answer for own in stored for response in own.record.decision.responses]
+
+
+def _is_gap(row: Row, header: str, stored: list[StoredDecision], store: Store) -> bool:
+    """A mark for no truth is an answer if it is a label, or if a model gave it."""
+    cell, labels = row.cell(header), _labels(stored)
+    if not (gaps.may_be_gap(cell) or gaps.is_sentinel(cell)):
+        return False
+    # A run has already read the truths that it copied from its input.
+    if gaps.is_gap(cell) or (header != "prediction" and WrittenRow(row, store).wrote(header, cell)):
+        return True
+    if labels:
+        return not gaps.is_among(cell, labels)
+    if gaps.is_sentinel(cell) or gaps.is_among(cell, _answers(stored)):
+        return False
+    raise row.error(
+        f"{cell} under {header} could be an answer, or a mark that there is none. Leave the cell blank, or "
+        "put the answer in quotes."
+    )
 
 
 def _as_meant(written: WrittenRow, header: str | None) -> tuple[Row, str | None]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from margin_agents._util.tables import Row
+from margin_agents.batch.cells import seen
 from margin_agents.batch.columns import Table
 from margin_agents.errors import InputError
 
@@ -28,7 +29,9 @@ class Template:
 
     def filled(self, row: Row, instead: Mapping[str, str]) -> str:
         """Empty if all of its cells are. `instead` has the text of some columns."""
-        cells = {name: instead.get(one, as_text(row.cell(one))) for name, one in self.columns.items()}
+        cells = {
+            name: instead.get(header, as_text(seen(row, header))) for name, header in self.columns.items()
+        }
         text = _PART.sub(lambda part: cells[part[1]] if part[1] else _ESCAPES[part[0]], self._text)
         return text.strip() if any(cells.values()) else ""
 

@@ -1,32 +1,78 @@
 """A column of truths, as published files and spreadsheets write them. Whatever is changed gets a note."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 from margin_agents._util.tables import Row, bare
 from margin_agents.answers import Kind
 from margin_agents.answers.parsing.ledger import is_number
+from margin_agents.batch.cells import data_in, is_error
 from margin_agents.errors import InputError
 
 _LATEX = re.compile(r"\\(?:boxed|frac|sqrt)\b")
-_CELL_ERROR = re.compile(r"#(?:REF!|VALUE!|DIV/0!|NAME\?|NUM!)")
+_PLURAL = re.compile(r"(?:answer|alias|truth|target|reference|solution)e?s(?:_|$)|accept")
+_BRACKETS = re.compile(r"[\[{].*[\]}]\Z", re.DOTALL)
+_PARTED = re.compile(r"\w\s*[|;\n]\s*\w")
+_QUOTED_ITEM = re.compile(r"[\[{(,] ?[\"'\u201c\u2018]")
+_PADDED = re.compile(r"0\d+")
+_CODE = re.compile(r"0\d{3,}|\+\d[\d ]{6,}")
+_YEAR = re.compile(r"1\d{3}|20\d\d")
 
 
-def accepted(row: Row, header: str | None, *, is_json: bool = False) -> list[Any]:
-    """List the answers that count as right. A row without a truth has none."""
+def accepted(row: Row, header: str | None, *, is_json: bool = False, is_literal: bool = False) -> list[Any]:
+    """List the answers that count as right. A row without a truth has none.
+
+    With `is_literal`, text that looks like a list is one answer, unless the column's name is a plural.
+    """
     cell = row.cell(header)
+    if is_error(cell):
+        raise row.error(f"the truth is the spreadsheet's error {cell}. Mend it, or leave it blank.")
     if cell is None or is_json:
         return [] if cell is None else [cell]
-    if isinstance(cell, dict) and bare(header) == "answers" and isinstance(cell.get("text"), list):
-        cell = cell["text"]  # as in SQuAD
-    elif isinstance(cell, dict) and isinstance(cell.get("aliases"), list) and "value" in cell:
-        cell = [cell["value"], *cell["aliases"]]  # as in TriviaQA
-    if isinstance(cell, list) and (len(cell) < 2 or "answer" in bare(header) or bare(header) == "target"):
-        return list(map(_result, cell))
-    if _CELL_ERROR.fullmatch(str(cell)):
-        raise row.error(f"the truth is the spreadsheet's error {cell}. Mend it, or leave it blank.")
+    name, written = bare(header), data_in(cell)
+    data = _answers_in(written)
+    is_plural = data is not written or bool(_PLURAL.search(name))
+    if isinstance(data, list) and (is_plural or not is_literal or not isinstance(cell, str)):
+        if len(data) < 2 or is_plural or "answer" in name or name == "target":
+            return [_result(truth) for truth in data if truth not in (None, "")]
+        return [data]
     return [_result(cell)]
+
+
+def can_be(kind: Kind, truth: Any) -> bool:
+    with suppress(InputError):
+        kind.clean_truth(truth)
+        return True
+    return False
+
+
+def check_lists(rows: Sequence[Row], header: str, otherwise: str = "add --kind text") -> None:
+    """Without a named kind, stop at text that could be either a list of answers or one answer."""
+    texts = [(row, cell) for row in rows if isinstance(cell := row.cell(header), str)]
+    read = [(row, cell, data_in(cell)) for row, cell in texts]
+    if _PLURAL.search(bare(header)):
+        doubtful = [
+            row
+            for row, cell, data in read
+            if data is cell and (_BRACKETS.match(cell) or _PARTED.search(cell))
+        ]
+        remedy = 'write it like ["Rome", "Roma"]'
+    else:
+        lists = [
+            (row, cell)
+            for row, cell, data in read
+            if isinstance(data, list) or (data is cell and _BRACKETS.match(cell))
+        ]
+        # Among other answers, a list without quoted texts is an interval, a vector or a set.
+        doubtful = [row for row, cell in lists if 1 < len(lists) == len(texts) or _QUOTED_ITEM.search(cell)]
+        remedy = "name the column answers"
+    if doubtful:
+        raise doubtful[0].error(
+            f"{str(doubtful[0].cell(header))[:60]} under {header} looks like a list. If any of its items is "
+            f"right, {remedy}. If it is one answer, {otherwise}."
+        )
 
 
 def kind_of(truths: Sequence[Any]) -> str:
@@ -35,11 +81,34 @@ def kind_of(truths: Sequence[Any]) -> str:
     if all(isinstance(truth, dict) for truth in truths):
         return "json"
     texts = list(map(str, truths))
-    if all(map(is_number, texts)) and not all(re.fullmatch(r"0\d+", text) for text in texts):
+    # Beside other numbers, (3) may be negative, and the kind's reader then asks.
+    plain = [text for text in texts if not re.fullmatch(r"\([\d.,]+\)", text)] or texts
+    if all(map(is_number, plain)) and not _are_codes(texts):
         return "number"
     if all(re.fullmatch(r"[A-J]|\([A-J]\)", text) for text in texts):
         return "choice"
     return "math" if any(map(_LATEX.search, texts)) else "text"
+
+
+def check_codes(rows: Sequence[Row], truths: Sequence[Sequence[Any]]) -> None:
+    """As numbers, codes would lose their zeros, also those that are still to be predicted."""
+    cells = [(row, str(truth)) for row, own in zip(rows, truths, strict=True) for truth in own]
+    texts = {text for _, text in cells}
+    if not all(map(str.isdigit, texts)) or _are_codes(texts):
+        return
+    doubtful = [(row, text) for row, text in cells if _PADDED.fullmatch(text)]
+    if not all(truths) and all(len(text) > 3 for text in texts) and not all(map(_YEAR.fullmatch, texts)):
+        doubtful = cells
+    if doubtful:
+        row, text = doubtful[0]
+        raise row.error(
+            f"{text} could be a number, or a code in which leading zeros count. Add --kind number or "
+            "--kind text."
+        )
+
+
+def _are_codes(texts: Collection[str]) -> bool:
+    return any(map(_CODE.fullmatch, texts)) or all(map(_PADDED.fullmatch, texts))
 
 
 def stray_text(rows: Sequence[Row], truths: Sequence[Sequence[Any]]) -> str:
@@ -53,7 +122,10 @@ def stray_text(rows: Sequence[Row], truths: Sequence[Sequence[Any]]) -> str:
     )
 
 
-def cleaned(rows: Sequence[Row], truths: Sequence[Sequence[Any]], kind: Kind) -> list[tuple[str, ...]]:
+def cleaned(
+    rows: Sequence[Row], header: str | None, truths: Sequence[Sequence[Any]], kind: Kind
+) -> list[tuple[str, ...]]:
+    """Where a workbook shows something other than it stores, such as 0.33 for a third, either is right."""
     read = kind.cell_reader([truth for own in truths for truth in own], rows[0].delimiter)
 
     def clean(row: Row, truth: Any) -> str:
@@ -67,10 +139,23 @@ def cleaned(rows: Sequence[Row], truths: Sequence[Sequence[Any]], kind: Kind) ->
         except InputError as error:
             raise row.error(str(error)) from None
 
-    return [
-        tuple(dict.fromkeys(clean(row, truth) for truth in own))
-        for row, own in zip(rows, truths, strict=True)
-    ]
+    def right(row: Row, own: Sequence[Any]) -> tuple[str, ...]:
+        if not header or header not in row.shown or own != [_result(row.cell(header))]:
+            return tuple(dict.fromkeys(clean(row, truth) for truth in own))
+        forms: list[str] = []
+        for form in (own[0], row.shown[header]):
+            with suppress(InputError):
+                forms.append(kind.clean_truth(read(form)))
+        if len(forms) == 2 and not (kind.same(*forms) or _differ_in_sign(own[0], forms[1])):
+            return tuple(forms)
+        return (forms[0] if forms else clean(row, own[0]),)
+
+    return list(map(right, rows, truths))
+
+
+def _differ_in_sign(stored: Any, shown: str) -> bool:
+    """A format may show the sign only by a colour."""
+    return str(stored).startswith("-") and shown[:1].isdigit()
 
 
 def changes(rows: Sequence[Row], header: str | None, truths: Sequence[Sequence[str]], kind: Kind) -> str:
@@ -93,10 +178,23 @@ def changes(rows: Sequence[Row], header: str | None, truths: Sequence[Sequence[s
     return f"Truths that are simplified: {len(changed):,}. On line {row.line}, {shown!r} is {truth}."
 
 
+def _answers_in(data: Any) -> Any:
+    match data:
+        case {"text": list(texts), **rest} if "label" not in rest:  # as in SQuAD
+            return texts
+        case {"value": value, "aliases": list(aliases)}:  # as in TriviaQA
+            return [value, *aliases]
+        case [{"text": _, "answer_start": _}, *_]:
+            return [span.get("text") if isinstance(span, dict) else span for span in data]
+    return data
+
+
 def _result(truth: Any) -> Any:
     """GSM8K gives the working, and then the result after ####."""
     if (
         isinstance(truth, float) and truth.is_integer() and abs(truth) < 1e15
     ):  # as pandas has them, beside gaps
         return int(truth)
+    if isinstance(truth, str) and re.fullmatch(r"'\d{4,}", truth):  # as it is typed into a spreadsheet
+        return truth[1:]
     return truth.rpartition("####")[2].strip() if isinstance(truth, str) else truth

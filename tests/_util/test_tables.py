@@ -5,7 +5,7 @@ import json
 import pytest
 
 from margin_agents._util import tables
-from margin_agents._util.tables import text
+from margin_agents._util.tables import limits
 from margin_agents.errors import InputError
 
 COLUMNS = {"bird": ("species", "name"), "wing_span": ()}
@@ -87,10 +87,32 @@ def test_a_fence_within_a_cell_is_part_of_it(read):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_past_the_limit_is_refused(read, monkeypatch, pack):
     content = (LINES * 100).encode()
-    monkeypatch.setattr(text, "MAX_BYTES", len(content))
+    monkeypatch.setattr(limits, "MAX_BYTES", len(content))
     assert len(read(pack(content))) == 200
     with pytest.raises(InputError, match=r"more than .* MB of text\. Split it"):
         read(pack(content + b"\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("bird,wing_span\n" + "a,1\n" * 11, "more than 10 rows"),
+        ('{"bird": "a"}\n' * 11, "more than 10 rows"),
+        ("bird,wing_span" + ",c" * 20 + "\n" + "a\n" * 5, "more than 100 cells"),
+        ('{"bird": [' + "0," * 101 + "0]}", "more than 100 cells"),
+    ],
+)
+def test_too_many_rows_or_cells_are_refused_before_any_is_kept(tmp_path, monkeypatch, content, message):
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    (path := tmp_path / "birds").write_text(content)
+    with pytest.raises(InputError, match=message):
+        next(tables.read_rows(path, COLUMNS))
+
+
+def test_lines_within_a_cell_are_not_rows(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    assert len(read("bird,wing_span\n" + '"a\nb\nc",1\n' * 10)) == 10
 
 
 def test_a_missing_file_is_explained(tmp_path):

@@ -85,7 +85,7 @@ def test_the_answers_tell_the_kind(read, answers, kind, truths):
         ("text,label\nLate,post\n", {"question": "{text} {label}"}, "shows the models the truth"),
         ("question,A,B,answer\nOne?,2,1,1\n", {}, "text or its number"),
         ("question,A,B,answer\nOne?,x,y,C\n", {}, "line 2: 'C' is none of the options"),
-        ("question,options,answer\nOne?,['x' 'y'],A\n", {}, "line 2: options must be a list"),
+        ("question,options,answer\nOne?,x or y,A\n", {}, "line 2: options must be a list"),
         ('question,answer\nA?,"1,5"\nB?,2.5\nC?,"1,500"\n', {}, "line 4: .* decimal mark"),
         ("question,answer\nOne?,#REF!\n", {}, "line 2: the truth is the spreadsheet's error"),
         ([CODE_ROW, {"question": "One?", "answer": 1}], {}, "line 2: this is no code task"),
@@ -98,7 +98,7 @@ def test_a_bad_file_is_explained(read, content, options, message):
 
 
 def test_one_word_among_numbers_is_pointed_out(read):
-    content = "question,answer\nOne?,1\nTwo?,#N/A\nThree?,3\n"
+    content = "question,answer\nOne?,1\nTwo?,many\nThree?,3\n"
     assert "line 3" in str(read(content).notes)
     assert "line 3" not in str(read(content, kind="text").notes)
 
@@ -128,7 +128,7 @@ def test_options_are_asked_by_letter_however_the_file_has_them(read, row):
         (["(€30.50)", "12-", "1,200"], ["-30.5", "-12", "1200"]),
         (["3,125", "0,5"], ["3.125", "0.5"]),
         (["7.000", "1.234,56"], ["7000", "1234.56"]),
-        (["042", "360"], ["42", "360"]),
+        (["042", "3.5"], ["42", "3.5"]),
         ([r"$\sqrt{2}$; $\$ 5$", r"\boxed{1} or \boxed{2}"], [r"\sqrt{2}, \$ 5", "1, 2"]),
         ([3.0, float("nan"), ""], ["3", None, None]),
     ],

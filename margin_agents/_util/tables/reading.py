@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from margin_agents._util.paths import StrPath
-from margin_agents._util.tables import text
+from margin_agents._util.tables import limits, text
 from margin_agents._util.tables.header import Wanted
 from margin_agents._util.tables.rows import Columns, Row, picked
 from margin_agents.errors import InputError
@@ -36,11 +36,11 @@ def read_rows(
             if start.startswith(b"PK\x03\x04"):
                 from margin_agents._util.tables import xlsx
 
-                yield from picked(name, xlsx.read(name, wanted), columns)
+                yield from picked(xlsx.read(name, wanted), columns)
                 return
             stream = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f\x8b") else raw
             rows, delimiter = text.read(name, _decoded(name, stream), wanted)
-        yield from picked(name, rows, columns, delimiter)
+        yield from picked((Row(name, line, {}, source, delimiter) for line, source in rows), columns)
     except UnicodeError:
         raise InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8" or as JSON Lines.') from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -50,9 +50,8 @@ def read_rows(
 
 
 def _decoded(name: str, stream: io.BufferedIOBase) -> str:
-    content = stream.read(text.MAX_BYTES + 1)
-    if len(content) > text.MAX_BYTES:
-        raise InputError(
-            f"{name} holds more than {text.MAX_BYTES / 1e6:g} MB of text. Split it into smaller files."
-        )
+    content = stream.read(limits.MAX_BYTES + 1)
+    limits.check_size(name, text=len(content))
+    # Every format ends a cell with one of these, and its parser would take much more memory than the text.
+    limits.check_size(name, cells=max(map(content.count, b",;\t|\n\r{")))
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()

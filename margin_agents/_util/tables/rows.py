@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from margin_agents.errors import InputError
@@ -28,6 +29,10 @@ class Row(NamedTuple):
     """The whole row as the file has it."""
     delimiter: str = ""
     """Between the cells of a CSV file."""
+    shown: Mapping[str, str] = MappingProxyType({})
+    """What a workbook's formats show, where that is not how the value is spelt."""
+    merged: Mapping[str, str] = MappingProxyType({})
+    """The range of each merged cell that begins above or to the left. One from above has its value."""
 
     @property
     def place(self) -> str:
@@ -62,17 +67,18 @@ def matched(headers: Iterable[str], columns: Columns) -> dict[str, str]:
     return {column: header for column, header in found.items() if header is not None}
 
 
-def picked(path: str, rows: Numbered, columns: Columns, delimiter: str = "") -> Iterator[Row]:
+def picked(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
+    """Fill in each row's `values`."""
     headers: tuple[str, ...] = ()
     found: dict[str, str] = {}
-    for line, source in rows:
-        if tuple(source) != headers:
-            headers = tuple(source)
+    for row in rows:
+        if tuple(row.source) != headers:
+            headers = tuple(row.source)
             found = matched(headers, columns)
-        values = {
-            name: cell for name, header in found.items() if (cell := _filled(source[header])) is not None
-        }
-        yield Row(path, line, values, source, delimiter)
+        for name, header in found.items():
+            if (cell := _filled(row.source[header])) is not None:
+                row.values[name] = cell
+        yield row
 
 
 def rows_in_memory(rows: Iterable[Mapping[str, Any]]) -> list[Row]:

@@ -5,9 +5,11 @@ import json
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import NamedTuple
 
+from margin_agents._util.tables import limits
 from margin_agents._util.tables.header import (
     TOP_ROWS,
     Wanted,
@@ -20,13 +22,13 @@ from margin_agents._util.tables.header import (
 from margin_agents._util.tables.rows import Columns, Numbered, matched
 from margin_agents.errors import InputError
 
-MAX_BYTES = 250_000_000
-"""A file is read whole, so this is how large it may be once it is unpacked."""
 _LINE = re.compile(r".*\n|.+")
 _FENCE = re.compile(r"```+\w*")
 _FENCED = re.compile(rf"(\s*){_FENCE.pattern} *(\n.*\n) *```+\s*", re.DOTALL)
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
 _NEXT_ROW = re.compile(r"[^\s,\ufeff]")
+_KEPT_AS_TEXT = re.compile(r'\A="([-+]?\d[^"]*)"\Z')
+"""Exports write ="02139" so that a spreadsheet shows the code with its zero."""
 _field_limit = threading.Lock()
 _FOR_EVERY_ROW = ("instruction", "instructions", "prompt", "task_prefix")
 
@@ -44,8 +46,10 @@ def read(path: str, text: str, wanted: Wanted) -> tuple[Numbered, str]:
     if fenced := _FENCED.fullmatch(text):  # The file was copied from a chat or from Markdown.
         text = fenced[1] + fenced[2]
     if _JSON_START.match(text):
+        if text.count("{") > limits.MAX_ROWS:
+            limits.check_size(path, rows=_count(_json_rows(path, text), limits.MAX_ROWS))
         return _unwrapped(path, _json_rows(path, text), wanted.columns), ""
-    lines = (line[0] for line in _LINE.finditer(text))
+    lines = _lines(text)
     top = list(islice(lines, TOP_ROWS))
     if "\0" in "".join(top[:2]):
         raise UnicodeError
@@ -55,7 +59,20 @@ def read(path: str, text: str, wanted: Wanted) -> tuple[Numbered, str]:
     header = records[checked_header(path, [(record.first_line, record.cells) for record in records], wanted)]
     rest = chain(top[header.last_line :], lines)
     headers = header.cells[: width(header.cells)]
+    if text.count("\n") > (most := limits.most_rows(len(headers))):
+        with _long_cells():  # A cell may span lines, so only a parser can count the rows.
+            rows = _count(csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True), most + 1) - 1
+        limits.check_size(path, rows=rows, cells=rows * len(headers))
     return _csv_rows(path, rest, header.last_line, delimiter, headers), delimiter if headers[1:] else ","
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(text))
+
+
+def _count(rows: Iterator[object], most: int) -> int:
+    """Count up to one more than `most`, and keep nothing."""
+    return sum(1 for _ in islice(rows, most + 1))
 
 
 def _records(lines: list[str], delimiter: str) -> list[_Record]:
@@ -127,14 +144,20 @@ def _json_rows(path: str, text: str) -> Numbered:
         raise InputError(f"{path} is cut off after the row on line {line}. Copy it again, or end it with ].")
 
 
-def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
-    """The limit on a cell's size is the whole process's, so ours holds only while a row is read."""
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """The limit on a cell's size is the whole process's, so ours holds only while we read."""
     with _field_limit:
-        theirs = csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+        theirs = csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_BYTES))
         try:
-            return next(reader, None)
+            yield
         finally:
             csv.field_size_limit(theirs)
+
+
+def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
+    with _long_cells():
+        return next(reader, None)
 
 
 def _csv_rows(
@@ -155,6 +178,8 @@ def _csv_rows(
                 raise InputError(
                     f"{path}, line {line}: this is a Markdown fence. Keep only the table in the file."
                 )
+            if '="' in "".join(cells):
+                cells = [_KEPT_AS_TEXT.sub(r"\1", cell) for cell in cells]
             cells += [""] * len(headers)
             if "".join(cells).strip() and not repeats(cells, headers):
                 yield line, dict(zip(names, cells, strict=False))

@@ -1,49 +1,63 @@
 """Excel's workbooks, through openpyxl."""
 
-import datetime
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from zipfile import BadZipFile, ZipFile
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-from openpyxl.utils.escape import unescape
 
-from margin_agents._util.tables.header import TOP_ROWS, Wanted, checked_header, distinct, repeats
-from margin_agents._util.tables.rows import Numbered, matched
+from margin_agents._util.tables.header import (
+    TOP_ROWS,
+    Wanted,
+    checked_header,
+    distinct,
+    header_place,
+    repeats,
+)
+from margin_agents._util.tables.limits import check_archive
+from margin_agents._util.tables.rows import Row, matched
+from margin_agents._util.tables.sheet import Line, Sheet
 from margin_agents.errors import InputError
 
+T = TypeVar("T")
 LONGEST_CELL = 32_767
 _TO_ESCAPE = re.compile(rf"{ILLEGAL_CHARACTERS_RE.pattern}|[\r\ud800-\udfff\ufffe\uffff]")
 
 
-def read(path: str, wanted: Wanted) -> Numbered:
+def read(path: str, wanted: Wanted) -> Iterator[Row]:
     try:
-        with _opened(path, results=True) as book, _opened(path, results=False) as formulas:
+        with _opened(path) as book:
             if wanted.nothing_else:
-                _check_nothing_else(path, formulas)
-            name = _sheet_name(path, book, wanted)
-            lines = list(_values(path, book[name], formulas[name]))
+                _check_nothing_else(path, book)
+            lines = Sheet(path, book[_sheet_name(path, book, wanted)]).lines()
     except InputError:
         raise
-    except (BadZipFile, KeyError, ValueError, SyntaxError, OSError):
+    except (BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError, RuntimeError, OSError):
         raise InputError(
             f"{path} is a zip file, but no readable workbook. Save it as .xlsx or CSV."
         ) from None
-    titles = [(number, _texts(cells)) for number, cells in lines[:TOP_ROWS]]
-    start = checked_header(path, titles, wanted)
-    width = max(place for _, cells in lines[start:] for place, one in enumerate(cells, 1) if one is not None)
-    headers = (titles[start][1] + [""] * width)[:width]
+    if not wanted.nothing_else:
+        _drop_upper_headers(lines)
+    start = checked_header(path, [(line.number, line.texts()) for line in lines[:TOP_ROWS]], wanted)
+    width = max(max(line.values, default=0) for line in lines[start:])
+    headers = (lines[start].texts() + [""] * width)[:width]
     names = distinct(headers)
-    for number, cells in lines[start + 1 :]:
-        if not repeats(_texts(cells), headers):
-            yield number, dict(zip(names, cells + [None] * width, strict=False))
+
+    def named(cells: Mapping[int, T]) -> dict[str, T]:
+        return {names[column - 1]: cell for column, cell in cells.items() if column <= width}
+
+    for line in lines[start + 1 :]:
+        if not repeats(line.texts(), headers):
+            source = dict.fromkeys(names) | named(line.values)
+            yield Row(path, line.number, {}, source, shown=named(line.shown), merged=named(line.merged))
 
 
 def write(file: IO[bytes], rows: Iterable[Sequence[Any]]) -> None:
@@ -61,19 +75,22 @@ def write(file: IO[bytes], rows: Iterable[Sequence[Any]]) -> None:
 
 
 @contextmanager
-def _opened(path: str, *, results: bool) -> Iterator[Any]:
+def _opened(path: str) -> Iterator[Any]:
     """Its warnings are about styles and extensions, which we don't read."""
+    with ZipFile(path) as archive:
+        check_archive(path, archive)
     with Path(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
-        yield openpyxl.load_workbook(file, read_only=True, data_only=results)
+        yield openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
 
 
 def _check_nothing_else(path: str, book: Any) -> None:
-    filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.iter_rows(values_only=True)))]
+    filled = [sheet for sheet in book.worksheets if any(Sheet(path, sheet))]
     if len(filled) > 1:
-        raise InputError(f"{path} has the sheets {', '.join(filled)}, and all but one would be lost.")
-    for cell in (cell for sheet in book.worksheets for row in sheet.rows for cell in row):
-        if cell.data_type == "f":
-            raise InputError(f"{path} has a formula in {cell.coordinate}, which would be lost.")
+        names = ", ".join(sheet.title for sheet in filled)
+        raise InputError(f"{path} has the sheets {names}, and all but one would be lost.")
+    for line in (line for sheet in filled for line in Sheet(path, sheet)):
+        if line.formula:
+            raise InputError(f"{path} has a formula in {line.formula}, which would be lost.")
     with ZipFile(path) as archive:
         if any(re.match(r"xl/(?:comments|threadedComments|drawings)", name) for name in archive.namelist()):
             raise InputError(f"{path} has comments or drawings, which would be lost.")
@@ -85,7 +102,7 @@ def _sheet_name(path: str, book: Any, wanted: Wanted) -> str:
             raise InputError(f"{path} has no sheet {wanted.sheet!r}. It has: {', '.join(book.sheetnames)}.")
         return wanted.sheet
     tops = {
-        sheet.title: [_texts(row) for row in islice(sheet.iter_rows(values_only=True), TOP_ROWS) if any(row)]
+        sheet.title: [line.texts() for line in islice(Sheet(path, sheet), TOP_ROWS)]
         for sheet in book.worksheets
         if sheet.sheet_state == "visible"
     }
@@ -96,35 +113,18 @@ def _sheet_name(path: str, book: Any, wanted: Wanted) -> str:
     return str(names[0])
 
 
-def _values(path: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[Any]]]:
-    for one in (sheet, formulas):
-        one.reset_dimensions()  # some programs write a wrong size, which would cut the rows short
-    for number, (cells, written) in enumerate(zip(sheet.rows, formulas.rows, strict=True), 1):
-        for cell, source in zip(cells, written, strict=True):
-            if source.data_type == "f" and cell.value is None and cell.data_type == "n":
-                raise InputError(
-                    f"{path}: the formula in {source.coordinate} has no result yet. Open the file in a "
-                    "spreadsheet, and save it."
-                )
-        values = list(map(_as_shown, cells))
-        if any(_texts(values)):
-            yield number, values
-
-
-def _as_shown(cell: Any) -> Any:
-    """40% is stored as 0.4, and 007 as 7."""
-    value = cell.value
-    if type(value) in (int, float) and cell.number_format.endswith("%"):
-        return f"{100 * value:.12g}%"
-    if type(value) is int and re.fullmatch("00+", cell.number_format):
-        return str(value).zfill(len(cell.number_format))
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date()
-    return unescape(value) if isinstance(value, str) else value
-
-
-def _texts(cells: Iterable[object]) -> list[str]:
-    return ["" if cell is None else str(cell).strip() for cell in cells]
+def _drop_upper_headers(lines: list[Line]) -> None:
+    """Where a header's cells are merged downwards, its lowest row has a name for every column."""
+    while len(lines) > 1:
+        place = header_place([line.texts() for line in lines[:TOP_ROWS]])
+        for upper, lower in enumerate(lines[1 : place + 2]):
+            if lower.merged.keys() & lower.values.keys():
+                lower.values = lines[upper].values | lower.values
+                lower.merged.clear()
+                del lines[upper]
+                break
+        else:
+            return
 
 
 def _escaped(value: Any) -> Any:
