@@ -1,25 +1,46 @@
 """The model parameters that an agent or a single request may set."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from margin_agents._util.options import completed, declared, refuse_unknown
+from margin_agents.errors import InputError
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
+LOCAL_SAMPLING = (
+    "min_p",
+    "typical_p",
+    "repeat_penalty",
+    "repeat_last_n",
+    "mirostat_tau",
+    "mirostat_eta",
+    "mirostat",
+)
+"""Servers of open models know these. A hosted model that refuses one is asked again without it."""
 
 
 class Params(TypedDict, total=False):
     """A closed list, so that no request can name an address or a key."""
 
-    temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    top_p: Annotated[float, Field(ge=0, le=1)]
+    temperature: Amount
+    top_p: Share
     top_k: Count
+    min_p: Share
+    typical_p: Share
+    repeat_penalty: Amount
+    repetition_penalty: Amount
+    repeat_last_n: Annotated[int, Field(ge=-1, strict=True)]
+    mirostat: Literal[0, 1, 2]
+    mirostat_tau: Amount
+    mirostat_eta: Amount
     max_tokens: Count
     max_completion_tokens: Count
     stop: str | list[str]
@@ -28,6 +49,7 @@ class Params(TypedDict, total=False):
     frequency_penalty: Penalty
     logit_bias: dict[int | str, float]
     reasoning_effort: str
+    reasoning: bool | dict[str, Any]
     verbosity: str
     service_tier: str
     user: str
@@ -46,9 +68,23 @@ def check_params(params: Mapping[str, Any]) -> dict[str, Any]:
     checked: dict[str, Any] = {**completed(Params, {k: v for k, v in params.items() if v is not None})}
     if "max_completion_tokens" in checked:
         checked["max_tokens"] = checked.pop("max_completion_tokens")
+    if "repetition_penalty" in checked:
+        checked["repeat_penalty"] = checked.pop("repetition_penalty")
+    if effort := _effort_in(checked.pop("reasoning", {})):
+        checked.setdefault("reasoning_effort", effort)
     if stop := checked.pop("stop", None):
         checked["stop"] = [stop] if isinstance(stop, str) else stop
     if not checked.get("tools"):  # providers refuse these without a tool
         for name in TOOL_PARAMS:
             checked.pop(name, None)
     return checked
+
+
+def _effort_in(reasoning: bool | Mapping[str, Any]) -> str | None:
+    """Read OpenAI's or OpenRouter's `reasoning`. The rest of it is about reasoning that we never return."""
+    given = {"enabled": reasoning} if isinstance(reasoning, bool) else reasoning
+    if not isinstance(effort := given.get("effort"), str | None):
+        raise InputError('reasoning takes an effort in words, as in {"effort": "low"}.')
+    if given.get("enabled") is False:
+        return "none"
+    return effort or ("medium" if given.get("enabled") or given.get("max_tokens") else None)

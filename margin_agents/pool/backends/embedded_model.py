@@ -163,10 +163,11 @@ class EmbeddedModel:
 
 
 def _sampling(params: Mapping[str, Any]) -> dict[str, Any]:
+    penalty = {"repetition_penalty": float(params["repeat_penalty"])} if params.get("repeat_penalty") else {}
     if not params.get("temperature"):
-        return {"do_sample": False}
-    names = ("temperature", "top_p", "top_k")
-    return {"do_sample": True, **{name: params[name] for name in names if name in params}}
+        return {"do_sample": False, **penalty}
+    names = ("temperature", "top_p", "top_k", "min_p", "typical_p")
+    return {"do_sample": True, **penalty, **{name: params[name] for name in names if name in params}}
 
 
 def _only_text(message: Message) -> str:

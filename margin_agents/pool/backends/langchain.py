@@ -16,6 +16,7 @@ from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.refused import without_refused
 from margin_agents.pool.logprobs import tokens_from
+from margin_agents.pool.params import LOCAL_SAMPLING
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, forced_tool, tool_call, with_portable_ids
 
@@ -117,7 +118,7 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
     fields, update = type(model).model_fields, {}
     if agent.calls > 1 and "temperature" not in agent.params and getattr(model, "temperature", None):
         params.pop("temperature", None)  # it samples at its own
-    for name in (*_SAMPLING, "max_tokens"):
+    for name in (*_SAMPLING, *LOCAL_SAMPLING, "max_tokens"):
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
         if name in params and field and not (name == "seed" and getattr(model, "use_responses_api", False)):
             update[field] = params.pop(name)

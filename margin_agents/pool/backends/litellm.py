@@ -178,6 +178,10 @@ class LiteLLMBackend(Backend):
         else:  # LiteLLM finds a clean key by itself, but would send a newline along
             found = os.getenv(f"{self._provider.upper()}_API_KEY", "")
             key = found.strip() if found != found.strip() else ""
+        if (
+            "repeat_penalty" in params
+        ):  # llama.cpp knows this name, and vLLM the other. Each ignores the rest.
+            params = params | {"repetition_penalty": params["repeat_penalty"]}
         return {
             **params,
             "api_base": agent.api_base,

@@ -23,6 +23,7 @@ from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.ollama_host import Description, host_at
 from margin_agents.pool.logprobs import tokens_from
+from margin_agents.pool.params import LOCAL_SAMPLING
 from margin_agents.pool.task import Task
 from margin_agents.pool.tools import allowed_tools
 
@@ -135,7 +136,7 @@ class OllamaBackend(LiteLLMBackend):
     def _fields(self, params: dict[str, Any]) -> dict[str, Any]:
         """Return what a request's body has beside the conversation, the same for either library."""
         # LiteLLM's own options would turn frequency_penalty into repeat_penalty.
-        options = {name: params.get(name) for name in _OPTIONS}
+        options = {name: params.get(name) for name in (*_OPTIONS, *LOCAL_SAMPLING)}
         options |= {"num_predict": params.get("max_tokens"), "num_ctx": self.agent.num_ctx}
         options |= self.agent.extra.get_secret_value()
         options.pop("extra_headers", None)

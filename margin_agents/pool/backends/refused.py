@@ -4,12 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from margin_agents.pool.params import LOCAL_SAMPLING
 from margin_agents.pool.tools import allowed_tools
 
 # In the order in which they go, each with the words that providers use for it.
 _DISPENSABLE = {
     "logprobs": "log_?probs",
     "tool_choice": "tool_?choice|forces tool use",
+    **{name: name for name in LOCAL_SAMPLING},
+    "repeat_penalty": "(?:repeat|repetition)_penalty",
     "top_k": "top_?k",
     "top_p": "top_?p",
     "temperature": "temperature",
@@ -29,7 +32,11 @@ _DISPENSABLE = {
 def without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any] | None:
     """`None` if the complaint is about none that can go. The pool still applies `stop` and `tool_choice`."""
     for name, words in _DISPENSABLE.items():
-        if name in params and re.search(words, complaint, re.I) and params[name] != "none":
+        if (
+            name in params
+            and re.search(words, complaint, re.I)
+            and (name, params[name]) != ("tool_choice", "none")
+        ):
             rest = {other: value for other, value in params.items() if other != name}
             if name == "tool_choice":
                 rest["tools"] = allowed_tools(params)
