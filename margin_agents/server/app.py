@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from margin_agents.records import Failure
 from margin_agents.router import Router, store_of
 from margin_agents.router.inputs import check_pool
 from margin_agents.router.options import Listener
-from margin_agents.server import bodies, replies
+from margin_agents.server import bodies, replies, responses
 from margin_agents.server.access import Access
 from margin_agents.server.errors import HTTPError, json_response
 from margin_agents.server.limits import Capacity, read_json_body, while_connected
@@ -64,6 +64,7 @@ def create_app(
     )
     app.add_middleware(Middleware, Access(api_key), routes.metrics)
     app.add_api_route("/v1/chat/completions", routes.chat, methods=["POST"])
+    app.add_api_route("/v1/responses", routes.respond, methods=["POST"])
     app.add_api_route("/v1/feedback", routes.feedback, methods=["POST"])
     app.add_api_route("/v1/models", routes.models)
     app.add_api_route("/v1/models/{name:path}", routes.model)
@@ -83,17 +84,27 @@ class _Routes:
         self._probe: asyncio.Task[bool] | None = None
 
     async def chat(self, request: Request) -> Response:
+        return await self._turn(request, bodies.read_chat, replies.whole, replies.events)
+
+    async def respond(self, request: Request) -> Response:
+        return await self._turn(request, responses.read, responses.whole, responses.events)
+
+    async def _turn(
+        self,
+        request: Request,
+        read: Callable[[bytearray], tuple[bodies.Chat, dict[str, Any]]],
+        whole: Callable[[Completion, bodies.Chat], Response],
+        events: Callable[..., AsyncIterator[str]],
+    ) -> Response:
         async with AsyncExitStack() as held:
             held.enter_context(self._chats.place())
             held.enter_context(self.metrics.in_flight.track_inprogress())
-            chat, params = bodies.read_chat(await read_json_body(request, self._max_body))
+            chat, params = read(await read_json_body(request, self._max_body))
             if not chat.get("stream"):
-                return replies.whole(
-                    await while_connected(request, self._complete(chat, params)), chat["model"]
-                )
+                return whole(await while_connected(request, self._complete(chat, params)), chat)
             parts = await held.enter_async_context(aclosing(stream(partial(self._complete, chat, params))))
             first = await while_connected(request, anext(parts))
-            return replies.Streamed(first, parts, chat, held.pop_all())
+            return replies.Streamed(events(first, parts, chat), held.pop_all())
 
     async def feedback(self, request: Request) -> Response:
         with self._feedback.place():
@@ -185,7 +196,8 @@ class _Routes:
 async def _no_route(request: Request, error: Any) -> Response:
     message = (
         f"There is no route {request.method} {request.scope['path'][:100]!r}. The base URL ends in /v1, "
-        "and under it are POST chat/completions, POST feedback and GET models."
+        "and under it are POST chat/completions, POST responses, POST feedback and GET models. "
+        "No response is kept, so none can be fetched."
     )
     response = HTTPError(error.status_code, "unknown_route", message).response()
     response.headers.update(error.headers or {})

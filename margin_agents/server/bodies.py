@@ -5,6 +5,7 @@ of the type "mcp". Providers run the code of other tool types, and some fetch a 
 """
 
 import re
+from collections.abc import Container, Iterable
 from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
 
 from pydantic import (
@@ -34,10 +35,12 @@ MAX_FEEDBACK = 1_000_000
 KindName = Literal["open", "text", "number", "choice", "json"]
 
 # These steer a provider's bookkeeping or its price, which is not for a client to choose.
-_IGNORED = frozenset(
+IGNORED = frozenset(
     {"store", "metadata", "prediction", "prompt_cache_key", "prompt_cache_retention", "safety_identifier"}
     | {"service_tier"}
 )
+_NO_LIMIT = {"top_k": (0, -1), "max_tokens": (-1,)}
+"""Front ends for local models send these values for a setting that is off."""
 _ESCAPES = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 """The group is half of a character, as where a client has cut a text short."""
 _CLOSED = ConfigDict(extra="forbid")
@@ -77,8 +80,15 @@ def _without_nulls(fields: Any) -> Any:
     return {k: v for k, v in fields.items() if v is not None} if isinstance(fields, dict) else fields
 
 
-_Lenient = Annotated[T, BeforeValidator(_without_nulls)]
+def text_or_parts(content: object) -> str:
+    """These tags are left out of the path in an error."""
+    return "parts" if isinstance(content, list) else ""
+
+
+Lenient = Annotated[T, BeforeValidator(_without_nulls)]
 _Schema = Annotated[dict[str, Any], AfterValidator(_self_contained)]
+ImageURL = Annotated[str, Field(pattern=rf"^data:image/(png|jpe?g|gif|webp);base64,{_BASE64}")]
+PDFData = Annotated[str, Field(pattern=f"^data:application/pdf;base64,{_BASE64}")]
 
 
 class _Text(TypedDict):
@@ -92,13 +102,13 @@ class _Refusal(TypedDict):
 
 
 class _ImageData(TypedDict):
-    url: Annotated[str, Field(pattern=rf"^data:image/(png|jpe?g|gif|webp);base64,{_BASE64}")]
+    url: ImageURL
     detail: NotRequired[str]
 
 
 class _Image(TypedDict):
     type: Literal["image_url"]
-    image_url: _Lenient[_ImageData]
+    image_url: Lenient[_ImageData]
 
 
 class _AudioData(TypedDict):
@@ -112,19 +122,18 @@ class _Audio(TypedDict):
 
 
 class _FileData(TypedDict):
-    file_data: Annotated[str, Field(pattern=f"^data:application/pdf;base64,{_BASE64}")]
+    file_data: PDFData
     filename: NotRequired[str]
 
 
 class _File(TypedDict):
     type: Literal["file"]
-    file: _Lenient[_FileData]
+    file: Lenient[_FileData]
 
 
 _Part = Annotated[_Text | _Refusal | _Image | _Audio | _File, Discriminator("type")]
 _Content = Annotated[
-    Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")],
-    Discriminator(lambda content: "parts" if isinstance(content, list) else ""),
+    Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")], Discriminator(text_or_parts)
 ]
 
 
@@ -149,7 +158,7 @@ class _Message(TypedDict, total=False):
     tool_call_id: str
 
 
-class _Function(TypedDict, total=False):
+class Function(TypedDict, total=False):
     name: Required[str]
     description: str
     parameters: _Schema
@@ -158,7 +167,7 @@ class _Function(TypedDict, total=False):
 
 class _Tool(TypedDict):
     type: Literal["function"]
-    function: _Lenient[_Function]
+    function: Lenient[Function]
 
 
 class _Named(TypedDict):
@@ -170,7 +179,7 @@ class _ForcedTool(TypedDict):
     function: _Named
 
 
-class _NamedSchema(TypedDict, total=False):
+class NamedSchema(TypedDict, total=False):
     name: str
     description: str
     schema: _Schema
@@ -179,7 +188,7 @@ class _NamedSchema(TypedDict, total=False):
 
 class _Format(TypedDict):
     type: Literal["text", "json_object", "json_schema"]
-    json_schema: NotRequired[_Lenient[_NamedSchema]]
+    json_schema: NotRequired[Lenient[NamedSchema]]
 
 
 class _StreamOptions(TypedDict, total=False):
@@ -187,7 +196,7 @@ class _StreamOptions(TypedDict, total=False):
 
 
 @with_config(_CLOSED)
-class _Options(TypedDict, total=False):
+class Options(TypedDict, total=False):
     kind: KindName
     choices: list[str] | dict[str, str]
     compare: list[str] | dict[str, list[str]]
@@ -200,13 +209,14 @@ class Chat(TypedDict, total=False):
     """The parts of a chat request that the server looks into. The pool checks the other parameters."""
 
     model: Required[str]
-    messages: Required[list[_Lenient[_Message]]]
+    messages: Required[list[Lenient[_Message]]]
     tools: list[_Tool]
     tool_choice: Literal["none", "auto", "required"] | _ForcedTool
-    response_format: _Lenient[_Format]
+    parallel_tool_calls: bool
+    response_format: Lenient[_Format]
     stream: bool
-    stream_options: _Lenient[_StreamOptions]
-    margin: _Lenient[_Options]
+    stream_options: Lenient[_StreamOptions]
+    margin: Lenient[Options]
     n: Literal[1]
     logprobs: Literal[False]
     modalities: list[Literal["text"]]
@@ -223,17 +233,26 @@ class Feedback(TypedDict, total=False):
 
 
 _chat, _feedback = TypeAdapter(Chat), TypeAdapter(Feedback)
-_KNOWN = PARAMS | _IGNORED | Chat.__annotations__.keys()
+_KNOWN = PARAMS | IGNORED | Chat.__annotations__.keys()
 
 
 def read_chat(body: bytearray) -> tuple[Chat, dict[str, Any]]:
     """The request, and its parameters for the models."""
-    fields = _fields_in(body)
+    fields = fields_in(body)
+    refuse_unknown(fields, _KNOWN)
+    return chat_in(fields)
+
+
+def refuse_unknown(fields: Iterable[str], known: Container[str]) -> None:
     for name in fields:
-        if name not in _KNOWN:
-            raise _bad_field(name, _ADVICE["extra_forbidden"])
-    chat = _checked(_chat, fields)
-    return chat, {name: chat.get(name, fields[name]) for name in fields.keys() & PARAMS - _IGNORED}
+        if name not in known:
+            raise bad_field(name, _ADVICE["extra_forbidden"])
+
+
+def chat_in(fields: dict[str, Any]) -> tuple[Chat, dict[str, Any]]:
+    chat = checked(_chat, fields)
+    params = {name: chat.get(name, fields[name]) for name in fields.keys() & PARAMS - IGNORED}
+    return chat, {name: value for name, value in params.items() if value not in _NO_LIMIT.get(name, ())}
 
 
 def read_feedback(body: bytearray) -> Feedback:
@@ -241,10 +260,10 @@ def read_feedback(body: bytearray) -> Feedback:
         raise HTTPError(
             413, "body_too_large", f"Feedback takes up to {MAX_FEEDBACK:,} bytes. Send the answer alone."
         )
-    return _checked(_feedback, _fields_in(body))
+    return checked(_feedback, fields_in(body))
 
 
-def _fields_in(body: bytearray) -> dict[str, Any]:
+def fields_in(body: bytearray) -> dict[str, Any]:
     try:
         whole = (
             _ESCAPES.sub(lambda one: rb"\ufffd" if one[1] else one[0], body)
@@ -259,14 +278,14 @@ def _fields_in(body: bytearray) -> dict[str, Any]:
     return dict(_without_nulls(fields))
 
 
-def _checked(adapter: TypeAdapter[T], fields: dict[str, Any]) -> T:
+def checked(adapter: TypeAdapter[T], fields: dict[str, Any]) -> T:
     try:
         return adapter.validate_python(fields)
     except ValidationError as error:
         first = error.errors()[0]
         path = ".".join(str(step) for step in first["loc"] if step not in ("", "parts"))
-        raise _bad_field(path, _ADVICE.get(first["type"], first["msg"])) from None
+        raise bad_field(path, _ADVICE.get(first["type"], first["msg"])) from None
 
 
-def _bad_field(path: str, problem: str) -> HTTPError:
+def bad_field(path: str, problem: str) -> HTTPError:
     return HTTPError(400, "invalid_request", f"{path[:200]}: {problem[:300]}.", param=path[:200])
