@@ -16,7 +16,7 @@ from margin_agents.pool.logprobs import confidence_in
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.task import Task
 from margin_agents.pool.tools import breach_of_choice
-from margin_agents.records import Cause, whole_characters
+from margin_agents.records import Cause
 
 QUOTED = 8000
 
@@ -88,7 +88,7 @@ def _read(reply: Reply, task: Task, backend: Backend) -> Sample:
         return Sample(error=f"the provider broke the reply off: {reply.broken_off}", cause="unavailable")
     if reply.unseen:
         return Sample(error=f"this model can't be sent the attachment ({reply.unseen})", cause="rejected")
-    reading = read_reply(whole_characters(reply.text), kind, reply.tool_calls)
+    reading = read_reply(reply.text, kind, reply.tool_calls)
     if reply.cut_off:
         advice = backend.advice_on_cut_off(task.params)
         return Sample(
