@@ -106,6 +106,7 @@ class Router:
             except NoAnswerError as error:
                 await self._async_store.unanswered(pending.scope, error.failures)
                 raise
+            self._remember(pending.comparison.kind)  # The vote may have settled which fields count.
             # The server and ChatMargin hand on OpenAI's `user` among the parameters.
             record = self._with_origin(record, messages, options.get("user") or request.params.get("user"))
             decision = ended(await self._async_store.arecord(record))
@@ -187,6 +188,12 @@ class Router:
         conversation = conversation_of(messages) if self._options["store_text"] else None
         return record._replace(user=user or None, conversation=conversation)
 
+    def _remember(self, kind: Kind) -> None:
+        if not is_built_in(kind):
+            self._own_kinds[kind.name] = kind
+        elif kind.known_as:
+            self._own_kinds[kind.known_as] = kind
+
     def _pending(
         self,
         task: str,
@@ -198,10 +205,7 @@ class Router:
         verifier, audit = options.get("verifier") or self._options["verifier"], self._options["audit"]
         shape = {name: options.get(name) for name in KIND_OPTIONS}
         kind = inputs.kind_for(options.get("kind", "text"), verified=verifier is not None, **shape)
-        if not is_built_in(own := kind.stored_as()):
-            self._own_kinds[own.name] = own
-        elif own.known_as:
-            self._own_kinds[own.known_as] = own
+        self._remember(kind.stored_as())
         kind = with_tools(kind, params or {})
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name

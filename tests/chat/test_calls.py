@@ -1,8 +1,11 @@
 """The vote on tool calls, and on structured answers with free text."""
 
 import json
+from decimal import Decimal
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, BaseModel
 
 from margin_agents import Agent, FeedbackConflictError, InputError, Router
 from margin_agents.chat import complete
@@ -274,3 +277,24 @@ async def test_a_structured_answer_of_nothing_but_text_is_compared_by_that(field
     )
     router.feedback(decision.id, truth=decision.value)
     assert grades(router, decision) == [0, 1, 1]
+
+
+async def test_a_class_still_decides_what_agrees_beside_a_remark():
+    class Order(BaseModel):
+        code: Annotated[str, AfterValidator(str.upper)]
+        price: Decimal
+        reason: str
+
+    values = [("ab", "2"), ("ab", "1.50"), ("AB", "1.5")]
+    records = [
+        {"code": code, "price": price, "reason": why}
+        for (code, price), why in zip(values, REASONS, strict=False)
+    ]
+    router, decision = await answered(records, Order)
+    assert decision.agent != "a"
+    router.feedback(decision.id, truth={"code": "ab", "price": "1.500", "reason": "Other"})
+    assert grades(router, decision) == [0, 1, 1]
+
+
+def test_a_call_may_leave_out_every_optional_argument():
+    assert ask(pool(call("find")), [tool("find", city={"type": ["string", "null"]})]).warnings == []

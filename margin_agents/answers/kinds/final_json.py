@@ -52,6 +52,8 @@ class _ByCountedFields(Comparison):
 
     def _read(self, responses: Sequence[Response]) -> tuple[list[Any], Wording]:
         values = [json.loads(response.answer) for response in responses]
+        if schema := self._asked.schema:
+            values = [schema.comparable(schema.validated(value)) for value in values]
         wording = wording_of([[value] for value in values], self._shape)
         if wording.remarks and not any(_counted(values, self._shape, wording.remarks)):
             return values, Wording(texts=wording.texts | wording.remarks)  # They are all that it says.

@@ -42,6 +42,9 @@ class AnswerOrCalls(Kind):
     def read(self, text: str) -> str | None:
         return self.final.read(text)
 
+    def why_unread(self, text: str) -> str:
+        return self.final.why_unread(text)
+
     def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str:
         return Open().read_calls(tool_calls)
 

@@ -55,7 +55,7 @@ class Toolbox(NamedTuple):
             with suppress(InputError):  # The schema refers to itself without end.
                 if fault := schema.fault(value):
                     raise InvalidCallError(f"the arguments of {name} don't fit its schema: {fault}")
-                value = schema.with_defaults(value)
+                value = schema.comparable(schema.with_defaults(value))
         return Call(name, value)
 
     def shape(self, name: str) -> Shape:

@@ -130,8 +130,11 @@ def _body(item: dict[str, Any]) -> str:
 
 def _opening(item: dict[str, Any], index: int) -> Iterator[Event]:
     _, field, about = _subject(item, index)
-    empty = item | {"status": "in_progress"} | ({"content": []} if "content" in item else {field: ""})
-    yield "response.output_item.added", {"output_index": index, "item": empty}
+    empty: dict[str, Any] = {"content": []} if "content" in item else {field: ""}
+    yield (
+        "response.output_item.added",
+        {"output_index": index, "item": item | empty | {"status": "in_progress"}},
+    )
     for part in item.get("content", ()):
         yield "response.content_part.added", about | {"part": part | {field: ""}}
 
