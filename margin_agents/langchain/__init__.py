@@ -1,5 +1,22 @@
-"""A pool as a LangChain chat model. docs/langchain.md is the manual."""
+"""A pool as a LangChain chat model, and a plugin for its agents. docs/langchain.md is the manual."""
 
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from margin_agents.errors import MissingExtraError
 from margin_agents.langchain.model import ChatMargin
 
-__all__ = ["ChatMargin"]
+if TYPE_CHECKING:
+    from margin_agents.langchain.middleware import MarginMiddleware as MarginMiddleware
+
+__all__ = ["ChatMargin"]  # The middleware is left out, so that `import *` needs no extra.
+
+
+def __getattr__(name: str) -> type:
+    if name != "MarginMiddleware":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if not find_spec("langchain"):
+        raise MissingExtraError.naming(name, "agents")
+    from margin_agents.langchain.middleware import MarginMiddleware
+
+    return MarginMiddleware

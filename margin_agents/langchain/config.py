@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from margin_agents.errors import InputError, unknown_option
+from margin_agents.langchain.steps import is_claimed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -21,7 +22,10 @@ def configured(config: RunnableConfig | None) -> dict[str, Any]:
     for name in entries.keys() - ENTRIES:
         if get_close_matches(str(name), ENTRIES, cutoff=0.85):  # margin_left, say, is not ours
             raise InputError(unknown_option(name, ENTRIES))
-    return {name: entries[name] for name in ENTRIES if entries.get(name) is not None}
+    ours = {name: entries[name] for name in ENTRIES if entries.get(name) is not None}
+    if is_claimed(entries):  # An inner call, such as a summariser's, isn't graded by the run's outcome.
+        del ours["margin_key"]
+    return ours
 
 
 def passing_on_config(method: Method) -> Method:

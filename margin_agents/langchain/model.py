@@ -30,6 +30,7 @@ from margin_agents.langchain.config import ENTRIES, configured, passing_on_confi
 from margin_agents.langchain.errors import for_langchain
 from margin_agents.langchain.messages import MODEL_NAME, chunks_of, message_of, task_of
 from margin_agents.langchain.options import fields_from, params_from, profile_of
+from margin_agents.langchain.steps import Step, register
 from margin_agents.pool import PARAMS, Agent
 from margin_agents.pool.agent import Model
 from margin_agents.pool.backends.langchain import outside_the_run
@@ -70,6 +71,7 @@ class ChatMargin(BaseChatModel):
     streaming: bool | None = None
     cache: BaseCache | bool | None = Field(default=False, exclude=True)
     """Off, whatever the global setting: a hit would repeat a decision's id."""
+    _step: Step | None = None
 
     def __init__(self, agents: Sequence[Agent | Model] = (), **options: Any) -> None:
         try:
@@ -79,6 +81,7 @@ class ChatMargin(BaseChatModel):
         check_params(self._params({}))
         completed(DecideOptions, {"scope": self.scope})
         kind_for(self.kind, verified=False)
+        register(self.router)
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -94,6 +97,18 @@ class ChatMargin(BaseChatModel):
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
         return await self.router.afeedback(_checked_id(decision_id), **given)
+
+    def for_step(self, step: Step) -> Self:
+        """Make the copy that `MarginMiddleware` hands to an agent for one model call."""
+        copy = self.model_copy()
+        copy._step = step  # noqa: SLF001
+        return copy
+
+    def bind(self, **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:  # type: ignore[override]
+        """An agent binds its model for its own call. Middleware calls it bare, or for structured output."""
+        if self._step and "ls_structured_output_format" not in kwargs:
+            kwargs["margin_step"] = self._step
+        return super().bind(**kwargs)
 
     def bind_tools(
         self,
@@ -176,7 +191,10 @@ class ChatMargin(BaseChatModel):
     ) -> Completion:
         options: dict[str, Any] = {"kind": self.kind, "scope": self.scope, **take_entries(arguments)}
         options["listener"] = listener
+        step: Step | None = arguments.pop("margin_step", None)
         task, params = task_of(messages), self._params(arguments)
+        if step:
+            options |= step.options(params.get("tools", ()))
         with outside_the_run():
             try:
                 completion = await complete(self.router, task, params, **options)
@@ -187,6 +205,8 @@ class ChatMargin(BaseChatModel):
                 params = {name: value for name, value in params.items() if name not in TOOL_PARAMS}
                 options["kind"] = fallback
                 completion = await complete(self.router, task, params, **options)
+        if step:
+            step.router, step.decision = self.router, completion.decision
         if completion.decision and completion.decision.abstained and self.on_abstain == "raise":
             raise AbstainedError(completion.decision)
         return completion

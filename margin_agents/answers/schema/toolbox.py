@@ -35,10 +35,8 @@ class Toolbox(NamedTuple):
         """Read OpenAI's `tools`. A provider's own tool has its name at the top, and no schema."""
         functions = [tool.get("function", tool) for tool in tools if isinstance(tool, Mapping)]
         named = [own for own in functions if isinstance(own, Mapping) and isinstance(own.get("name"), str)]
-        toolbox = cls(
-            {own["name"]: own.get("parameters") for own in named}, {} if compare is None else compare
-        )
-        toolbox._check_compare()
+        toolbox = cls({own["name"]: own.get("parameters") for own in named}, check_compare(compare))
+        toolbox._check_names()
         return toolbox
 
     def checked(self, name: object, arguments: object) -> Call:
@@ -64,12 +62,7 @@ class Toolbox(NamedTuple):
     def _schema(self, name: str) -> Schema | None:
         return _compiled(json.dumps(self.schemas[name], default=str))
 
-    def _check_compare(self) -> None:
-        def is_list(paths: object) -> bool:
-            return isinstance(paths, list | tuple) and all(isinstance(path, str) for path in paths)
-
-        if not (isinstance(self.compare, Mapping) and all(map(is_list, self.compare.values()))):
-            raise InputError('For tools, compare= lists arguments by tool, as in {"refund": ["amount"]}.')
+    def _check_names(self) -> None:
         for name, paths in self.compare.items():
             if name not in self.schemas:
                 raise InputError(
@@ -78,6 +71,15 @@ class Toolbox(NamedTuple):
             for path in paths:
                 if why := self.shape(name).dead_end(path):
                     raise InputError(f"compare= names {path!r} of the tool {name!r}, but {why}.")
+
+
+def check_compare(compare: Compare | None) -> Compare:
+    def is_list(paths: object) -> bool:
+        return isinstance(paths, list | tuple) and all(isinstance(path, str) for path in paths)
+
+    if not (compare is None or (isinstance(compare, Mapping) and all(map(is_list, compare.values())))):
+        raise InputError('For tools, compare= lists arguments by tool, as in {"refund": ["amount"]}.')
+    return compare or {}
 
 
 @lru_cache(maxsize=512)
