@@ -1,4 +1,4 @@
-"""An agent with tools, whose outcome arrives later and from another process. Needs `pip install langchain`.
+"""An agent with tools, whose outcome arrives later and from another process. Needs the `agents` extra.
 
 Name models that can call tools. The store is support.db in this folder, so each run adds its steps.
 
@@ -12,7 +12,7 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
-from margin_agents.langchain import ChatMargin
+from margin_agents.langchain import ChatMargin, MarginMiddleware
 
 STORE, TICKET = "support.db", "ticket-42"
 
@@ -32,6 +32,7 @@ agent = create_agent(
     tools=[look_up_order],
     system_prompt="Look the order up. Refund it if it is lost.",
     response_format=Resolution,
+    middleware=[MarginMiddleware()],
     checkpointer=InMemorySaver(),
 )
 result = agent.invoke(
