@@ -5,6 +5,7 @@ import sys
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
@@ -151,3 +152,15 @@ def test_a_truth_labels_the_final_answer_of_a_run_and_leaves_its_steps(llm):
     assert llm.feedback(key="trip", truth=Advice(wear="sandals")) == 0
     grades = [[response.grade for response in one.responses] for one in llm.router.decisions("trip")]
     assert grades == [[None, None, None], [1, 0, 0]]
+
+
+def test_a_langchain_models_broken_call_counts_against_it():
+    class Broken(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    broken = AIMessage("", invalid_tool_calls=[{"name": "weather", "args": '{"city": "Os', "id": "c"}])
+    llm = ChatMargin([Agent(Broken(messages=iter([broken])), name="a"), saying("b", "It snows.")])
+    message = llm.bind_tools([weather]).invoke("Oslo?")
+    llm.feedback(decision_in(message)["id"], correct=True)
+    assert {agent.agent: agent.accuracy for agent in llm.router.status().scopes[0].agents} == {"a": 0, "b": 1}

@@ -149,12 +149,11 @@ def _read(message: AIMessage) -> Reply:
         (one.get("refusal") for one in blocks), None
     ):
         fields["refusal"] = refusal
-    if message.invalid_tool_calls and not fields.get("cut_off"):
-        raise CallError("the reply holds a tool call whose arguments are not JSON", "unreadable")
+    calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]  # An invalid one counts as wrong.
     usage, logprobs = message.usage_metadata, message.response_metadata.get("logprobs")
     return Reply(
         text=str(message.text),
-        tool_calls=[tool_call(item["name"], item["args"], item["id"]) for item in message.tool_calls],
+        tool_calls=[tool_call(call["name"] or "", call["args"], call["id"]) for call in calls],
         **fields,
         model=about.get("model_name") or about.get("model"),
         tokens=tokens_from(logprobs.get("content") if isinstance(logprobs, dict) else logprobs),
