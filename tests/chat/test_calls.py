@@ -115,6 +115,8 @@ def test_calls_that_differ_only_in_a_command_are_in_doubt_and_the_typical_one_wi
     assert doubted.agent != "a"
     assert doubted.probability < agreed.probability - 0.05
     assert not observed(router).exclusive
+    orders = pool(*(call("act", command=f"cancel the whole order {n}") for n in (1, 2, 3)))
+    assert ask(orders).probability < agreed.probability - 0.1
 
 
 @pytest.mark.parametrize("rival", [call("cancel"), "I can't tell."])
@@ -298,3 +300,26 @@ async def test_a_class_still_decides_what_agrees_beside_a_remark():
 
 def test_a_call_may_leave_out_every_optional_argument():
     assert ask(pool(call("find")), [tool("find", city={"type": ["string", "null"]})]).warnings == []
+
+
+@pytest.mark.parametrize(
+    "texts", [["never came", "lost", "parcel lost", "gone"], ["x", "y", "y", REASONS[1]]]
+)
+def test_short_phrases_do_not_split_a_majority_either(texts):
+    calls = [call("act", n=n, grund=text) for n, text in zip([400, 40, 40, 40], texts, strict=True)]
+    assert (
+        ask(pool(*calls)).probability == ask(pool(*(call("act", n=n) for n in [400, 40, 40, 40]))).probability
+    )
+
+
+@pytest.mark.parametrize(
+    ("texts", "groups"),
+    [
+        (["Delete the order 1235 now.", "Delete order 1234."], 2),
+        (["Delete that order now.", "Delete order 1234."], 1),
+    ],
+)
+def test_sentences_with_different_numbers_are_no_mere_remarks(texts, groups):
+    router = pool(*(call("act", n=1, instruction=text) for text in texts))
+    ask(router)
+    assert len({vote.group for vote in observed(router).votes}) == groups

@@ -1,7 +1,6 @@
 """Tool calls are compared by tool, and then argument by argument."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -29,6 +28,8 @@ from margin_agents.answers.schema.toolbox import Call, InvalidCallError, Toolbox
 from margin_agents.errors import InputError
 from margin_agents.records import Response
 
+REWORDED = 0.4
+"""One word can change what a command does, so likeness counts for this much of saying the same."""
 CHECKSUM_DIGITS = 4
 """So few tell a call from its rivals, and are too few to work out a private argument from."""
 _A_TRUTH = (
@@ -68,12 +69,13 @@ class ByArguments(ByLikeness):
         super().__init__(kind, finals.task)
         self._toolbox, self._remarks, self._finals = kind.toolbox, kind.remarks, finals
         self._checked: dict[str, list[Call] | str] = {}
+        self._apart: dict[object, tuple[dict[str, Wording], list[Parts | None]]] = {}
         self._read = cache(Reader("").content)
         self._texts: dict[str, str] = {}
 
     def group(self, responses: Sequence[Response]) -> list[int]:
         finals = [response for response in responses if not response.tool_calls]
-        parts = self._parts(responses, self._wordings(responses))
+        parts = self._parts(responses)
         of_finals = iter(self._finals.group(finals) if finals else ())
         of_calls = iter(keys_of([own for own in parts if own], has_rivals=bool(finals)))
         return numbered(
@@ -85,15 +87,23 @@ class ByArguments(ByLikeness):
 
     def is_exclusive(self, responses: Sequence[Response]) -> bool:
         """Calls that differ only in the wording of a query, say, can all be right."""
-        parts = [own for own in self._parts(responses, self._wordings(responses)) if own]
+        parts = [own for own in self._parts(responses) if own]
         differ_in_wording = len({own.exact for own in parts}) == 1 and len({own.counted for own in parts}) > 1
         return super().is_exclusive(responses) and not differ_in_wording
 
     def likenesses(self, responses: Sequence[Response], groups: Sequence[int]) -> Mapping[str, Likeness]:
-        parts = zip(responses, self._parts(responses, self._wordings(responses)), strict=True)
+        parts = zip(responses, self._parts(responses), strict=True)
         only_calls = all(response.tool_calls for response in responses)
         self._texts = {response.answer: own.text for response, own in parts if own and only_calls}
-        return super().likenesses(responses, groups)
+        likenesses = dict(super().likenesses(responses, groups))
+        group_of = {response.agent: group for response, group in zip(responses, groups, strict=True)}
+        for agent, own in likenesses.items() if only_calls else ():
+            shares = {
+                other: share if group_of[other] == group_of[agent] else share * REWORDED
+                for other, share in own.shares.items()
+            }
+            likenesses[agent] = own._replace(shares=shares)
+        return likenesses
 
     def content(self, response: Response) -> Content | None:
         if not response.tool_calls:
@@ -106,10 +116,10 @@ class ByArguments(ByLikeness):
         return Likeness(shares, calls_tools=True, faults=int(self.fault(response) is not None))
 
     def evidence(self, responses: Sequence[Response]) -> tuple[Vote, ...]:
-        wordings = self._wordings(responses)
+        wordings, parts = self._taken_apart(responses)
         remarks = {name: sorted(own.remarks) for name, own in sorted(wordings.items()) if own.remarks}
         self.kind: Kind = Calls(*self._toolbox, remarks)
-        votes = zip(super().evidence(responses), responses, self._parts(responses, wordings), strict=True)
+        votes = zip(super().evidence(responses), responses, parts, strict=True)
         return tuple(
             vote._replace(checksum=_checksum(own) if own else "", fits=bool(own or not response.tool_calls))
             for vote, response, own in votes
@@ -128,7 +138,7 @@ class ByArguments(ByLikeness):
             return []
         given = [Candidate(vote, None, responses[vote].answer) for vote, _, _ in ranked if vote is not None]
         valid = [candidate for candidate in given if not self.fault(responses[candidate.vote or 0])]
-        parts = self._parts(responses, self._wordings(responses))
+        parts = self._parts(responses)
         return most_typical_first(valid, self.group(responses), parts) or given
 
     def details(
@@ -155,8 +165,7 @@ class ByArguments(ByLikeness):
 
     def _wording_of_truth(self, name: str, calls: Sequence[Call]) -> Wording:
         """The vote's remarks are on record. One that only the truth has is known by its name."""
-        arguments = [call.arguments for call in calls if call.name == name]
-        named = named_remarks(arguments, self._toolbox.shape(name))
+        named = named_remarks(_arguments(name, calls), self._toolbox.shape(name))
         return Wording(remarks=named.union(map(tuple, self._remarks.get(name, ()))))
 
     def _calls_in(self, response: Response) -> list[Call] | str:
@@ -175,21 +184,21 @@ class ByArguments(ByLikeness):
     def _valid_calls(self, response: Response) -> list[Call]:
         return calls if response.tool_calls and isinstance(calls := self._calls_in(response), list) else []
 
-    def _wordings(self, responses: Sequence[Response]) -> dict[str, Wording]:
-        by_tool: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        for response in responses:
-            for name, arguments in self._valid_calls(response):
-                by_tool[name][response.agent].append(arguments)
-        return {
-            name: wording_of(list(by_agent.values()), self._toolbox.shape(name))
-            for name, by_agent in by_tool.items()
-            if name not in self._toolbox.compare
-        }
-
-    def _parts(self, responses: Sequence[Response], wordings: Mapping[str, Wording]) -> list[Parts | None]:
+    def _parts(self, responses: Sequence[Response]) -> list[Parts | None]:
         """A final answer and an invalid call have none."""
-        each = map(self._valid_calls, responses)
-        return [self._joined(calls, wordings) if calls else None for calls in each]
+        return self._taken_apart(responses)[1]
+
+    def _taken_apart(self, responses: Sequence[Response]) -> tuple[dict[str, Wording], list[Parts | None]]:
+        key = tuple((response.answer, bool(response.tool_calls)) for response in responses)
+        if key not in self._apart:
+            each = list(map(self._valid_calls, responses))
+            names = {call.name for calls in each for call in calls} - self._toolbox.compare.keys()
+            wordings = {
+                name: wording_of([_arguments(name, calls) for calls in each], self._toolbox.shape(name))
+                for name in names
+            }
+            self._apart[key] = wordings, [self._joined(calls, wordings) if calls else None for calls in each]
+        return self._apart[key]
 
     def _joined(self, calls: Sequence[Call], wordings: Mapping[str, Wording]) -> Parts:
         """The order of parallel calls doesn't count."""
@@ -200,6 +209,10 @@ class ByArguments(ByLikeness):
             own = parts_of(counted, wordings[name] if paths is None else Wording())
             each.append(own._replace(exact=f"{name}{own.exact}", counted=f"{name}{own.counted}"))
         return Parts(*("\n".join(sorted(filter(None, part))) for part in zip(*each, strict=True)))
+
+
+def _arguments(name: str, calls: Sequence[Call]) -> list[dict[str, Any]]:
+    return [call.arguments for call in calls if call.name == name]
 
 
 def _checksum(parts: Parts) -> str:

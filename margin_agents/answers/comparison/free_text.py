@@ -8,7 +8,8 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 from margin_agents.answers.comparison.evidence import Candidate
 from margin_agents.answers.comparison.terms import Reader
@@ -21,13 +22,14 @@ Place = tuple[str, ...]
 # A field's name counts by its last word.
 _EXACT = re.compile(r"(?:id|name|key|path|file|folder|directory|url|email|address|city|date|time|password)s?")
 _TEXT = re.compile(r"query|queries|question|answer|command|cmd|sql|code|script|expression|pattern|content")
-_PROSE = re.compile(r"message|body|subject|title|description|summary")
+_PROSE = re.compile(r"message|body|subject|title|description|summary|details?|text|feedback")
 _REMARK = re.compile(
     r"why|reasoning|rationale|(?:reason|justification|explanation|note|comment|thought|memo)s?"
 )
 
 _WORD_OF_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _CODE = re.compile(r"[{}=<>|\\`]|&&|\s--?\w|\w\(")
+_PLAIN_WORD = re.compile(r"[^\W\d] [a-z]{2}")
 _SAMPLE = 300
 """So many characters show what sort of string it is."""
 
@@ -60,27 +62,31 @@ def wording_of(answers: Sequence[Sequence[Any]], shape: Shape) -> Wording:
                 written[place].append(value)
             else:
                 exact.add(place)
-    texts, prose, remarks = set(), set(), set()
-    for place, strings in written.items():
-        values = [value for value in strings if value.strip()]
-        name = _name_of(place)
-        if place in exact or _EXACT.fullmatch(name):
-            exact.add(place)
-        elif _REMARK.fullmatch(name):
-            remarks.add(place)
-        elif not values:
-            continue
-        elif not (_PROSE.fullmatch(name) or _are_free(values, named_text=bool(_TEXT.fullmatch(name)))):
-            exact.add(place)
-        elif _TEXT.fullmatch(name) or len(set(values)) < len(values):
-            texts.add(place)  # Agents that write the very same words didn't choose them freely.
-        elif _PROSE.fullmatch(name) or 2 * sum(map(_is_sentence, values)) >= len(values):
-            prose.add(place)
-        else:
-            texts.add(place)
-    if exact or texts:
-        return Wording(frozenset(texts), frozenset(remarks | prose))
-    return Wording(frozenset(prose), frozenset(remarks))  # Prose that stands alone is the whole answer.
+    places: defaultdict[str, set[Place]] = defaultdict(set, exact=exact)
+    for place in written.keys() - exact:
+        places[_sort_of(_name_of(place), [value for value in written[place] if value.strip()])].add(place)
+    if places["exact"] or places["text"]:
+        return Wording(frozenset(places["text"]), frozenset(places["remark"] | places["prose"]))
+    return Wording(frozenset(places["prose"]), frozenset(places["remark"]))  # The prose is the whole answer.
+
+
+def _sort_of(name: str, values: Sequence[str]) -> Literal["exact", "text", "prose", "remark", "empty"]:
+    """Prose is a remark beside other values, and a text where it stands alone."""
+    if _REMARK.fullmatch(name):
+        return "remark"
+    if not values:
+        return "empty"
+    if _EXACT.fullmatch(name):
+        return "exact"
+    if _TEXT.fullmatch(name):
+        return "text" if any(len(_words(value)) > 1 for value in values) else "exact"
+    # Agents that write the very same words didn't choose them freely.
+    all_differ = len(set(values)) == len(values)
+    is_prose = _PROSE.fullmatch(name) or 2 * sum(map(_is_sentence, values)) >= len(values)
+    if is_prose and all_differ and not _numbers_conflict(values):
+        return "prose"
+    are_short_phrases = all_differ and len(values) > 2 and any(map(_PLAIN_WORD.search, values))
+    return "text" if is_prose or are_short_phrases or not all(map(_is_name, values)) else "exact"
 
 
 def named_remarks(answer: Sequence[Any], shape: Shape) -> frozenset[Place]:
@@ -173,10 +179,10 @@ def _name_of(place: Place) -> str:
     return "".join(_WORD_OF_NAME.findall(place[-1])[-1:]).lower()
 
 
-def _are_free(values: Sequence[str], *, named_text: bool) -> bool:
-    if named_text:
-        return any(len(_words(value)) > 1 for value in values)
-    return 2 * sum(not _is_name(value) for value in values) >= len(values)
+def _numbers_conflict(values: Sequence[str]) -> bool:
+    """An agent may leave out a number that another mentions. A different number is a different fact."""
+    numbers = sorted((set(re.findall(r"\d+", value)) for value in values), key=len)
+    return not all(fewer <= more for fewer, more in pairwise(numbers))
 
 
 def _words(text: str) -> list[str]:

@@ -33,6 +33,7 @@ class _ByCountedFields(Comparison):
     def __init__(self, kind: Json, task: str | None) -> None:
         super().__init__(kind, task)
         self._asked, self._shape = kind, kind.schema.shape if kind.schema else Shape()
+        self._apart: dict[tuple[str, ...], list[Parts]] = {}
 
     def group(self, responses: Sequence[Response]) -> list[int]:
         return numbered(keys_of(self._parts(responses)))
@@ -60,8 +61,10 @@ class _ByCountedFields(Comparison):
         return values, wording
 
     def _parts(self, responses: Sequence[Response]) -> list[Parts]:
-        values, wording = self._read(responses)
-        return [parts_of(value, wording) for value in values]
+        if (answers := tuple(response.answer for response in responses)) not in self._apart:
+            values, wording = self._read(responses)
+            self._apart[answers] = [parts_of(value, wording) for value in values]
+        return self._apart[answers]
 
 
 def _counted(
