@@ -131,6 +131,14 @@ class Failure(Usage):
     """The text so far, if the reply ran into `max_tokens`."""
 
 
+class Judgement(Usage):
+    """What one judge made of a task's answers, and what that took."""
+
+    judge: str
+    grades: dict[str, float]
+    """These go by the agent that gave the answer."""
+
+
 def voters(responses: Sequence[Response]) -> list[Response]:
     return [one for one in responses if not one.shadow]
 
@@ -192,7 +200,7 @@ FROM_THE_STORE = {"task", "time", "reason", "runner_up", "not_asked"}
 
 
 class Decision(Usage):
-    """The pool's answer to one task. Cost and tokens are summed over the agents."""
+    """The pool's answer to one task. Cost and tokens are summed over the agents and the judges."""
 
     id: str
     answer: str
@@ -215,6 +223,7 @@ class Decision(Usage):
     key: str | None = None
     responses: list[Response]
     failures: list[Failure] = Field(default_factory=list)
+    judgements: list[Judgement] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     fields: list[RecordField] = Field(default_factory=list)
     """Under `per_field`. `agent` is then whoever gave most of them."""

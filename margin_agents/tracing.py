@@ -113,7 +113,7 @@ def _end_call(trace: Any, span: Any, task: Task, result: Result) -> None:
 
 def feedback(news: Iterable[NewGrades], started_ns: int) -> None:
     """A span for each decision, with a link to the one in which that was made, perhaps by another process."""
-    for stored, given, grades, _ in news if (trace := _api()) else ():
+    for stored, given, grades, *_ in news if (trace := _api()) else ():
         record = stored.record
         ids = [int(part, 16) for part in record.span.split("-")] if record.span else []
         links = [trace.Link(trace.SpanContext(*ids, is_remote=True))] if ids else []

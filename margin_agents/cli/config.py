@@ -23,6 +23,7 @@ class Config:
     agents: list[dict[str, Any]] = field(default_factory=list)
     """Arguments for `Agent`, but for `api_key_env`: keys are looked up only when models are to be asked."""
     router: dict[str, Any] = field(default_factory=dict)
+    judges: list[dict[str, Any]] = field(default_factory=list)
 
 
 def read_config(path: Path) -> Config:
@@ -30,8 +31,7 @@ def read_config(path: Path) -> Config:
         options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}. Mend that and run again.") from None
-    if not isinstance(entries := options.pop("agents", []), list):
-        raise InputError(f"{path}: agents must be a list, or [[agents]] tables.")
+    agents, judges = (_agents(options.pop(name, []), name, path) for name in ("agents", "judges"))
     try:
         refuse_unknown(options, ["agents", *declared(RouterOptions)])
         completed(RouterOptions, options)
@@ -40,7 +40,7 @@ def read_config(path: Path) -> Config:
     for name in ("store", "prompts"):
         if (place := options.get(name)) and place != MEMORY and "://" not in place:
             options[name] = str(path.parent / expanded(place))
-    return Config([_agent(entry, path) for entry in entries], options)
+    return Config(agents, options, judges)
 
 
 def with_key(agent: dict[str, Any]) -> dict[str, Any]:
@@ -57,6 +57,12 @@ def with_key(agent: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"The key of {agent['model']} is missing. {advice}")
         agent["api_key"] = key
     return agent
+
+
+def _agents(entries: object, name: str, path: Path) -> list[dict[str, Any]]:
+    if not isinstance(entries, list):
+        raise InputError(f"{path}: {name} must be a list, or [[{name}]] tables.")
+    return [_agent(entry, path) for entry in entries]
 
 
 def _agent(entry: object, path: Path) -> dict[str, Any]:

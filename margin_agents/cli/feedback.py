@@ -18,6 +18,7 @@ from margin_agents.router import store_of
 @click.option("--truth", help="The right answer.")
 @click.option("--right", is_flag=True, help="The winner was right.")
 @click.option("--wrong", is_flag=True, help="The winner was wrong.")
+@click.option("--score", type=click.FloatRange(0, 1), help="How right the winner was, from 0 to 1.")
 @click.option("--outcome", "outcomes", multiple=True, metavar="AGENT=GRADE", help="From 0 to 1. Repeat it.")
 @click.option("--replace", is_flag=True, help="Correct earlier feedback.")
 @click.option("--file", type=click.Path(path_type=Path), help="Many outcomes, by `decision` or by `id`.")
@@ -40,19 +41,24 @@ def _of_one(
     setup: Setup,
     right: bool,
     wrong: bool,
+    score: float | None,
     outcomes: tuple[str, ...],
     answer: str | None,
     sheet: str | None,
     **given: Any,
 ) -> int:
-    if [given["truth"] is not None, right, wrong, bool(outcomes)].count(True) != 1 or answer or sheet:
+    if (
+        [given["truth"] is not None, right, wrong, score is not None, bool(outcomes)].count(True) != 1
+        or answer
+        or sheet
+    ):
         raise InputError(
-            "Give exactly one of --truth ANSWER, --right, --wrong, --outcome AGENT=GRADE and --file."
+            "Give exactly one of --truth ANSWER, --right, --wrong, --score, --outcome AGENT=GRADE and --file."
         )
     if (given["decision_id"] is None) == (given["key"] is None):
         raise InputError("Give either the decision's ID, which `ask` printed, or --key.")
     grades = dict(map(_outcome, outcomes)) or None
-    correct, scope = right if right or wrong else None, setup.flags.get("scope")
+    correct, scope = right if right or wrong else score, setup.flags.get("scope")
     return setup.existing_router().feedback(scope=scope, correct=correct, outcomes=grades, **given)
 
 
@@ -61,7 +67,7 @@ def _from_file(
 ) -> int:
     from margin_agents.batch.outcomes import read_lessons
 
-    if any(others.values()):
+    if any(others.values()) or others["score"] is not None:
         raise InputError("With --file, the file says which decisions and which outcomes. Leave out the rest.")
     store = store_of(setup.existing_router())
     lessons, undecided = read_lessons(

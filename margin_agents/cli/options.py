@@ -61,6 +61,11 @@ _ROUTER_FLAGS: dict[str, dict[str, Any]] = {
     for name, option in declared(RouterOptions).items()
     if option.description
 }
+_ROUTER_FLAGS["judges"] = {
+    "multiple": True,
+    "metavar": "MODEL",
+    "help": "A judge's model. Repeat it for each.",
+}
 _MODELS = click.option("-m", "--model", "models", multiple=True, help="An agent's model. Repeat it for each.")
 _CONFIG = click.option(
     "--config",
@@ -121,6 +126,8 @@ class Setup:
         return agents
 
     def router(self, for_local: LocalOptions = lambda model: {}, **options: Any) -> Router:
+        entries = [{"model": model} for model in self.flags.get("judges", ())] or self.config.judges
+        options = {"judges": [Agent(**with_key(entry)) for entry in entries]} | options
         router = Router(self.agents(for_local), **self.router_options | options)
         if context := click.get_current_context(silent=True):
             context.call_on_close(router.close)  # which lets shadow agents finish
@@ -219,7 +226,7 @@ def _flag(name: str, settings: dict[str, Any]) -> Callable[[Command], Command]:
 def _with_setup(command: Command, names: Collection[str], *others: Callable[[Command], Command]) -> Command:
     @functools.wraps(command)
     def gathered(config_file: str | None, models: tuple[str, ...] = (), **given: Any) -> Any:
-        flags = {name: value for name in names if (value := given.pop(name)) is not None}
+        flags = {name: value for name in names if (value := given.pop(name)) not in (None, ())}
         return command(setup=Setup(config_file, models, flags), **given)
 
     settings = _AGENT_FLAGS | _ROUTER_FLAGS

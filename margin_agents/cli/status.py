@@ -32,8 +32,9 @@ def command(setup: Setup, since: str | None, bands: bool, as_json: bool) -> None
         _show_briefly(status.scopes)
         return
     for scope in status.scopes:
-        _show_activity(scope)
+        _show_summary(scope)
         _show_trust(scope, bands)
+        _show_activity(scope)
     if any(scope.agents for scope in status.scopes):
         output.note(summary.TRUST_EXPLAINED)
     else:
@@ -60,27 +61,37 @@ def _show_briefly(scopes: list[ScopeStatus]) -> None:
     output.note("To see a scope's agents, name it with --scope.")
 
 
-def _show_activity(scope: ScopeStatus) -> None:
+def _show_summary(scope: ScopeStatus) -> None:
     done = scope.activity
     period = f", since {minute(done.since)} UTC" if done.since else ""
     output.say(f"Scope {scope.scope}{period}: {summary.decisions_made(done)}")
     output.say(f"Right: {summary.how_right(done, scope.before)}. Awaiting review: {scope.awaiting_review:,}.")
     budget = f" Budget: {scope.budget.in_words}." if scope.budget else ""
     output.say(f"Cost: {done.cost_in_words}.{budget}")
+    for finding in scope.findings:
+        output.say(finding)
     for warning in scope.warnings:
         output.say(f"Warning: {warning}")
+
+
+def _show_activity(scope: ScopeStatus) -> None:
+    done = scope.activity
     if done.agents:
-        output.say()
         output.table(*summary.activity_table(scope))
     for one in done.agents:
         if one.failures:
             output.say(f"Failures of {one.agent}: {summary.causes(one.failures)}")
+    output.say()
 
 
 def _show_trust(scope: ScopeStatus, bands: bool) -> None:
-    if (table := summary.trust_table(scope, bands=bands)).rows:
+    if (table := summary.trust_table(scope)).rows:
         output.say(f"\nTrust, after {figures.counted(scope.outcomes, 'outcome')}:")
         output.table(*table)
+    for table in (summary.checks_table(scope), *([summary.bands_table(scope)] if bands else [])):
+        if table.rows:
+            output.say()
+            output.table(*table)
     if any(agent.fields for agent in scope.agents):
         _show_fields(scope.agents)
     output.say()

@@ -13,6 +13,7 @@ from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import OUTCOME_WORDS, Row, bare, read_rows, unquoted, write_rows
 from margin_agents.answers.comparison.evidence import UNSTATED_CONFIDENCE
 from margin_agents.errors import InputError
+from margin_agents.evaluation.lessons import checks_cell, lessons_cell, read_checks, read_lessons
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.records import read_fields, side_by_side
 from margin_agents.evaluation.trace import Entry, Trace
@@ -33,6 +34,9 @@ COLUMNS = {
     "likeness": (),
     "fields": (),
     "estimated_grade": (),
+    "prior": (),
+    "checks": (),
+    "lessons": (),
     "prompt": ("question", "question_text", "text"),
 }
 REQUIRED = ("task", "agent", "confidence", "correct")
@@ -44,7 +48,7 @@ _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
 _HIGHEST_RATING = 10
 _NULLS = ("null", "NULL", "\\N")
-_OPTIONAL = ("likeness", "fields", "estimated_grade", "seconds", "time")
+_OPTIONAL = ("likeness", "fields", "estimated_grade", "seconds", "time", "prior", "checks", "lessons")
 
 
 def read_trace(path: StrPath) -> Trace:
@@ -80,7 +84,9 @@ def read_trace(path: StrPath) -> Trace:
     entries = _with_own_answers(path, entries, predictions)
     if percent or scale.has_signs:
         entries = [[one._replace(confidence=_share(one.confidence, percent)) for one in t] for t in entries]
-    return with_likenesses(Trace(Path(path).name, entries), prompts.values())
+    return with_likenesses(
+        Trace(Path(path).name, entries, entries[0][0].lessons is not None), prompts.values()
+    )
 
 
 def write_trace(trace: Trace, path: StrPath) -> None:
@@ -158,6 +164,9 @@ def _cells(entry: Entry) -> dict[str, Any]:
         "correct": spelt.get(entry.correct, entry.correct),
         "likeness": entry.likeness._asdict() if entry.likeness else "",
         "fields": entry.fields._asdict() if entry.fields else "",
+        "prior": entry.prior or "",
+        "checks": checks_cell(entry.checks) if entry.checks else "",
+        "lessons": "" if entry.lessons is None else lessons_cell(entry.lessons),
     }
     return {name: value for name, value in cells.items() if value != ""}
 
@@ -221,8 +230,11 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     # `source` is a common name for a column, so another meaning of it is no fault.
     source = sys.intern(source) if source in _SOURCES else "verbalized"
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
-    extras = _cost(row), read_likeness(row), read_fields(row), _estimate(row), _seconds(row)
-    return Entry(task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras)
+    extras = _cost(row), read_likeness(row), read_fields(row), _chance(row, "estimated_grade"), _seconds(row)
+    taught = None, _chance(row, "prior"), read_checks(row), read_lessons(row)
+    return Entry(
+        task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras, *taught
+    )
 
 
 def _text(row: Row, column: str) -> str:
@@ -258,12 +270,12 @@ def _outcome(row: Row) -> float | None:
     return grade / 100 if signed else grade
 
 
-def _estimate(row: Row) -> float | None:
-    if "estimated_grade" not in row.values:
+def _chance(row: Row, column: str) -> float | None:
+    if column not in row.values:
         return None
-    chance, _ = _number(row, "estimated_grade", "a number from 0 to 1")
+    chance, _ = _number(row, column, "a number from 0 to 1")
     if chance is not None and chance > 1:
-        raise row.error(f"estimated_grade is {chance:g}. Write a number from 0 to 1.")
+        raise row.error(f"{column} is {chance:g}. Write a number from 0 to 1.")
     return chance
 
 

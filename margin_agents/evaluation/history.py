@@ -1,7 +1,11 @@
 """Between a store and a trace."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from operator import itemgetter
 
 from margin_agents._util.labels import check_label
 from margin_agents._util.paths import StrPath
@@ -9,15 +13,17 @@ from margin_agents._util.times import iso
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
+from margin_agents.evaluation.lessons import Lesson
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.learning import estimates
+from margin_agents.learning.checks import checks_in
 from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.learning.scorers import scorer_for
 from margin_agents.store import DecisionRecord, Store, views
 from margin_agents.store.database import existing
 
-MOST_ESTIMATED = 5000
+MOST_ESTIMATED, MOST_DECISIONS = 5000, 50_000
 
 
 def read_history(store: StrPath, scope: str | None = None, *, ungraded: bool = False) -> Trace:
@@ -39,6 +45,10 @@ def read_history(store: StrPath, scope: str | None = None, *, ungraded: bool = F
             scope = scopes[0]
         if scope is None or scope not in scopes:
             raise InputError(f"Name a scope that has outcomes, with --scope: {', '.join(map(repr, scopes))}.")
+        if _is_taught_indirectly(opened, scope):
+            return Trace(
+                f"scope {scope}", _as_it_happened(opened, scope), True, opened.learner(scope).settings
+            )
         tasks = [
             _entries(record.decision.id if record else f"imported/{number}", record, observation, grades)
             for number, (record, observation, grades) in enumerate(opened.history(scope), 1)
@@ -64,6 +74,35 @@ def _everything(store: Store, scope: str | None) -> Trace:
     return Trace(f"scope {scopes[0]}", tasks[::-1], True, store.learner(scopes[0]).settings)
 
 
+def _is_taught_indirectly(store: Store, scope: str) -> bool:
+    return any(type_ != "outcome" or grades.is_guess for *_, type_, grades in views.lessons(store, scope))
+
+
+def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
+    """Give the latest decisions in their order, with what each taught and when, and with estimates."""
+    found = list(islice(views.newest_first(store, scope, None, None, views.AT_ONCE), MOST_DECISIONS))[::-1]
+    made, places = (
+        [own.record.time for own in found],
+        {own.record.decision.id: n for n, own in enumerate(found)},
+    )
+    lessons: list[list[Lesson]] = [[] for _ in found]
+    for decision, time, number, type_, grades in views.lessons(store, scope):
+        if (place := places.get(decision)) is not None:
+            lessons[place].append(Lesson(max(bisect_left(made, time) - 1 - place, 0), number, type_, grades))
+    decisions = [(stored.record.observation, stored.grades or Grades()) for stored in found]
+    expected, tasks = estimates.expected_grades(store.learner(scope), decisions), []
+    for stored, (seen, grades), answers, own in zip(found, decisions, expected, lessons, strict=True):
+        certain = replace(grades, known={}) if grades.is_guess else grades
+        entries, checks = _entries(stored.record.decision.id, stored.record, seen, certain), checks_in(seen)
+        tasks.append(
+            [
+                entry._replace(estimated_grade=answer.grade, checks=checks.get(entry.agent), lessons=own)
+                for entry, answer in zip(entries[: len(seen.votes)], answers, strict=False)
+            ]
+        )
+    return list(tasks)
+
+
 def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[Entry]]:
     """The ungraded tasks with estimates, if those that were graded were picked for being hard or easy."""
     learner, recent = store.learner(scope), store.recent(scope, MOST_ESTIMATED + graded_tasks)
@@ -76,8 +115,8 @@ def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[E
     )
     return [
         [
-            entry._replace(estimated_grade=chance)
-            for entry, chance in zip(_entries(decision, stored.record, seen, grades), chances, strict=False)
+            entry._replace(estimated_grade=answer.grade)
+            for entry, answer in zip(_entries(decision, stored.record, seen, grades), chances, strict=False)
         ]
         for (decision, seen, grades, _), chances in zip(ungraded, expected, strict=False)
         for stored in store.find("id", decision)
@@ -97,7 +136,15 @@ def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -
             Observation(tuple(vote._replace(version=ANY_VERSION) for vote in votes), trace.exclusive)
             for votes in trace.votes
         )
-        opened.warm_start(scope, list(zip(observations, map(grades_of, trace.tasks), strict=True)))
+        recorded = [
+            (place + lesson.delay, lesson.number, observation, lesson.grades)
+            for place, (observation, task) in enumerate(zip(observations, trace.tasks, strict=True))
+            for lesson in (
+                [Lesson(0, 0, "outcome", grades_of(task))] if task[0].lessons is None else task[0].lessons
+            )
+            if lesson.type != "verdict"
+        ]
+        opened.warm_start(scope, [own[2:] for own in sorted(recorded, key=itemgetter(0, 1))])
 
 
 def _entries(
@@ -126,6 +173,7 @@ def _entries(
             fields=Marked(vote.column, grades.marks) if vote.column else None,
             seconds=responses[vote.agent].seconds if record else None,
             time=iso(record.time) if record else None,
+            prior=vote.prior,
         )
         for vote in votes
     ]

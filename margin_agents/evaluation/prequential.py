@@ -1,13 +1,14 @@
 """The rounds that a router plays, on recorded answers and with no store: decide first, learn afterwards."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple, get_args
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
 from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers
@@ -41,12 +42,13 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
     # The rules are compared where everyone is asked. Any other strategy has followed one of them.
     rules = [policy["vote"]] if strategy_of(policy).needs_accuracies else get_args(VoteRule)
     scope = RecordedScope(learner, policy, trace.prices)
-    waiting: deque[tuple[Observation, Grades, Scores]] = deque()
+    waiting: defaultdict[int, list[tuple[int, Callable[[], None]]]] = defaultdict(list)
     chosen: dict[str, list[int]] = {rule: [] for rule in rules}
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     asked, seconds = np.zeros(len(trace.rows), bool), 0.0
-    for task, taught, draw in zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True):
+    steps = zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True)
+    for now, (task, taught, draw) in enumerate(steps):
         played = scope.decide(trace.tasks[task], draw, trace.exclusive, taught)
         observation, scores, seconds = played.observation, played.scores, seconds + played.seconds
         row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
@@ -61,9 +63,14 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
             right[rule].append(
                 grades.marks.share(best.column) if best.column and grades.marks else trace.grade[row]
             )
-        waiting.append((observation, grades, scores))
-        if len(waiting) > order.delay:
-            learner.learn(*waiting.popleft())
+        lessons = trace.tasks[task][0].lessons
+        if lessons is None:
+            waiting[now + order.delay].append((0, partial(learner.learn, observation, grades, scores)))
+        for lesson in lessons or ():
+            due = now + order.delay + lesson.delay
+            waiting[due].append((lesson.number, partial(lesson.teach, learner, observation)))
+        for _, teach in sorted(waiting.pop(now, ()), key=itemgetter(0)):
+            teach()
         tick()
     return Run(
         {rule: np.array(rows) for rule, rows in chosen.items()},
@@ -108,6 +115,7 @@ class RecordedScope:
             may_explore=strategy_of(self._policy).asks_one and outcomes > 0,
             peers=self._peers.get(outcomes, lambda: self._latest),
             pace=self._pacer.pace,
+            priors={entry.agent: entry.prior for entry in entries if entry.prior},
             graded_share=self._pacer.graded_share(outcomes),
         )
         now, due = 0.0, dict[str, float]()
@@ -116,8 +124,9 @@ class RecordedScope:
             now = min(due.values())
             for agent in [agent for agent, time in due.items() if time == now]:
                 round_.add(agent, recorded[agent])
+                round_.checks[agent] = recorded[agent].checks or {}
                 del due[agent]
-        observation, choice = round_.close(round_.candidates(), {}, exclusive=exclusive, audited=audited)
+        observation, choice, _ = round_.close(round_.candidates(), exclusive=exclusive, audited=audited)
         voters, late = round_.answers, [recorded[agent] for agent in due if round_.hears_out_the_late]
         if late:
             observation = replace(observation, shadows=votes_in([*voters, *late])[len(voters) :])

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
+from margin_agents.evaluation.lessons import Lesson
 from margin_agents.learning.calibration import Settings
+from margin_agents.learning.observation import CheckGrades
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -42,6 +44,10 @@ class Entry(NamedTuple):
     seconds: float | None = None
     time: str | None = None
     """When the decision was made. Only an export has it."""
+    prior: float | None = None
+    checks: CheckGrades | None = None
+    lessons: Sequence[Lesson] | None = None
+    """These teach in the place of `correct`, where a task has them. All its entries have the same."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +99,9 @@ class Trace:
 
     @cached_property
     def correct(self) -> Floats:
-        """NaN where it is unknown."""
-        return np.array([entry.correct for entry in self.rows], dtype=float)
+        """It is NaN where it is unknown. Indirect feedback is no fair sample, so there estimates count."""
+        is_indirect = self.rows[0].lessons is not None
+        return self.grade if is_indirect else np.array([entry.correct for entry in self.rows], dtype=float)
 
     @cached_property
     def grade(self) -> Floats:
@@ -105,7 +112,7 @@ class Trace:
 
     @cached_property
     def is_estimated(self) -> Flags:
-        return np.isnan(self.correct) & ~np.isnan(self.grade)
+        return np.array([own.correct is None and own.estimated_grade is not None for own in self.rows])
 
     @cached_property
     def votes(self) -> list[tuple[Vote, ...]]:
@@ -175,7 +182,16 @@ def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
         group = groups.setdefault(index if entry.answer is None else entry.answer, len(groups))
         column = entry.fields.column if entry.fields else None
         votes.append(
-            Vote(entry.agent, group, entry.confidence, entry.source, entry.version, entry.likeness, column)
+            Vote(
+                entry.agent,
+                group,
+                entry.confidence,
+                entry.source,
+                entry.version,
+                entry.likeness,
+                column,
+                prior=entry.prior,
+            )
         )
     return tuple(votes)
 

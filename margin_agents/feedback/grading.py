@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeGuard
 
@@ -12,7 +12,7 @@ from margin_agents.answers.comparison.evidence import Answers, Grades
 from margin_agents.answers.comparison.fields.grading import Contradiction
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.learning.calibration import check_share
-from margin_agents.store import DecisionRecord
+from margin_agents.store import DecisionRecord, StoredDecision
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Feedback:
     """Exactly one of the three forms of feedback."""
 
     truth: Any = None
-    correct: bool | None = None
+    correct: bool | float | None = None
     outcomes: Mapping[str, bool | float] | None = None
 
     def __post_init__(self) -> None:
@@ -29,8 +29,8 @@ class Feedback:
                 "Give exactly one of truth= (the right answer), correct= (whether the winner was right) "
                 "and outcomes= ({agent: outcome})."
             )
-        if self.correct is not None and self.correct not in (True, False):
-            raise InputError(f"correct must be True or False, not {self.correct!r}. Grades go in outcomes=.")
+        if self.correct is not None:
+            check_share(self.correct, "correct, unless it is True or False,")
         if self.outcomes is not None:
             if not (isinstance(self.outcomes, Mapping) and self.outcomes):
                 raise InputError(
@@ -54,7 +54,7 @@ class Feedback:
             if self.outcomes is not None:
                 return earlier.with_known(_named_outcomes(self.outcomes, record), answers.votes)
             if self.correct is not None:
-                return _comparison_for_thumb(record).with_thumb(earlier, answers, bool(self.correct))
+                return _comparison_for_thumb(record).with_thumb(earlier, answers, float(self.correct))
             if not _takes(kind := kind_of(record, own_kinds), self.truth):
                 name = record.decision.kind
                 raise InputError(
@@ -64,6 +64,16 @@ class Feedback:
             return kind.comparison(record.task).with_truth(earlier, answers, self.truth)
         except Contradiction as contradiction:
             raise _conflict(record, str(contradiction)) from None
+
+
+def over_verifier(grades: Grades, stored: StoredDecision) -> Grades:
+    """Keep a verifier's grades of the answers that people have said nothing certain about."""
+    earlier, seen = stored.grades, stored.record.observation
+    if not (earlier and earlier.by_verifier) or seen.shown or grades.source == "verifier":
+        return grades
+    kept = [agent for agent in earlier.by_verifier if grades.is_guess or agent not in grades.known]
+    merged = replace(grades, known=grades.known | {agent: earlier.known[agent] for agent in kept})
+    return replace(merged.with_known({}, seen.votes), by_verifier=tuple(kept))
 
 
 def answers_of(record: DecisionRecord) -> Answers:

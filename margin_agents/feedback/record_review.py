@@ -49,7 +49,7 @@ def save(store: Store, decision_id: str, edit: Edit, settled: tuple[int, Side] |
     """
 
     def graded(stored: StoredDecision) -> NewGrades:
-        record, earlier = stored.record, stored.grades or Grades()
+        record, earlier = stored.record, stored.own or Grades()
         side = settled[1] if settled and settled[0] == stored.last_event else None
         saved = corrected_record(record, earlier).tree
         if canonical(edit.base.given) != canonical(saved.given):
@@ -61,7 +61,7 @@ def save(store: Store, decision_id: str, edit: Edit, settled: tuple[int, Side] |
             merged = merged.confirmed()
         # What the merged record has taken in, or has won against, is not held against it again.
         if side == "mine" or earlier.truth or earlier.thumb or saved.is_all_checked:
-            is_still_wrong = earlier.thumb is False and merged.is_corrected
+            is_still_wrong = earlier.doubts_record and merged.is_corrected
             earlier = Grades(thumb=False) if is_still_wrong else Grades()
         truth, grades = (_by_field if record.observation.shown else _as_one)(merged, record, earlier)
         return NewGrades(stored, {"truth": truth}, grades, replace=stored.is_graded)

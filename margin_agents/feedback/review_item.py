@@ -113,7 +113,7 @@ def grade(store: Store, decision_id: str, feedback: Feedback, replacing: int | N
 
     def graded(stored: StoredDecision) -> NewGrades:
         replace = stored.is_graded and replacing == stored.last_event
-        grades = feedback.added_to(None if replace else stored.grades, stored.record, {})
+        grades = feedback.added_to(None if replace else stored.own, stored.record, {})
         return NewGrades(stored, feedback.given(), grades, replace)
 
     return regrade(store, decision_id, graded)

@@ -1,5 +1,6 @@
 """Finding the decisions that feedback is about, and logging their new grades."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
@@ -8,7 +9,9 @@ from margin_agents import tracing
 from margin_agents._util.labels import check_label, id_or_key
 from margin_agents.answers import Kind
 from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecisionError
-from margin_agents.feedback.grading import Feedback, kind_of
+from margin_agents.feedback import runs
+from margin_agents.feedback.balancing import balanced
+from margin_agents.feedback.grading import Feedback, kind_of, over_verifier
 from margin_agents.store import NewGrades, Store, StoredDecision
 
 
@@ -16,7 +19,7 @@ class FeedbackOptions(TypedDict, total=False):
     key: str | None
     scope: str | None
     truth: Any
-    correct: bool | None
+    correct: bool | float | None
     outcomes: Mapping[str, bool | float] | None
     replace: bool
 
@@ -61,6 +64,7 @@ def regrade(store: Store, decision_id: str, graded: Callable[[StoredDecision], N
 
     Unlike other feedback, a repeat is logged. Otherwise one reviewer's undo would drop the other's grade.
     """
+    store.pick([decision_id])
     [new] = _save(store, lambda: [graded(stored_decision(store, decision_id))], logs_repeats=True)
     return new.stored.last_event or 0
 
@@ -70,11 +74,18 @@ def _save(store: Store, graded: Callable[[], list[NewGrades]], *, logs_repeats: 
     started = time.time_ns()
     store.database.migrate()
     while True:
-        news = graded()
+        news = _merged(graded())
         logged = [new for new in news if logs_repeats or new.grades != new.stored.grades]
-        if not logged or store.grade(logged):
+        others = [new for new in _merged(runs.refined(store, logged)) if new.grades != new.stored.grades]
+        if not logged or store.grade(balanced(store, logged + others, time.time())):
             tracing.feedback(news, started)
             return logged
+
+
+def _merged(news: Sequence[NewGrades]) -> list[NewGrades]:
+    return [
+        new if new.replace else new._replace(grades=over_verifier(new.grades, new.stored)) for new in news
+    ]
 
 
 def stored_decision(store: Store, decision_id: str) -> StoredDecision:
@@ -108,7 +119,11 @@ def _found(store: Store, request: FeedbackRequest, own_kinds: Mapping[str, Kind]
             found = fitting(found) or found
     ungraded = [stored for stored in found if not stored.is_graded]
     if ungraded and not replace:
-        return ungraded
+        # The steps of a run that have been graded one by one say how much blame is left for the others.
+        since = ungraded[0].record.time if _is_about_run(request, found) else math.inf
+        return [
+            stored for stored in found if not stored.is_graded or (stored.own and stored.record.time > since)
+        ]
     # With none left, the feedback is a repeat of the latest, or amends that.
     last_time = max((stored.graded_at for stored in found if stored.graded_at), default=None)
     return [stored for stored in found if stored.graded_at in (None, last_time)]
@@ -129,14 +144,28 @@ def _all_found(store: Store, request: FeedbackRequest) -> list[StoredDecision]:
     return found
 
 
+def _is_about_run(request: FeedbackRequest, found: Sequence[StoredDecision]) -> bool:
+    """In a file, the decisions under one key are all about the same task."""
+    return request.feedback.correct is not None and len(found) > 1 and not request.where
+
+
 def _add(
     request: FeedbackRequest,
     found: Sequence[StoredDecision],
     news: dict[str, NewGrades],
     own_kinds: Mapping[str, Kind],
 ) -> None:
+    if _is_about_run(request, found):
+        steps = [step._replace(grades=None) for step in found] if request.replace else found
+        by_id = {stored.record.decision.id: stored for stored in found}
+        for step, grades in runs.shared_out(steps, float(request.feedback.correct or 0)):
+            decision_id = step.record.decision.id
+            news[decision_id] = NewGrades(
+                by_id[decision_id], request.feedback.given(), grades, request.replace
+            )
+        return
     for stored in found:
-        earlier, given = None if request.replace else stored.grades, request.feedback.given()
+        earlier, given = None if request.replace else stored.own, request.feedback.given()
         if before := news.get(stored.record.decision.id):
             earlier, given = before.grades, before.given | given
         grades = request.feedback.added_to(earlier, stored.record, own_kinds)

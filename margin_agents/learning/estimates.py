@@ -1,15 +1,23 @@
 """What a learner makes of decisions that have no outcome: who was right, and which are worth grading."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from random import Random
 from statistics import fmean, pvariance
+from typing import NamedTuple
 
-from margin_agents.answers.comparison.evidence import Grades
+from margin_agents.answers.comparison.evidence import Candidate, Grades
 from margin_agents.learning.agents import dawid_skene
+from margin_agents.learning.calibration import Settings
+from margin_agents.learning.checks import checks_in, weighed
+from margin_agents.learning.choose import choose
+from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.scorers import scorer_for
+from margin_agents.learning.scorers.base import Scores
+from margin_agents.learning.silence import ReportRates
 
 RANDOM_SHARE = 0.25
 """This share of a review is random. Otherwise nobody would ever see a mistake that all agents share."""
@@ -17,37 +25,90 @@ FEWEST_TO_COMPARE = 10
 LOSERS_SHRINKAGE = 50
 
 
-def expected_grades(learner: Learner, decisions: Sequence[tuple[Observation, Grades]]) -> list[list[float]]:
-    """Give each vote of each decision its grade where it has one, and else the chance that it is right."""
-    fitted = dawid_skene.fit([seen for seen, _ in decisions[-dawid_skene.WINDOW :]])
-    if all(vote.agent in grades.known for seen, grades in decisions for vote in seen.votes):
-        return [[grades.known[vote.agent] for vote in seen.votes] for seen, grades in decisions]
-    chances = [_chances(learner, fitted.rescored(seen), grades) for seen, grades in decisions]
+class Expected(NamedTuple):
+    """What is known of one answer, with or without a vote."""
+
+    grade: float
+    """Without feedback, this is the chance."""
+    chance: float
+    """The pool expected this grade."""
+    is_graded: bool
+    has_lost: bool
+    is_alone: bool
+
+
+def expected_grades(
+    learner: Learner, decisions: Sequence[tuple[Observation, Grades]]
+) -> list[list[Expected]]:
+    """Give each vote and then each shadow of each decision its grade, or else its chance of being right."""
+    if all(vote.agent in grades.known for seen, grades in decisions for vote in (*seen.votes, *seen.shadows)):
+        return [_expected(seen, grades, grades.known, grades.known) for seen, grades in decisions]
+    fitted, found = dawid_skene.fit([seen for seen, _ in decisions[-dawid_skene.WINDOW :]]), []
+    for seen, said in decisions:
+        scores = learner.predict(fitted.rescored(seen))
+        grades = _if_silent(seen, scores, learner.reports.rates) if said.is_empty else said
+        before = _with_shadows(seen, scores.chances(Grades()))
+        after = before if grades.is_empty else _with_shadows(seen, scores.chances(grades))
+        found.append(_expected(seen, grades, before, after))
     # The vote takes one answer to be right, but may be wrong in that. The graded losers show by how much.
-    losers = [
-        (chance, grades.known[vote.agent])
-        for (seen, grades), own in zip(decisions, chances, strict=True)
-        for vote, (chance, lost) in zip(seen.votes, own, strict=True)
-        if lost and vote.agent in grades.known
+    of_groups = [
+        own for (seen, _), own in zip(decisions, found, strict=True) if seen.exclusive and not seen.shown
     ]
-    missed = sum(grade - chance for chance, grade in losers) / (len(losers) + LOSERS_SHRINKAGE)
+    misses = [own.grade - own.chance for task in of_groups for own in task if own.has_lost and own.is_graded]
+    missed = sum(misses) / (len(misses) + LOSERS_SHRINKAGE)
+    for task in of_groups:
+        for place, own in enumerate(task):
+            chance = min(max(own.chance + own.has_lost * missed, 0), 1)
+            task[place] = own._replace(chance=chance, grade=own.grade if own.is_graded else chance)
+    return found
+
+
+def _expected(
+    seen: Observation, grades: Grades, before: Mapping[str, float], after: Mapping[str, float]
+) -> list[Expected]:
+    """`before` and `after` have each agent's chance without the feedback and with it."""
+    everyone, implied = (*seen.votes, *seen.shadows), implied_grades(seen, grades, after)
+    sizes, returned = Counter(vote.group for vote in everyone), seen.votes[seen.returned or 0].group
     return [
-        [
-            grades.known.get(vote.agent, min(max(chance + lost * missed, 0), 1))
-            for vote, (chance, lost) in zip(seen.votes, own, strict=True)
-        ]
-        for (seen, grades), own in zip(decisions, chances, strict=True)
+        Expected(
+            implied.get(vote.agent, after[vote.agent]),
+            before[vote.agent],
+            vote.agent in implied,
+            vote.group != returned,
+            sizes[vote.group] == 1,
+        )
+        for vote in everyone
     ]
 
 
-def _chances(learner: Learner, observation: Observation, grades: Grades) -> list[tuple[float, bool]]:
-    """Give the chance that each vote is right, and whether it lost in a decision without a thumb."""
-    votes = observation.votes
-    scores, votes = learner.predict(observation), observation.votes
-    won = votes[scores.speaker(scores.candidates("learned")[0])].group
-    can_lose = scorer_for(votes).goes_by_groups and not grades.winner_only
-    chances = zip(votes, scores.chances(grades), strict=True)
-    return [(chance, can_lose and vote.group != won) for vote, chance in chances]
+def _with_shadows(seen: Observation, chances: Sequence[float]) -> dict[str, float]:
+    """A shadow with an answer of its own gets some of the chance that the votes leave."""
+    by_group = {vote.group: chance for vote, chance in zip(seen.votes, chances, strict=True)}
+    alone = max(1 - sum(by_group.values()), 0) / 2 if seen.exclusive and not seen.shown else 0.5
+    of_votes = {vote.agent: chance for vote, chance in zip(seen.votes, chances, strict=True)}
+    return of_votes | {vote.agent: by_group.get(vote.group, alone) for vote in seen.shadows}
+
+
+def _if_silent(seen: Observation, scores: Scores, rates: ReportRates) -> Grades:
+    """Where feedback is one-sided, silence is a thumb of its own. Without it, the reports would mislead."""
+    if not rates.is_one_sided or seen.abstained or seen.probability is None or seen.returned is None:
+        return Grades()
+    if seen.shown:
+        return Grades(thumb=min(rates.if_silent(seen.probability), 1 - 1e-9))
+    returned = seen.votes[seen.returned].group
+    stated = seen.probability if seen.checked else scores.probability(Candidate(seen.returned))
+    alike = (vote.agent for vote in seen.votes if vote.group == returned)
+    return Grades(dict.fromkeys(alike, rates.if_silent(stated)), winner_only=True)
+
+
+def untaught_probability(observation: Observation, settings: Settings) -> float:
+    """Say how sure a scope without outcomes would be of its answer to this task."""
+    learner = Learner.new(settings)
+    scores = learner.predict(observation)
+    candidates = scores.candidates("learned")
+    checks = checks_in(observation)
+    checked = weighed(scores, candidates, checks, learner.worths) if checks else []
+    return choose(scores, candidates, learner.budget, checked).probability
 
 
 def picks(worths: Sequence[float], count: int, random: Random) -> list[int]:

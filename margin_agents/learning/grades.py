@@ -1,11 +1,11 @@
 """What feedback implies. The learner, `status` and replay all go by these rules."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Vote
 from margin_agents.answers.comparison.fields.grading import marks_if_right
-from margin_agents.learning.observation import Observation
+from margin_agents.learning.observation import Checked, Observation
 
 
 def implied_grades(
@@ -17,7 +17,7 @@ def implied_grades(
     those that it agrees with, and is wrong if a different one is right. If the others are only known to be
     wrong, it counts by its chance in `chances`. Leaving it out would grade an agent only where it agrees.
     """
-    speaks_of_all = grades.winner_only or grades.thumb is False
+    speaks_of_all = grades.winner_only or grades.doubts_record
     everyone = (*observation.votes, *observation.shadows)
     to_infer = everyone if speaks_of_all else observation.shadows
     by_group = group_grades(observation.votes, grades.known) if to_infer else {}
@@ -27,7 +27,7 @@ def implied_grades(
             implied[vote.agent] = by_group[vote.group]
         elif by_group and observation.exclusive:
             implied[vote.agent] = 0.0 if max(by_group.values()) >= PASS_MARK else chances.get(vote.agent)
-        elif vote.column and grades.thumb is False:
+        elif vote.column and grades.doubts_record:
             implied[vote.agent] = chances.get(vote.agent)
     implied |= {vote.agent: 0.0 for vote in everyone if not vote.fits} | grades.known
     return {vote.agent: grade for vote in everyone if (grade := implied.get(vote.agent)) is not None}
@@ -43,7 +43,7 @@ def group_grades(votes: Sequence[Vote], known: Mapping[str, float]) -> dict[int,
 
 
 def grade_of_choice(observation: Observation, grades: Grades) -> float | None:
-    """Grade the vote's own choice, whatever a verifier did. A merged record gets its share of fields."""
+    """Grade the vote's own choice, whatever the checks did. A merged record gets its share of fields."""
     if observation.shown:
         return grades.marks.share(observation.shown) if grades.marks else None
     if observation.winner is None:
@@ -54,9 +54,25 @@ def grade_of_choice(observation: Observation, grades: Grades) -> float | None:
 def outcome_of_probability(observation: Observation, grades: Grades) -> float | None:
     """Say whether that came true which the probability was about. For a record, that is all of it."""
     if not observation.shown:
-        return grade_of_choice(observation, grades)
+        returned = observation.returned
+        return None if returned is None else grades.known.get(observation.votes[returned].agent)
     if grades.thumb is not None:
         return float(grades.thumb)
     if grades.marks and grades.marks.right.keys() >= marks_if_right(observation.shown).right.keys():
         return float(grade_of_choice(observation, grades) == 1)
     return None
+
+
+def outcomes_of_checked(observation: Observation, grades: Grades) -> Iterator[tuple[Checked, float]]:
+    """Give each checked answer of which the feedback says whether it was right, with that outcome."""
+    implied = implied_grades(observation, grades, {})
+    for checked in observation.checked:
+        vote = None if checked.vote is None else observation.votes[checked.vote]
+        if vote is None:
+            outcome = outcome_of_probability(observation, grades)
+        elif vote.column and grades.marks:
+            outcome = float(grades.marks.share(vote.column) == 1)
+        else:
+            outcome = implied.get(vote.agent)
+        if outcome is not None:
+            yield checked, outcome

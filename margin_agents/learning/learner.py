@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,23 +14,22 @@ from margin_agents.learning.agents.accuracy import AccuracyTracker
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings
+from margin_agents.learning.checks import Worths
 from margin_agents.learning.exploration import BlindSpots
-from margin_agents.learning.grades import grade_of_choice, implied_grades
+from margin_agents.learning.features import logit
+from margin_agents.learning.grades import (
+    grade_of_choice,
+    implied_grades,
+    outcome_of_probability,
+    outcomes_of_checked,
+)
+from margin_agents.learning.linear.logit import sigmoid
 from margin_agents.learning.linear.weights import MOST_AGENTS
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.routing.utilities import Utilities
 from margin_agents.learning.scorers import SCORERS, scorer_for
 from margin_agents.learning.scorers.base import Scorer, Scores
-
-
-class Reports(NamedTuple):
-    """The latest run of outcomes that no audit asked for, and the share of right winners among them."""
-
-    outcomes: int = 0
-    right: float = 0.0
-
-    def after(self, grade: float) -> Reports:
-        return Reports(self.outcomes + 1, self.right + (grade - self.right) / min(self.outcomes + 1, 200))
+from margin_agents.learning.silence import ReportRates, Reports
 
 
 @dataclass
@@ -45,6 +44,9 @@ class Learner:
     blind_spots: BlindSpots = field(default_factory=BlindSpots)
     budget: ErrorBudget = field(default_factory=ErrorBudget)
     reports: Reports = field(default_factory=Reports)
+    worths: Worths = field(default_factory=Worths)
+    hints: Mapping[str, int] = field(default_factory=dict)
+    """So many of the outcomes came from a judge, and so many from silence."""
     tracks_accuracy: bool = True
     """Only a replay can know that nobody will ask whom to ask, and spare that work."""
 
@@ -64,6 +66,11 @@ class Learner:
     def outcomes(self) -> int:
         return self.roster.outcomes
 
+    @property
+    def evidence(self) -> int:
+        """This counts the outcomes that a person or a verifier gave."""
+        return self.outcomes - sum(self.hints.values())
+
     def scorer(self, votes: Sequence[Vote] = ()) -> Scorer[Any]:
         """Return the scorer of these votes or, without any, that of the scope's usual work."""
         if votes:
@@ -79,10 +86,10 @@ class Learner:
         indexes = (-1 if index is None else index for index in self.roster.latest(agents))
         return [self.scorer(votes).strength(index, self.roster) for index in indexes]
 
-    def utilities(self, costs: Mapping[str, float], price: float) -> Utilities:
+    def utilities(self, costs: Mapping[str, float], price: float, priors: Mapping[str, float]) -> Utilities:
         latest = self.roster.latest(costs)
         indexes = [-1 - place if index is None else index for place, index in enumerate(latest)]
-        accuracy = self._accuracy_with(indexes)
+        accuracy = self._accuracy_with(dict(zip(indexes, map(priors.get, costs), strict=True)))
         return Utilities(
             list(costs),
             *accuracy.accuracies.of(indexes),
@@ -100,9 +107,24 @@ class Learner:
             if scores is None or scores.roster is not self.roster:
                 scores = self.predict(observation)
             scores.observation = observation  # The votes are the same, and now it has the result too.
-            self._learn_votes(scores, grades)
+            self._learn_votes(scores, _rebased(grades, scores))
+        if grades.source == "judge":
+            for checked in observation.checked:
+                self.worths = self.worths.after_judging(checked.grades)
+        elif not observation.checked:
+            self._count_report(observation, grades)
         for vote in observation.shadows[: observation.shadows_before_outcome]:
             self.learn_shadow(vote, observation, grades)
+
+    def learn_event(self, type_: str, observation: Observation, grades: Grades) -> None:
+        """Learn an outcome, a verdict on the checks, or a hint from judges or from silence."""
+        if type_ != "verdict" and not (grades.is_hint and observation.verified):
+            self.learn(observation, grades)
+        if type_ == "verdict" or (grades.source == "silence" and observation.checked):
+            self._learn_checks(observation, grades)
+
+    def learn_rates(self, rates: ReportRates) -> None:
+        self.reports = self.reports._replace(rates=rates)
 
     def learn_shadow(self, vote: Vote, observation: Observation, grades: Grades) -> None:
         [(index, state)] = self.roster.states_of([vote])
@@ -115,13 +137,13 @@ class Learner:
                 {index: grade}, {index: self.outcomes - state.last_outcome}, None
             )
         state = state if index in self.agents else state._replace(shadow=True)
-        state = state.after(vote.confidence, grade, self.settings, self.outcomes)
+        state = state.after(vote.confidence, grade, self.settings, self.outcomes, grades.is_hint)
         self.roster = replace(self.roster, states={**self.agents, index: state})
 
     def forget(self, agent: str) -> None:
         self._drop_weights([index for index, state in self.agents.items() if state.agent == agent])
         kept = {index: state for index, state in self.agents.items() if state.agent != agent}
-        self.roster = replace(self.roster, states=kept)
+        self.roster, self.worths = replace(self.roster, states=kept), self.worths.without(agent)
 
     def copy(self) -> Learner:
         return replace(self)
@@ -134,10 +156,13 @@ class Learner:
         chances = dict(zip(scores.names, scores.chances(grades), strict=True)) if has_gaps else {}
         self._learn_choice(scores, grades)
         implied = implied_grades(observation, grades, chances)
-        self._learn_agents(scores, implied, grade_of_choice(observation, grades))
+        self._learn_agents(scores, implied, grades)
         self.scorers = {**self.scorers, scorer.name: scorer.learn(scores, grades)}
         self.taught = {**self.taught, scorer.name: self.taught.get(scorer.name, 0) + 1}
-        self.blind_spots = self.blind_spots.after(votes, grades)
+        if grades.is_hint:
+            self.hints = {**self.hints, grades.source: self.hints.get(grades.source, 0) + 1}
+        else:
+            self.blind_spots = self.blind_spots.after(votes, grades)
         # There is room for the pool twice over, since who answers varies. A smaller ask takes none away.
         room = max(MOST_AGENTS, len(weighted_before), 2 * (len(votes) + observation.unheard))
         if len(self.agents) > room and len(weighted := self._weighted()) > room:
@@ -146,17 +171,31 @@ class Learner:
     def _learn_choice(self, scores: Scores, grades: Grades) -> None:
         """Count the outcome of an answer that one vote gave whole. Nobody chose one in an imported trace."""
         observation = scores.observation
-        if observation.shown:
+        if observation.shown or grades.source == "judge":  # Only outcomes stand behind `max_error`.
             return
-        top = scores.candidates("learned")[0] if observation.winner is None else Candidate(observation.winner)
+        # Under a verifier, the budget is kept for the vote's own choice.
+        vote = observation.winner if observation.verified else observation.returned
+        top = scores.candidates("learned")[0] if vote is None else Candidate(vote)
         if top.vote is None or (grade := grades.known.get(scores.names[top.vote])) is None:
             return
-        stated = scores.probability(top) if observation.probability is None else observation.probability
+        stated = None if observation.verified else observation.probability
+        stated = scores.probability(top) if stated is None else stated
         self.budget = self.budget.after(stated, grade, observation.max_error, observation.abstained)
-        is_volunteered = observation.drawn is None and observation.probability is not None
-        self.reports = self.reports.after(grade) if is_volunteered else Reports()
 
-    def _learn_agents(self, scores: Scores, by_agent: Mapping[str, float], of_winner: float | None) -> None:
+    def _learn_checks(self, observation: Observation, grades: Grades) -> None:
+        """Learn what the checks are worth. That is apart, since a verifier's outcome comes first."""
+        if grades.source != "verifier" and observation.drawn is not False:
+            for checked, outcome in outcomes_of_checked(observation, grades.without_verifier):
+                self.worths = self.worths.after_outcome(checked.prior, checked.grades, outcome)
+            self._count_report(observation, grades)
+
+    def _count_report(self, observation: Observation, grades: Grades) -> None:
+        outcome = outcome_of_probability(observation, grades)
+        if outcome is not None and observation.probability is not None:
+            self.reports = self.reports.after(outcome, observation.probability)
+        self.reports = self.reports._replace(number=self.reports.number + (not grades.is_hint))
+
+    def _learn_agents(self, scores: Scores, by_agent: Mapping[str, float], given: Grades) -> None:
         settings, states, now = self.settings, dict(self.agents), self.outcomes + 1
         grades, waits = {}, {}
         for vote, (index, state) in zip(scores.observation.votes, scores.states, strict=True):
@@ -164,17 +203,21 @@ class Learner:
                 grades[index] = by_agent[vote.agent]
                 if not vote.follow_up:
                     waits[index] = now - state.last_outcome
-                state = state.after(vote.confidence, grades[index], settings, now)
+                state = state.after(vote.confidence, grades[index], settings, now, given.is_hint)
             states[index] = state._replace(shadow=False) if state.shadow else state
         if self.tracks_accuracy:
-            self.accuracy = self._accuracy_with(grades).after(grades, waits, of_winner)
+            accuracy = self._accuracy_with({index: states[index].prior for index in grades})
+            self.accuracy = accuracy.after(grades, waits, grade_of_choice(scores.observation, given))
         self.roster = Roster(settings, states, now)
 
-    def _accuracy_with(self, indexes: Iterable[int]) -> AccuracyTracker:
+    def _accuracy_with(self, priors: Mapping[int, float | None]) -> AccuracyTracker:
+        """Take in those of these agents that have a record or a prior, and that the tracker doesn't know."""
         accuracy, known = self.accuracy, self.accuracy.accuracies.places
-        for index in indexes:
-            if index not in known and index in self.agents and self.agents[index].outcomes:
-                accuracy = accuracy.with_record(index, self.roster.recent_accuracy(index))
+        for index, prior in priors.items():
+            if index not in known and (state := self.roster.state(index)).outcomes:
+                accuracy = accuracy.with_record(index, self.roster.recent_accuracy(state))
+            elif index not in known and prior is not None:
+                accuracy = accuracy.with_record(index, prior)
         return accuracy
 
     def _weighted(self) -> set[int]:
@@ -183,3 +226,16 @@ class Learner:
     def _drop_weights(self, gone: Sequence[int]) -> None:
         self.scorers = {name: scorer.without(gone) for name, scorer in self.scorers.items()}
         self.accuracy = self.accuracy.without(gone)
+
+
+def _rebased(grades: Grades, scores: Scores) -> Grades:
+    """A failed run's blame was shared out by the stated probabilities, and the pool may know better now."""
+    observation = scores.observation
+    if not (grades.source == "run" and grades.is_guess) or observation.checked or observation.shown:
+        return grades
+    if observation.probability is None:
+        return grades
+    moved = logit(scores.probability(Candidate(observation.winner)), 1e-6)
+    moved -= logit(observation.probability, 1e-6)
+    known = {agent: float(sigmoid(logit(grade, 1e-6) + moved)) for agent, grade in grades.known.items()}
+    return replace(grades, known=known)

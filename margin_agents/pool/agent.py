@@ -54,6 +54,7 @@ class Agent(BaseModel):
         version: Change it when the model behind the name changes, and its evidence counts as new.
         num_ctx: The context size of an Ollama model.
         shadow: It is asked and graded, but never wins, sways or delays a decision.
+        prior: How often you expect it to be right. That counts until it has outcomes.
         extra: Further arguments for the provider, passed on unchecked and kept secret.
         params: Model parameters such as `temperature`, `max_tokens` and `stop`.
     """
@@ -73,6 +74,7 @@ class Agent(BaseModel):
     version: Annotated[str, Field(coerce_numbers_to_str=True)] | None
     num_ctx: Count | None
     shadow: bool
+    prior: Annotated[float, Field(gt=0, lt=1, examples=[0.9])] | None
     extra: Secret[dict[str, Any]]
     params: dict[str, Any]
 
@@ -92,6 +94,7 @@ class Agent(BaseModel):
         version: str | None = None,
         num_ctx: int | None = None,
         shadow: bool = False,
+        prior: float | None = None,
         extra: Mapping[str, Any] | None = None,
         **params: Any,
     ) -> None:

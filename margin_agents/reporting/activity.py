@@ -28,7 +28,7 @@ class Figures(BaseModel):
 
     graded: int
     accuracy: float | None
-    """The mean of those grades."""
+    """This is the mean of those grades, with what silence implies. The pool's leaves out abstentions."""
     median_seconds: float | None
     p95_seconds: float | None
     slowest_seconds: float | None
@@ -68,11 +68,22 @@ class Activity(Figures):
     unanswered: int
     """Asks in which every agent failed."""
     abstained: int
+    accuracy_if_answered: float | None
+    """The answers on which the pool abstained were right this often."""
     agents: list[AgentActivity]
     reliability: list[Reliability]
 
     def of(self, agent: str) -> AgentActivity | None:
         return next((one for one in self.agents if one.agent == agent), None)
+
+    def accuracy_of(self, agent: str) -> float | None:
+        """Give an agent's accuracy only if it was graded on nearly the same tasks as the pool."""
+        own = self.of(agent)
+        return (
+            own.accuracy
+            if own and own.graded >= 0.9 * max(self.graded, *(one.graded for one in self.agents))
+            else None
+        )
 
 
 class BudgetStatus(BaseModel):
@@ -94,21 +105,20 @@ class Periods(NamedTuple):
     now: Activity
     before: Activity | None
     """It is as long as the period that was asked for, and ends where that begins."""
-    states: dict[str, int]
-    """These count all decisions on record."""
+    ever: Tally
 
 
 def periods(store: Store, scopes: Sequence[str], since: float | None) -> dict[str, Periods]:
     if since is None:
         return {
-            scope: Periods(_activity(ever, None), None, ever.parts(POOL, "state"))
+            scope: Periods(_activity(ever, None), None, ever)
             for scope, [ever] in views.sums(store, scopes, (0, END_OF_TIME)).items()
         }
     start = int(since // HOUR)
     earlier = max(start - max(round(time.time() / HOUR - start), 1), 0)
     sums = views.sums(store, scopes, (earlier, start, END_OF_TIME), (0, END_OF_TIME))
     return {
-        scope: Periods(_activity(now, start), _activity(before, earlier), ever.parts(POOL, "state"))
+        scope: Periods(_activity(now, start), _activity(before, earlier), ever)
         for scope, (before, now, ever) in sums.items()
     }
 
@@ -153,6 +163,9 @@ def _activity(tally: Tally, hour: int | None) -> Activity:
         decisions=tally.of(POOL, "decisions"),
         unanswered=tally.of(POOL, "unanswered"),
         abstained=tally.of(POOL, "abstained"),
+        accuracy_if_answered=_mean(
+            tally.of(POOL, "grades", "abstained"), tally.of(POOL, "graded", "abstained")
+        ),
         **_figures(tally, POOL, paid_to=tally.agents),
         agents=[
             AgentActivity(
@@ -179,17 +192,23 @@ def _activity(tally: Tally, hour: int | None) -> Activity:
 
 
 def _figures(tally: Tally, who: str, paid_to: list[str]) -> dict[str, Any]:
-    graded, times = tally.of(who, "graded"), tally.parts(who, "time")
+    graded, grades = (tally.of(who, name) - tally.of(who, name, "abstained") for name in ("graded", "grades"))
+    times = tally.parts(who, "time")
     cost, unpriced = (sum(tally.of(one, name) for one in paid_to) for name in ("cost", "unpriced"))
+    cost += sum(tally.parts(who, "judging").values())
     return {
-        "graded": graded,
-        "accuracy": tally.of(who, "grades") / graded / UNITS if graded else None,
+        "graded": graded - tally.of(who, "presumed"),
+        "accuracy": _mean(grades, graded),
         "median_seconds": _quantile(times, 0.5),
         "p95_seconds": _quantile(times, 0.95),
         "slowest_seconds": _quantile(times, 1),
         "cost": cost / UNITS if cost or not unpriced else None,
         "unpriced": unpriced,
     }
+
+
+def _mean(grades: int, count: int) -> float | None:
+    return grades / count / UNITS if count else None
 
 
 def _quantile(counts: Mapping[str, int], share: float) -> float | None:

@@ -42,10 +42,14 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
         why = (
             f"All {len(ours)} agents that voted gave this answer." if ours[1:] else "It was the only answer."
         )
-    elif decision.verified:
+    elif decision.verified and (seen.verified or not seen.checked):
         why = "The verifier passed this answer, and that outranks the vote."
     elif seen.winner is not None and seen.votes[seen.winner].agent != decision.agent:
-        why = "The verifier failed the answer that the vote chose."
+        why = (
+            "The verifier failed the answer that the vote chose."
+            if seen.verified or not decision.judgements
+            else f"The vote was for {seen.votes[seen.winner].agent}, but the judges outweighed it."
+        )
     elif decision.winner.weight is None:
         why = f"It had {len(ours)} of {len(seen.votes)} votes. The release that made it kept no weights."
     elif is_merged:

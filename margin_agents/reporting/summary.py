@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from margin_agents._util.figures import counted, dollars, percent, seconds
 from margin_agents.records import Decision, Response
-from margin_agents.reporting.activity import Activity, Figures
+from margin_agents.reporting.activity import Activity
 from margin_agents.reporting.status import AgentStatus, ScopeStatus
 
 TRUST_EXPLAINED = (
-    "Under Trust, stated and right lately are averages over about the last 25 graded answers. Weight is what "
-    "a vote adds, given the other agents, and agrees is how often they gave the same answer. The estimate is "
-    "of accuracy over all answers: without outcomes, it rests on agreement and stated confidence."
+    "Accuracy is how often an agent would be right on all of the latest 1,000 tasks, with its 95% interval. "
+    "It is blank where the feedback can't tell. Weight is what a vote adds, given the other agents, and "
+    "agrees is how often they gave the same answer."
 )
 _CAUSES = {
     "timeout": "timed out",
@@ -42,9 +42,14 @@ def decisions_made(activity: Activity) -> str:
     return counted(activity.decisions, "decision") + f" ({'; '.join(others)})" * bool(others)
 
 
-def how_right(now: Figures, before: Figures | None) -> str:
+def how_right(now: Activity, before: Activity | None) -> str:
     earlier = f", against {percent(before.accuracy)} in the period before" if before and before.graded else ""
-    return f"{percent(now.accuracy)} of {now.graded:,} graded{earlier}" if now.graded else "none is graded"
+    answered = (
+        f"{percent(now.accuracy)} of {now.graded:,} graded{earlier}" if now.graded else "none is graded"
+    )
+    if now.accuracy_if_answered is None:
+        return answered
+    return f"{answered}. Where it abstained, it would have had {percent(now.accuracy_if_answered)}"
 
 
 def activity_table(scope: ScopeStatus) -> Table:
@@ -53,8 +58,8 @@ def activity_table(scope: ScopeStatus) -> Table:
         [
             one.agent,
             *(f"{count:,}" for count in (one.asked, one.wins, one.graded)),
-            percent(one.accuracy),
-            *([percent(getattr(before.of(one.agent), "accuracy", None))] if before else []),
+            percent(scope.activity.accuracy_of(one.agent)),
+            *([percent(before.accuracy_of(one.agent))] if before else []),
             *map(seconds, (one.median_seconds, one.slowest_seconds)),
             dollars(one.cost) + "+" * bool(one.cost and one.unpriced),
         ]
@@ -64,18 +69,54 @@ def activity_table(scope: ScopeStatus) -> Table:
     return Table(["agent", "asked", "won", "graded", "right", *compared, "median", "slowest", "cost"], rows)
 
 
-def trust_table(scope: ScopeStatus, *, bands: bool = False) -> Table:
-    rows = []
-    for agent in (one for one in scope.agents if one.outcomes or one.answers):
-        averages = [f"{agent.outcomes:,}", percent(agent.stated), percent(agent.accuracy)]
-        guesses = [f"{agent.weight:.2f}", percent(agent.agreement), percent(agent.estimated_accuracy)]
-        rows.append([_name(agent, scope), agent.source, *averages, *[""] * bands, *guesses])
-        for band in (one for one in agent.bands if bands and one.outcomes):
-            averages = [f"{band.outcomes:,}", percent(band.stated), percent(band.accuracy)]
-            span = f"  {band.low:.0%} to {band.high:.0%}"
-            rows.append(["", span, *averages, f"{band.factor:.2f}", "", "", ""])
-    headers = ["agent", "confidence", "outcomes", "stated", "right lately", *["factor"] * bands]
-    return Table([*headers, "weight", "agrees", "estimate"], rows)
+def trust_table(scope: ScopeStatus) -> Table:
+    rows = [
+        [
+            _name(agent, scope),
+            percent(agent.estimated_accuracy),
+            " to ".join(map(percent, agent.interval)) if agent.interval else "-",
+            f"{agent.outcomes:,}",
+            agent.source,
+            percent(agent.stated),
+            f"{agent.weight:.2f}",
+            percent(agent.agreement),
+        ]
+        for agent in scope.agents
+        if agent.stated is not None or agent.answers
+    ]
+    return Table(
+        ["agent", "accuracy", "interval", "outcomes", "confidence", "stated", "weight", "agrees"], rows
+    )
+
+
+def bands_table(scope: ScopeStatus) -> Table:
+    rows = [
+        [
+            _name(agent, scope),
+            f"{band.low:.0%} to {band.high:.0%}",
+            f"{band.outcomes:,}",
+            *map(percent, (band.stated, band.accuracy)),
+            f"{band.factor:.2f}",
+        ]
+        for agent in scope.agents
+        for band in agent.bands
+        if band.outcomes
+    ]
+    return Table(["agent", "band", "outcomes", "stated", "right lately", "factor"], rows)
+
+
+def checks_table(scope: ScopeStatus) -> Table:
+    rows = [
+        [
+            f"{check.name} ({check.role})",
+            f"{check.compared:,}",
+            percent(check.agreement),
+            f"{check.odds_ratio:,.1f}",
+            dollars(check.cost),
+        ]
+        for check in scope.checks
+    ]
+    return Table(["check", "compared", "agrees with people", "odds of a pass over a fail", "cost"], rows)
 
 
 def votes_table(decision: Decision) -> Table:

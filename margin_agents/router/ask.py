@@ -44,6 +44,7 @@ class Asking:
         round_ = await self._round(state, draw)
         if self.deadline:
             await pool.warm_up()
+        pending.limit(self.deadline)
         on_text = partial(self.listener, pending.id) if self.listener and round_.streams else None
         may_be_late = bool(self.deadline or round_.strategy.leaves_calls_behind) and not on_text
         account, lets_run_on = (
@@ -62,25 +63,27 @@ class Asking:
         finally:
             calls.give_up("")
             target = pending.policy["cost_target"]
-            state.pacer.decided(sum(meter.spent for meter in calls.meters) if target else 0, target)
+            judging = pending.checking.spent if pending.checking else 0
+            state.pacer.decided(judging + sum(meter.spent for meter in calls.meters) if target else 0, target)
             await account.settle()
         return self._completed(record)
 
     def follow_up(self, record: DecisionRecord, add: Callable[[DecisionRecord, Result, int], None]) -> None:
         """Once the decision is stored, `add` each answer without a vote to it when that comes."""
-        verification = self.pending.verification
+        checking = self.pending.checking
+        verifier = checking.verifier if checking and record.observation.verified else None
 
         async def follow(call: Future[Result]) -> None:
             result, group = await asyncio.wrap_future(call), 0
             if isinstance(result, Response):
                 group = await call_function(group_of, result, record, self.pending.comparison)
-                if verification and not self.pending.comparison.fault(result):
-                    await verification.check([result.answer])
-                    result = result.model_copy(update={"grade": verification.grades.get(result.answer)})
+                if checking and verifier and not self.pending.comparison.fault(result):
+                    await checking.by_functions([result.answer], [verifier])
+                    result = result.model_copy(update={"grade": checking.verifier_grade(result.answer)})
             await call_function(add, record, self._storable(result, record), group)
 
         for call in self._calls.detached.values():
-            here = bool(verification and inspect.iscoroutinefunction(verification.verifier))
+            here = bool(checking and verifier and inspect.iscoroutinefunction(checking.functions[verifier]))
             self.caller.background.start(follow(call), FOLLOWING, here=here)
 
     async def _round(self, state: ScopeState, draw: float) -> Round[Response]:
@@ -107,7 +110,7 @@ class Asking:
             and strategy_of(policy).asks_one
             and kind.can_stream
             and self.request.params.get("tool_choice") in (None, "auto", "none")
-            and not (policy["max_error"] or self.pending.verification)
+            and not (policy["max_error"] or (self.pending.checking and self.pending.checking.verifier))
         )
 
     async def _gather(self, round_: Round[Response], calls: Calls) -> None:
@@ -131,7 +134,7 @@ class Asking:
             round_.hurried = time.monotonic() >= half and not round_.streams
             # Tests that ran beside a local model would starve it of cores. A race is won by the first pass.
             if not calls.are_running or round_.strategy.leaves_calls_behind:
-                await pending.verify(round_)
+                await pending.check(round_)
         for failure in calls.give_up(why):
             pending.add(round_, failure)
 
@@ -143,7 +146,7 @@ class Asking:
             if call.done() and not (call.cancelled() or call.exception()):
                 if isinstance(result := call.result(), Failure):
                     record = with_shadow(record, detached.pop(name).result())
-                elif not (pending.kind.slow or pending.verification):
+                elif not (pending.kind.slow or record.observation.verified):
                     group = group_of(result, record, pending.comparison)
                     record = with_shadow(record, self._storable(detached.pop(name).result(), record), group)
         if warnings := list(self._without_logprobs(record)):

@@ -1,4 +1,4 @@
-"""From a task's answers to a decision: the round, the verifier, and the record of the result."""
+"""From a task's answers to a decision: the round, the checks, and the record of the result."""
 
 import secrets
 import time
@@ -13,13 +13,14 @@ from margin_agents.answers import Kind, is_built_in
 from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Vote
 from margin_agents.errors import InputError, NoAnswerError
+from margin_agents.learning.checks import checks_in
 from margin_agents.learning.observation import ANY_VERSION
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.round import Round
 from margin_agents.records import Decision, Failure, Response, summed_usage, voters
+from margin_agents.router.checks import Checking
 from margin_agents.router.scopes import ScopeState
 from margin_agents.router.shadows import with_shadow
-from margin_agents.router.verifying import Verification
 from margin_agents.store import DecisionRecord
 
 T = TypeVar("T")
@@ -31,10 +32,11 @@ class PendingDecision:
     kind: Kind
     scope: str
     key: str | None
-    verification: Verification | None
+    checking: Checking | None
     policy: Policy
     audited: bool
     digest: str | None = None
+    priors: Mapping[str, float] = field(default_factory=dict)
     id: str = field(default_factory=lambda: _new_id())
     failures: dict[str, Failure] = field(default_factory=dict)
     _started: float = field(default_factory=time.monotonic)
@@ -43,9 +45,14 @@ class PendingDecision:
     def comparison(self) -> Comparison:
         return self.kind.comparison(self.task)
 
+    def limit(self, seconds: float | None) -> None:
+        """Give the judges the deadline."""
+        if self.checking and seconds:
+            self.checking.deadline = time.monotonic() + seconds
+
     async def conclude(self, round_: Round[Response]) -> DecisionRecord:
         candidates = await self.off_loop_if_slow(lambda: self._candidates(round_))
-        await self.verify(round_, candidates)
+        await self.check(round_, candidates)
         return await self.off_loop_if_slow(lambda: self._close(round_, candidates))
 
     def decide(self, responses: Sequence[Response], state: ScopeState, draw: float) -> DecisionRecord:
@@ -54,13 +61,15 @@ class PendingDecision:
         for response in responses:
             self.add(round_, _cleaned(response, self.kind))
         candidates = self._candidates(round_)
-        if self.verification:
-            run_sync(self.verify(round_, candidates))
+        if self.checking:
+            run_sync(self.check(round_, candidates))
         return self._close(round_, candidates)
 
     def revote(self, earlier: DecisionRecord, state: ScopeState) -> DecisionRecord:
         """Make the same decision on the same answers, with what has been learned since."""
         round_ = self.round(state, dict.fromkeys(earlier.voting_pool, 1), draw=0)
+        round_.checks = checks_in(earlier.observation)
+        round_.priors = {vote.agent: vote.prior for vote in earlier.observation.votes if vote.prior}
         failures = {failure.agent: failure for failure in earlier.decision.failures}
         results: list[Response | Failure] = [*voters(earlier.decision.responses)]
         for result in results + [failures.pop(agent) for agent in earlier.voting_pool if agent in failures]:
@@ -71,7 +80,10 @@ class PendingDecision:
         shadows = (response for response in earlier.decision.responses if response.shadow)
         for response, vote in zip(shadows, earlier.observation.shadows, strict=True):
             record = with_shadow(record, response, vote.group)
-        kept = {name: getattr(earlier.decision, name) for name in ("id", "seconds")}
+        kept = {
+            name: getattr(earlier.decision, name)
+            for name in ("id", "seconds", "judgements", "cost", "input_tokens", "output_tokens")
+        }
         return record._replace(
             decision=record.decision.model_copy(update=kept),
             pool=earlier.pool,
@@ -88,6 +100,7 @@ class PendingDecision:
             votes = self.comparison.evidence(responses)
             return tuple(vote if vote.version else vote._replace(version=version) for vote in votes)
 
+        verifier = self.checking and self.checking.verifier
         return Round(
             state.learner,
             self.policy,
@@ -97,7 +110,8 @@ class PendingDecision:
             state.may_explore,
             state.peers,
             state.pacer.pace,
-            has_verifier=self.verification is not None,
+            has_verifier=bool(verifier and state.learner.worths.outranks(verifier)),
+            priors=self.priors,
         )
 
     def add(self, round_: Round[Response], result: Response | Failure) -> None:
@@ -108,13 +122,24 @@ class PendingDecision:
     async def off_loop_if_slow(self, work: Callable[[], T]) -> T:
         return cast(T, await call_function(work)) if self.kind.slow else work()
 
-    async def verify(self, round_: Round[Response], candidates: Sequence[Candidate] = ()) -> None:
-        """A verifier is written for valid answers, and sees no others."""
-        if self.verification:
-            valid = [response for response in round_.answers if not self.comparison.fault(response)]
-            await self.verification.check([*(r.answer for r in valid), *(c.answer for c in candidates)])
-            grades = self.verification.grades
-            round_.verified = {r.agent: grades[r.answer] for r in valid if r.answer in grades}
+    async def check(self, round_: Round[Response], candidates: Sequence[Candidate] | None = None) -> None:
+        """Have the answers so far checked. With the final `candidates`, the model judges have their turn too.
+
+        A check is written for valid answers, and sees no others.
+        """
+        if (checking := self.checking) is None:
+            return
+        valid = [response for response in round_.answers if not self.comparison.fault(response)]
+        answers: dict[str | None, str] = {response.agent: response.answer for response in valid}
+        if unsaid := [candidate.answer for candidate in candidates or () if candidate.vote is None]:
+            answers[None] = unsaid[0]
+        await checking.by_functions(answers.values())
+        round_.checks = {agent: checking.grades[answer] for agent, answer in answers.items()}
+        if checking.judges.models and valid and (candidates or round_.strategy.asks_on):
+            ranked = candidates or await self.off_loop_if_slow(round_.candidates)
+            givers = map(round_.giver, round_.worth_judging(ranked, checking.judges.models))
+            wanted = [answers[agent] for agent in givers if agent in answers]
+            await checking.by_models(wanted, self.kind.options(), self.scope, self.id)
 
     def _candidates(self, round_: Round[Response]) -> list[Candidate]:
         """List the answers that could be returned. Where faulty ones leave none, they lose their votes."""
@@ -132,27 +157,28 @@ class PendingDecision:
 
     def _close(self, round_: Round[Response], candidates: Sequence[Candidate]) -> DecisionRecord:
         kind, scores, rule = self.comparison.kind, round_.scores, self.policy["vote"]
-        checks = self.verification.grades if self.verification else {}
+        checking = self.checking
+        verifier_grade = checking.verifier_grade if checking else lambda answer: None
         exclusive = self.comparison.is_exclusive(round_.answers)
-        observation, choice = round_.close(candidates, checks, exclusive=exclusive, audited=self.audited)
+        observation, choice, lesson = round_.close(candidates, exclusive=exclusive, audited=self.audited)
         weights = scores.calibrated if rule == "margin" else scores.weights()
         responses = [
             response.model_copy(
-                update={"calibrated": calibrated, "weight": weight, "grade": checks.get(response.answer)}
+                update={"calibrated": calibrated, "weight": weight, "grade": verifier_grade(response.answer)}
             )
             for response, calibrated, weight in zip(round_.answers, scores.calibrated, weights, strict=True)
         ]
         chosen, failures = choice.candidate, self._failures(round_)
         winner, fields = responses[scores.speaker(chosen)], scores.fields(chosen, abstained=choice.abstained)
         details = self.comparison.details(chosen, winner, observation.votes, fields)
-        warnings = self.verification.warnings if self.verification else []
+        warnings, judgements = (checking.warnings, checking.judgements(responses)) if checking else ([], [])
         decision = Decision(
             id=self.id,
             agent=winner.agent,
             probability=choice.probability,
-            evidence=round_.learner.outcomes,
+            evidence=round_.learner.evidence,
             abstained=choice.abstained,
-            verified=checks.get(chosen.answer, 0) >= PASS_MARK,
+            verified=(verifier_grade(chosen.answer) or 0) >= PASS_MARK,
             audit=self.audited,
             explored=choice.reason == "exploration",
             kind=kind.name,
@@ -160,10 +186,11 @@ class PendingDecision:
             key=self.key,
             responses=responses,
             failures=failures,
+            judgements=judgements,
             warnings=[*warnings, *details.pop("warnings", ())],
             seconds=time.monotonic() - self._started,
             **details,
-            **summed_usage([*responses, *failures]),
+            **summed_usage([*responses, *failures, *judgements]),
         )
         return DecisionRecord(
             decision.parsed_by(kind.parse_value),
@@ -176,6 +203,7 @@ class PendingDecision:
             rule=None if rule == "learned" else rule,
             spared=round_.spared,
             span=tracing.current_span(),
+            lesson=lesson,
         )
 
 

@@ -20,6 +20,7 @@ Listener = Callable[[str, str], None]
 
 _Deadline = Annotated[float | None, Field(gt=0, examples=["2.0 seconds"])]
 _Verifier = Annotated[Verifier | None, Field(examples=["a function from the task and an answer to a grade"])]
+_Judges = Annotated[Sequence[Any], Field(examples=["['openai/gpt-4o-mini']"])]
 _Budget = Annotated[str, AfterValidator(lambda budget: Limit.of(budget) and budget)]
 
 
@@ -44,6 +45,7 @@ class RouterOptions(Policy, total=False):
         ),
     ]
     verifier: Annotated[_Verifier, Field(None)]
+    judges: Annotated[_Judges, Field(())]
     seed: Annotated[int | None, Field(None, description="Makes samples and draws repeatable.")]
     concurrency: Annotated[int, Field(16, gt=0, description="The most model calls in flight.")]
     prompts: Annotated[StrPath | None, Field(None)]
@@ -66,6 +68,7 @@ class DecideOptions(TypedDict, total=False):
     key: Label | None
     user: Label | None
     verifier: _Verifier
+    judges: _Judges | None
 
 
 class AskOptions(DecideOptions, total=False):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -17,7 +18,7 @@ from margin_agents._util.threads import run_sync
 from margin_agents._util.times import moment_of
 from margin_agents.answers import KIND_OPTIONS, Kind, is_built_in
 from margin_agents.answers.kinds.tool_turn import with_tools
-from margin_agents.errors import InputError, NoAnswerError
+from margin_agents.errors import InputError, NoAnswerError, StoreError
 from margin_agents.feedback.review import to_review
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest, stored_decision, teach
 from margin_agents.learning.routing.strategies import strategy_of
@@ -30,11 +31,11 @@ from margin_agents.router import inputs
 from margin_agents.router.ask import FOLLOWING, Asking
 from margin_agents.router.budget import Budget
 from margin_agents.router.calls import Caller
+from margin_agents.router.checks import Checking, Judges
 from margin_agents.router.decide import PendingDecision
 from margin_agents.router.options import AskOptions, DecideOptions, RouterOptions
 from margin_agents.router.scopes import AsyncStore
 from margin_agents.router.shadows import add_late
-from margin_agents.router.verifying import Verification
 from margin_agents.store import MEMORY, DecisionRecord, Store, erasing
 from margin_agents.store.conversation import conversation_of
 
@@ -59,7 +60,8 @@ class Router:
     def __init__(self, agents: Sequence[Agent | Model] = (), **options: Unpack[RouterOptions]) -> None:
         self._options = options = completed(RouterOptions, options)
         self._strategy = strategy_of(options)
-        self._pool = Pool(agents, concurrency=options["concurrency"], prompts=Prompts(options["prompts"]))
+        self._prompts = Prompts(options["prompts"])
+        self._pool = Pool(agents, concurrency=options["concurrency"], prompts=self._prompts)
         seed, store = options["seed"], options["store"]
         # The system's generator, unlike Python's, doesn't repeat itself in forked workers.
         self._random = random.SystemRandom() if seed is None else random.Random(f"router {seed}")
@@ -73,6 +75,7 @@ class Router:
         self._async_store = AsyncStore(self._store, options)
         budget = None if options["budget"] is None else Budget(self._store, options["budget"])
         self._caller = Caller(self._pool, budget, Background())
+        self._judges = Judges(options["judges"], self._caller, self._prompts)
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -124,6 +127,7 @@ class Router:
         pending = self._pending(task, messages, options)
         with tracing.decision(pending.id, pending.scope, None, messages) as ended:
             state = self._async_store.state(pending.scope)
+            pending.limit(self._options["deadline"])
             draw = self._random.random() if state.may_explore else 0
             record = self._with_origin(pending.decide(responses, state, draw), messages, options.get("user"))
             return ended(self._async_store.record(record))
@@ -164,7 +168,11 @@ class Router:
 
     def review(self, n: int, scope: str | None = None) -> list[Decision]:
         """Pick the `n` ungraded decisions that would teach most, with some random ones among them."""
-        return list(map(explained, to_review(self._store, n, scope, self._random)))
+        picked = to_review(self._store, n, scope, self._random)
+        with suppress(StoreError):  # One who may only read the store can't grade them either.
+            if picked and self._store.database.is_current:
+                self._store.pick([stored.record.decision.id for stored in picked])
+        return list(map(explained, picked))
 
     def status(self, scope: str | None = None, since: str | date | timedelta | None = None) -> Status:
         """Report what every scope or one has learned, and what the pool has done `since`, as in "7d"."""
@@ -209,10 +217,13 @@ class Router:
         kind = with_tools(kind, params or {})
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name
-        verification = None if verifier is None else Verification(verifier, task, messages)
-        return PendingDecision(
-            whole_characters(str(task)), kind, scope, key, verification, self._options, audited
-        )
+        named = options.get("judges")
+        judges = self._judges if named is None else Judges(named, self._caller, self._prompts)
+        is_checked = verifier or judges.functions or judges.models
+        checking = Checking(verifier, judges, task, messages) if is_checked else None
+        priors = {agent.name: agent.prior for agent in self.agents if agent.prior}
+        task = whole_characters(str(task))
+        return PendingDecision(task, kind, scope, key, checking, self._options, audited, priors=priors)
 
 
 def store_of(router: Router) -> Store:

@@ -11,12 +11,11 @@ from margin_agents._util.batches import Batches
 from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import call_function
 from margin_agents.errors import StoreError
-from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers, PeerScores
+from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers, PeerScores, has_one_right_answer
 from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.routing.cost_controller import Pace, Pacer
 from margin_agents.learning.routing.strategies import strategy_of
-from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import Decision, Failure
 from margin_agents.router.options import RouterOptions
 from margin_agents.store import DecisionRecord, Store, upkeep
@@ -113,7 +112,7 @@ class AsyncStore:
     def _write(self, records: Sequence[DecisionRecord]) -> None:
         self._store.record(records)
         latest = self._remembered(records[0].decision.scope).peers
-        latest.new_decisions += sum(scorer_for(new.observation.votes).goes_by_groups for new in records)
+        latest.new_decisions += sum(has_one_right_answer(new.observation.votes) for new in records)
         if self._store.database.in_memory:
             for _ in records:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:

@@ -29,7 +29,7 @@ def with_shadow(record: DecisionRecord, result: Response | Failure, group: int =
         observation = replace(observation, shadows=(*observation.shadows, vote))
     else:
         failures = [*(failure for failure in failures if failure.agent != result.agent), result]
-    usage = summed_usage([*responses, *failures])
+    usage = summed_usage([*responses, *failures, *decision.judgements])
     decision = decision.model_copy(update={"responses": responses, "failures": failures, **usage})
     return record._replace(decision=decision, observation=observation)
 
@@ -54,7 +54,9 @@ def add_late(
 def _with_its_grade(
     grades: Grades, record: DecisionRecord, response: Response, own_kinds: Mapping[str, Kind]
 ) -> Grades:
-    grade = response.grade
-    if grade is None and grades.truth is not None:
-        grade = graded_by_truth(grades.truth, record, own_kinds).get(response.agent)
-    return grades if grade is None else replace(grades, known={response.agent: grade} | grades.known)
+    agent, grade = response.agent, None
+    if grades.truth is not None:
+        grade = graded_by_truth(grades.truth, record, own_kinds).get(agent)
+    if grade is None and agent not in grades.known and response.grade is not None:
+        grade, grades = response.grade, replace(grades, by_verifier=(*grades.by_verifier, agent))
+    return grades if grade is None else replace(grades, known={agent: grade} | grades.known)

@@ -227,7 +227,7 @@ class Feedback(TypedDict, total=False):
     id: str
     key: str
     truth: Any
-    correct: StrictBool
+    correct: StrictBool | StrictFloat
     outcomes: dict[str, Any]
     replace: StrictBool
 

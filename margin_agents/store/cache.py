@@ -21,6 +21,8 @@ class Cached(NamedTuple):
     """This process has logged so many of the latest outcomes, each right after the other."""
     time: float = 0.0
     """It logged the last of them then."""
+    unlearned: int = 0
+    """So many events have come since the learner was saved."""
 
 
 class LearnerCache:

@@ -16,8 +16,9 @@ from margin_agents.answers.comparison.evidence import Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marks
 from margin_agents.answers.comparison.fields.slots import Column, Slot
 from margin_agents.errors import StoreError
-from margin_agents.learning.observation import Observation
+from margin_agents.learning.observation import Check, Checked, Observation
 from margin_agents.learning.routing.cost_controller import Pace
+from margin_agents.learning.silence import ReportRates
 from margin_agents.records import Decision
 from margin_agents.store.conversation import Conversation
 from margin_agents.store.entries import DecisionRecord
@@ -28,7 +29,7 @@ ALWAYS, IF_SHORT, ON_REQUEST = range(3)
 _USAGE = dict.fromkeys(("cost", "input_tokens", "output_tokens", "seconds"), ALWAYS)
 DECISION = {
     **dict.fromkeys(("id", "kind", "scope", "key", "agent", "probability", "evidence"), ALWAYS),
-    **dict.fromkeys(("abstained", "verified", "audit", "explored"), ALWAYS),
+    **dict.fromkeys(("abstained", "verified", "audit", "explored", "judgements"), ALWAYS),
     **_USAGE,
     **dict.fromkeys(("answer", "fields"), IF_SHORT),
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
@@ -50,13 +51,25 @@ _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error"
 RECORD = ("digest", "awaited", "rule", "spared", "span")
 """These are kept only where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
-VOTE = ("agent", "group", "confidence", "source", "version", "peer_score", "follow_up", "fits", "checksum")
+CHECKED = ("preferred", "verified")
+VOTE = (
+    "agent",
+    "group",
+    "confidence",
+    "source",
+    "version",
+    "peer_score",
+    "follow_up",
+    "fits",
+    "checksum",
+    "prior",
+)
 """A vote is stored as a list in this order, so a new field goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools", "faults")
 """These lie beside its `shares`, which are stored in the order of the votes."""
 SLOT = ("parent", "role", "key", "name", "size", "compared", "digest")
 """A slot is stored as a list, like a vote."""
-GRADES = ("known", "winner_only", "thumb")
+GRADES = ("known", "winner_only", "thumb", "source", "run")
 
 
 class Unreadable(StoreError):
@@ -176,6 +189,8 @@ def observation_data(observation: Observation) -> dict[str, Any]:
     if observation.shadows:
         data["shadows"] = _votes_data(observation.shadows)
         data["shadows_before_outcome"] = observation.shadows_before_outcome
+    if observation.checked:
+        data |= _fields(observation, CHECKED) | {"checked": list(map(_checked_data, observation.checked))}
     if observation.pace:
         data["pace"] = observation.pace
     if columns := [vote.column for vote in observation.votes if vote.column]:
@@ -191,6 +206,14 @@ def _votes_data(votes: Sequence[Vote]) -> list[list[Any]]:
 
 def _read_votes(data: Sequence[Sequence[Any]]) -> list[Vote]:
     return [Vote(**dict(zip(VOTE, values, strict=False))) for values in data]
+
+
+def _checked_data(checked: Checked) -> list[Any]:
+    return [checked.vote, checked.prior, [[*check, grade] for check, grade in checked.grades.items()]]
+
+
+def _read_checked(vote: int | None, prior: float, grades: Sequence[Sequence[Any]]) -> Checked:
+    return Checked(vote, prior, {Check(role, name): grade for role, name, grade in grades})
 
 
 def _column_data(column: Column) -> dict[str, Any]:
@@ -221,18 +244,25 @@ def read_observation(text: str, names: Sequence[Sequence[str]] = ()) -> Observat
             shadows=tuple(_read_votes(data.get("shadows", ()))),
             shadows_before_outcome=data.get("shadows_before_outcome"),
             pace=Pace(*data["pace"]) if "pace" in data else None,
-            **_known(data, OBSERVATION),
+            checked=tuple(_read_checked(*own) for own in data.get("checked", ())),
+            **_known(data, (*OBSERVATION, *CHECKED)),
         )
+
+
+def grades_data(grades: Grades) -> dict[str, Any]:
+    data = _fields(grades, GRADES)
+    if grades.by_verifier:
+        data["by_verifier"] = grades.by_verifier
+    if grades.marks:
+        data["marks"] = {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
+    return data
 
 
 def feedback_rows(given: Mapping[str, Any], grades: Grades) -> tuple[dict[str, Any], str | None]:
     """Give an event's `given` and `grades`, which hold no truth, and then the text of the truth if any."""
-    data = _fields(grades, GRADES)
-    if grades.marks:
-        data["marks"] = {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
     columns = {
         "given": dumps({name: given[name] for name in given if name != "truth"}),
-        "grades": dumps(data),
+        "grades": dumps(grades_data(grades)),
     }
     if "truth" not in given and grades.truth is None:
         return columns, None
@@ -243,7 +273,8 @@ def read_grades(grades: str, text: str | None = None) -> Grades:
     """They have their truth only with the event's `text`. Learning does without it."""
     with loaded(grades, "an outcome") as data:
         marks = Marks(dict(data["marks"]["right"]), data["marks"]["missed"]) if "marks" in data else None
-        return Grades(marks=marks, truth=json.loads(text)["truth"] if text else None, **_known(data, GRADES))
+        truth, by_verifier = json.loads(text)["truth"] if text else None, tuple(data.get("by_verifier", ()))
+        return Grades(marks=marks, truth=truth, by_verifier=by_verifier, **_known(data, GRADES))
 
 
 def tally_text(tally: Mapping[tuple[str, str], int]) -> str:
@@ -262,6 +293,11 @@ def read_tally(text: str) -> dict[tuple[str, str], int]:
 def reset_agent(given: str) -> str:
     with loaded(given, "a reset") as data:
         return str(data["agent"])
+
+
+def read_rates(given: str) -> ReportRates:
+    with loaded(given, "the rates of feedback") as data:
+        return ReportRates(**_known(data, ReportRates._fields))
 
 
 def shadow_index(given: str) -> int:

@@ -35,7 +35,7 @@ class _Copy(NamedTuple):
 class Database:
     """A store of an older format is migrated by the first write. Until then, reads see a migrated copy."""
 
-    _is_current: bool
+    is_current: bool
     _copy: _Copy | None
 
     def __init__(self, address: StrPath, *, spills: bool = False) -> None:
@@ -103,7 +103,7 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the store to today's format. A call that is going to write does so before its first read."""
-        if self._is_current:
+        if self.is_current:
             return
         done = 0
         try:
@@ -117,7 +117,7 @@ class Database:
         except Unreachable as error:
             advice = " It has an older format, and is unchanged. Only its owner can migrate it, by a write."
             raise Unreachable(f"{error}{advice if done else ''}") from None
-        self._is_current, self._copy = True, None
+        self.is_current, self._copy = True, None
         if not self.shared and done < len(migrations.STEPS):
             with self._connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
@@ -178,9 +178,9 @@ class Database:
             yield connection
 
     def _readable(self) -> "Database":
-        if not self._is_current:
+        if not self.is_current:
             self._look_at_format()  # Another process may have migrated it.
-        if self._is_current:
+        if self.is_current:
             self._copy = None
             return self
         with self.in_turn([("copy", "")]):
@@ -207,7 +207,7 @@ class Database:
         """Return how many steps of migration the store has had."""
         with self._snapshot() as connection:
             done = self._steps_done(connection)
-        self._is_current = done >= len(migrations.STEPS)
+        self.is_current = done >= len(migrations.STEPS)
         return done
 
     def _steps_done(self, connection: sa.Connection) -> int:

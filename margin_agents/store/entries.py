@@ -1,9 +1,12 @@
 """What goes into the store and comes out of it."""
 
+import dataclasses
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.learning.observation import Observation
+from margin_agents.learning.silence import ReportRates
 from margin_agents.records import Decision
 from margin_agents.store.conversation import Conversation
 
@@ -39,6 +42,8 @@ class DecisionRecord(NamedTuple):
     """It is kept under `store_text`. A decision from an older format has only its `task`."""
     user: str | None = None
     """Whose task it is. The store keeps only a digest, so a record that was read from it has none."""
+    lesson: Grades | None = None
+    """Its checks teach this as it is stored."""
 
     @property
     def voting_pool(self) -> tuple[str, ...]:
@@ -62,7 +67,7 @@ class StoredDecision(NamedTuple):
     first_event: int | None
     last_event: int | None
     graded_at: float | None
-    """When it got its grades, unless they were taken back. Decisions that were graded together share it."""
+    """A person graded it then, and hasn't taken that back. Decisions that were graded together share it."""
     revision: int
     """It goes up with each change: feedback, a late answer or a new vote."""
     state: State
@@ -70,14 +75,24 @@ class StoredDecision(NamedTuple):
     """The last event of its scope when it was found."""
 
     @property
+    def own(self) -> Grades | None:
+        """People gave these grades to this very decision. They outrank a verifier's and a run's."""
+        grades = self.grades
+        return grades.without_verifier if grades and self.is_graded and grades.source == "person" else None
+
+    @property
     def is_graded(self) -> bool:
-        """Not if its feedback was taken back."""
-        return not (self.grades is None or self.grades.is_empty)
+        return is_feedback(self.grades)
 
     def graded(self) -> Decision:
         decision, known = self.record.decision, self.grades.known if self.grades else {}
         responses = [own.model_copy(update={"grade": known.get(own.agent)}) for own in decision.responses]
         return decision.model_copy(update={"responses": responses})
+
+
+def is_feedback(grades: Grades | None) -> bool:
+    """Say whether a person has given these, and hasn't taken them back."""
+    return not (grades is None or grades.is_empty or grades.source == "verifier")
 
 
 class NewGrades(NamedTuple):
@@ -86,3 +101,17 @@ class NewGrades(NamedTuple):
     """The feedback as it came."""
     grades: Grades
     replace: bool
+    rates: ReportRates | None = None
+    """The scope's rates have been fitted anew."""
+    hints: Sequence[tuple[StoredDecision, Grades]] = ()
+    """These silent decisions are presumed to have these grades, to balance this one."""
+
+    @property
+    def only_confirms(self) -> bool:
+        """A person agrees with the verifier's outcome, so nothing needs to be learned again."""
+        earlier, stored = self.stored.grades, self.stored
+        if earlier is None or earlier.source != "verifier" or stored.first_event != stored.last_event:
+            return False
+        return earlier == dataclasses.replace(
+            self.grades, source="verifier", by_verifier=earlier.by_verifier, truth=None, run=None
+        )

@@ -12,7 +12,7 @@ from margin_agents.errors import StoreError
 from margin_agents.store import codec, database, queries, upkeep
 from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database
-from margin_agents.store.metrics import POOL, tally_of
+from margin_agents.store.metrics import POOL, tally_of, tally_of_presumed
 from margin_agents.store.relearning import Relearning
 from margin_agents.store.schema import TABLES, decisions, events
 from margin_agents.store.store import Store
@@ -56,7 +56,8 @@ def forget(store: Store, by: str, label: str) -> int:
 
 
 def _erase(store: Store, scope: str, theirs: sa.ColumnElement[bool]) -> int:
-    outcome = sa.select(sa.func.min(events.c.number)).where(events.c.decision == decisions.c.id)
+    its_events = sa.or_(events.c.decision == decisions.c.id, events.c.about == decisions.c.id)
+    outcome = sa.select(sa.func.min(events.c.number)).where(its_events)
     query = sa.select(decisions.c.id, outcome.label("outcome")).where(theirs, decisions.c.scope == scope)
     with store.database.snapshot() as connection:
         found = connection.execute(query).all()
@@ -88,8 +89,13 @@ def _delete(connection: sa.Connection, ids: list[str], changes: Changes) -> int:
             tally.subtract(tally_of(stored.record, stored.grades))
         else:
             tally.count(POOL, "state", -1, row.state)
-    blank = events.update().values(type="erased", decision=None, given="{}", grades=None)
-    connection.execute(blank.where(events.c.decision.in_(ids)))
+    hints = sa.select(events.c.about, events.c.grades).where(events.c.about.in_(ids), events.c.type == "hint")
+    for about, text in connection.execute(hints).all():
+        if (stored := readable.get(about)) and (grades := codec.read_grades(text)).source == "silence":
+            record = stored.record
+            changes.tally(record.decision.scope, record.time).subtract(tally_of_presumed(record, grades))
+    blank = events.update().values(type="erased", decision=None, about=None, given="{}", grades=None)
+    connection.execute(blank.where(sa.or_(events.c.decision.in_(ids), events.c.about.in_(ids))))
     upkeep.delete(connection, ids)
     return len(rows)
 

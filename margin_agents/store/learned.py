@@ -11,9 +11,11 @@ from margin_agents.learning.agents.accuracy import AccuracyTracker
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Averages, Settings, Trust
+from margin_agents.learning.checks import Worths
 from margin_agents.learning.exploration import BlindSpots
-from margin_agents.learning.learner import Learner, Reports
+from margin_agents.learning.learner import Learner
 from margin_agents.learning.scorers import SCORERS
+from margin_agents.learning.silence import ReportRates, Reports
 from margin_agents.store.codec import loaded
 
 _AGENT = (
@@ -25,6 +27,10 @@ _AGENT = (
     "shadow",
     "logit_variance",
     "logit_covariance",
+    "prior",
+    "hints",
+    "steady",
+    "peak",
 )
 
 
@@ -40,7 +46,9 @@ def learner_text(learner: Learner) -> str:
         "skills": learner.accuracy.stored(),
         "blind_spots": learner.blind_spots,
         "abstention": vars(learner.budget),
-        "reports": learner.reports,
+        "silence": learner.reports,
+        "checks": learner.worths.stored(),
+        "hints": dict(learner.hints),
     }
     for scorer in learner.scorers.values():
         data |= scorer.stored()
@@ -52,15 +60,18 @@ def read_learner(text: str) -> Learner:
     with loaded(text, "the learned state", mend) as data:
         settings = Settings(*map(data["settings"].__getitem__, ("alpha", "bands", "shrinkage")))
         states = {agent["index"]: _read_agent(agent) for agent in data["agents"]}
-        budget = data["abstention"]
+        budget, (*reports, rates) = data["abstention"], data.get("silence", [()])
+        recent, grades = tuple(budget["recent"]), tuple(budget.get("grades", budget["recent"]))
         return Learner(
             Roster(settings, states, data["outcomes"]),
             {scorer.name: scorer.restored(data) for scorer in SCORERS},
             data["taught"],
             AccuracyTracker.restored(data.get("skills")),
             BlindSpots(*data.get("blind_spots", ())),
-            ErrorBudget(tuple(budget["recent"]), budget["debts"], budget["answers"]),
-            Reports(*data["reports"]),
+            ErrorBudget(recent, grades, budget["debts"], budget["answers"]),
+            Reports(*reports)._replace(rates=ReportRates(*rates)),
+            Worths.restored(data.get("checks", ())),
+            data.get("hints", {}),
         )
 
 

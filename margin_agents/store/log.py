@@ -1,11 +1,12 @@
 """One scope's log of events, and the learner that is derived from it.
 
 The learner is what results from the events in order of arrival, where each decision counts once: at the
-place of its first outcome, with its latest grades.
+place of its first outcome, with its latest grades. A hint, from judges or from silence, stays as it was
+given. A verdict teaches what a decision's checks are worth, by its latest grades.
 """
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
 from margin_agents.store import codec, writes
+from margin_agents.store.entries import DecisionRecord, NewGrades
 from margin_agents.store.learned import learner_text, read_learner
 from margin_agents.store.schema import LEARNER, checkpoints, decisions, events, scopes, texts
 from margin_agents.store.writes import Write, insert, update
@@ -31,10 +33,12 @@ def latest_grades(decision: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
     return newest_first.limit(1).scalar_subquery()
 
 
-_OBSERVATION = sa.case((events.c.type == "import", events.c.given), else_=decisions.c.observation)
-_LATEST_GRADES = sa.func.coalesce(latest_grades(events.c.decision), events.c.grades)
+_HAS_OBSERVATION = events.c.type.in_([sa.literal_column(f"'{own}'") for own in ("import", "hint", "verdict")])
+_OBSERVATION = sa.case((_HAS_OBSERVATION, events.c.given), else_=decisions.c.observation)
+_GRADED = sa.case((events.c.type == "verdict", events.c.about), else_=events.c.decision)
+LATEST_GRADES = sa.func.coalesce(latest_grades(_GRADED), events.c.grades)
 PAGE = (
-    sa.select(events, _OBSERVATION.label("observation"), _LATEST_GRADES.label("latest"))
+    sa.select(events, _OBSERVATION.label("observation"), LATEST_GRADES.label("latest"))
     .outerjoin(decisions, decisions.c.id == events.c.decision)
     .where(events.c.scope == sa.bindparam("scope"))
     .where(events.c.number > sa.bindparam("after"), events.c.number <= sa.bindparam("last"))
@@ -62,9 +66,27 @@ class Log:
         self.learner.learn(observation, grades)
         self._append("outcome", given, decision, grades)
 
-    def amendment(self, decision: str, given: dict[str, Any], grades: Grades, replace: bool) -> None:
-        """The learner must have been relearned with these grades."""
-        self._append("correction" if replace else "addition", given, decision, grades)
+    def feedback(self, new: NewGrades) -> None:
+        """If it amends earlier grades, the learner must have been relearned with it."""
+        decision, observation = new.stored.record.decision.id, new.stored.record.observation
+        if new.rates is not None:
+            self.learner.learn_rates(new.rates)
+            self._append("rates", new.rates._asdict())
+        if new.stored.grades is None:
+            self.outcome(decision, observation, new.given, new.grades)
+        else:
+            self._append("correction" if new.replace else "addition", new.given, decision, new.grades)
+        if observation.checked and (new.stored.grades is None or new.stored.grades.source == "verifier"):
+            self.learner.learn_event("verdict", observation, new.grades)
+            told = replace(new.grades, truth=None)
+            self._append("verdict", codec.observation_data(observation), None, told, about=decision)
+        for silent, grades in new.hints:
+            self.hint(silent.record, grades)
+
+    def hint(self, record: DecisionRecord, grades: Grades) -> None:
+        """It has its own copy of the observation, since a late answer or a new vote may change that."""
+        self.learner.learn_event("hint", record.observation, grades)
+        self._append("hint", codec.observation_data(record.observation), None, grades, record.decision.id)
 
     def shadow(self, decision: str, observation: Observation, grades: Grades) -> None:
         """The last of its shadows came after the outcome."""
@@ -96,13 +118,24 @@ class Log:
         return [*logged, *self._others, update(scopes, {"name": self.scope}, head)]
 
     def _append(
-        self, type_: str, given: dict[str, Any], decision: str | None = None, grades: Grades | None = None
+        self,
+        type_: str,
+        given: dict[str, Any],
+        decision: str | None = None,
+        grades: Grades | None = None,
+        about: str | None = None,
     ) -> None:
         self.last_event += 1
         columns, truth = (
             codec.feedback_rows(given, grades) if grades else ({"given": codec.dumps(given)}, None)
         )
-        row = {"scope": self.scope, "number": self.last_event, "type": type_, "decision": decision}
+        row = {
+            "scope": self.scope,
+            "number": self.last_event,
+            "type": type_,
+            "decision": decision,
+            "about": about,
+        }
         self._events.append(row | columns)
         if decision and truth:
             self._others.append(
@@ -163,12 +196,15 @@ def learn(learner: Learner, event: Any, amended: Grades | None = None) -> None:
     """Learn an event of a page. An amendment is skipped, since its outcome has the latest grades."""
     if event.type == "reset":
         learner.forget(codec.reset_agent(event.given))
-    elif event.observation and (teaches(event) or event.type == "shadow"):  # A pruned decision has none.
-        seen, grades = codec.read_observation(event.observation), amended or codec.read_grades(event.latest)
-        if teaches(event):
-            learner.learn(seen, grades)
-        else:
+    elif event.type == "rates":
+        learner.learn_rates(codec.read_rates(event.given))
+    elif event.observation and event.type not in ("addition", "correction"):  # A pruned decision has none.
+        seen = codec.read_observation(event.observation)
+        grades = amended if amended and event.type != "hint" else codec.read_grades(event.latest)
+        if event.type == "shadow":
             learner.learn_shadow(seen.shadows[codec.shadow_index(event.given)], seen, grades)
+        else:
+            learner.learn_event(event.type, seen, grades)
 
 
 def teaches(event: Any) -> bool:

@@ -21,7 +21,7 @@ BINS = 10
 # These are stored, so they can be added to but not renamed.
 Sum = Literal[
     "decisions", "unanswered", "abstained", "asked", "wins", "graded", "grades", "cost", "unpriced", "state",
-    "failed", "time", "checked", "stated", "right",
+    "failed", "time", "checked", "stated", "right", "presumed", "judging",
 ]  # fmt: skip
 
 
@@ -47,7 +47,7 @@ def state_of(record: DecisionRecord, grades: Grades | None) -> State:
     if grades is None or grades.is_empty:
         return "passed_over" if record.observation.drawn is False else "waiting"
     grade = grade_of_answer(record, grades)
-    if grade is None:
+    if grade is None or (grades.run is not None and grades.run < PASS_MARK):
         return "graded"
     return "right" if grade >= (1 if record.observation.shown else PASS_MARK) else "wrong"
 
@@ -59,23 +59,38 @@ def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
     tally.count(POOL, "abstained", decision.abstained)
     tally.count(decision.agent, "wins")
     _count_time(tally, POOL, decision.seconds)
+    for judgement in decision.judgements:
+        tally.count(POOL, "judging", _units(judgement.cost), judgement.judge)
     tally.update(tally_of_grades(record, grades))
     return tally
 
 
 def tally_of_grades(record: DecisionRecord, grades: Grades | None) -> Tally:
     """Give the part of a decision's tally that feedback can change."""
-    decision, seen, tally = record.decision, record.observation, Tally()
+    is_counted = grades and not grades.is_empty and record.observation.drawn is not False
+    tally = _of_outcome(record, grades) if grades and is_counted else Tally()
     tally.count(POOL, "state", part=state_of(record, grades))
-    if grades is None or grades.is_empty or seen.drawn is False:
-        return tally
+    return tally
+
+
+def tally_of_presumed(record: DecisionRecord, grades: Grades) -> Tally:
+    """A presumed outcome counts like a real one, which makes the sums a fair sample. A verifier's stands."""
+    tally = Tally() if record.observation.verified else _of_outcome(record, grades)
+    for agent in (POOL, *tally.agents):
+        tally.count(agent, "presumed", tally.of(agent, "graded"))
+    return tally
+
+
+def _of_outcome(record: DecisionRecord, grades: Grades) -> Tally:
+    decision, seen, tally = record.decision, record.observation, Tally()
     # A confidence is about a whole answer, and can't stand in for a share of fields.
     chances = {} if seen.shown else {response.agent: response.calibrated for response in decision.responses}
     implied = implied_grades(seen, grades, chances)
     for agent, grade in (*implied.items(), (POOL, grade_of_answer(record, grades))):
         if grade is not None:
-            tally.count(agent, "graded")
-            tally.count(agent, "grades", round(grade * UNITS))
+            for part in ("", "abstained") if agent == POOL and decision.abstained else ("",):
+                tally.count(agent, "graded", part=part)
+                tally.count(agent, "grades", round(grade * UNITS), part)
     if seen.probability is not None and (right := outcome_of_probability(seen, grades)) is not None:
         band = min(int(seen.probability * BINS), BINS - 1)
         tally.count(POOL, "checked", part=band)
@@ -98,9 +113,7 @@ def _of_calls(results: Sequence[Response | Failure]) -> Tally:
             if one.cause in NOT_CALLED or one.agent in answered:  # A late answer counts as a response.
                 continue
         tally.count(one.agent, "asked")
-        tally.count(
-            one.agent, "cost", round(min(one.cost or 0, UNITS) * UNITS) if _is_amount(one.cost) else 0
-        )
+        tally.count(one.agent, "cost", _units(one.cost))
         tally.count(one.agent, "unpriced", isinstance(one, Response) and not _is_amount(one.cost))
         if isinstance(one, Response) or one.cause == "timeout":  # A quick refusal is no quick reply.
             _count_time(tally, one.agent, one.seconds)
@@ -110,6 +123,10 @@ def _of_calls(results: Sequence[Response | Failure]) -> Tally:
 def _count_time(tally: Tally, agent: str, seconds: float | None) -> None:
     if _is_amount(seconds):
         tally.count(agent, "time", part=round(math.log(max(seconds or 0, 1e-3), TIME_STEP)))
+
+
+def _units(cost: float | None) -> int:
+    return round(min(cost or 0, UNITS) * UNITS) if _is_amount(cost) else 0
 
 
 def _is_amount(value: float | None) -> bool:
@@ -123,9 +140,9 @@ def grade_of_answer(record: DecisionRecord, grades: Grades) -> float | None:
         return grades.known.get(record.decision.agent)
     if grades.marks:
         share = grades.marks.share(shown)
-        return 0.0 if grades.thumb is False and share == 1 else share
+        return grades.thumb if grades.doubts_record and share == 1 else share
     if grades.thumb is not None:
         return float(grades.thumb)
-    # A verifier's grade of the merged record is kept only in the place of its probability.
-    stated = record.decision.probability
-    return stated if record.decision.verified or stated != record.observation.probability else None
+    merged = (checked.grades for checked in record.observation.checked if checked.vote is None)
+    verdicts = (grade for own in merged for check, grade in own.items() if check.role == "verifier")
+    return next(verdicts, grades.known.get(record.decision.agent)) if record.observation.verified else None

@@ -51,11 +51,14 @@ _UNDER_KEY = sa.select(_keyed.c.id).where(
     _keyed.c.key == sa.bindparam("key"), _keyed.c.scope == sa.func.coalesce(_scope, _keyed.c.scope)
 )
 _LAST_GRADED_AT = _UNDER_KEY.with_only_columns(sa.func.max(_keyed.c.graded_at)).correlate(None)
+_FIRST_UNGRADED = _UNDER_KEY.with_only_columns(sa.func.min(_keyed.c.time)).where(_keyed.c.graded_at.is_(None))
+_GRADED_TOGETHER = FIND_ONE["key"].where(decisions.c.graded_at == sa.bindparam("graded_at"))
 _LATEST_UNDER_KEY = _WITH_EVENTS.where(
     decisions.c.id.in_(
         sa.union_all(
             _UNDER_KEY.where(_keyed.c.graded_at.is_(None)),
             _UNDER_KEY.where(_keyed.c.graded_at == _LAST_GRADED_AT.scalar_subquery()),
+            _UNDER_KEY.where(_keyed.c.graded_at >= _FIRST_UNGRADED.correlate(None).scalar_subquery()),
         )
     )
 )
@@ -97,6 +100,10 @@ def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[Stor
 
 def latest_under(connection: sa.Connection, key: str, scope: str | None) -> list[StoredDecision]:
     return decisions_in(connection.execute(_LATEST_UNDER_KEY, {"key": key, "scope": scope}).all())
+
+
+def graded_together(connection: sa.Connection, key: str, graded_at: float | None) -> list[StoredDecision]:
+    return decisions_in(connection.execute(_GRADED_TOGETHER, {"label": key, "graded_at": graded_at}).all())
 
 
 def readable(connection: sa.Connection, ids: Sequence[str]) -> dict[str, StoredDecision]:

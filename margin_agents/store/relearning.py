@@ -92,8 +92,8 @@ class Relearning:
         learner, origin = self.learner, min(self._learners)
         for event in page:
             learner = self._learners[event.number] = learner.copy()
-            if event.decision not in self.erased:
-                log.learn(learner, event, self.amended.get(event.decision))
+            if (decision := event.decision or event.about) not in self.erased:
+                log.learn(learner, event, self.amended.get(decision))
             time.sleep(0)  # Other threads would starve for the GIL, perhaps while they hold a lock.
             old = event.number - RECENT
             if old > origin and old % log.CHECKPOINT_EVERY:

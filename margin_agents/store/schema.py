@@ -16,10 +16,15 @@ decisions = table(
     "margin_decisions",
     *map(column, ("id", "scope", "key", "time", "observation", "record", "state")),
     *map(column, ("user_digest", "options", "graded_at", "revision")),
+    # These tell who reports. Only a decision whose answer was given, and could teach, has a probability.
+    *map(column, ("probability", "picked")),
 )
 # Comparing a truth may need an extra or the user's own kind, so the grades are kept for relearning.
 events = table(
-    "margin_events", *map(column, ("scope", "number", "type", "time", "decision", "given", "grades"))
+    "margin_events",
+    *map(column, ("scope", "number", "type", "time", "decision", "given", "grades")),
+    # A hint or a verdict is about a decision, but is no part of that decision's feedback.
+    column("about"),
 )
 checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "part", "learner")))
 texts = table("margin_texts", *map(column, ("decision", "event", "text")))

@@ -39,20 +39,23 @@ def find(database: Database, decision_id: str) -> list[StoredDecision]:
 def grade(database: Database, learners: LearnerCache, new: NewGrades, changes: Changes) -> bool:
     """Say whether it was saved. If it wasn't, the caller takes the scope's lock."""
     stored, scope = new.stored, new.stored.record.decision.scope
-    if stored.grades is not None:
+    if stored.grades is not None or new.hints:
         return False
     with database.turn_to_write([scope]):
         cached = learners.last_known(scope)
         if cached is None or cached.last_event < stored.log_end:
             return False
         log = Log(scope, cached.last_event, cached.learner.copy())
-        log.outcome(stored.record.decision.id, stored.record.observation, new.given, new.grades)
+        log.feedback(new)
         streak = cached.streak + 1 if changes.now - cached.time < STREAK_SECONDS else 1
-        unlearned = streak % SAVE_EVERY if streak > SAVE_EVERY else 0
+        is_saved = streak <= SAVE_EVERY or not streak % SAVE_EVERY
+        unlearned = 0 if is_saved else cached.unlearned + log.last_event - cached.last_event
         rows = [*changes.writes(), *log.writes(changes.now, unlearned)]
         if not database.run(*writes.only_if(_LOCK_UNLESS_CHANGED, (scope, cached.revision), rows)):
             return False
-        learners.keep(scope, Cached(log.revision, log.last_event, log.learner, streak, changes.now))
+        learners.keep(
+            scope, Cached(log.revision, log.last_event, log.learner, streak, changes.now, unlearned)
+        )
     if rollups.is_fold_due(1):
         with suppress(StoreError), database.transaction() as connection:  # The outcome is saved in any case.
             rollups.fold(connection, scope)

@@ -22,7 +22,7 @@ from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecisio
 from margin_agents.store.log import Log
 from margin_agents.store.metrics import tally_of_unanswered
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.schema import scopes
+from margin_agents.store.schema import decisions, scopes
 
 RECENT_TEXT = 4_000_000
 """Characters of observations that are read at once. Those of long records are large."""
@@ -52,6 +52,11 @@ class Store:
                 return self._cache.current(connection, head)
         return Learner.new(self._settings)
 
+    def last_known(self, scope: str) -> Learner:
+        """Spare the trip to the store where a slightly older learner will do."""
+        cached = self._cache.last_known(scope)
+        return cached.learner if cached else self.learner(scope)
+
     def learner_for_deciding(self, scope: str) -> Learner:
         """Refuses other settings than the scope's. With the store away, gives what was last known."""
         try:
@@ -75,22 +80,24 @@ class Store:
         return False
 
     def record(self, records: Sequence[DecisionRecord]) -> None:
-        """Keep decisions of one scope, together with any grades that a verifier gave: all, or none."""
-        scope = records[0].decision.scope
-        changes, verified = Changes(), []
+        """Keep decisions of one scope, together with what their checks teach: all, or none."""
+        scope, changes = records[0].decision.scope, Changes()
         for record in records:
-            known = {own.agent: own.grade for own in record.decision.responses if own.grade is not None}
-            changes.add(record, Grades(known), store_text=self._store_text)
-            if known:
-                verified.append((record, known))
-        with self.database.transaction([scope] if verified else []) as connection:
+            outcome = record.lesson if record.lesson and not record.lesson.is_hint else Grades()
+            changes.add(record, outcome, store_text=self._store_text)
+        lessons = [(record, record.lesson) for record in records if record.lesson]
+        with self.database.transaction([scope] if lessons else []) as connection:
             self._start(connection, scope)
             logs = []
-            if verified:
+            if lessons:
                 logs = [self.open_log(connection, connection.execute(queries.LOCK, {"scope": scope}).one())]
-            for record, known in verified:
-                given = {"outcomes": known, "by": "verifier"}
-                logs[0].outcome(record.decision.id, record.observation, given, Grades(known))
+            for record, lesson in lessons:
+                if lesson.is_hint:
+                    logs[0].hint(record, lesson)
+                else:
+                    logs[0].outcome(
+                        record.decision.id, record.observation, {"outcomes": lesson.known}, lesson
+                    )
             self.save(connection, changes, *logs)
 
     def record_unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
@@ -111,15 +118,31 @@ class Store:
         return found or self.find("id", decision_id)
 
     def latest_under(self, key: str, scope: str | None) -> list[StoredDecision]:
-        """Find a key's ungraded decisions and those that were graded last, however many others it has."""
+        """Find a key's ungraded decisions, and those graded last or meanwhile, however many others it has."""
         with self.database.connection() as connection:
             return queries.latest_under(connection, key, scope)
+
+    def graded_together(self, key: str, graded_at: float | None) -> list[StoredDecision]:
+        with self.database.connection() as connection:
+            return queries.graded_together(connection, key, graded_at)
+
+    def pick(self, ids: Sequence[str]) -> None:
+        """Note that someone was asked to grade these, so that their feedback isn't taken as volunteered."""
+        with self.database.transaction() as connection:
+            for start in range(0, len(ids), queries.IDS_AT_ONCE):
+                some = decisions.c.id.in_(ids[start : start + queries.IDS_AT_ONCE])
+                connection.execute(
+                    decisions.update().values(picked=1).where(some, decisions.c.graded_at.is_(None))
+                )
 
     def grade(self, news: Sequence[NewGrades]) -> bool:
         """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
         changes = Changes()
-        for stored, _, grades, _ in news:
-            changes.replace(stored, stored.record, grades)
+        hints = [hint for new in news for hint in new.hints]
+        for new in news:
+            changes.replace(new.stored, new.stored.record, new.grades)
+        for silent, grades in hints:
+            changes.presume(silent.record, grades)
         if (
             self.database.shared
             and len(news) == 1
@@ -130,7 +153,7 @@ class Store:
         relearnings = _relearnings(news)
         drafts = self._drafts(names - relearnings.keys(), news) if len(news) > FEW_OUTCOMES else {}
         with self.locked(names, relearnings.values()) as (connection, heads):
-            if _have_changed(connection, [new.stored for new in news]):
+            if _have_changed(connection, [*(new.stored for new in news), *(silent for silent, _ in hints)]):
                 return False
             logs = [
                 drafts.get((head.name, head.revision))
@@ -147,7 +170,9 @@ class Store:
             for stored in queries.find(connection, "id", list(by_id)):
                 old = stored.record
                 new = by_id[old.decision.id]._replace(conversation=old.conversation)
-                if not stored.is_graded and len(old.observation.shadows) == len(new.observation.shadows):
+                if stored.state in ("waiting", "passed_over") and len(old.observation.shadows) == len(
+                    new.observation.shadows
+                ):
                     changes.replace(stored, new, stored.grades)
             changes.save(connection)
 
@@ -287,21 +312,18 @@ def _have_changed(connection: sa.Connection, found: Sequence[StoredDecision]) ->
 
 
 def _taught(opened: Log, news: Sequence[NewGrades]) -> Log:
-    for stored, given, grades, replace in news:
-        decision = stored.record.decision
-        if decision.scope == opened.scope and stored.grades is None:
-            opened.outcome(decision.id, stored.record.observation, given, grades)
-        elif decision.scope == opened.scope:
-            opened.amendment(decision.id, given, grades, replace)
+    for new in news:
+        if new.stored.record.decision.scope == opened.scope:
+            opened.feedback(new)
     return opened
 
 
 def _relearnings(news: Sequence[NewGrades]) -> dict[str, Relearning]:
     """One for each scope in which grades change, from the first outcome of its oldest such decision."""
     by_scope: dict[str, Relearning] = {}
-    for stored, _, grades, _ in news:
-        if (first := stored.first_event) is not None:
-            decision = stored.record.decision
+    for new in news:
+        if (first := new.stored.first_event) is not None and not new.only_confirms:
+            decision, grades = new.stored.record.decision, new.grades
             relearning = by_scope.setdefault(decision.scope, Relearning(decision.scope, first))
             relearning.since, relearning.amended[decision.id] = min(relearning.since, first), grades
     return by_scope

@@ -1,5 +1,6 @@
 """Reads for people who watch a store. Each costs the same however many decisions there are."""
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
 
 import sqlalchemy as sa
@@ -7,6 +8,8 @@ import sqlalchemy as sa
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.slots import digest_of
 from margin_agents.learning.learner import Learner
+from margin_agents.learning.observation import Observation
+from margin_agents.learning.silence import MOST_REPORTS, Fate
 from margin_agents.store import codec, log, queries, rollups
 from margin_agents.store.entries import RecentDecision, State, StoredDecision
 from margin_agents.store.metrics import Tally
@@ -17,11 +20,16 @@ AT_ONCE = 250
 
 _OF_SCOPE = decisions.c.scope == sa.bindparam("scope")
 _RECENT_TEXTS = queries.RECENT.with_only_columns(queries.TEXT).select_from(decisions)
+_FATES = queries.RECENT.with_only_columns(
+    *decisions.c["id", "key", "time", "probability", "graded_at", "state", "picked"]
+).where(decisions.c.time <= sa.bindparam("until"))
 _LATEST_OUTCOMES = (
-    sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, queries.GRADES.label("grades"))
-    .select_from(events.join(decisions, decisions.c.id == events.c.decision))
+    sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, log.LATEST_GRADES.label("grades"))
+    .select_from(
+        events.join(decisions, decisions.c.id == sa.func.coalesce(events.c.decision, events.c.about))
+    )
     .where(events.c.scope == sa.bindparam("scope"), events.c.number > sa.bindparam("after"))
-    .where(events.c.type == "outcome")
+    .where(events.c.type.in_(("outcome", "hint")))
     .order_by(events.c.number.desc())
     .execution_options(yield_per=100)
 )
@@ -71,6 +79,27 @@ def latest_outcomes(store: Store, scope: str, count: int) -> list[RecentDecision
     return sorted(found, key=lambda decision: decision.time)
 
 
+def fates(store: Store, scope: str, count: int, until: float = sys.float_info.max) -> list[Fate]:
+    """Say what became of the latest `count` decisions up to a time, or of fewer if many were graded."""
+    found, graded = [], 0
+    asked = {"scope": scope, "count": count, "until": until}
+    with store.database.snapshot() as connection, connection.execute(_FATES, asked) as rows:
+        for row in rows:
+            # Outside a run, a grade that says nothing of the answer is neither a report nor silence.
+            if row.probability is not None and (row.state != "graded" or row.key or not row.graded_at):
+                told = row.graded_at, row.state == "right", bool(row.picked)
+                found.append(Fate((row.id,), row.key, row.time, row.probability, *told))
+            if (graded := graded + bool(row.graded_at)) > MOST_REPORTS:
+                break
+    return found[::-1]
+
+
+def observations(store: Store, ids: Sequence[str]) -> list[Observation]:
+    query = sa.select(decisions.c.observation).where(decisions.c.id.in_(ids)).order_by(decisions.c.time)
+    with store.database.connection() as connection:
+        return list(map(codec.read_observation, connection.scalars(query)))
+
+
 def grades_of(store: Store, decision: str) -> dict[int, Grades]:
     """As they stood after each of its events, by number."""
     query = (
@@ -80,6 +109,18 @@ def grades_of(store: Store, decision: str) -> dict[int, Grades]:
     )
     with store.database.connection() as connection:
         return {number: codec.read_grades(grades, text) for number, grades, text in connection.execute(query)}
+
+
+def lessons(store: Store, scope: str) -> Iterator[tuple[str, float, int, str, Grades]]:
+    """Give each event that teaches about a decision: that one's id, and its time, number, type and grades."""
+    query = sa.select(
+        sa.func.coalesce(events.c.decision, events.c.about),
+        *events.c["time", "number", "type"],
+        log.LATEST_GRADES,
+    ).where(events.c.scope == scope, events.c.type.in_(("outcome", "hint", "verdict")))
+    with store.database.snapshot() as connection:
+        for row in connection.execute(query.order_by(events.c.number)):
+            yield row[0], row.time, row.number, row.type, codec.read_grades(row[-1])
 
 
 def field_names(store: Store, scope: str, digests: Collection[str], count: int) -> dict[str, str]:

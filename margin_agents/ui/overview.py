@@ -65,7 +65,17 @@ def _charts(steps: Sequence[Activity], hours: int, colours: dict[str, str]) -> I
         return lambda figures: [getattr(step, name, None) for step in figures]
 
     if any(step.graded for step in steps):
-        accuracies = [*by_agent(_accuracies), Series("the pool", "pool", _accuracies(steps))]
+        accuracies = [
+            Series(
+                agent,
+                css,
+                _accuracies(
+                    [step.of(agent) if step.accuracy_of(agent) is not None else None for step in steps]
+                ),
+            )
+            for agent, css in colours.items()
+        ]
+        accuracies.append(Series("the pool", "pool", _accuracies(steps)))
         axis = scale(min(min(_known(accuracies), default=0) // 0.2 * 0.2, 0.8), 1, percent)
         yield _with_lines(
             Chart("Accuracy", "Of the graded answers", slots(times), axis), times, accuracies, percent
@@ -120,7 +130,7 @@ def _accuracies(steps: Sequence[Figures | None]) -> list[float | None]:
     points: list[float | None] = [None] * len(steps)
     left, count, right = sum(step.graded for step in steps if step), 0, 0.0
     for index, step in enumerate(steps):
-        if step and step.accuracy is not None:
+        if step and step.graded and step.accuracy is not None:
             left, count, right = left - step.graded, count + step.graded, right + step.accuracy * step.graded
             if min(count, left) >= FEWEST_GRADED or not left:
                 points[index], count, right = right / count, 0, 0.0

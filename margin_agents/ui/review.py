@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 from fastapi import Response
@@ -14,6 +15,7 @@ from margin_agents.answers.comparison.fields.reconciling import Conflict, Side
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.feedback import record_review
 from margin_agents.feedback.grading import Feedback
+from margin_agents.feedback.review import to_review
 from margin_agents.feedback.review_item import Option, ReviewItem, grade, undo
 from margin_agents.router import store_of
 from margin_agents.ui.queue import SKIPPED, TAKEN, Queue, version_in
@@ -29,8 +31,8 @@ def show(visit: Visit) -> Response:
         return page("empty", visit, screen="review")
     if (queue := Queue.of(visit)).ids:
         return _screen(visit, queue)
-    if picked := visit.router.review(BATCH, visit.scope):
-        return redirect(Queue([one.id for one in picked], []).address(visit.scope))
+    if picked := to_review(store_of(visit.router), BATCH, visit.scope, Random()):
+        return redirect(Queue([stored.record.decision.id for stored in picked], []).address(visit.scope))
     return page("reviewed", visit, queue=queue)
 
 

@@ -134,7 +134,7 @@ def test_upkeep(server, postgres):
     run("store", "reset", "openai/b", "--store", url, status=2)
     assert as_json("store", "rebuild", "--store", url) == {"text": 1}
     [kept] = as_json("status", "--store", url)["scopes"][0]["agents"]
-    pruned = {"answers": 0, "estimated_accuracy": None, "agreement": None}
+    pruned = {"answers": 0, "estimated_accuracy": None, "interval": None, "agreement": None}
     assert kept == learned[0] | pruned | {"weight": pytest.approx(learned[0]["weight"], abs=0.05)}
 
 

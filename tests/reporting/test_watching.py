@@ -62,7 +62,7 @@ def test_an_agent_that_never_answers_is_listed_even_when_nobody_does():
     scope = only(router)
     assert [one.agent for one in scope.agents] == ["bad", "good"]
     assert (scope.activity.of("bad").failures, scope.activity.unanswered) == ({"unreadable": 20}, 5)
-    assert "bad gave no answer to 20 of 20 tasks" in scope.warnings[0]
+    assert "bad gave no answer to 20 of the latest 20 tasks" in scope.warnings[0]
 
 
 def test_spending_is_set_against_the_budget_without_naming_it_again(tmp_path):

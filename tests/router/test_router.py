@@ -120,7 +120,7 @@ class TestVerifier:
 
         router = Router([saying("a", 9), saying("b", 9), saying("c", 7, "10%")], verifier=is_prime)
         decision = router.ask("Name a prime.")
-        assert (decision.answer, decision.verified, decision.probability) == ("7", True, 1)
+        assert (decision.answer, decision.verified, decision.probability > 0.98) == ("7", True, True)
         assert sorted(seen) == [("Name a prime.", "7"), ("Name a prime.", "9")]
         assert counts(router) == {"a": 1, "b": 1, "c": 1}
 
@@ -140,7 +140,7 @@ class TestVerifier:
 
     def test_an_answer_that_failed_is_not_passed_off_as_likely(self):
         decision = Router(verifier=lambda task, answer: False, max_error=0.2).decide(responses(a="x", b="x"))
-        assert (decision.verified, decision.probability, decision.abstained) == (False, 0, True)
+        assert (decision.verified, decision.probability < 0.05, decision.abstained) == (False, True, True)
 
     def test_an_unchecked_answer_outranks_a_failed_one(self):
         router = Router(verifier=lambda task, answer: False if answer == "x" else None)

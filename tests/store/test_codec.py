@@ -31,10 +31,19 @@ from tests.support.simulation import Rounds, World, responses
         (codec.SLOT, Slot._fields),
         (["shares", *codec.LIKENESS], Likeness._fields),
         (
-            ["votes", "shown", "shadows", "shadows_before_outcome", "pace", *codec.OBSERVATION],
+            [
+                "votes",
+                "shown",
+                "shadows",
+                "shadows_before_outcome",
+                "pace",
+                "checked",
+                *codec.OBSERVATION,
+                *codec.CHECKED,
+            ],
             [field.name for field in fields(Observation)],
         ),
-        ([*codec.GRADES, "truth", "marks"], [field.name for field in fields(Grades)]),
+        ([*codec.GRADES, "truth", "marks", "by_verifier"], [field.name for field in fields(Grades)]),
     ],
 )
 def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):
@@ -44,7 +53,7 @@ def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):
 def with_more(value):
     if isinstance(value, dict):
         return {
-            name: item if name in ("known", "debts", "answers") else with_more(item)
+            name: item if name in ("known", "debts", "answers", "hints") else with_more(item)
             for name, item in value.items()
         } | {"from_a_later_release": 1}
     return list(map(with_more, value)) if isinstance(value, list) else value

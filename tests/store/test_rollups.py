@@ -9,7 +9,7 @@ from margin_agents import FeedbackConflictError, Router
 from margin_agents.reporting.activity import END_OF_TIME
 from margin_agents.store import rollups, upkeep, views
 from margin_agents.store.database import Database
-from margin_agents.store.metrics import Tally, state_of, tally_of
+from margin_agents.store.metrics import Tally, state_of, tally_of, tally_of_presumed
 from tests.support.agents import Puppet, eventually, pool
 from tests.support.released import write_format
 from tests.support.simulation import World
@@ -17,11 +17,15 @@ from tests.support.simulation import World
 
 def check(store, scope="text", edges=(0, END_OF_TIME)):
     stored = list(views.newest_first(store, scope, None, None, 50))
+    lessons = list(views.lessons(store, scope))
     assert all(one.state == state_of(one.record, one.grades) for one in stored)
     for start, end, found in zip(edges, edges[1:], views.sums(store, [scope], edges)[scope], strict=False):
         expected = Tally()
         for one in (one for one in stored if start <= one.record.time // 3600 < end):
             expected.update(tally_of(one.record, one.grades))
+            for _, _, _, type_, grades in (own for own in lessons if own[0] == one.record.decision.id):
+                if type_ == "hint":
+                    expected.update(tally_of_presumed(one.record, grades))
         assert found == expected
     return len(stored)
 

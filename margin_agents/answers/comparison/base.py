@@ -81,11 +81,11 @@ class Comparison:
         """Return the parts of a `Decision` that describe its answer."""
         return {"answer": chosen.answer, "text": chosen.answer if winner.text is None else winner.text}
 
-    def with_thumb(self, earlier: Grades, answers: Answers, is_right: bool) -> Grades:
+    def with_thumb(self, earlier: Grades, answers: Answers, grade: float) -> Grades:
         """Add a verdict on the returned answer, or raise `Contradiction`."""
         groups = {vote.agent: vote.group for vote in answers.votes}
         alike = [agent for agent, group in groups.items() if group == groups[answers.decision.agent]]
-        known = dict.fromkeys(alike, float(is_right))
+        known = dict.fromkeys(alike, grade)
         return replace(earlier, winner_only=True).with_known(known, answers.votes)
 
     def with_truth(self, earlier: Grades, answers: Answers, given: object) -> Grades:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from margin_agents.answers.comparison.fields.grading import Contradiction, Marks
 from margin_agents.answers.comparison.fields.slots import Column
@@ -45,6 +45,8 @@ class Vote(NamedTuple):
     """An invalid tool call doesn't. It has no say, and any feedback grades it as wrong."""
     checksum: str = ""
     """A truth is compared with this where the answer is a tool call, which isn't stored."""
+    prior: float | None = None
+    """The user expects the agent to be right this often."""
 
     @property
     def is_faulty(self) -> bool:
@@ -96,8 +98,32 @@ class Grades:
     truth: str | None = None
     """Under `per_field`, this is a JSON list of the parts in which the truth was given."""
     marks: Marks | None = None
-    thumb: bool | None = None
-    """This says whether a merged record was right as a whole."""
+    thumb: float | None = None
+    """This says whether a merged record was right as a whole, or how likely that is."""
+    source: Literal["person", "run", "verifier", "judge", "silence"] = "person"
+    """The last two are hints: they teach the pool, but are not the decision's grades."""
+    run: float | None = None
+    """This is the outcome of the run from which the grades were worked out."""
+    by_verifier: tuple[str, ...] = ()
+    """Only a verifier has graded these agents, so a person may say otherwise."""
+
+    @property
+    def without_verifier(self) -> "Grades":
+        known = {agent: grade for agent, grade in self.known.items() if agent not in self.by_verifier}
+        return replace(self, known=known, by_verifier=()) if self.by_verifier else self
+
+    @property
+    def is_hint(self) -> bool:
+        return self.source in ("judge", "silence")
+
+    @property
+    def is_guess(self) -> bool:
+        """Each grade is only the chance that the answer is right."""
+        return self.source == "judge" or (self.run is not None and self.run < 1)
+
+    @property
+    def doubts_record(self) -> bool:
+        return self.thumb is not None and self.thumb < 1
 
     @property
     def is_empty(self) -> bool:

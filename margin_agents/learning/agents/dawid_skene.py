@@ -34,7 +34,7 @@ class PeerScores(NamedTuple):
     """Each agent and version adds this much to its vote, which is about 0 on average."""
 
     def scored(self, votes: tuple[Vote, ...]) -> tuple[Vote, ...]:
-        if not self.scores:
+        if not (self.scores and has_one_right_answer(votes)):
             return votes
         return tuple(
             vote._replace(peer_score=self.scores.get((vote.agent, vote.version), 0.0)) for vote in votes
@@ -59,9 +59,14 @@ class LatestPeers:
         return self.fitted
 
 
+def has_one_right_answer(votes: Sequence[Vote]) -> bool:
+    """The model needs that. Agents that often make the same tool call may only share a way of working."""
+    return scorer_for(votes).goes_by_groups and not any(vote.checksum for vote in votes)
+
+
 def fit(observations: Sequence[Observation]) -> PeerScores:
     """Fit the latest decisions, which come oldest first."""
-    tasks = [seen.votes for seen in observations if seen.votes[1:] and scorer_for(seen.votes).goes_by_groups]
+    tasks = [seen.votes for seen in observations if seen.votes[1:] and has_one_right_answer(seen.votes)]
     agents = list(dict.fromkeys((vote.agent, vote.version) for votes in reversed(tasks) for vote in votes))
     if len(tasks) < FEWEST:
         return PeerScores(len(observations))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 FEWEST_BEFORE = 20
 """An agent needs this many outcomes before there is an accuracy to fall from."""
+LEAST_DROP = 0.1
 LATEST = 50
 """A fall is measured over at most this many of the latest outcomes, so that a recovery ends the warning."""
 
@@ -53,7 +54,7 @@ class Fall(NamedTuple):
     lately: float
 
 
-def fall_in(grades: Sequence[float], least_drop: float = 0.1) -> Fall | None:
+def fall_in(grades: Sequence[float], least_drop: float = LEAST_DROP) -> Fall | None:
     """Find a fall that still lasts, in grades from 0 to 1 that come oldest first."""
     chance, start, right = 0.0, FEWEST_BEFORE, float(sum(grades[:FEWEST_BEFORE]))
     for count, grade in enumerate(grades[FEWEST_BEFORE:], FEWEST_BEFORE):

@@ -7,8 +7,11 @@ from functools import cached_property
 from margin_agents.answers.comparison.evidence import Vote
 from margin_agents.learning.agents.state import AgentState
 from margin_agents.learning.calibration import Settings, Trust
-from margin_agents.learning.features import VoteFeatures
+from margin_agents.learning.features import VoteFeatures, logit
 from margin_agents.learning.observation import ANY_VERSION
+
+USUAL_ACCURACY, PRIOR_WEIGHT = 0.7, 0.6
+"""An agent's `prior` adds to its vote by how far it lies above the usual accuracy, in log-odds."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,8 @@ class Roster:
         indexes, found = {state[:3]: index for index, state in self.states.items()}, []
         for place, vote in enumerate(votes):
             index = indexes.get((vote.agent, vote.version, vote.source))
-            found.append(self._newcomer(vote, place) if index is None else (index, self.states[index]))
+            index, state = self._newcomer(vote, place) if index is None else (index, self.states[index])
+            found.append((index, state if state.prior == vote.prior else state._replace(prior=vote.prior)))
         return found
 
     def latest(self, agents: Iterable[str]) -> list[int | None]:
@@ -34,27 +38,30 @@ class Roster:
     def features(self, votes: Sequence[Vote], found: Sequence[tuple[int, AgentState]]) -> list[VoteFeatures]:
         factors = {source: self.pool_factor(source) for source in {vote.source for vote in votes}}
         faded = peer_weight(self.outcomes)
-        return [
-            VoteFeatures(
-                index,
-                vote.group,
-                state.trust.calibrate(vote.confidence, self.settings),
-                vote.confidence,
-                state.centered_logit(vote.confidence),
-                vote.peer_score * faded,
-                factors[vote.source],
+        features = []
+        for vote, (index, state) in zip(votes, found, strict=True):
+            stated, calibrated = vote.confidence, state.trust.calibrate(vote.confidence, self.settings)
+            peer_score = vote.peer_score * faded
+            if vote.prior is not None:  # It stands in for the outcomes that the agent has yet to get.
+                unlearned = self._unlearned(state)
+                stated, calibrated = (own + unlearned * (vote.prior - own) for own in (stated, calibrated))
+                peer_score += unlearned * PRIOR_WEIGHT * (logit(vote.prior) - logit(USUAL_ACCURACY))
+            centered = state.centered_logit(vote.confidence)
+            features.append(
+                VoteFeatures(
+                    index, vote.group, calibrated, stated, centered, peer_score, factors[vote.source]
+                )
             )
-            for vote, (index, state) in zip(votes, found, strict=True)
-        ]
+        return features
 
     def state(self, index: int) -> AgentState:
         """An index that is not on record gets the state of a stranger."""
         return self.states.get(index) or AgentState("", "", "", Trust.new(self.settings))
 
-    def recent_accuracy(self, index: int) -> float:
+    def recent_accuracy(self, state: AgentState) -> float:
         """Give the moving average, had it started from the pool's. From 0.5, the seldom graded look poor."""
-        state = self.state(index)
-        return state.trust.overall.accuracy + self._unlearned(state) * (self._usual_accuracy - 0.5)
+        start = self._usual_accuracy if state.prior is None else state.prior
+        return state.trust.overall.accuracy + self._unlearned(state) * (start - 0.5)
 
     def pool_factor(self, source: str, lately: int = 100) -> float:
         """Give MARGIN's overall factor for all the voters with this source that were graded `lately`."""

@@ -26,6 +26,13 @@ class AgentState(NamedTuple):
     logit_variance: float = 0.0
     logit_covariance: float = 0.0
     """This is the covariance of its stated confidence with its grades."""
+    prior: float | None = None
+    hints: int = 0
+    """So many of its outcomes came from a judge or from silence."""
+    steady: float = 0.0
+    """This is its accuracy, with a long memory."""
+    peak: float = 0.0
+    """That has surely been this high at some time."""
 
     @property
     def outcomes(self) -> int:
@@ -42,7 +49,9 @@ class AgentState(NamedTuple):
     def centered_logit(self, confidence: float) -> float:
         return logit(confidence) - self.mean_logit if self.trust.overall.outcomes else 0.0
 
-    def after(self, confidence: float, grade: float, settings: Settings, now: int) -> AgentState:
+    def after(
+        self, confidence: float, grade: float, settings: Settings, now: int, is_hint: bool
+    ) -> AgentState:
         accuracy, _, outcomes = self.trust.overall
         apart, rate = logit(confidence) - self.mean_logit, 1 / min(outcomes + 1, RESOLUTION_MEMORY)
         centered = apart if outcomes else 0.0
@@ -54,4 +63,8 @@ class AgentState(NamedTuple):
             self.shadow,
             self.logit_variance + rate * (centered**2 - self.logit_variance),
             self.logit_covariance + rate * (centered * (grade - accuracy) - self.logit_covariance),
+            self.prior,
+            self.hints + is_hint,
+            steady := self.steady + rate * (grade - self.steady),
+            max(self.peak, steady - math.sqrt(rate)),
         )

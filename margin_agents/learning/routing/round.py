@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Vote
+from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Grades, Vote
 from margin_agents.learning.agents.dawid_skene import PeerScores
+from margin_agents.learning.checks import Weighed, weighed
 from margin_agents.learning.choose import Choice, choose
 from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Observation
+from margin_agents.learning.observation import Check, Checked, CheckGrades, Observation
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.routing.strategies import Step, Strategy, strategy_of
@@ -18,6 +19,14 @@ from margin_agents.learning.routing.utilities import Utilities
 from margin_agents.learning.scorers.base import Scores
 
 Answer = TypeVar("Answer")
+
+
+class Closed(NamedTuple):
+    observation: Observation
+    """The learner goes by this when an outcome comes."""
+    choice: Choice
+    lesson: Grades | None
+    """The checks teach this at once."""
 
 
 @dataclass
@@ -39,14 +48,17 @@ class Round(Generic[Answer]):
     graded_share: float = 0.0
     """This share of the recent decisions got feedback. Calls that only explore are wasted on the others."""
     has_verifier: bool = False
+    """It has one that outranks the vote."""
+    priors: Mapping[str, float] = field(default_factory=dict)
+    """The user expects these agents to be right this often."""
     absent: Collection[str] = ()
     """These agents of the pool can't be asked."""
     streams: bool = False
     """The first agent's reply is shown as it is written, so no other can win beside it."""
     hurried: bool = False
     """Half of the deadline has passed."""
-    verified: dict[str, float] = field(default_factory=dict)
-    """These are a verifier's grades, by agent."""
+    checks: dict[str | None, CheckGrades] = field(default_factory=dict)
+    """These grades go by agent. Under `None` are those of an answer that no agent gave."""
     pending: set[str] = field(default_factory=set)
     asked: dict[str, Answer | None] = field(default_factory=dict)
     _explored: bool = False
@@ -89,6 +101,12 @@ class Round(Generic[Answer]):
         return [agent for agent in self.costs if agent not in self.asked and agent not in self.absent]
 
     @property
+    def verified(self) -> dict[str, float]:
+        """These are the grades of a verifier that outranks the vote, by agent."""
+        rulings = {agent: self.learner.worths.ruling(grades) for agent, grades in self.checks.items()}
+        return {agent: grade for agent, grade in rulings.items() if agent and grade is not None}
+
+    @property
     def spared(self) -> str | None:
         """This says why the round stopped with some agents unasked."""
         if not self.unasked:
@@ -106,13 +124,15 @@ class Round(Generic[Answer]):
     @cached_property
     def utilities(self) -> Utilities:
         costs = {agent: cost for agent, cost in self.costs.items() if agent not in self.absent}
-        return self.learner.utilities(costs, self.pace.price)
+        return self.learner.utilities(costs, self.pace.price, self.priors)
 
     @property
     def scores(self) -> Scores:
         """This scores the answers so far, of which there must be one."""
         if self._scores is None:
             votes = self.peers.scored(self.votes_in(self.answers))
+            if self.priors:
+                votes = tuple(vote._replace(prior=self.priors.get(vote.agent)) for vote in votes)
             unheard = len(self.costs) - len(votes)
             observation = Observation(votes, unheard=unheard, max_error=self.policy["max_error"])
             self._scores = self.learner.predict(observation)
@@ -125,37 +145,82 @@ class Round(Generic[Answer]):
 
     def leader(self) -> Choice:
         """Say what would be returned if no more answers came."""
-        return choose(self.scores, self.candidates(), self.learner.budget)
+        return choose(self.scores, self.candidates(), self.learner.budget, self._weighed(self.candidates()))
 
-    def close(
-        self, candidates: Sequence[Candidate], checks: Mapping[str, float], *, exclusive: bool, audited: bool
-    ) -> tuple[Observation, Choice]:
-        """Return what to learn from when the outcome comes, and what to tell the caller now."""
+    def worth_judging(self, candidates: Sequence[Candidate], judges: Collection[Check]) -> list[Candidate]:
+        """Pick the answers on which these judges, who cost money, could change the result."""
+        worths, budget = self.learner.worths, self.learner.budget
+        checked = weighed(self.scores, candidates, self.checks, worths)
+        best, swing = max(checked, key=lambda own: own.rank), sum(worths.of(own).widest_gap for own in judges)
+        in_reach = [own for own in checked if own.ruling == best.ruling and best.merit - own.merit < swing]
+        # One of the answers that agree stands for them all.
+        rivals = {own.group: own.candidate for own in reversed(in_reach)}
+        if len(rivals) > 1:
+            return list(reversed(rivals.values()))
+
+        def abstains(grade: float) -> bool:
+            supposed = {**best.grades, **dict.fromkeys(judges, grade)}
+            checks = self.checks | {self.giver(best.candidate): supposed}
+            outlook = weighed(self.scores, candidates, checks, worths)
+            return choose(self.scores, candidates, budget, outlook).abstained
+
+        may_ask_on = self.strategy.asks_on and self.unasked and best.ruling is None
+        return (
+            [best.candidate]
+            if (may_ask_on and worths.can_teach(judges)) or abstains(0) != abstains(1)
+            else []
+        )
+
+    def close(self, candidates: Sequence[Candidate], *, exclusive: bool, audited: bool) -> Closed:
         scores, learner, has_audit = self.scores, self.learner, self.policy["audit"] is not None
-        explores = self.may_explore and learner.blind_spots.call_for_exploring and not checks
+        checked = self._weighed(candidates)
+        explores = self.may_explore and learner.blind_spots.call_for_exploring and not checked
         explores = explores and self.policy["vote"] == "learned" and (audited or not has_audit)
         voted = choose(scores, candidates, learner.budget, draw=self.draw if explores else None)
-        if self._explored and scores.names[scores.speaker(voted.candidate)] == next(iter(self.asked)):
-            voted = voted._replace(reason="exploration")
-        chosen = choose(scores, candidates, learner.budget, checks) if checks else voted
+        chosen = choose(scores, candidates, learner.budget, checked) if checked else voted
+        returned = scores.speaker(chosen.candidate)
+        if self._explored and scores.names[returned] == next(iter(self.asked)):
+            chosen = chosen._replace(reason="exploration")
         # The vote learns how its own choice did, but feedback on fields can only be about the shown record.
-        judged = chosen if chosen.candidate.column else voted
+        winner = returned if chosen.candidate.column else scores.speaker(voted.candidate)
+        is_verified = any(own.ruling is not None for own in checked if own.candidate is chosen.candidate)
         votes = scores.observation.votes
         if self._follow_ups:
             votes = tuple(vote._replace(follow_up=vote.agent in self._follow_ups) for vote in votes)
+        distinct = {own.group: own for own in reversed(checked) if own.grades}
         observation = Observation(
             votes,
             unheard=scores.observation.unheard,
             exclusive=exclusive,
-            winner=scores.speaker(judged.candidate),
-            probability=voted.probability if judged is voted else scores.probability(judged.candidate),
-            max_error=None if self.verified else self.policy["max_error"],
-            abstained=judged.abstained,
-            shown=judged.candidate.column,
+            winner=winner,
+            preferred=None if returned == winner else returned,
+            probability=chosen.probability,
+            checked=tuple(Checked(own.candidate.vote, own.prior, own.grades) for own in distinct.values()),
+            verified=is_verified,
+            max_error=None if is_verified else self.policy["max_error"],
+            abstained=chosen.abstained,
+            shown=chosen.candidate.column,
             pace=self.pace if self.policy["cost_target"] else None,
             # A verifier grades right and wrong alike, so its outcomes need no audit.
             drawn=(audited or bool(self.verified)) if has_audit else None,
         )
-        if chosen.candidate is voted.candidate and voted.reason == "exploration":
-            chosen = chosen._replace(reason="exploration")
-        return observation, chosen
+        return Closed(observation, chosen, self._lesson(checked, chosen))
+
+    def _weighed(self, candidates: Sequence[Candidate]) -> list[Weighed]:
+        is_checked = any(self.checks.values())
+        return weighed(self.scores, candidates, self.checks, self.learner.worths) if is_checked else []
+
+    def giver(self, candidate: Candidate) -> str | None:
+        return None if candidate.vote is None else self.scores.names[candidate.vote]
+
+    def _lesson(self, checked: Sequence[Weighed], chosen: Choice) -> Grades | None:
+        """A verifier's grades are outcomes. What judges say teaches as far as it moves the probabilities."""
+        if verified := self.verified:
+            return Grades(verified, source="verifier", by_verifier=tuple(verified))
+        if not self.learner.worths.can_teach(check for own in checked for check in own.grades):
+            return None
+        if chosen.candidate.column:
+            return Grades(thumb=chosen.probability, source="judge")
+        told = (own for own in checked if own.evidence or self.scores.is_exclusive)
+        chances = {self.scores.names[self.scores.speaker(own.candidate)]: own.probability for own in told}
+        return Grades(chances, source="judge")

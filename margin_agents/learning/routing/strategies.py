@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from margin_agents.answers.comparison.evidence import PASS_MARK
 from margin_agents.errors import InputError
 from margin_agents.learning.choose import Choice
+from margin_agents.learning.features import logit
+from margin_agents.learning.linear.logit import sigmoid
 from margin_agents.learning.policy import Policy, StrategyName
 from margin_agents.learning.routing.cost_controller import WORTH_A_CALL
 
@@ -44,6 +46,8 @@ class Strategy(ABC):
     """It may stop while calls are running, so it matters when each answer comes."""
     asks_one: ClassVar[bool] = False
     """The first agent's reply is meant to be the answer. It can stream, and exploring must pick the agent."""
+    asks_on: ClassVar[bool] = False
+    """It asks further agents while the answer is in doubt, so even a lone answer is worth judging."""
 
     @abstractmethod
     def step(self, round_: Round[Any]) -> Step | None: ...
@@ -150,7 +154,7 @@ class Route(InTurn):
 
     def _first(self, round_: Round[Any]) -> Step:
         utilities = round_.utilities
-        leader = utilities.best(utilities.utility, round_.unasked)
+        leader = utilities.best(utilities.cautious({round_.unasked[0], *round_.priors}), round_.unasked)
         # The less an answer beside the leader's would be graded, the more others must take its place.
         graded = 0 if round_.streams or round_.learner.blind_spots.call_for_exploring else round_.graded_share
         if (
@@ -167,6 +171,7 @@ class Cascade(InTurn):
     """Asks on while another agent is expected to add more than it costs."""
 
     name = "cascade"
+    asks_on = True
 
     exploring_at_first: float = 1.5
     exploring_for_good: float = 0.01
@@ -208,9 +213,9 @@ def _is_open(round_: Round[Any]) -> bool:
 
 def _expected_grade(round_: Round[Any], leader: Choice) -> float:
     expected = round_.scores.expected_grade(leader.candidate)
-    if len(round_.heard) > 1 or round_.scores.lead(leader.candidate) is not None:
-        return expected
-    # Replies are scored beside each other, and the scorer has learned from few that stood alone.
-    utilities = round_.utilities
-    best_case = (utilities.accuracy + utilities.resolution)[utilities.agents.index(round_.heard[0])]
-    return min(expected, float(best_case))
+    if len(round_.heard) == 1 and round_.scores.lead(leader.candidate) is None:
+        # Replies are scored beside each other, and the scorer has learned from few that stood alone.
+        utilities = round_.utilities
+        best_case = (utilities.accuracy + utilities.resolution)[utilities.agents.index(round_.heard[0])]
+        expected = min(expected, float(best_case))
+    return float(sigmoid(logit(expected, 1e-6) + leader.evidence)) if leader.evidence else expected

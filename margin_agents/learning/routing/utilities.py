@@ -15,6 +15,8 @@ SHARED_DIFFICULTY = 0.6
 """Of the doubt about one agent's answer, in log-odds, this much is doubt about the next one's too."""
 SWING = 0.8
 """Where voting helps, another answer moves the chance of being right this far, in units of p(1 - p)."""
+UNPROVEN = 0.5
+"""An agent of which nothing is known may be this much less accurate than the user's first choice."""
 WORTH_KNOWING = 6.0
 """A better agent is taken to pay on this many tasks for each exploring call."""
 
@@ -55,6 +57,13 @@ class Utilities:
         hoped = self.accuracy + np.sqrt(self.covariance.diagonal())
         passes: Array = hoped.clip(0.01) / self.cost
         return passes
+
+    def cautious(self, trusted: Collection[str]) -> Array:
+        """Mark down the utility of all but the `trusted` agents, until a few outcomes vouch for them."""
+        outcomes = np.array([state.outcomes if state else 0 for state in self.states])
+        is_unproven = np.array([agent not in trusted for agent in self.agents])
+        lowered: Array = self.utility - is_unproven * UNPROVEN * np.exp(-outcomes / 4)
+        return lowered
 
     def best(self, merits: Array, among: Sequence[str]) -> str:
         """Pick the agent of the highest merit. A tie goes to the earlier one."""

@@ -34,6 +34,8 @@ UNFIT = -30.0
 
 
 class AnswerScores(Scores):
+    is_exclusive = True
+
     def __init__(self, scorer: "AnswerScorer", observation: Observation, roster: Roster) -> None:
         super().__init__(observation, roster)
         self._scorer = scorer
@@ -61,6 +63,10 @@ class AnswerScores(Scores):
         scores = self.vote.scores([vote._replace(peer_score=0) for vote in self.features])
         alone = self._probability(self._signs_by(self._without_unfit(scores), self._group(candidate)))
         return min(self.probability(candidate), alone)
+
+    def priors(self, candidates: Sequence[Candidate]) -> list[float]:
+        chances = self.chances(Grades())
+        return [chances[self.speaker(candidate)] for candidate in candidates]
 
     def weights(self) -> list[float]:
         apart = [vote._replace(group=place) for place, vote in enumerate(self.features)]

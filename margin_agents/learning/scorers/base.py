@@ -21,6 +21,9 @@ _candidate = cache(Candidate)
 class Scores(ABC):
     """A scorer's view of one task. The methods here suit answers that one vote gives whole."""
 
+    is_exclusive = False
+    """What speaks for one answer speaks against the others."""
+
     def __init__(self, observation: Observation, roster: Roster) -> None:
         self.observation, self.roster = observation, roster
         self.states = roster.states_of(observation.votes)
@@ -62,20 +65,18 @@ class Scores(ABC):
         """Say how this answer is likely to be graded, on the scale of an agent's accuracy."""
         return self.probability(candidate)
 
-    def is_doubtful(self, candidate: Candidate, max_error: float, budget: ErrorBudget | None) -> bool:
-        """Without a budget, which lets sure answers pay for less sure ones, it must stand by itself."""
-        if budget is None:
-            return 1 - self.probability(candidate) > max_error
-        return not budget.allows(self.proven(candidate), max_error)
+    def priors(self, candidates: Sequence[Candidate]) -> list[float]:
+        """Give the probabilities that checks start from. Those of losers matter as much as the winner's."""
+        return list(map(self.probability, candidates))
+
+    def is_doubtful(
+        self, candidate: Candidate, probability: float, max_error: float, budget: ErrorBudget
+    ) -> bool:
+        return not budget.allows(probability, max_error)
 
     def proven(self, candidate: Candidate) -> float:
         """Give the part of the probability that the promise of `max_error` may rest on."""
         return self.probability(candidate)
-
-    def as_stand_in(self, candidate: Candidate) -> tuple[float, bool]:
-        """Give the probability of an answer whose betters failed a check, and whether to abstain."""
-        probability, max_error = self.calibrated[self.speaker(candidate)], self.observation.max_error
-        return probability, max_error is not None and 1 - probability > max_error
 
     def challenger(self, candidates: Sequence[Candidate], draw: float) -> Candidate | None:
         """Name an answer to show in place of the first, if that is the only way to learn of it."""

@@ -95,7 +95,7 @@ class ReplyScores(Scores):
 
     def _shared(self) -> Array:
         """Give a row for each reply, in the order of `ReplyWeights.SHARED`."""
-        count, records = len(self.agents), list(map(self.roster.recent_accuracy, self.agents))
+        count, records = len(self.agents), [self.roster.recent_accuracy(own) for _, own in self.states]
         shares = _shares(self.observation.votes)
         _, sizes, refuses, calls_tools, faults = map(np.array, zip(*self._likenesses, strict=True))
         # A refusal speaks neither for another reply nor against it, and nor does one that is ruled out.
@@ -144,7 +144,7 @@ class ReplyScorer(Scorer[ReplyScores]):
         """A reply counts for minus the logarithm of the chance that it is wrong."""
         usual = {
             "constant": 1,
-            "record": logit(roster.recent_accuracy(agent)),
+            "record": logit(roster.recent_accuracy(roster.state(agent))),
             "stated": roster.state(agent).mean_logit,
         }
         joined = self.weights.joined([agent])

@@ -67,10 +67,10 @@ class ByFields(Comparison):
             details["warnings"] = [f"The merged record {why}, so this is that of {winner.agent}, whole."]
         return details
 
-    def with_thumb(self, earlier: Grades, answers: Answers, is_right: bool) -> Grades:
-        if earlier.thumb not in (None, is_right):
+    def with_thumb(self, earlier: Grades, answers: Answers, grade: float) -> Grades:
+        if earlier.thumb not in (None, grade):
             raise Contradiction(f"the record is on record as {'right' if earlier.thumb else 'wrong'}")
-        return self._combined(earlier, answers, earlier.marks, earlier.truth, is_right)
+        return self._combined(earlier, answers, earlier.marks, earlier.truth, grade)
 
     def with_truth(self, earlier: Grades, answers: Answers, given: object) -> Grades:
         """A truth may have only some of the fields, and later ones add to it."""
@@ -114,9 +114,9 @@ class ByFields(Comparison):
         return shares
 
     def _combined(
-        self, earlier: Grades, answers: Answers, marks: Marks | None, truth: str | None, thumb: bool | None
+        self, earlier: Grades, answers: Answers, marks: Marks | None, truth: str | None, thumb: float | None
     ) -> Grades:
-        if thumb and answers.shown:
+        if thumb == 1 and answers.shown:
             if marks and marks.share(answers.shown) < 1:
                 raise Contradiction("the record can't be right as a whole and wrong in a field")
             marks = marks_if_right(answers.shown)

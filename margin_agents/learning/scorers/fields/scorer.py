@@ -42,7 +42,7 @@ class Lesson(NamedTuple):
     certainty: Array
     signs: Array
     """These are the record's features, over the fields that were checked."""
-    all_right: bool
+    all_right: float
 
 
 class FieldScores(Scores):
@@ -71,7 +71,7 @@ class FieldScores(Scores):
         return self._expected(self._merged("learned"))
 
     def chances(self, grades: Grades) -> list[float]:
-        if grades.thumb is not False or (lesson := self.lesson(grades)) is None:
+        if not grades.doubts_record or (lesson := self.lesson(grades)) is None:
             return self.weights()
         right = np.einsum("so,sov->v", lesson.observed[lesson.graded], self.options.behind[lesson.graded])
         return list((right / lesson.graded.sum()).clip(0, 1).tolist())
@@ -100,12 +100,12 @@ class FieldScores(Scores):
     def expected_grade(self, candidate: Candidate) -> float:
         return fmean(self._chances_of(_column(candidate)).tolist())
 
-    def is_doubtful(self, candidate: Candidate, max_error: float, budget: ErrorBudget | None) -> bool:
-        """Each field must meet `max_error` by itself."""
-        return bool(self.fields(candidate, abstained=True).doubts)
-
-    def as_stand_in(self, candidate: Candidate) -> tuple[float, bool]:
-        return self.probability(candidate), bool(self.fields(candidate, abstained=True).doubts)
+    def is_doubtful(
+        self, candidate: Candidate, probability: float, max_error: float, budget: ErrorBudget
+    ) -> bool:
+        """Each field must meet `max_error` by itself, and enough fields must have been graded to show it."""
+        graded = self.roster.outcomes * self._counted(_column(candidate)).sum()
+        return bool(graded * max_error < 1 or self.fields(candidate, abstained=True).doubts)
 
     def fields(self, candidate: Candidate, *, abstained: bool) -> FieldChances:
         column, max_error = _column(candidate), self.observation.max_error
@@ -133,12 +133,15 @@ class FieldScores(Scores):
         observed, graded = _observed(self.options, marks)
         checked, certainty = graded & in_shown, np.ones(len(own))
         all_right = not (marks and marks.missed) and bool((observed * picked).sum(axis=1)[checked].all())
-        if thumb is False and all_right:  # The fault is in one of the other fields, but nobody said which.
+        outcome = float(all_right)
+        if thumb is not None and thumb < 1 and all_right:
+            # The fault is in one of the other fields, but nobody said which.
             rest = in_shown & ~graded
             product = min(float(own[rest].prod()), 1 - 1e-9)
-            observed[rest] = (self.by_option[rest] - product * picked[rest]) / (1 - product)
-            certainty[rest], graded, checked, all_right = product, graded | rest, in_shown, False
-        return Lesson(observed, graded, certainty, _signs(own[checked]), all_right) if graded.any() else None
+            if_wrong = (self.by_option[rest] - product * picked[rest]) / (1 - product)
+            observed[rest] = thumb * picked[rest] + (1 - thumb) * if_wrong
+            certainty[rest], graded, checked, outcome = product, graded | rest, in_shown, thumb
+        return Lesson(observed, graded, certainty, _signs(own[checked]), outcome) if graded.any() else None
 
     def _merged(self, rule: VoteRule) -> Column:
         """Take the best option with a vote, in each slot that the choices above it lead to."""
@@ -251,7 +254,7 @@ def _column(candidate: Candidate) -> Column:
 
 def _from_outcomes(
     columns: Sequence[Column], grades: Sequence[float | None], shown: Column
-) -> tuple[Marks | None, bool | None]:
+) -> tuple[Marks | None, float | None]:
     """Work out what grades of whole records, such as a verifier's, say of the fields and the shown record."""
     graded = list(zip(columns, grades, strict=True))
     passed = [set(marks_if_right(column).right.items()) for column, grade in graded if grade == 1]
