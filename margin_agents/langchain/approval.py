@@ -87,6 +87,8 @@ def doubt_about(messages: Sequence[BaseMessage], step: Step, approve_below: floa
     if step.router and step.decision and step.decision.id == margin["id"]:
         ours, *doubt["rivals"] = _sides(step.decision, step.router)
         doubt["agents"] = ours["agents"]
+        with suppress(StoreError):  # The answer is asked for, so it says nothing of what people volunteer.
+            store_of(step.router).pick([step.decision.id])
     return doubt
 
 

@@ -26,6 +26,8 @@ from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 from margin_agents import Agent, InputError
 from margin_agents.langchain import ChatMargin, MarginMiddleware
+from margin_agents.router import store_of
+from margin_agents.store import views
 from tests.langchain.agents import decision_in, keyed
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -313,3 +315,11 @@ def test_only_the_middleware_needs_langchain():
     )
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "line 3" in failed.stderr and "needs the 'agents' extra" in failed.stderr
+
+
+def test_an_answer_that_was_asked_for_is_not_taken_as_volunteered():
+    llm = pool()
+    agent = agent_of(llm)
+    agent.invoke(TASK, THREAD)
+    agent.invoke(resume(REJECT), THREAD)
+    assert [fate.is_picked for fate in views.fates(store_of(llm.router), "open", 9)] == [True, False]
