@@ -19,6 +19,7 @@ COMMANDS = {
     "ui": "Serve a web page for watching and reviewing.",
     "doctor": "Check models, keys, store and sandbox.",
     "run": "Learn from the rows of a file, and predict those without a truth.",
+    "fix": "Go from a bug report to a tested fix.",
     "code": "Have the pool write code, and test it in a sandbox.",
     "replay": "Evaluate recorded answers, with no model calls.",
     "serve": "Serve the pool through the OpenAI protocol.",

@@ -1,9 +1,7 @@
 """`margin-agents code`"""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,15 +10,15 @@ from margin_agents.cli.consent import Consent
 from margin_agents.cli.decision import how_sure, read_task, show_responses
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
+from margin_agents.cli.testing import Testing, as_data, context_option, testing_options, yes_option
 from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.files import Files
-from margin_agents.errors import InputError, NoAnswerError, StoreError
-from margin_agents.verify import CodeKind, CodeVerifier, Limits, NoSandbox, find_sandbox
+from margin_agents.errors import InputError, StoreError
+from margin_agents.verify import CodeKind, Limits
 from margin_agents.verify.changes import texts_in
 from margin_agents.verify.python.extraction import parse
 from margin_agents.verify.workspace import DEFAULT_OUT
 
-_EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _ALREADY_PASSED = (
     "The tests passed before the change too, so they only ruled out code that breaks them, and taught "
@@ -30,68 +28,40 @@ _ALREADY_PASSED = (
 
 @click.command("code")
 @click.argument("task")
-@click.option("--tests", multiple=True, help="A file of tests, a folder or a pytest node id. Repeatable.")
-@click.option("--test-command", metavar="COMMAND", help='Tests in any language, such as "npm test".')
 @click.option(
     "--out",
     type=_FILE,
     help=f"Where tests find the code, and where it is saved. Default: --file, else {DEFAULT_OUT}, unsaved.",
 )
 @click.option("--file", "files", type=_FILE, multiple=True, help="A file to change, or to make. Repeatable.")
-@click.option("--context", type=_EXISTING, multiple=True, help="A file for the models to read. Repeatable.")
-@click.option("--repairs", type=click.IntRange(0), help="Rounds of repair if none passes. Default: ask.")
-@click.option("--python", help="The interpreter that runs the code. Default: this one.")
-@click.option("--time-limit", default=Limits.seconds, type=float, show_default=True, help="Seconds per run.")
-@click.option("--memory-limit", default=Limits.memory_mb, show_default=True, help="MB per run.")
-@click.option("--disk-limit", default=Limits.disk_mb, show_default=True, help="MB written per run.")
-@click.option("--allow-read", multiple=True, metavar="PATH", help="Let the tests read this too. Repeatable.")
-@click.option("-y", "--yes", is_flag=True, help="Change files without asking.")
-@click.option("--no-sandbox", is_flag=True, help="Run the models' code with all your rights.")
+@context_option
+@testing_options(Limits.seconds)
+@yes_option
 @pool_options
 @json_option
 def command(
     setup: Setup,
+    testing: Testing,
     task: str,
-    tests: tuple[str, ...],
-    test_command: str | None,
     out: Path | None,
     files: tuple[Path, ...],
     context: tuple[Path, ...],
-    repairs: int | None,
-    python: str | None,
-    time_limit: float,
-    memory_limit: int,
-    disk_limit: int,
-    allow_read: tuple[str, ...],
     yes: bool,
-    no_sandbox: bool,
     as_json: bool,
 ) -> None:
     """Have the pool write or change code for TASK. A TASK of - is read from stdin."""
-    task, tested = read_task(task), bool(tests) or test_command is not None
-    if tests and test_command is not None:
-        raise InputError("Give --tests for Python, or --test-command for any language, and not both.")
-    if repairs and not (tested or files):
+    task, tested = read_task(task), testing.has_tests
+    if testing.repairs and not (tested or files):
         raise InputError("A repair needs a failure to go by. Add --tests, or leave out --repairs.")
     targets = [out] if out else list(files)
     Files(Path.cwd(), targets).check_writable()
     consent = Consent(yes)
-    if any(path.exists() for path in targets) or (test_command and not targets):
+    if any(path.exists() for path in targets) or (testing.test_command and not targets):
         consent.check_possible()
-    sandbox = NoSandbox() if no_sandbox else find_sandbox()
-    output.note(
-        "Sandbox: none. The models' code runs with all your rights."
-        if no_sandbox
-        else f"Sandbox: {sandbox.name}"
-    )
-    limits = Limits(time_limit, memory_limit, disk_mb=disk_limit)
-    place: dict[str, Any] = {"python": python, "sandbox": sandbox, "limits": limits}
-    main = targets[0] if len(targets) == 1 else None
-    module, verifier = main if main and main.suffix == ".py" else None, None
-    if tested:
-        laid_at = (main if test_command else out or module) or DEFAULT_OUT
-        verifier = CodeVerifier(tests, command=test_command, out=laid_at, readable=allow_read, **place)
-        click.get_current_context().call_on_close(verifier.close)
+    place, main = testing.place, targets[0] if len(targets) == 1 else None
+    module = main if main and main.suffix == ".py" else None
+    laid_at = (main if testing.test_command else out or module) or DEFAULT_OUT
+    verifier = testing.verifier(out=laid_at) if tested else None
     router = setup.router()
     probe = not tested or any(agent.confidence == "consistency" for agent in router.agents)
     # Code that stands alone needs no copy of the project to be probed.
@@ -99,14 +69,8 @@ def command(
     assistant = Assistant(router, verifier, kind=kind, prompts=setup.router_options.get("prompts"))
 
     try:
-        attempts = [_shown(assistant.write(task, file=files, context=context, out=out))]
-        while attempts[-1].failure is not None and _goes_on(len(attempts), repairs):
-            output.note(f"\nRepair round {len(attempts)}:")
-            try:
-                attempts.append(_shown(assistant.repair(attempts[-1])))
-            except NoAnswerError as error:
-                output.note(str(error))
-                break
+        first = _shown(assistant.write(task, file=files, context=context, out=out))
+        attempts = testing.rounds(first, lambda last: _shown(assistant.repair(last)))
     except StoreError as error:
         if error.decision:  # it is paid for
             output.say_json(error.decision.model_dump()) if as_json else output.say(error.decision.answer)
@@ -122,18 +86,8 @@ def command(
             written = _save(best, targets, consent)
     finally:
         if as_json:
-            extras = {"sandbox": sandbox.name, "written": next(iter(written), None), "files": written}
-            rounds = list(map(_round, attempts))
-            output.say_json({**best.decision.model_dump(), **extras, "diff": best.diff, "rounds": rounds})
+            output.say_json(as_data(attempts, testing, written))
     sys.exit(status)
-
-
-def _goes_on(rounds: int, repairs: int | None) -> bool:
-    if repairs is not None:
-        return rounds <= repairs
-    return sys.stdin.isatty() and click.confirm(
-        "\nNone passed. Send the failure back for a repair?", err=True
-    )
 
 
 def _shown(attempt: Attempt) -> Attempt:
@@ -190,8 +144,3 @@ def _save(attempt: Attempt, targets: list[Path], consent: Consent) -> list[str]:
     attempt.apply()
     output.note(f"Wrote {listed}.")
     return names
-
-
-def _round(attempt: Attempt) -> dict[str, Any]:
-    decision, checks = attempt.decision, {agent: asdict(check) for agent, check in attempt.checks.items()}
-    return {"id": decision.id, "scope": decision.scope, "cost": decision.cost, "checks": checks}

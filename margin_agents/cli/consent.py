@@ -1,9 +1,11 @@
 """One question of yes or no, of which it is known early whether anyone can answer it."""
 
 import io
+import os
 import select
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -35,3 +37,19 @@ class Consent:
             return click.confirm(printable(question), err=True) if self._answer is None else self._answer
         except click.Abort:
             raise InputError(_NOBODY) from None
+
+
+def verdict_on(question: str) -> bool | None:
+    """It has no default, since the answer is learned from. `None` means that nobody answered."""
+    try:
+        return click.confirm(printable(question), default=None, err=True)
+    except click.Abort:
+        click.echo(err=True)
+        return None
+
+
+def listen_to_the_terminal() -> None:
+    """Once stdin is used up, questions can still be answered where they are shown."""
+    if sys.stderr.isatty() and not sys.stdin.isatty():
+        with suppress(OSError), Path("/dev/tty").open() as terminal:
+            os.dup2(terminal.fileno(), sys.stdin.fileno())

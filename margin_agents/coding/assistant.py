@@ -1,65 +1,23 @@
 """Ask a pool for code, and ask again with the failure if no candidate passes."""
 
-import os
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from string import Template
 
 from margin_agents._util.paths import StrPath
+from margin_agents.coding.attempt import Attempt
 from margin_agents.coding.candidates import Candidate, Editing
 from margin_agents.coding.files import Files
+from margin_agents.coding.finding.selection import DEFAULT_SIZE
+from margin_agents.coding.fixing.bug_fix import SUITE_SECONDS, BugFix, FixAttempt
+from margin_agents.coding.messages import Paths, fenced, filled, listed
 from margin_agents.errors import InputError
 from margin_agents.pool.prompts import Prompts
-from margin_agents.records import Decision, voters
+from margin_agents.records import voters
 from margin_agents.router import Router
-from margin_agents.verify import Check, CodeKind, CodeVerifier
+from margin_agents.verify import Check, CodeKind, CodeVerifier, Limits
 from margin_agents.verify.project import find_root
 from margin_agents.verify.python.suite import read_source
+from margin_agents.verify.runners import find_environment, find_test_command
 from margin_agents.verify.workspace import DEFAULT_OUT
-
-_REPAIRS = "/repair"
-
-Paths = StrPath | Sequence[StrPath]
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One round. `decision.answer` is its best code, and `decision.verified` says whether that passed."""
-
-    decision: Decision
-    checks: dict[str, Check]
-    """By agent. Without tests, only for those whose edits can't be used."""
-    task: str
-    """As first put to the models, with the files."""
-    _kind: Editing | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def failure(self) -> str | None:
-        """What the tests printed, if the best code failed them. Or why its edits can't be used."""
-        check = self.checks.get(self.decision.agent)
-        return check.output if check and not check.passed else None
-
-    @property
-    def changes(self) -> dict[str, str | None]:
-        """By path, the new text of each file that the best code changes, or `None` if it deletes the file."""
-        if not self._kind:
-            return {}
-        files, changes = self._kind.files, self._kind.candidates[self.decision.answer].changes
-        return {
-            name: new for name, new in changes.items() if new != files.text(name) or not files.exists(name)
-        }
-
-    @property
-    def diff(self) -> str:
-        return self._kind.files.diff(self.changes) if self._kind else ""
-
-    def apply(self) -> None:
-        """Write all of the changes, or none."""
-        if self.failure is not None or not self._kind:
-            raise InputError("An attempt that failed is not written. Repair it, or take attempt.changes.")
-        self._kind.files.write(self.changes)
 
 
 class Assistant:
@@ -82,8 +40,8 @@ class Assistant:
         """The first round. `file` names files to change or to make, and `context` files to read."""
         if not task.strip():
             raise InputError("The task is empty. Say what the code should do.")
-        named = _listed(file or ())
-        parts = [self._shown("code_context", path) for path in _listed(context)]
+        named = listed(file or ())
+        parts = [self._shown("code_context", path) for path in listed(context)]
         kind = self._editing(task, named, out)
         how = "code_edit" if kind.prompt_names()[0] == "code_edits" else "code_file"
         parts += [self._shown(how if path.exists() else "code_new", path) for path in named]
@@ -93,23 +51,42 @@ class Assistant:
         message = "\n\n".join([*parts, task])
         return self._ask(message, message, kind, scope=None)
 
+    def fix(
+        self, report: str, *, file: Paths = (), context: Paths = (), size: int = DEFAULT_SIZE
+    ) -> FixAttempt:
+        """Find the code that a bug report is about, and have the models fix it and test each other.
+
+        They are sent at most `size` characters of the project, as it is now, beginning with any `file`.
+        """
+        if self._tests:
+            tests = self._tests.anew()
+        else:
+            tests = CodeVerifier(
+                command=find_test_command(), python=find_environment(), limits=Limits(SUITE_SECONDS)
+            )
+        job = BugFix(tests, report, file=file, context=context, size=size, prompts=self._prompts)
+        return job.ask(self._router)
+
     def repair(self, attempt: Attempt) -> Attempt:
         """A further round, in which every model sees the best failed attempt and why it failed."""
         if attempt.failure is None:
             raise InputError("Only an attempt that failed its tests can be repaired. Check attempt.failure.")
+        if isinstance(attempt, FixAttempt):
+            return attempt.job.repair(self._router, attempt)
         kind, answer = attempt._kind or self._editing(attempt.task, [], None), attempt.decision.answer  # noqa: SLF001
         best = kind.candidates.get(answer, Candidate({}, None, answer))
         is_whole = kind.prompt_names()[0] == "code" and not best.fault and set(best.changes) <= {kind.main}
         is_whole = is_whole and None not in best.changes.values()
         # Its own words, since a diff could quote files that the models were never shown.
         prompt, code = ("repair", answer) if is_whole else ("repair_edits", best.reply)
-        message = self._fill(
-            prompt, task=attempt.task, code=_fenced(code), failure=_fenced(attempt.failure, "text")
+        message = filled(
+            self._prompts,
+            prompt,
+            task=attempt.task,
+            code=fenced(code),
+            failure=fenced(attempt.failure, "text"),
         )
-        # Mending code with a hint is other work than writing it, so it is learned apart.
-        return self._ask(
-            attempt.task, message, kind, attempt.decision.scope.removesuffix(_REPAIRS) + _REPAIRS
-        )
+        return self._ask(attempt.task, message, kind, attempt.scope_of_repairs)
 
     def _editing(self, task: str, named: list[Path], out: StrPath | None) -> Editing:
         tests, out = self._tests, out or (None if named or not self._tests else self._tests.out)
@@ -158,23 +135,13 @@ class Assistant:
         return Attempt(decision, by_agent, task, kind)
 
     def _shown(self, prompt: str, path: Path) -> str:
-        return self._fill(
-            prompt, path=str(path), code="" if prompt == "code_new" else _fenced(read_source(path))
+        return filled(
+            self._prompts,
+            prompt,
+            path=str(path),
+            code="" if prompt == "code_new" else fenced(read_source(path)),
         )
-
-    def _fill(self, prompt: str, **values: str) -> str:
-        return Template(self._prompts.text(prompt)).safe_substitute(values)
 
 
 def _no_grade(_task: str, _answer: str) -> None:
     """In the place of a router's own verifier, which may be these same tests."""
-
-
-def _listed(paths: Paths) -> list[Path]:
-    listed = [Path(paths)] if isinstance(paths, str | os.PathLike) else map(Path, paths)
-    return list({path.resolve(): path for path in listed}.values())
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -33,6 +33,7 @@ LONG_FILE = 80
 """From so many lines in all, the models are asked for edits and not for whole files."""
 UNUSABLE = 1000
 """Counts as so many failed examples."""
+NO_CHANGE = "The reply changes nothing."
 _SHELLS = ("bash", "sh", "shell", "zsh")
 _PRINTED = ("console", "text", "output")
 
@@ -64,6 +65,8 @@ class Editing(Kind):
     ) -> None:
         """`shown` are the files to change that the models see. `main` is where code without a path goes."""
         self.code, self.files, self.shown, self.main, self.task = code, files, shown, main, task
+        self.licence = task
+        """What this asks to remove may be missing from a file that is given whole."""
         self.can_prove = can_prove
         """There are tests, and they fail on the untouched project."""
         self.is_python = main is not None and main.endswith(".py")
@@ -209,10 +212,10 @@ class Editing(Kind):
             if line := placeholder_in(old, new):
                 return f"{name}: `{line[:200]}` stands in for code, which would be lost. Write the code out."
             if self.screen and all(text == self.files.origin(one) for one, text in changes.items()):
-                return "The reply changes nothing."
+                return NO_CHANGE
             if (name in whole or (name in renames and name not in moves.values())) and (
                 reason := disguise_of(name, old, new)
-                or loss_in(name, old, texts, self.task, is_shown=name in self.shown)
+                or loss_in(name, old, texts, self.licence, is_shown=name in self.shown)
             ):
                 return f"This block can't replace {name}. {reason}\n{HOW_TO_EDIT}"
         return None

@@ -15,26 +15,37 @@ from margin_agents.verify.secret_files import is_secret
 
 _OF_TESTS = """
     test tests __tests__ spec specs testdata __snapshots__ __mocks__ test_* *_test.* *_spec.* *.test.*
-    *.spec.* test.* tests.* conftest.py pytest.* tox.ini noxfile.py setup.cfg setup.py pyproject.toml
-    *customize.py *.pth package.json package-lock.json tsconfig*.json jest.* vitest.* vite.config.*
-    babel.config.* karma.conf.* makefile gnumakefile *.mk cmakelists.txt cargo.toml build.rs go.mod pom.xml
-    *.gradle *.gradle.kts *.csproj rakefile gemfile phpunit.xml* composer.json node_modules venv .*
+    *.spec.* test.* tests.*
+"""
+_OF_SET_UP = """
+    conftest.py pytest.* tox.ini noxfile.py setup.cfg setup.py pyproject.toml *customize.py *.pth package.json
+    package-lock.json tsconfig*.json jest.* vitest.* vite.config.* babel.config.* karma.conf.* makefile
+    gnumakefile *.mk cmakelists.txt cargo.toml build.rs go.mod pom.xml *.gradle *.gradle.kts *.csproj rakefile
+    gemfile phpunit.xml* composer.json node_modules venv .*
 """
 
 
 class Files:
-    """Paths are spelt as from the working folder."""
+    """Paths are spelt as from the working folder or, with a snapshot, as from the root."""
 
     def __init__(
-        self, root: Path, named: Collection[Path], tests: Collection[Path] = (), start: Path | None = None
+        self,
+        root: Path,
+        named: Collection[Path],
+        tests: Collection[Path] = (),
+        start: Path | None = None,
+        snapshot: Mapping[str, bytes] | None = None,
     ) -> None:
-        """`named` are those that the user gave to be changed. Edits to the only one begin from `start`."""
-        self._root, self._here = root, Path.cwd()
-        self._named = {path.resolve(): str(path) for path in named}
+        """`named` are those that the user gave to be changed. Edits to the only one begin from `start`.
+
+        A `snapshot` is the project as the models saw it. No other file that exists may then be changed.
+        """
+        self._root, self._here, self._snapshot = root, root if snapshot else Path.cwd(), snapshot
+        self._named = {self.real(str(path)): str(path) for path in named}
         # A folder of tests that holds the code too is judged by its files' names.
         holding = {self._here, *self._here.parents, *(one for path in self._named for one in path.parents)}
         self._tests, self._start = [one for one in tests if one not in holding], start
-        self._before: dict[str, bytes | None] = {}
+        self._before: dict[str, bytes | None] = dict(snapshot or {})
         for name in self.named:
             self.text(name)
 
@@ -48,6 +59,12 @@ class Files:
     def exists(self, name: str) -> bool:
         self.text(name)
         return self._before[name] is not None
+
+    def has(self, name: str, text: str | None) -> bool:
+        return self.exists(name) and self.text(name) == text
+
+    def is_taken(self, name: str) -> bool:
+        return os.path.lexists(self._here / name)
 
     def text(self, name: str) -> str:
         """Empty for a file that doesn't exist."""
@@ -83,14 +100,23 @@ class Files:
             return self._named[path]
         if not path.is_relative_to(self._root) or Path.home().resolve().is_relative_to(self._root):
             raise EditError(f"{spelt} lies outside the project.")
-        parts = path.relative_to(self._root).parts
-        if any(map(path.is_relative_to, self._tests)) or any(
-            fnmatch(part.lower(), pattern) for part in parts for pattern in _OF_TESTS.split()
-        ):
+        inner = path.relative_to(self._root)
+        if any(map(path.is_relative_to, self._tests)) or _fits(inner, _OF_TESTS + _OF_SET_UP):
             raise EditError(f"{spelt} belongs to the tests or the project's set-up. Leave it as it is.")
-        if is_secret(path.relative_to(self._root), path.read_bytes() if path.is_file() else b""):
+        if is_secret(inner, path.read_bytes() if path.is_file() else b""):
             raise EditError(f"{spelt} is for keys. Leave it to the user.")
+        if self._snapshot and path.exists() and str(inner) not in self._snapshot:
+            raise EditError(f"{spelt} is no part of the project's code. Leave it as it is.")
         return os.path.relpath(path, self._here)
+
+    def for_a_test(self, spelt: str) -> str | None:
+        """Give the name for a new test, unless the path lies outside the project or in its set-up."""
+        path = self.real(spelt) if spelt.isprintable() and len(spelt) <= 200 else None
+        if not (path and path.is_relative_to(self._root)) or any(map(Path.is_file, path.parents)):
+            return None
+        inner = path.relative_to(self._root)
+        is_fit = inner.suffix and not (_fits(inner, f"{_OF_SET_UP} __init__.py") or is_secret(inner))
+        return os.path.relpath(path, self._here) if is_fit else None
 
     def to_move(self, spelt: str) -> str:
         """Give the file that a model wants to rename or delete, or raise `EditError`."""
@@ -157,3 +183,7 @@ class Files:
         if path.exists() and not path.is_file():
             raise InputError(f"{name} is not a plain file. Name one.")
         return path.read_bytes() if path.exists() else None
+
+
+def _fits(path: Path, patterns: str) -> bool:
+    return any(fnmatch(part.lower(), pattern) for part in path.parts for pattern in patterns.split())

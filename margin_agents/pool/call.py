@@ -20,12 +20,13 @@ async def by_one_reply(task: Task, backend: Backend, prompts: Prompts) -> Result
     [sample] = await draw(task, backend, [None])
     has_time = backend.agent.timeout > (task.meter.seconds or 0)
     if sample.unread and has_time and not task.on_text and (task.permit is None or await task.permit()):
+        follow_up = task.request.kind.follow_up(sample.unread)
         again = [
             {"role": "assistant", "content": sample.unread},
-            {"role": "user", "content": f"{prompts.text('again')} {sample.why_unread}".strip()},
+            {"role": "user", "content": follow_up or f"{prompts.text('again')} {sample.why_unread}".strip()},
         ]
         [second] = await draw(replace(task, messages=[*task.messages, *again]), backend, [None])
-        if second.answer is not None or second.cause == "refused":
+        if follow_up or second.answer is not None or second.cause == "refused":
             kept = sample.confidence if second.confidence is None else second.confidence
             sample = replace(second, confidence=kept)
     return _result(sample, task, backend)

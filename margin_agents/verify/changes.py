@@ -13,6 +13,10 @@ def texts_in(changes: Mapping[Name, str | None]) -> dict[Name, str]:
     return {name: text for name, text in changes.items() if text is not None}
 
 
+def by_path(changes: Mapping[str, str | None]) -> Changes:
+    return {Path(name): text for name, text in changes.items()}
+
+
 def renames_in(changes: Mapping[Name, str | None], before: Callable[[Name], str | None]) -> dict[Name, Name]:
     """Give the old name of each renamed file. As in git, it is a deleted one that shares half its lines."""
     deleted = {

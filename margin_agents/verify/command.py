@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,14 +39,18 @@ class Command:
             Path(word).resolve() for word in re.findall(r"[\w./@+-]{1,200}", self.text) if Path(word).exists()
         ]
 
-    def run(self, changes: Changes) -> Run:
+    def run(self, changes: Changes, environment: Mapping[str, str] | None = None) -> Run:
         """The result is the exit status. What the untouched project builds is kept for later runs."""
         with self._workspace.holding(changes, keep=not changes) as copy:
             for name, target in self._toolchain.in_home.items():
                 (link := copy.parent / "tmp" / name).parent.mkdir(exist_ok=True)
                 with suppress(FileExistsError):
                     link.symlink_to(target)
-            job = {"runner": "run_command", "command": self.text, "environment": self._environment()}
+            job = {
+                "runner": "run_command",
+                "command": self.text,
+                "environment": self._environment() | dict(environment or {}),
+            }
             run = self._workspace.run(copy, job, self.readable)
         if self._workspace.sandbox.name == "landlock" and re.search(r"\./\S+: Permission denied", run.output):
             raise SandboxError("Under Landlock a newly compiled program can't be run. Install bubblewrap.")

@@ -27,6 +27,7 @@ class Project:
     def __init__(self, root: Path, named: Sequence[Path] = ()) -> None:
         self.root = root
         self._files: dict[Path, tuple[bytes, int]] = {}
+        self._secrets: set[Path] = set()
         self._links: dict[Path, Path] = {}
         self.dependencies: list[Path] = []
         """What the copy's links need to be readable."""
@@ -46,7 +47,9 @@ class Project:
                             "List what the tests don't need in .gitignore."
                         )
                     content = path.read_bytes()
-                    if path in named or not is_secret(path.relative_to(root), content):
+                    if is_secret(path.relative_to(root), content):
+                        self._secrets.add(path)
+                    if path in named or path not in self._secrets:
                         self._files[path] = content, status.st_mode & 0o777 | 0o600
             except (PermissionError, FileNotFoundError, RuntimeError):  # the last for a loop of links
                 continue
@@ -61,6 +64,12 @@ class Project:
     def find(self, path: Path) -> str | None:
         found = self._files.get(self.root / path)
         return found[0].decode(errors="replace") if found else None
+
+    def contents(self) -> dict[str, bytes]:
+        """Give each file by its path from the root, but none for keys, even if the tests may read it."""
+        skipped = len(str(self.root).rstrip("/")) + 1
+        files = self._files.items()
+        return {str(path)[skipped:]: content for path, (content, _) in files if path not in self._secrets}
 
     def left_out_as(self, name: str) -> Iterator[Path]:
         """Find what the project has and its copy lacks, by a path or a module's name from any folder."""
@@ -137,8 +146,8 @@ def find_root(path: Path) -> Path:
 def is_in_git(path: Path) -> bool:
     """Say whether the last commit has this file just as it is, so that git could bring it back."""
     try:
-        committed = _git(path.parent, "rev-parse", f"HEAD:./{path.name}")
-        return committed == _git(path.parent, "hash-object", "--no-filters", "--", path.name)
+        committed = git(path.parent, "rev-parse", f"HEAD:./{path.name}")
+        return committed == git(path.parent, "hash-object", "--no-filters", "--", path.name)
     except InputError:
         return False
 
@@ -146,12 +155,12 @@ def is_in_git(path: Path) -> bool:
 def _unignored(root: Path) -> Iterator[Path]:
     listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     if (root / ".git").exists():
-        names = _git(root, *listing)
+        names = git(root, *listing)
     else:
         # An empty repository elsewhere lets git read .gitignore here. Nobody has vetted the hidden files.
         with tempfile.TemporaryDirectory() as empty:
-            _git(root, "init", "--quiet", "--bare", "--template=", empty)
-            names = _git(root, f"--git-dir={empty}", f"--work-tree={root}", *listing, "--exclude=.*")
+            git(root, "init", "--quiet", "--bare", "--template=", empty)
+            names = git(root, f"--git-dir={empty}", f"--work-tree={root}", *listing, "--exclude=.*")
     paths = [Path(name) for name in names.split("\0") if name]
     environments = {path.parent for path in paths if path.name == "pyvenv.cfg"} - {Path()}
     for path in paths:
@@ -161,7 +170,7 @@ def _unignored(root: Path) -> Iterator[Path]:
         yield from _unignored(root / path) if nested else [root / path]
 
 
-def _git(folder: Path, *arguments: str) -> str:
+def git(folder: Path, *arguments: str) -> str:
     command = ["git", "-c", "core.fsmonitor=false", *arguments]
     # In a git hook, these would point at another repository.
     environment = {

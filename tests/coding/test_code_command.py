@@ -7,8 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from margin_agents import Agent, Router
-from margin_agents.cli import code as code_command
-from margin_agents.cli import main
+from margin_agents.cli import main, testing
 from margin_agents.cli.options import Setup
 from margin_agents.verify import SandboxError, find_sandbox
 
@@ -152,7 +151,7 @@ def test_only_the_flag_runs_code_without_a_sandbox(code, monkeypatch):
     def none_here():
         raise SandboxError("No sandbox works here.")
 
-    monkeypatch.setattr(code_command, "find_sandbox", none_here)
+    monkeypatch.setattr(testing, "find_sandbox", none_here)
     model = Model("a", 80, RIGHT)
     Path("margin.toml").write_text("no_sandbox = true\nsandbox = 'none'")
     for options in ((), ("--config", "margin.toml")):

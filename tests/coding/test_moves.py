@@ -90,6 +90,7 @@ def test_a_move_that_would_lose_something_fails(attempt, reply, reason):
         ("Remove tax.py's rounding.", False, False),
         ("Remove the tax on books.", False, False),
         ("Rename tax.py.", False, False),
+        ("It crashes after I delete tax.py.", False, False),
         ("tax.py shadows the installed package.", False, False),
         ("tax.py shadows the installed package.", True, True),
         ("Totals are wrong.", True, False),

@@ -53,6 +53,10 @@ class Kind:
         """Say what is wrong with a text in which `read` found no answer, for the model and the caller."""
         return ""
 
+    def follow_up(self, reply: str) -> str | None:
+        """Return what to tell a model whose reply had no answer, if not only that it couldn't be read."""
+        return None
+
     def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str | None:
         """Turn a reply's tool calls into an answer, for kinds that vote on them."""
         return None

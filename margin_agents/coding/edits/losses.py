@@ -33,6 +33,7 @@ _REMOVAL = re.compile(
 _ITS_OBJECT = re.compile(
     r"\b(?:from|in|inside|with|to|but|except|keep|so|because|then|and (?:fix|add|make))\b"
 )
+_BEFORE_AN_ORDER = re.compile(r"(?:^|[.:;,!*\n-]|\b(?:please|should|must|and|then|so|just|also))\s*\Z", re.I)
 _REWRITE = re.compile(r"rewrit|simplif|shorten", re.I)
 _FILLERS = frozenset(["a", "an", "the", "all", "any", "and", "or", "of", "that", "this", "it", "its", "is"])
 _TO_DO = re.compile(r"\W+(?:TODO|FIXME|BUG|XXX)\b|pass\Z", re.I)
@@ -66,12 +67,13 @@ def loss_in(path: str, old: str, changes: Mapping[str, str], task: str, *, is_sh
 
 
 def asks_to_delete(path: str, task: str) -> bool:
-    """The file itself must be what is to go. "Remove the loop in a.py" and "rename a.py" don't say so."""
+    """The file itself must be meant. "Remove the loop in a.py" and "if I delete a.py" don't say so."""
     name, stem = re.escape(PurePath(path).name), re.escape(PurePath(path).stem)
     file = rf"(?:\S*/)?{name}|{stem} (?:module|file|script)|(?:module|file|script) {stem}"
     listed = r"(?:(?:the|old|unused|obsolete|empty|files?|modules?|and|\S+\.\w+),? )*"
     return any(
-        re.match(r"(?i)remov|delet|drop|get rid", found[0])
+        re.match(r"(?i)(?:remove|delete|drop|get rid) ", found[0])
+        and _BEFORE_AN_ORDER.search(task, max(found.start() - 20, 0), found.start())
         and re.match(rf" {listed}(?:{file})(?![\w.'])", re.sub(r'[`"]', "", found[1]))
         for found in _REMOVAL.finditer(task)
     )

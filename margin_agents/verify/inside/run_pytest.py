@@ -82,7 +82,7 @@ def run(job: dict[str, Any]) -> str:
     tally = Tally(job["candidates"])
     watch_imports(tally)
     options = ["-q", "--tb=short", "--maxfail=3", "--capture=no", "--color=no", "--disable-warnings"]
-    pytest.main([*options, *job["arguments"]], plugins=[tally])
+    pytest.main([*options, *job.get("options", ()), *job["arguments"]], plugins=[tally])
     if tally.skipped and tally.failed_imports:
         print(tally.failed_imports[0])
         return "failed"

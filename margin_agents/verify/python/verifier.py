@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,22 +83,26 @@ class CodeVerifier:
                 "Give the tests either as paths or as source= or command=, for example 'test_slug.py'."
             )
         files = [split_node_id(os.fspath(test)) for test in given]
-        self._readable = list(map(_existing, readable))
-        project = _project([path for path, _ in files], self._readable) if source is None else None
-        self._workspace = Workspace(
+        self.readable = list(map(_existing, readable))
+        project = _project([path for path, _ in files], self.readable) if source is None else None
+        self.workspace = Workspace(
             project, out, python=python, sandbox=sandbox, limits=limits, for_command=bool(command)
         )
-        self._source, self._jobs = source, []
-        self.command = Command(command, self._workspace, self._readable) if command else None
+        self._source, self.jobs = source, []
+        self.command = Command(command, self.workspace, self.readable) if command else None
         if files:
-            self._jobs = plan_files(files, self._workspace)
-        elif source is not None and (job := plan_script(source, "tests.py", self._workspace)):
-            self._jobs = [job]
+            self.jobs = plan_files(files, self.workspace)
+        elif source is not None and (job := plan_script(source, "tests.py", self.workspace)):
+            self.jobs = [job]
         elif not command:
             raise InputError("source= takes plain asserts or doctests. Put tests for pytest in a file.")
-        self.sandbox, self.root = self._workspace.sandbox, project.root if project else None
+        self.sandbox, self.root = self.workspace.sandbox, project.root if project else None
         self.place: dict[str, Any] = {"python": python, "sandbox": self.sandbox, "limits": limits}
         """The options with which other code runs as the tests do."""
+        self.anew = partial(
+            CodeVerifier, given, source=source, command=command, out=out, readable=readable, **self.place
+        )
+        """It makes the same verifier for the project as it is by then."""
         self.out = None if out == DEFAULT_OUT else Path(out)
         self.paths = self.command.paths if self.command else [path for path, _ in files]
         """Those that hold the tests."""
@@ -115,7 +120,7 @@ class CodeVerifier:
 
         A text of `None` deletes its file. If it is the tests or the sandbox that failed, raise instead.
         """
-        changes = {self._workspace.out: code} if isinstance(code, str) else self._placed(code, main)
+        changes = {self.workspace.out: code} if isinstance(code, str) else self._placed(code, main)
         if self._rehearsed_on is None:
             self.rehearse(() if isinstance(code, str) else list(map(Path, code)))
         started = time.perf_counter()
@@ -134,13 +139,13 @@ class CodeVerifier:
         `InputError` if the tests could judge no change at all.
         """
         main = files[0].resolve() if len(files) == 1 else None
-        project = self._workspace.project
+        project = self.workspace.project
         placed = self._placed(untouched or {}, main)
         start = {path: text for path, text in placed.items() if not project or text != project.text(path)}
         with self._lock:
             if start != self._rehearsed_on:
                 passed, run = self._try(start) if project or start else (False, None)
-                obstacle = run and not passed and self._obstacle(run, [self._workspace.out, *placed])
+                obstacle = run and not passed and self.obstacle(run, [self.workspace.out, *placed])
                 if run and obstacle and obstacle.is_certain:
                     raise InputError(f"{obstacle.reason}\n{run.ending}")
                 if self.command and run:
@@ -152,43 +157,43 @@ class CodeVerifier:
 
     def close(self) -> None:
         """Remove the scratch copy now, rather than when this is collected."""
-        self._workspace.copies.close()
+        self.workspace.copies.close()
 
     def _try(self, changes: Changes) -> tuple[bool, Run]:
         if self.command:
             run = self.command.run(changes)
             return run.result == 0, run
-        for job in self._jobs:
-            run, _ = self._run(job, changes)
+        for job in self.jobs:
+            run, _ = self.run_job(job, changes)
             if run.result != "passed":
                 break
         return run.result == "passed", run
 
     def _doubt_of_pass(self, changes: Changes) -> str | None:
         """Python's runners report that they reached their end. A command has only its exit status."""
-        project = self._workspace.project
+        project = self.workspace.project
         if not (self.command and project):
             return None
         call = deciding_exit(changes, project.find, lambda variant: self._try(variant)[0])
         return call and f"The tests pass only because `{call[:200]}` ends them early. Don't exit there."
 
     def _doubt_of_failure(self, run: Run, changes: Changes) -> str | None:
-        obstacle = self._obstacle(run, list(changes))
+        obstacle = self.obstacle(run, list(changes))
         return obstacle and f"{obstacle.reason} So nothing is learned from this failure."
 
-    def _obstacle(self, run: Run, changed: Sequence[Path]) -> Obstacle | None:
-        readable = [*self._workspace.interpreter.readable, *(self.command.readable if self.command else ())]
-        return obstacle_in(run.output, self._workspace.project, [*readable, *self._readable], changed)
+    def obstacle(self, run: Run, changed: Sequence[Path]) -> Obstacle | None:
+        readable = [*self.workspace.interpreter.readable, *(self.command.readable if self.command else ())]
+        return obstacle_in(run.output, self.workspace.project, [*readable, *self.readable], changed)
 
     def _rehearse_on_stand_ins(self, files: Sequence[Path], task: str) -> None:
-        workspace, main = self._workspace, files[0].resolve() if len(files) == 1 else None
+        workspace, main = self.workspace, files[0].resolve() if len(files) == 1 else None
         modules = [path for path in files if path.suffix == ".py"]
         stand_ins = (
             self._placed(dict.fromkeys(modules, _STAND_IN), main) if files else {workspace.out: _STAND_IN}
         )
         names, loaded = " or ".join(map(str, stand_ins)), len(modules) < len(files)
-        for job in self._jobs:
-            run, marked = self._run(job, stand_ins)
+        for job in self.jobs:
+            run, marked = self.run_job(job, stand_ins)
             is_to_be_made = self._lacks_a_new_module(run, task, editing=bool(files))
             loaded |= marked or is_to_be_made
             if run.exceeded and not marked:
@@ -196,7 +201,7 @@ class CodeVerifier:
                     f"The tests reach a limit before they load {names}. "
                     f"Raise --time-limit or --memory-limit (in Python, limits=).\n{run.ending}"
                 )
-            if not marked and run.result != "passed" and (obstacle := self._obstacle(run, list(stand_ins))):
+            if not marked and run.result != "passed" and (obstacle := self.obstacle(run, list(stand_ins))):
                 raise InputError(f"The tests fail before they load {names}. {obstacle.reason}\n{run.ending}")
             if run.result == "empty":
                 raise InputError(f"No test ran: none was found, or all were skipped.\n{run.ending}")
@@ -222,7 +227,7 @@ class CodeVerifier:
         return bool(missing) and self.root is not None and all(spelt)
 
     def _placed(self, texts: Mapping[Any, str | None], main: Path | None) -> Changes:
-        workspace, placed = self._workspace, {}
+        workspace, placed = self.workspace, {}
         for given, text in texts.items():
             inner = workspace.relative(path := Path(given).resolve())
             if path == main and path.suffix == workspace.out.suffix and (self.out or not self.command):
@@ -232,12 +237,12 @@ class CodeVerifier:
             placed[inner or Path(os.path.relpath(path))] = text
         return placed
 
-    def _run(self, job: dict[str, Any], changes: Changes) -> tuple[Run, bool]:
-        with self._workspace.holding(changes) as copy:
-            if self._source is not None and self._workspace.out.name != "tests.py":
+    def run_job(self, job: dict[str, Any], changes: Changes) -> tuple[Run, bool]:
+        with self.workspace.holding(changes) as copy:
+            if self._source is not None and self.workspace.out.name != "tests.py":
                 (copy / "tests.py").write_text(self._source, "utf-8")  # for the lines of a traceback
             candidates = [str(copy / path) for path in changes]
-            run = self._workspace.run(copy, job | {"candidates": candidates}, self._readable)
+            run = self.workspace.run(copy, job | {"candidates": candidates}, self.readable)
             return run, any(os.path.lexists(f"{path}.loaded") for path in candidates)
 
 

@@ -1,0 +1,192 @@
+"""`margin-agents fix`"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from margin_agents._util.figures import dollars
+from margin_agents.cli import output
+from margin_agents.cli.consent import listen_to_the_terminal, verdict_on
+from margin_agents.cli.decision import how_sure, read_task, show_responses
+from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.cli.output import ExitStatus
+from margin_agents.cli.testing import EXISTING, Testing, as_data, context_option, testing_options, yes_option
+from margin_agents.coding.finding.selection import DEFAULT_SIZE
+from margin_agents.coding.fixing.briefing import Briefing
+from margin_agents.coding.fixing.bug_fix import SUITE_SECONDS, BugFix, FixAttempt
+from margin_agents.errors import StoreError
+from margin_agents.pool import Agent
+from margin_agents.pool.agent import OLLAMA
+from margin_agents.pool.meter import BYTES_A_TOKEN
+from margin_agents.pool.prompts import Prompts
+from margin_agents.records import Response
+from margin_agents.router import Router
+from margin_agents.verify.runners import find_environment, find_test_command
+
+_CONTEXT_STEP = 4096
+"""In tokens. Ollama loads a model again for each new size of context."""
+
+
+@click.command("fix")
+@click.argument("report")
+@click.option(
+    "--file", "files", type=EXISTING, multiple=True, help="A file that is surely involved. Repeatable."
+)
+@context_option
+@click.option("--size", default=DEFAULT_SIZE, show_default=True, help="The most characters of code to send.")
+@click.option("--dry-run", is_flag=True, help="Print what would be sent and what it may cost, and stop.")
+@testing_options(SUITE_SECONDS)
+@yes_option
+@pool_options
+@json_option
+def command(
+    setup: Setup,
+    testing: Testing,
+    report: str,
+    files: tuple[Path, ...],
+    context: tuple[Path, ...],
+    size: int,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Find the code that a bug REPORT is about, and have the pool fix it and test each other.
+
+    A REPORT of - is read from stdin.
+    """
+    text = read_task(report)
+    if report == "-":
+        listen_to_the_terminal()
+    testing = replace(testing, python=testing.python or find_environment())
+    if not testing.has_tests:
+        testing = replace(testing, test_command=find_test_command())
+    prompts = Prompts(setup.router_options.get("prompts"))
+    job = BugFix(testing.verifier(), text, file=files, context=context, size=size, prompts=prompts)
+    router = Router([_with_room(agent, job.briefing) for agent in setup.agents()], **setup.router_options)
+    click.get_current_context().call_on_close(router.close)
+
+    costs = job.costs(router)
+    _show_plan(job.briefing, costs, testing)
+    if dry_run:
+        plan = {"sent": job.briefing.sent, "message": job.briefing.message, "costs": costs}
+        output.say_json(plan) if as_json else output.say(job.briefing.message)
+        return
+    if not yes and sys.stdin.isatty() and set(costs.values()) != {0}:
+        click.confirm("Send it?", default=True, abort=True, err=True)
+
+    try:
+        attempts = testing.rounds(_shown(job.ask(router)), lambda last: _shown(job.repair(router, last)))
+    except StoreError as error:
+        if error.decision:  # It is paid for.
+            output.say_json(error.decision.model_dump()) if as_json else output.say(error.decision.answer)
+        raise
+    best, written = attempts[-1], list[str]()
+    status = _conclude(best, yes=yes, repaired=len(attempts) > 1)
+    if best.diff and not as_json and status != ExitStatus.ABSTAINED:
+        output.say(best.diff)
+    try:
+        if not status:
+            is_right = None if yes else _verdict(best, is_seen=sys.stdout.isatty() and not as_json)
+            try:
+                if yes or is_right:
+                    best.apply()
+                    written = sorted(best.changes)
+                output.note(f"Changed {', '.join(written)}." if written else "Nothing was changed.")
+            finally:
+                _teach(best, is_right, router, setup)
+    finally:
+        if as_json:
+            output.say_json(as_data(attempts, testing, written) | _findings(best))
+    sys.exit(status)
+
+
+def _with_room(agent: Agent, briefing: Briefing) -> Agent:
+    """Ollama's own default context holds far less than a project's code."""
+    if agent.num_ctx or not str(agent.model).startswith(OLLAMA):
+        return agent
+    tokens = (len(briefing.message.encode()) + briefing.most_on_request) // BYTES_A_TOKEN
+    return agent.model_copy(update={"num_ctx": (tokens // _CONTEXT_STEP + 2) * _CONTEXT_STEP})
+
+
+def _show_plan(briefing: Briefing, costs: dict[str, float | None], testing: Testing) -> None:
+    output.note(f"Tests: {testing.test_command or ' '.join(testing.tests)}\n")
+    rows = [
+        (part.path, "all" if part.is_whole else "a part", f"{part.size:,}")
+        for part in filter(None, [*briefing.parts, briefing.example])
+    ]
+    output.table(["file to send", "how much", "characters"], rows, stderr=True)
+    if not briefing.parts:
+        output.note("No file fits the report's words. Name a function or an error message, or give --file.")
+    with_map = " and a map of other files" if briefing.map else ""
+    output.note(f"\nWith the report{with_map}, that is {len(briefing.message):,} characters for each model.")
+    if hidden := len(briefing.masks):
+        output.note(f"Values that look like keys are hidden: {hidden}.")
+    unknown = [agent for agent, cost in costs.items() if cost is None]
+    if total := sum(filter(None, costs.values())):
+        output.note(
+            f"It may cost about {dollars(total)}, or up to {dollars(2.5 * total)} if all ask for more files."
+        )
+    elif not unknown:
+        output.note("It costs nothing.")
+    if unknown:
+        output.note(f"The price of {', '.join(unknown)} is unknown.")
+
+
+def _shown(attempt: FixAttempt) -> FixAttempt:
+    def result(response: Response) -> str:
+        return "-" if response.shadow else attempt.results[response.agent]
+
+    output.note()
+    show_responses(attempt.decision, "fix", result)
+    for test in attempt.tests:
+        passed_by = f"the fix of {', '.join(test.passed_by)}" if test.passed_by else "no fix"
+        verdict = (
+            f"doesn't count: {test.rejected}"
+            if test.rejected
+            else f"shows the bug, and {passed_by} passes it"
+        )
+        output.note(f"The test of {test.agent} {verdict}.")
+    return attempt
+
+
+def _conclude(attempt: FixAttempt, *, yes: bool, repaired: bool) -> int:
+    """Say how it ended, and return the exit status."""
+    decision = attempt.decision
+    output.note("\n".join(["", *decision.warnings]))
+    if attempt.failure is not None:
+        advice = "" if repaired else " --repairs N sends the failure back."
+        output.note(f"{attempt.failure}\n\nNone passed, so nothing is written.{advice}")
+        if attempt.diff:
+            output.note(f"The best attempt, by {decision.agent}:")
+        return ExitStatus.NO_ANSWER
+    if decision.abstained:
+        output.note(
+            f"Abstained. The best fix, by {decision.agent}, is {how_sure(decision)}.\n{attempt.basis}"
+        )
+        return ExitStatus.ABSTAINED
+    output.note(f"The fix of {decision.agent} wins, {how_sure(decision)}.\n{attempt.basis}\n")
+    if yes and not attempt.is_supported:
+        output.note("No test shows that it works, so --yes doesn't write it. `git apply` takes this diff:")
+        return ExitStatus.NO_ANSWER
+    return 0
+
+
+def _verdict(attempt: FixAttempt, *, is_seen: bool) -> bool | None:
+    if sys.stdin.isatty() and not is_seen:
+        output.note(attempt.diff)
+    return verdict_on(f"\nIs this fix right? A yes changes {', '.join(sorted(attempt.changes))}.")
+
+
+def _teach(attempt: FixAttempt, is_right: bool | None, router: Router, setup: Setup) -> None:
+    """With --yes nobody has looked, so that is no verdict."""
+    if is_right is None:
+        output.note(setup.how_to_teach(attempt.decision))
+    else:
+        router.feedback(attempt.decision.id, correct=is_right)
+
+
+def _findings(attempt: FixAttempt) -> dict[str, Any]:
+    return {"basis": attempt.basis, "sent": attempt.sent, "tests": [test._asdict() for test in attempt.tests]}

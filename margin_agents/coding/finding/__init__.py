@@ -1,0 +1,1 @@
+"""From a bug report to the code that the models are shown."""

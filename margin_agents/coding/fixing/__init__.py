@@ -1,0 +1,1 @@
+"""From a bug report to a fix that the models have tested for each other."""
