@@ -133,7 +133,8 @@ class PendingDecision:
         answers: dict[str | None, str] = {response.agent: response.answer for response in valid}
         if unsaid := [candidate.answer for candidate in candidates or () if candidate.vote is None]:
             answers[None] = unsaid[0]
-        await checking.by_functions(answers.values())
+        is_early = candidates is None and self.comparison.judged_together
+        await checking.by_functions(answers.values(), filter(None, [checking.verifier]) if is_early else None)
         round_.checks = {agent: checking.grades[answer] for agent, answer in answers.items()}
         if checking.judges.models and valid and (candidates or round_.strategy.asks_on):
             ranked = candidates or await self.off_loop_if_slow(round_.candidates)

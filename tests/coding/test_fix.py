@@ -278,3 +278,34 @@ def test_what_would_spoil_the_round_is_found_before_a_model_is_paid(project, fil
     with pytest.raises(InputError, match=message):
         assistant(model).fix(**{"report": REPORT} | options)
     assert model.asked == []
+
+
+@pytest.mark.parametrize("strategy", ["all", "cascade"])
+def test_another_agents_test_counts_for_more_than_a_fixs_own(project, strategy):
+    project(UNITTEST.files(), git=True)
+    misread = UNITTEST.fix(UNITTEST.right.replace("sum(", "sum(3 * (item['quantity'] == 3) + "))
+    models = [
+        Model("witness", 50, UNITTEST.test(3), cost=0.001),
+        Model("misread", 70, misread + UNITTEST.test(3, 18), cost=0.002),
+        Model("right", 60, RIGHT, cost=0.003),
+    ]
+    decision = assistant(*models, strategy=strategy).fix(REPORT).decision
+    assert decision.agent == "right"
+    assert [(own.judge, own.grades) for own in decision.judgements] == [
+        ("models_tests", {"misread": 0.25, "right": 0.5})
+    ]
+
+
+def test_where_the_tests_tie_the_verdicts_decide_and_set_the_probability(project):
+    project(UNITTEST.files(), git=True)
+    replies = {"sure": (UNITTEST.narrow, 90), "modest": (UNITTEST.right, 70)}
+    models = [
+        Model(name, sure, UNITTEST.fix(line) + UNITTEST.test()) for name, (line, sure) in replies.items()
+    ]
+    router = Router([model.agent for model in models])
+    helper, decisions = Assistant(router, CodeVerifier(command=UNITTEST.command)), []
+    for _ in range(4):
+        decisions.append(decision := helper.fix(REPORT).decision)
+        router.feedback(decision.id, correct=decision.agent == "modest")
+    assert (decisions[0].agent, decisions[-1].agent) == ("sure", "modest")
+    assert 0.5 < decisions[0].probability < 0.95

@@ -32,6 +32,9 @@ class Comparison:
     The task is `None` where a stored decision is graded and its text was not kept.
     """
 
+    judged_together = False
+    """An answer's grade depends on the other answers, so the judges wait until all have come."""
+
     def __init__(self, kind: Kind, task: str | None) -> None:
         self.kind, self.task = kind, task
         self.faults: dict[str, int] = {}

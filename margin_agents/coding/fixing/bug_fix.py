@@ -74,7 +74,7 @@ class BugFix:
         self._kind = Fixing(briefing, files, self._faults)
         self._testing = CrossTesting(self.baseline, report, self._kind.candidates)
         self._earlier: list[Entry] = []
-        self._voting: Sequence[Response] = ()
+        self._latest = self._testing.table([])
 
     def costs(self, router: Router) -> dict[str, float | None]:
         """Estimate what one reply of each agent costs. `None` means unknown."""
@@ -105,7 +105,10 @@ class BugFix:
                 return True if effect.outcome.passed and self.baseline.fails else None
             return None if effect.doubt else False
 
-        decision = router.ask(message, kind=self._kind, scope=scope, verifier=suite)
+        def models_tests(_task: str, answer: str) -> float | None:
+            return self._latest.grade(answer)
+
+        decision = router.ask(message, kind=self._kind, scope=scope, verifier=suite, judges=[models_tests])
         table = self._table(voters(decision.responses))
         self._earlier = [entry._replace(answer=None) for entry in table.entries if entry.test in table.runs]
         return self._attempt(decision, table)
@@ -115,8 +118,8 @@ class BugFix:
         return self._testing.table([*entries, *self._earlier])
 
     def _faults(self, responses: Sequence[Response]) -> dict[str, int]:
-        self._voting = responses
-        return self._table(responses).faults()
+        self._latest = self._table(responses)
+        return self._latest.faults()
 
     def _attempt(self, decision: Decision, table: Table) -> FixAttempt:
         answers = {entry.agent: entry.answer for entry in table.entries if entry.answer}

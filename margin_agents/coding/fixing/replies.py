@@ -126,6 +126,8 @@ class Fixing(Editing):
 class _ByTests(ByLikeness):
     """Fixes agree if their diffs are the same. Only the answers that have a vote test each other."""
 
+    judged_together = True
+
     def __init__(self, kind: Fixing, faults: Faults) -> None:
         super().__init__(kind, kind.task)
         self._faults = faults
