@@ -23,11 +23,14 @@ NAME = "margin"
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _IN_PROCESS = ("embedded", "function")
 _PROVIDERS = {
+    "amazon_bedrock": "aws.bedrock",
     "azure": "azure.ai.openai",
     "azure_ai": "azure.ai.inference",
     "bedrock": "aws.bedrock",
+    "cohere_chat": "cohere",
     "gemini": "gcp.gemini",
     "google_genai": "gcp.gemini",
+    "google_vertexai": "gcp.vertex_ai",
     "mistral": "mistral_ai",
     "ollama_chat": "ollama",
     "vertex_ai": "gcp.vertex_ai",
@@ -73,7 +76,8 @@ def traced(call: Call, decision_id: str, backends: Mapping[str, Backend]) -> Cal
         return call
 
     async def wrapper(task: Task, agent: Agent) -> Result:
-        provider, model = backends[agent.name].model_names()
+        backend = backends[agent.name]
+        provider, model = backend.model_names()
         attributes = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
@@ -90,6 +94,9 @@ def traced(call: Call, decision_id: str, backends: Mapping[str, Backend]) -> Cal
             except asyncio.CancelledError:
                 _end_call(trace, span, task, task.meter.failure("nobody waited for it", "late"))
                 raise
+            finally:  # The provider of a model without a prefix is known only once LiteLLM is loaded.
+                provider = backend.model_names()[0]
+                span.set_attribute("gen_ai.provider.name", _PROVIDERS.get(provider, provider))
             _end_call(trace, span, task, result)
             return result
 

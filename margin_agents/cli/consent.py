@@ -25,9 +25,13 @@ class Consent:
         """An answer that was piped in is read now. A pipe that is silent so far may yet give one."""
         if self._answer or (sys.stdin and sys.stdin.isatty()):
             return
-        with suppress(io.UnsupportedOperation):  # stdin has been replaced by an object
+        try:
             if sys.stdin and not select.select([sys.stdin], [], [], 0)[0]:
                 return
+        except io.UnsupportedOperation:  # stdin has been replaced by an object
+            pass
+        except OSError:  # Windows can select only on sockets, so the answer is read when it is needed.
+            return
         if not (line := sys.stdin and sys.stdin.readline()):
             raise InputError(_NOBODY)
         self._answer = line.strip().lower() in ("y", "yes")

@@ -11,6 +11,8 @@ from margin_agents.answers import Kind
 from margin_agents.answers.parsing.marks import marked_answer, marked_answers, undecorated
 from margin_agents.answers.parsing.reply import Reading
 
+RARE = math.log(1e-4)
+
 
 class Token(NamedTuple):
     text: bytes
@@ -21,9 +23,14 @@ class Token(NamedTuple):
 def tokens_from(entries: Iterable[Mapping[str, Any]] | None) -> list[Token]:
     """OpenAI and Ollama give them in the same shape."""
     return [
-        Token(bytes(one.get("bytes") or _encoded(one["token"])), min(one["logprob"], 0.0))
+        Token(bytes(one.get("bytes") or _encoded(one["token"])), _within_range(one["logprob"]))
         for one in entries or ()
     ]
+
+
+def _within_range(logprob: float | None) -> float:
+    """OpenAI gives -9999 for a token that is not among the 20 likeliest. It was drawn, so it is only rare."""
+    return RARE if logprob is None or logprob <= -9999 else min(logprob, 0.0)
 
 
 def confidence_in(tokens: Sequence[Token], reading: Reading, kind: Kind) -> float | None:

@@ -1,4 +1,4 @@
-"""What one agent's call has cost, at any moment. Only sampling writes it, and any wrapper may read it."""
+"""What one agent's call has cost, at any moment. The call writes it, and any wrapper may read it."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -49,8 +49,14 @@ class Meter:
         return Failure(agent=self.agent.name, error=error, cause=cause, cut_off=cut_off, **self.usage())
 
     def _costs(self) -> list[float | None]:
-        costs = [reply.cost if self.agent.cost is None else self.agent.cost for reply in self.replies]
+        costs = list(map(self._cost_of, self.replies))
         return costs + [self.estimate for _ in range(self.in_flight + self.broken_off)]
+
+    def _cost_of(self, reply: Reply) -> float | None:
+        """An agent's `cost` may be a guess, so a higher bill counts in its place. A free agent stays free."""
+        if (given := self.agent.cost) is None:
+            return reply.cost
+        return max(given, reply.cost or 0) if given and reply.is_bill else given
 
 
 def _total(amounts: Iterable[Any]) -> Any:

@@ -20,13 +20,12 @@ from margin_agents.pool.breaker import Breakers
 from margin_agents.pool.call import by_one_reply, by_sampling
 from margin_agents.pool.meter import Meter
 from margin_agents.pool.params import check_params
+from margin_agents.pool.prices import usual_call
 from margin_agents.pool.prompts import Prompts
 from margin_agents.pool.samples import failed
 from margin_agents.pool.task import Call, Request, Result, Task
 
 SAMPLING_TEMPERATURE = 0.7
-TYPICAL_CALL = 500, 200
-"""Tokens read and written."""
 _BY_PREFIX: dict[str, type[Backend]] = {EMBEDDED: EmbeddedBackend, OLLAMA: OllamaBackend}
 
 
@@ -57,7 +56,7 @@ class Pool:
         self._slots = dict.fromkeys(self.voters, FairSlots(concurrency, self.voters))
         self._slots |= {name: FairSlots(concurrency, [name]) for name in self.shadows}
         self._prompts = prompts or Prompts()
-        self._prices: dict[str, float | None] = {}
+        self._listed: dict[str, tuple[float, float] | None] = {}
         self.call = self.breakers.recording(_caught(self._queued(self.breakers.skipping(self._answer))))
 
     def tasks(self, request: Request, names: Iterable[str]) -> dict[Agent, Task]:
@@ -98,14 +97,41 @@ class Pool:
 
     async def prices(self, names: Sequence[str]) -> dict[str, float | None]:
         """Say what one ask of each of these agents costs, samples included. `None` means unknown."""
-        for name in set(names) - self._prices.keys():
+        for name in set(names) - self._listed.keys():
+            self._listed[name] = await _listed_rates(self.backends[name])
+        read, written = usual_call(backend.spending for backend in self.backends.values())
+        prices = {}
+        for name in names:
             backend = self.backends[name]
-            if (price := backend.agent.cost) is None and (price := backend.price(*TYPICAL_CALL)) is None:
-                with suppress(Exception):
-                    await backend.load()
-                price = backend.price(*TYPICAL_CALL)
-            self._prices[name] = price and price * backend.agent.calls
-        return {name: self._prices[name] for name in names}
+            price = backend.spending.price(read) if backend.agent.cost is None else backend.agent.cost
+            if price is None and (rates := self._listed[name]):
+                price = rates[0] * read + rates[1] * written
+            elif price is None and backend.awaits_price:
+                price = 0  # It is then asked if any price could make it the best, and so tells its own.
+            prices[name] = price and price * backend.agent.calls
+        return prices
+
+    async def awaiting_price(self) -> dict[str, Backend]:
+        """Find the agents whose price only a reply will tell."""
+        await self.prices(list(self.backends))
+        return {
+            name: backend
+            for name, backend in self.backends.items()
+            if backend.awaits_price and backend.agent.cost is None and not self._listed[name]
+        }
+
+
+async def _listed_rates(backend: Backend) -> tuple[float, float] | None:
+    """Look up the dollars for a token read and for one written, which takes too long to do at each ask."""
+    if backend.agent.cost is not None:
+        return None
+    if backend.price(1000, 1000) is None:
+        with suppress(Exception):  # asking the agent will report it
+            await backend.load()
+    if (both := backend.price(1000, 1000)) is None:
+        return None
+    read = backend.price(1000, 0) or 0
+    return read / 1000, (both - read) / 1000
 
 
 def _caught(call: Call) -> Call:

@@ -11,7 +11,8 @@ from margin_agents.answers import MAX_REPLY, read_reply
 from margin_agents.answers.parsing.reasoning import visible
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import MarginError
-from margin_agents.pool.backends.base import Backend, CallError, Reply, cause_of
+from margin_agents.pool.backends.base import Backend, CallError, Reply
+from margin_agents.pool.backends.causes import cause_of
 from margin_agents.pool.logprobs import confidence_in
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.task import Task
@@ -48,7 +49,7 @@ async def draw(task: Task, backend: Backend, seeds: Sequence[int | None]) -> lis
         meter.in_flight = min(len(seeds) - len(results), width)
         if isinstance(result, Reply):
             meter.replies.append(result)
-            backend.longest_reply = max(0.99 * backend.longest_reply, result.output_tokens or 0)
+            backend.spending.add(result.cost, result.input_tokens, result.output_tokens)
         elif isinstance(result, CallError) and result.billed:
             meter.broken_off += 1
 
@@ -66,7 +67,7 @@ def failed(error: Exception) -> Sample:
     if isinstance(error, CallError):
         return Sample(error=str(error), cause=error.cause)
     text = str(error) if isinstance(error, MarginError) else f"{type(error).__name__}: {error}".rstrip(": ")
-    return Sample(error=text, cause=cause_of(getattr(error, "status_code", None), text))
+    return Sample(error=text, cause=cause_of(error))
 
 
 def _sample_of(result: Reply | Exception, task: Task, backend: Backend) -> Sample:

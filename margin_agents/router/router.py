@@ -34,6 +34,7 @@ from margin_agents.router.calls import Caller
 from margin_agents.router.checks import Checking, Judges
 from margin_agents.router.decide import PendingDecision
 from margin_agents.router.options import AskOptions, DecideOptions, RouterOptions
+from margin_agents.router.prices import PastPrices
 from margin_agents.router.scopes import AsyncStore
 from margin_agents.router.shadows import add_late
 from margin_agents.store import MEMORY, DecisionRecord, Store, erasing
@@ -76,6 +77,7 @@ class Router:
         budget = None if options["budget"] is None else Budget(self._store, options["budget"])
         self._caller = Caller(self._pool, budget, Background())
         self._judges = Judges(options["judges"], self._caller, self._prompts)
+        self._past_prices = PastPrices(self._pool, self._store)
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -103,6 +105,8 @@ class Router:
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
         with tracing.decision(pending.id, pending.scope, self._strategy.name, messages) as ended:
             state = await self._async_store.astate(pending.scope)
+            if self._strategy.weighs_prices or self._caller.budget:
+                await self._past_prices.recall(pending.scope)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
             try:
                 record = await asking.run(state, draw)

@@ -4,7 +4,7 @@ import pytest
 
 from margin_agents import Router
 from margin_agents.answers import make_kind, read_reply
-from margin_agents.pool.logprobs import Token, confidence_in
+from margin_agents.pool.logprobs import Token, confidence_in, tokens_from
 from tests.support.loopback import Reply
 
 HALF = math.log(0.5)
@@ -45,3 +45,9 @@ def test_a_model_that_gives_none_says_so_and_votes(server, refusal):
     decision = Router([server.agent("openai/m", confidence="logprob")]).ask("?")
     assert (decision.answer, decision.winner.source) == ("42", "unstated")
     assert "no log-probabilities" in decision.warnings[0]
+
+
+def test_a_token_outside_the_top_20_is_only_rare():
+    kind = make_kind("open")
+    tokens = tokens_from({"token": " so", "logprob": -9999 if n == 7 else 0} for n in range(100))
+    assert 0.85 < confidence_in(tokens, read_reply(" so" * 100, kind), kind) < 0.95

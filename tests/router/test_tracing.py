@@ -23,7 +23,7 @@ from margin_agents import Agent, Router
 provider = TracerProvider()
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 trace.set_tracer_provider(provider)
-router = Router([Agent("openai/a", name="first", cost=0.25), Agent("openai/b", retries=0)])
+router = Router([Agent("openai/a", name="first", cost=0.25), Agent("gpt-4o-mini", retries=0)])
 for scope in ("plain", "captured"):
     with trace.get_tracer("app").start_as_current_span(scope):
         decision = router.ask(f"{scope} secret?", scope=scope, key=f"{scope} secret")
@@ -46,7 +46,7 @@ def spans():
 
     with HTTPServer(("127.0.0.1", 0), Receiver) as receiver, Loopback() as models:
         models.script("a", lambda seen: f"Answer: {seen.prompt.splitlines()[0].strip('?')}")
-        models.script("b", lambda seen: Reply(f"No to {seen.prompt}", status=500))
+        models.script("gpt-4o-mini", lambda seen: Reply(f"No to {seen.prompt}", status=500))
         threading.Thread(target=receiver.serve_forever, daemon=True).start()
         endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{receiver.server_port}", CAPTURE: ""}
         subprocess.run(
@@ -68,7 +68,7 @@ def first(spans, name):
 
 def test_the_calls_hang_below_the_decision_and_feedback_links_to_it(spans):
     decision, feedback = first(spans, "invoke_agent margin"), first(spans, "feedback margin")
-    calls = [first(spans, f"chat {model}") for model in "ab"]
+    calls = [first(spans, f"chat {model}") for model in ("a", "gpt-4o-mini")]
     assert decision.parent_span_id == first(spans, "plain").span_id
     assert {one.parent_span_id for one in calls} == {feedback.links[0].span_id} == {decision.span_id}
     assert len({attributes(one)["margin.decision.id"] for one in (decision, feedback, *calls)}) == 1
@@ -76,9 +76,10 @@ def test_the_calls_hang_below_the_decision_and_feedback_links_to_it(spans):
 
 
 def test_a_call_has_its_model_tokens_and_cost_or_its_cause(spans):
-    good, bad = attributes(first(spans, "chat a")), first(spans, "chat b")
+    good, bad = attributes(first(spans, "chat a")), first(spans, "chat gpt-4o-mini")
     named = {"gen_ai.provider.name": "openai", "gen_ai.response.model": "a", "margin.agent": "first"}
     assert good.items() >= (named | {"margin.cost": 0.25}).items()
+    assert attributes(bad)["gen_ai.provider.name"] == "openai"
     assert min(good["gen_ai.usage.input_tokens"], good["gen_ai.usage.output_tokens"]) > 0
     assert (attributes(bad)["error.type"], bad.status.code) == ("unavailable", bad.status.STATUS_CODE_ERROR)
 
@@ -88,6 +89,6 @@ def test_text_is_sent_only_if_asked_for(spans):
     assert {span.name for span in spans if "captured secret" in str(span)} == {
         "invoke_agent margin",
         "chat a",
-        "chat b",
+        "chat gpt-4o-mini",
         "feedback margin",
     }

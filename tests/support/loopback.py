@@ -55,6 +55,12 @@ class Reply:
     """More of OpenAI's message, or of Gemini's call."""
     words: int | None = None
     """A stream ends after so many, with no finish reason."""
+    deltas: list = field(default_factory=list)
+    """OpenAI's stream has these before its words, as they are. One with an `error` ends it."""
+    cost: float | None = None
+    """OpenRouter reports it in the usage."""
+    half: bool = False
+    """The connection closes in the middle of the body."""
 
 
 @dataclass
@@ -224,7 +230,8 @@ class Loopback:
             active[:] = [other for other in active if other is not seen]
 
     def _next_reply(self, seen):
-        if seen.protocol == "ollama" and self.installed and not self._installed(seen.model):
+        is_known = not self.installed or self._installed(seen.model) or seen.model.endswith("-cloud")
+        if seen.protocol == "ollama" and not is_known:
             return Reply(f"model '{seen.model}' not found", status=404)
         step = next(self._scripts[seen.model]) if seen.model in self._scripts else self.default
         step = step(seen) if callable(step) else step
@@ -241,6 +248,12 @@ class Loopback:
         make = _BODIES[protocol] if reply.status == 200 else _error
         data = json.dumps(make(seen, reply) if reply.body is None else reply.body).encode()
         headers = {"Content-Type": "application/json", **reply.headers}
+        if reply.half:
+            response = web.StreamResponse(headers=headers | {"Content-Length": str(len(data))})
+            await response.prepare(request)
+            await response.write(data[: len(data) // 2])
+            request.transport.close()
+            return response
         if not reply.drip:
             return web.Response(body=data, status=reply.status, headers=headers)
         response = web.StreamResponse(status=reply.status, headers=headers)
@@ -280,7 +293,8 @@ def _openai(seen, reply):
                 "logprobs": logprobs and {"content": logprobs},
             }
         ],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        | ({} if reply.cost is None else {"cost": reply.cost}),
     }
 
 
@@ -320,7 +334,7 @@ def _ollama(seen, reply):
 
 
 def _words(reply):
-    return re.findall(r"\s*\w+|\s*[^\w\s]|\s+", reply.text or "")
+    return re.findall(r"</?think>|\s*\w+|\s*[^\w\s]|\s+", reply.text or "")
 
 
 def _logprobs(seen, reply):
@@ -351,6 +365,11 @@ async def _stream(request, seen, reply):
         )
         await response.write(f"data: {json.dumps(whole | {'object': 'chat.completion.chunk'})}\n\n".encode())
 
+    for delta in reply.deltas:
+        chunk = _openai(seen, reply) | {"choices": [{"index": 0, "delta": delta}], "usage": None}
+        await response.write(f"data: {json.dumps(delta if 'error' in delta else chunk)}\n\n".encode())
+        if "error" in delta:
+            return response
     for word in _words(reply)[: reply.words]:
         await send(replace(reply, text=word, tool_calls=[]), last=False)
         await asyncio.sleep(reply.pause)
@@ -385,6 +404,7 @@ def _error(seen, reply):
 
 _CHAT_PATHS = {
     "/chat/completions": "openai",
+    "/responses": "openai",  # only for a Reply with a body
     "/messages": "anthropic",
     "/api/chat": "ollama",
     ":generateContent": "gemini",

@@ -5,27 +5,24 @@ import hashlib
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from margin_agents.errors import MarginError
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.logprobs import Token
+from margin_agents.pool.prices import DEAR_RATE, FIRST_REPLY_TOKENS, Spending, weighted
 from margin_agents.pool.task import Task
 from margin_agents.records import Cause
 
 NO_TOOLS = "this model can't use tools"
-TOO_LONG = re.compile(
-    r"(?i)context (?:length|window|size)|prompt (?:is )?too long|input token count.*exceeds"
-)
-FIRST_REPLY_TOKENS = 1000
 
 
 class CallError(MarginError):
     """A call failed for a cause that we can name. It never leaves the pool."""
 
     billed = False
-    """The model had begun to write."""
+    """The reply broke off, so the provider may charge for it."""
 
     def __init__(self, message: str, cause: Cause = "unavailable") -> None:
         super().__init__(message)
@@ -47,6 +44,8 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    is_bill: bool = False
+    """The provider reported this cost, and it is not from a list of prices."""
     tokens: Sequence[Token] = ()
     """For an agent whose confidence is "logprob", if the model gives them."""
 
@@ -61,12 +60,13 @@ class Backend:
     """It gets the task in the frame that the kind's prompt has for it."""
     bound_to_loop = False
     """It runs a user's coroutines, which may need the loop that asks."""
+    reports_cost = False
+    """Its replies tell their cost, though no list may have its price."""
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
-        self.version = fingerprint(agent.version, agent.api_base)
-        self.longest_reply = 0.0
-        """In tokens, fading with each reply."""
+        self.version = version_of(agent, agent.api_base)
+        self.spending = Spending()
 
     async def load(self) -> None:
         """Do what is slow, once, and must stay outside any deadline: import, download, load."""
@@ -95,15 +95,22 @@ class Backend:
         return self.agent.calls
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        """Of one call, once the back end is loaded."""
+        """Give the listed price of one call, once the back end is loaded."""
         return None
 
     def estimate(self, input_tokens: int, max_tokens: int | None) -> float | None:
         """What a call costs if its reply is as long as the longest of late."""
         if self.agent.cost is not None:
             return self.agent.cost
-        expected = round(self.longest_reply) or FIRST_REPLY_TOKENS
-        return self.price(input_tokens, min(expected, max_tokens or expected))
+        expected = round(self.spending.longest_reply) or FIRST_REPLY_TOKENS
+        size = input_tokens, min(expected, max_tokens or expected)
+        if (listed := self.price(*size)) is not None:
+            return listed
+        return DEAR_RATE * weighted(*size) if self.awaits_price else self.spending.price(*size)
+
+    @property
+    def awaits_price(self) -> bool:
+        return self.reports_cost and not self.spending.has_replied
 
     def advice_on_cut_off(self, params: dict[str, Any]) -> str:
         return "Raise max_tokens"
@@ -130,21 +137,23 @@ class Backend:
                 group.create_task(work())
 
 
-def cause_of(status: object, complaint: str) -> Cause:
-    """From an HTTP status, if that is what it is."""
-    if status in (400, 413) and TOO_LONG.search(complaint):
-        return "too_long"
-    if not isinstance(status, int):
-        return "error"
-    named: dict[int, Cause] = {401: "access", 402: "access", 403: "access", 408: "timeout", 429: "rate_limit"}
-    return named.get(status, "rejected" if status in (400, 413, 422) else "unavailable")
+def version_of(agent: Agent, *found: str | None) -> str | None:
+    """Name the model behind an agent by its own `version`, or else by what was `found`, such as an address.
 
-
-def fingerprint(*parts: str | None) -> str | None:
-    """A hash, because an address may hold a password."""
+    It is a hash, because an address may hold a password. Such a hash can be pinned as it is.
+    """
+    if agent.version and re.fullmatch("[0-9a-f]{16}", agent.version):
+        return agent.version
+    parts = [agent.version, None] if agent.version else [None, *found]
     if not any(parts):
         return None
     return hashlib.sha256("\n".join((part or "").rstrip("/") for part in parts).encode()).hexdigest()[:16]
+
+
+def stopped(reply: Reply, stops: Sequence[str]) -> Reply:
+    """How a reply ended doesn't count if the model should have stopped before."""
+    text = cut_at(reply.text, stops)
+    return reply if text == reply.text else replace(reply, text=text, cut_off=False)
 
 
 def cut_at(text: str, stops: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from margin_agents._util.limiters import Slots
 from margin_agents._util.threads import after_fork, call_function
 from margin_agents.errors import MissingExtraError
 from margin_agents.pool.agent import EMBEDDED, Agent
-from margin_agents.pool.backends.base import Backend, CallError, Deliver, Reply, fingerprint
+from margin_agents.pool.backends.base import Backend, CallError, Deliver, Reply, version_of
 from margin_agents.pool.task import Task
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class EmbeddedBackend(Backend):
     async def load(self) -> None:
         if self._source not in _engine.models:
             await call_function(_engine.load, self._source)
-        self.version = fingerprint(self.agent.version, _engine.models[self._source].revision)
+        self.version = version_of(self.agent, _engine.models[self._source].revision)
 
     def turn(self) -> AbstractAsyncContextManager[None]:
         return _engine.turns.hold(1)

@@ -1,5 +1,6 @@
 """How a reply ended, in any provider's word for it. Only one that ended normally can vote."""
 
+from collections.abc import Mapping
 from typing import Any
 
 _NORMAL = """
@@ -20,3 +21,9 @@ def ending(*reasons: object) -> dict[str, Any]:
     if words & set(_FILTERED.split()):
         return {"refusal": "stopped by a content filter"}
     return {"broken_off": ", ".join(sorted(words - set(_NORMAL.split()))) or None}
+
+
+def ending_of_response(about: Mapping[str, Any], *reasons: object) -> dict[str, Any]:
+    """The Responses API has a status in place of a reason."""
+    status = about.get("status") if about.get("status") in ("incomplete", "failed", "cancelled") else None
+    return ending(*reasons, status, (about.get("incomplete_details") or {}).get("reason"))

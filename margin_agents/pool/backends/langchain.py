@@ -12,17 +12,31 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, cut_at
-from margin_agents.pool.backends.endings import ending
-from margin_agents.pool.backends.refused import without_refused
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, stopped
+from margin_agents.pool.backends.causes import status_of, was_sent
+from margin_agents.pool.backends.endings import ending_of_response
+from margin_agents.pool.backends.refused import asked_otherwise
 from margin_agents.pool.logprobs import tokens_from
 from margin_agents.pool.params import LOCAL_SAMPLING
+from margin_agents.pool.prices import bill_in
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, forced_tool, tool_call, with_portable_ids
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
 _SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
+_SAY_WHEN_DONE = (
+    "openai",
+    "azure",
+    "anthropic",
+    "ollama",
+    "groq",
+    "mistral",
+    "deepseek",
+    "xai",
+    "openrouter",
+)
+"""Their streams end with a finish reason. Others are held to that once they have sent one."""
 
 
 @contextmanager
@@ -41,6 +55,7 @@ class LangChainBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._turns: ToolTurns[AIMessage] = ToolTurns()
+        self._says_when_done = False
 
     def model_names(self) -> tuple[str, str]:
         model = getattr(self.agent.model, "bound", self.agent.model)
@@ -50,23 +65,37 @@ class LangChainBackend(Backend):
     async def reply(self, task: Task) -> Reply:
         """A copy skips the model's validators, so it may be sent what the model would have left out."""
         stops = task.params.get("stop", ())
+        if self.agent.confidence == "logprob":
+            task = replace(task, params={**task.params, "logprobs": True})
         while True:
+            chunks: list[Any] = []
             try:
-                message = await self._invoke(task)
+                message = await self._invoke(task, chunks)
                 break
             except Exception as error:
-                is_refusal = isinstance(error, TypeError | ValueError) or getattr(
-                    error, "status_code", 0
-                ) in (400, 422)
-                if not is_refusal or (fewer := without_refused(task.params, str(error))) is None:
+                if any(chunk.text for chunk in chunks) or was_sent(error):
+                    problem = CallError(f"the reply broke off: {type(error).__name__}: {error}")
+                    problem.billed = True
+                    raise problem from None
+                status = 400 if isinstance(error, TypeError | ValueError) else status_of(error)
+                if (other := asked_otherwise(task, status, str(error))) is None:
                     raise
-                task = replace(task, params=fewer)
+                task = other
         reply = _read(message)
         if reply.tool_calls:
             self._turns.keep(task.messages, reply.tool_calls, message)
-        return replace(reply, text=cut_at(reply.text, stops))
+        if isinstance(message, AIMessageChunk) and chunks and not self._is_whole(message):
+            reply = replace(reply, broken_off="the stream ended before the model did")
+        return stopped(reply, stops)
 
-    async def _invoke(self, task: Task) -> AIMessage:
+    def _is_whole(self, message: AIMessageChunk) -> bool:
+        about = message.response_metadata
+        if any(map(about.get, _FINISH_KEYS)) or about.get("status") not in (None, "in_progress", "queued"):
+            self._says_when_done = True
+            return True
+        return not (self._says_when_done or self.model_names()[0] in _SAY_WHEN_DONE)
+
+    async def _invoke(self, task: Task, chunks: list[Any]) -> AIMessage:
         model, params = self._configured(task)
         messages = convert_to_messages(portable := with_portable_ids(task.messages, self.agent.name))
         if portable is task.messages:  # its own turns go back whole, with any reasoning and signatures
@@ -75,7 +104,7 @@ class LangChainBackend(Backend):
             if _only_blocks(self.agent.model):
                 message = await call_function(lambda: model.invoke(messages, **params))
             elif task.on_text:
-                message = await _streamed(model.astream(messages, **params), task.on_text)
+                message = await _streamed(model.astream(messages, **params), task.on_text, chunks)
             else:
                 message = await model.ainvoke(messages, **params)
         return message if isinstance(message, AIMessage) else AIMessage(message)
@@ -90,6 +119,8 @@ class LangChainBackend(Backend):
             if task.wished_format and "format" in type(model).model_fields:
                 params.setdefault("response_format", task.wished_format)
             model = model.model_copy(update={"cache": False, **_take_fields(model, params, self.agent)})
+        if "logprobs" in task.params:  # It is asked for only through a field.
+            params.pop("logprobs", None)
         if "tools" not in task.params:
             return model, params
         choice = forced_tool(params) or params.get("tool_choice")
@@ -104,13 +135,17 @@ class LangChainBackend(Backend):
             raise CallError(NO_TOOLS, "rejected") from None
 
 
-async def _streamed(chunks: AsyncIterator[Any], on_text: OnText) -> AIMessage:
-    gathered = []
+async def _streamed(chunks: AsyncIterator[Any], on_text: OnText, gathered: list[Any]) -> AIMessage:
     async for chunk in chunks:
         gathered.append(AIMessageChunk(content=chunk) if isinstance(chunk, str) else chunk)
         on_text(str(gathered[-1].text))
     first, *rest = gathered or [AIMessage("")]
-    return cast(AIMessage, first + rest if rest else first)
+    message = cast(AIMessage, first + rest if rest else first)
+    # Adding chunks joins their texts, so a finish reason that is sent twice would be "stopstop".
+    for chunk in gathered:
+        words = {key: word for key, word in chunk.response_metadata.items() if word and isinstance(word, str)}
+        message.response_metadata.update(words)
+    return message
 
 
 def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> dict[str, Any]:
@@ -122,8 +157,8 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
         if name in params and field and not (name == "seed" and getattr(model, "use_responses_api", False)):
             update[field] = params.pop(name)
-    if agent.confidence == "logprob" and "logprobs" in fields:
-        update["logprobs"] = True
+    if "logprobs" in params and "logprobs" in fields:
+        update["logprobs"] = params.pop("logprobs")
     # A model without a field for these may refuse them.
     params.pop("seed", None)
     if agent.calls > 1 and "temperature" not in agent.params:
@@ -141,9 +176,7 @@ def _only_blocks(model: object) -> bool:
 
 def _read(message: AIMessage) -> Reply:
     about = message.response_metadata
-    details = about.get("incomplete_details") or {}
-    status = about.get("status") if about.get("status") in ("incomplete", "failed", "cancelled") else None
-    fields = ending(*map(about.get, _FINISH_KEYS), status, details.get("reason"))
+    fields = ending_of_response(about, *map(about.get, _FINISH_KEYS))
     blocks = (one for one in message.content if isinstance(one, dict) and one.get("type") == "refusal")
     if refusal := message.additional_kwargs.get("refusal") or next(
         (one.get("refusal") for one in blocks), None
@@ -151,6 +184,7 @@ def _read(message: AIMessage) -> Reply:
         fields["refusal"] = refusal
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]  # An invalid one counts as wrong.
     usage, logprobs = message.usage_metadata, message.response_metadata.get("logprobs")
+    bill = bill_in({**about, **(about.get("token_usage") or {})})
     return Reply(
         text=str(message.text),
         tool_calls=[tool_call(call["name"] or "", call["args"], call["id"]) for call in calls],
@@ -159,4 +193,6 @@ def _read(message: AIMessage) -> Reply:
         tokens=tokens_from(logprobs.get("content") if isinstance(logprobs, dict) else logprobs),
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,
+        cost=bill,
+        is_bill=bill is not None,
     )

@@ -5,27 +5,35 @@ import copy
 import difflib
 import functools
 import os
+import re
 import sys
 import threading
+import uuid
 from contextlib import aclosing
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from margin_agents._util.batches import Batches
+from margin_agents._util.environment import environment
 from margin_agents._util.threads import call_function, in_background
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.attachments import attachments_in, dropped
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, cut_at, fingerprint
-from margin_agents.pool.backends.endings import ending
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, stopped, version_of
+from margin_agents.pool.backends.causes import was_sent
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose, retrying
-from margin_agents.pool.backends.refused import without_refused
-from margin_agents.pool.logprobs import Token, tokens_from
+from margin_agents.pool.backends.litellm_replies import Stream, reasoning_in, reply_in, with_status
+from margin_agents.pool.backends.refused import asked_otherwise
+from margin_agents.pool.backends.schemas import forms_of
 from margin_agents.pool.task import OnText, Task
-from margin_agents.pool.tools import ToolTurns, tool_call, with_portable_ids
+from margin_agents.pool.tools import ToolTurns, with_portable_ids
 from margin_agents.records import Message
 
-_NEEDED_BACK = ("reasoning_content", "thinking_blocks", "reasoning_items")
+_REPORT_COST = ("openrouter", "litellm_proxy", "azure", "azure_ai")
+"""Azure's replies name the model behind a deployment, whose price LiteLLM then knows."""
+_ABOUT_SCHEMA = re.compile(r"(?i)response_?format|schema|structured|grammar")
+_SCHEMAS_REMEMBERED = 1000
 _NEED_REASONING = ("deepseek", "moonshot")
 _SIGNED = ("bedrock", "sagemaker", "sagemaker_chat")
 """Their requests carry a signature, and no key."""
@@ -39,13 +47,8 @@ def load_litellm() -> Any:
         for name in ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"):
             os.environ.setdefault(name, "True")  # or LiteLLM fetches these lists from GitHub
         # In its default mode LiteLLM loads any .env that it finds, which could send keys to a new address.
-        mode_was_set = "LITELLM_MODE" in os.environ
-        os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-        try:
+        with environment(LITELLM_MODE=os.getenv("LITELLM_MODE", "PRODUCTION")):
             import litellm
-        finally:
-            if not mode_was_set:
-                del os.environ["LITELLM_MODE"]
     litellm.suppress_debug_info = True  # or errors print a banner to stdout
     return litellm
 
@@ -67,19 +70,19 @@ def _provider_advice(model: str, providers: list[str]) -> str:
     return f"Put one in front, as in 'ollama_chat/{model}' or 'openai/{model}'"
 
 
-def _tokens_of(choice: Any) -> list[Token]:
-    found = getattr(choice, "logprobs", None)
-    return tokens_from(dict(found).get("content") and map(dict, dict(found)["content"])) if found else []
-
-
 class LiteLLMBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._litellm: Any = None
         self._takes_tools = self._takes_schema = True
+        self._follows_references = True
+        self._refused_forms: dict[int, int] = {}
+        """By a schema's hash, how many of its forms the model has refused."""
+        self._names: tuple[str, str] | None = None
         self._is_warm = False
         self._key_advice: str | None = None
         """Set if no key from the environment may be sent. It says how to give one."""
+        self._provider = ""
         self._turns: ToolTurns[dict[str, Any]] = ToolTurns()
         # Or a burst of first asks would start a thread each.
         self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
@@ -105,18 +108,28 @@ class LiteLLMBackend(Backend):
                 agent.model, [str(getattr(p, "value", p)) for p in litellm.provider_list]
             )
             raise CallError(f"LiteLLM knows no provider for {agent.model!r}. {advice}") from None
-        self._provider: str = provider
-        self._takes_tools = "tools" in (litellm.get_supported_openai_params(model, provider) or ["tools"])
-        # LiteLLM lists no model of a server of one's own. If that refuses a schema, it is asked without.
-        is_unlisted = not {model, agent.model} & litellm.model_cost.keys()
-        self._takes_schema = litellm.supports_response_schema(model, provider) or (
-            is_unlisted and provider in ("openai", "hosted_vllm")
+        self._provider = provider
+        self._names = provider, model
+        takes = litellm.get_supported_openai_params(model, provider) or ["tools", "response_format"]
+        self._takes_tools = "tools" in takes
+        # LiteLLM lists no deployment and few models of a gateway. One that refuses a schema is asked without.
+        is_listed = f"{provider}/{model}" in litellm.model_cost or (
+            litellm.model_cost.get(model, {}).get("litellm_provider") == provider
         )
+        self._takes_schema = litellm.supports_response_schema(model, provider) or (
+            not is_listed and "response_format" in takes
+        )
+        # For Claude, LiteLLM may rewrite a reference so that it leads nowhere.
+        self._follows_references = provider != "anthropic" and "claude" not in model
         prefix = provider.upper()
         address = agent.api_base or os.getenv(f"{prefix}_BASE_URL") or os.getenv(f"{prefix}_API_BASE")
-        self.version = fingerprint(agent.version, address)
+        self.version = version_of(agent, address)
+        self.reports_cost = provider in _REPORT_COST or is_own_address(address or "", "openrouter")
         self._key_advice = self._why_no_key(litellm)
         return litellm
+
+    def model_names(self) -> tuple[str, str]:
+        return self._names or super().model_names()
 
     def _why_no_key(self, litellm: Any) -> str | None:
         agent, provider, extra = self.agent, self._provider, self.agent.extra.get_secret_value()
@@ -146,27 +159,35 @@ class LiteLLMBackend(Backend):
             raise CallError(NO_TOOLS, "rejected")
         if self.agent.confidence == "logprob":
             task = replace(task, params={**task.params, "logprobs": True})
-        calling = retrying(self.agent.retries, task.deadline)(self._without_refused, task)
+        calling = retrying(self.agent.retries, task)(self._without_refused, task)
         return await (calling if _host_uses_litellm_here() else in_background(calling))
 
     async def _without_refused(self, task: Task) -> Reply:
         """Models refuse parameters that are listed as supported, or some of their values."""
-        params, wished = task.params, self._takes_schema and "response_format" not in task.params
-        extra = {"response_format": task.wished_format} if wished and task.wished_format else {}
+        stops, wished = task.params.get("stop", ()), task.wished_format
+        forms, key = [], hash(str(wished))
+        if wished and self._takes_schema and "response_format" not in task.params:
+            forms = forms_of(wished, follows_references=self._follows_references)
+        refused = self._refused_forms.get(key, 0)
         while True:
+            extra = {"response_format": forms[refused]} if refused < len(forms) else {}
             try:
-                reply = await self._attempt(task, params | extra)
+                reply = await self._attempt(task, task.params | extra)
+                break
             except ProviderError as error:
-                if error.status not in (400, 422):
-                    raise
-                if (fewer := without_refused(params, str(error))) is not None:
-                    params = fewer
-                elif extra:  # providers have too many words for a schema that they can't take
-                    extra = {}
+                # Providers have too many words for a schema that they can't take.
+                may_be_schema = error.cause == "rejected" or _ABOUT_SCHEMA.search(str(error))
+                if other := asked_otherwise(task, error.status, str(error)):
+                    task = other
+                elif extra and error.status and may_be_schema:
+                    refused += 1
                 else:
                     raise
-            else:
-                return replace(reply, text=cut_at(reply.text, task.params.get("stop", ())))
+        if forms and refused:
+            if len(self._refused_forms) >= _SCHEMAS_REMEMBERED:
+                self._refused_forms.clear()
+            self._refused_forms[key] = refused
+        return stopped(reply, stops)
 
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
         """What `acompletion` gets beside the messages."""
@@ -178,9 +199,8 @@ class LiteLLMBackend(Backend):
         else:  # LiteLLM finds a clean key by itself, but would send a newline along
             found = os.getenv(f"{self._provider.upper()}_API_KEY", "")
             key = found.strip() if found != found.strip() else ""
-        if (
-            "repeat_penalty" in params
-        ):  # llama.cpp knows this name, and vLLM the other. Each ignores the rest.
+        # llama.cpp knows this name, and vLLM the other. Each ignores the rest.
+        if "repeat_penalty" in params:
             params = params | {"repetition_penalty": params["repeat_penalty"]}
         return {
             **params,
@@ -190,21 +210,27 @@ class LiteLLMBackend(Backend):
         }
 
     async def _attempt(self, task: Task, params: dict[str, Any]) -> Reply:
-        chunks: list[Any] = []
+        pieces: list[str] = []
+
+        def show(piece: str) -> None:
+            pieces.append(piece)
+            if piece and task.on_text:
+                task.on_text(piece)
+
         try:
-            return await self.complete(task, params, chunks)
+            return await self.complete(task, params, task.on_text and show)
         except CallError:
             raise
         except Exception as error:
             problem = self.diagnose(error)
-            if chunks:  # what was shown can't be taken back, so there is no second try
+            if any(pieces):  # what was shown can't be taken back, so there is no second try
                 detail = error if isinstance(error, ConnectionError) else problem
                 problem = ProviderError(f"the reply broke off: {detail}", "unavailable")
-                problem.billed = True
+            problem.billed = bool(pieces) or was_sent(error)
         raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
 
-    async def complete(self, task: Task, params: dict[str, Any], chunks: list[Any]) -> Reply:
-        """Make one request. The parts of a stream go into `chunks`, which tell if an error came midway."""
+    async def complete(self, task: Task, params: dict[str, Any], show: OnText | None, **more: Any) -> Reply:
+        """Make one request. With `show` it is streamed, and that gets each part's text, even if empty."""
         settings = {
             "drop_params": True,
             **self.arguments(params),
@@ -214,17 +240,17 @@ class LiteLLMBackend(Backend):
             "cache": {"no-cache": True, "no-store": True},
             # Our deadline ends the call. This never varies, since LiteLLM keeps a client for each value.
             "timeout": self.agent.timeout + 1,
+            **more,
         }
-        bodies: list[object] = []
-        if attachments_in(task.messages):
-            settings["logger_fn"] = lambda details: bodies.append(
-                details["additional_args"]["complete_input_dict"]
-            )
-        elif task.on_text:
-            return await self._stream(task.messages, settings, chunks, task.on_text)
-        response = await self._litellm.acompletion(self.agent.model, self._history(task.messages), **settings)
-        reply = self._read(response, task.messages)
-        return replace(reply, unseen=dropped(task.messages, bodies[0])) if bodies else reply
+        messages = self._history(task.messages)
+        if show and not attachments_in(task.messages):
+            reply, reasoning = await self._stream(messages, settings, show)
+        else:
+            reply, reasoning = await self._whole(messages, settings, task.messages)
+        if reply.tool_calls and reasoning:
+            needed = reasoning if self._provider in _NEED_REASONING else _signed(reasoning)
+            self._turns.keep(task.messages, reply.tool_calls, needed)
+        return reply
 
     def _history(self, given: list[Message]) -> list[Message]:
         # While it thinks, DeepSeek refuses a tool call without reasoning, though another agent made it.
@@ -237,63 +263,57 @@ class LiteLLMBackend(Backend):
             for index, message in enumerate(messages)
         ]
 
+    async def _whole(
+        self, messages: list[Message], settings: dict[str, Any], asked: list[Message]
+    ) -> tuple[Reply, dict[str, Any]]:
+        utils, log = self._litellm.utils, None
+        bodies: list[object] = []
+        if attachments_in(asked):
+            settings["logger_fn"] = lambda details: bodies.append(
+                details["additional_args"]["complete_input_dict"]
+            )
+        settings |= {"model": self.agent.model, "messages": messages}
+        if "responses/" in self.agent.model:  # Only LiteLLM's log of the call has the body of the reply.
+            settings["litellm_call_id"] = str(uuid.uuid4())
+            log, settings = utils.function_setup("acompletion", utils.Rules(), datetime.now(), **settings)
+            settings["litellm_logging_obj"] = log
+        response = await self._litellm.acompletion(**settings)
+        reply = reply_in(response, getattr(response, "usage", None))
+        if log:
+            reply = with_status(reply, log.model_call_details.get("original_response"))
+        if bodies:
+            reply = replace(reply, unseen=dropped(asked, bodies[0]))
+        return reply, reasoning_in(response) if reply.tool_calls else {}
+
     async def _stream(
-        self, asked: list[Message], settings: dict[str, Any], chunks: list[Any], on_text: OnText
-    ) -> Reply:
-        messages = self._history(asked)
+        self, messages: list[Message], settings: dict[str, Any], show: OnText
+    ) -> tuple[Reply, dict[str, Any]]:
         settings = {**settings, "stream": True, "stream_options": {"include_usage": True}}
         async with aclosing(
             await self._litellm.acompletion(self.agent.model, messages, **settings)
-        ) as stream:
-            async for chunk in stream:
-                chunks.append(chunk)
-                for choice in chunk.choices:
-                    if choice.delta.content:
-                        on_text(choice.delta.content)
-        # LiteLLM makes one up for the last chunk.
-        if not (reason := stream.received_finish_reason or stream.intermittent_finish_reason):
-            raise ConnectionError("the stream ended before the model did")
-        if broken_off := ending(reason).get("broken_off"):
-            raise ConnectionError(broken_off)
-        reply = self._read(self._litellm.stream_chunk_builder(chunks, messages), asked)
-        tokens = [token for chunk in chunks for choice in chunk.choices for token in _tokens_of(choice)]
-        cost = reply.cost or self.price(reply.input_tokens or 0, reply.output_tokens or 0)
-        return replace(reply, cost=cost, tokens=reply.tokens or tokens)
+        ) as chunks:
+            stream = self.watched(chunks)
+            async for chunk in chunks:
+                stream.chunks.append(chunk)
+                show("".join(choice.delta.content or "" for choice in chunk.choices))
+        stream.check_whole()
+        reply, reasoning = stream.read(self._litellm.stream_chunk_builder(stream.chunks, messages))
+        if reply.cost is None:
+            reply = replace(reply, cost=self.price(reply.input_tokens or 0, reply.output_tokens or 0))
+        return reply, reasoning
+
+    def watched(self, chunks: Any) -> Stream:
+        return Stream(chunks)
 
     def diagnose(self, error: Exception) -> ProviderError:
-        if self._key_advice and getattr(error, "status_code", None) in (401, 403):
-            return ProviderError(f"the call was refused, and had no API key. {self._key_advice}", "access")
-        return diagnose(error, self.agent, self._litellm)
-
-    def _read(self, response: Any, asked: list[Message]) -> Reply:
-        usage = getattr(response, "usage", None)
-        counted = usage is not None and usage.total_tokens  # LiteLLM writes zeros where a server gave none
-        fields: dict[str, Any] = {
-            "model": response.model,
-            "input_tokens": usage.prompt_tokens if usage and counted else None,
-            "output_tokens": usage.completion_tokens if usage and counted else None,
-            "cost": response.hidden_params.get("response_cost") or None,
-        }
-        if not response.choices:
-            return Reply(**fields)
-        choice = response.choices[0]
-        message = choice.message
-        # LiteLLM calls any reason that it doesn't know "stop".
-        native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
-        fields |= ending(choice.finish_reason, native)
-        if refusal := getattr(message, "refusal", None) or (message.provider_specific_fields or {}).get(
-            "refusal"
-        ):
-            fields["refusal"] = refusal
-        calls = [
-            tool_call(call.function.name, call.function.arguments, call.id)
-            for call in message.tool_calls or ()
-        ]
-        if calls and (
-            needed := {name: value for name in _NEEDED_BACK if (value := getattr(message, name, None))}
-        ):
-            self._turns.keep(asked, calls, needed if self._provider in _NEED_REASONING else _signed(needed))
-        return Reply(text=message.content or "", tool_calls=calls, tokens=_tokens_of(choice), **fields)
+        problem = diagnose(error, self.agent, self._litellm)
+        if self._key_advice and problem.cause == "access":
+            message = f"the call was refused, and had no API key. {self._key_advice}"
+            # A 403 may be about a parameter, for which the server's own words are needed.
+            return ProviderError(
+                f"{message} {problem}" if problem.status else message, "access", problem.status
+            )
+        return problem
 
 
 def _signed(reasoning: dict[str, Any]) -> dict[str, Any]:

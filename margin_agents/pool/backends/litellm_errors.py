@@ -3,19 +3,19 @@
 import random
 import re
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, TOO_LONG, CallError, Reply, cause_of
+from margin_agents.pool.backends.base import NO_TOOLS, CallError, Reply
+from margin_agents.pool.backends.causes import BAD_KEY, NO_CREDIT, RETRY_DELAY, cause_of, status_of
+from margin_agents.pool.task import Task
 from margin_agents.records import Cause
 
 _PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\s*[:-]\s*)+")
 _ABOUT_KEY = re.compile(r"(?i)api[ _-]?key|missing credentials")
-_NO_QUOTA = re.compile(r"(?i)insufficient_quota|exceeded your current quota|credit balance is too low")
 _NO_TOOLS = re.compile(r"(?i)not support (?:tools|tool use|function call)|tools?\W+(?:is|are) not supported")
-_RETRY_DELAY = re.compile(r"""retryDelay\W+(\d+(?:\.\d+)?)s""")
 _LOST = re.compile(r"(?i)connect|reset by peer|broken pipe|payload is not completed|incomplete|timed out")
 
 
@@ -32,15 +32,23 @@ class ProviderError(CallError):
         self.status, self.passing, self.retry_after = status, passing, retry_after
 
 
-def retrying(retries: int, deadline: float) -> Callable[..., Coroutine[Any, Any, Reply]]:
+def retrying(retries: int, task: Task) -> Callable[..., Coroutine[Any, Any, Reply]]:
     """Return a caller that repeats after passing errors, but begins no wait that ends past the deadline."""
     import tenacity
+
+    async def pay_again(state: Any) -> None:
+        """A try that broke off may be billed, so the next needs room in the budget."""
+        if (error := state.outcome.exception()).billed:
+            if task.permit and not await task.permit():
+                raise error
+            task.meter.broken_off += 1
 
     return tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, ProviderError) and error.passing),
         wait=_wait,
         stop=tenacity.stop_after_attempt(retries + 1)
-        | tenacity.stop_before_delay(deadline - time.monotonic()),
+        | tenacity.stop_before_delay(task.deadline - time.monotonic()),
+        before_sleep=pay_again,
         reraise=True,
     )
 
@@ -53,31 +61,35 @@ def _wait(state: Any) -> float:
 
 def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     """LiteLLM's classes mislead (a missing key is an InternalServerError), so this reads the message too."""
-    status: int | None = getattr(error, "status_code", None)
+    status, cause = status_of(error), cause_of(error)
     detail = _PREFIXES.sub("", str(error).split("\nTraceback")[0]).strip() or type(error).__name__
-    if status == 401 or (status == 500 and _ABOUT_KEY.search(detail)):
-        if not agent.api_key and (missing := litellm.validate_environment(agent.model)["missing_keys"]):
-            return ProviderError(
-                f"no API key. Set {' and '.join(missing)}, or give the agent an api_key; "
-                "a server that needs none takes any text",
-                "access",
-            )
-        if status == 401:
-            return ProviderError(f"the API key was refused (401). Check it. {detail}", "access")
-    # Gemini's limit per minute is a "quota" too, but says when to try again.
-    delay = None if "PerDay" in detail else _RETRY_DELAY.search(detail)
-    if _NO_QUOTA.search(detail) and not delay:
+    lacks_key = not agent.api_key and (status == 401 or (status == 500 and _ABOUT_KEY.search(detail)))
+    if lacks_key and (missing := litellm.validate_environment(agent.model)["missing_keys"]):
         return ProviderError(
-            f"the account's quota is used up. Check its plan and billing. {detail}", "access"
+            f"no API key. Set {' and '.join(missing)}, or give the agent an api_key; "
+            "a server that needs none takes any text",
+            "access",
         )
+    if status == 401 or (cause == "access" and BAD_KEY.search(detail)):
+        return ProviderError(f"the API key was refused ({status}). Check it. {detail}", "access")
+    if cause == "access" and NO_CREDIT.search(detail):
+        return ProviderError(
+            f"the account's quota is used up. Check its plan and billing. {detail}", cause, status
+        )
+    if cause == "refused":
+        return ProviderError(f"the provider's filter refused the prompt: {detail}", cause)
     if _NO_TOOLS.search(detail):
         return ProviderError(f"{NO_TOOLS}: {detail}", "rejected")
-    if status in (400, 413) and TOO_LONG.search(detail):
+    # LiteLLM knows many wordings of an overflow, but doesn't raise its class for every provider.
+    checkers = litellm.litellm_core_utils.exception_mapping_utils.ExceptionCheckers
+    if cause == "too_long" or (cause == "rejected" and checkers.is_error_str_context_window_exceeded(detail)):
         advice = "Shorten it, or raise the agent's num_ctx" if "ollama" in agent.model else "Shorten it"
         return ProviderError(f"the prompt is too long for the model. {advice}. {detail}", "too_long")
-    headers = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None)
-    wait = _retry_after(headers or {})
-    wait = float(delay[1]) if delay and wait is None else wait
+    given = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None) or {}
+    headers = {name.lower(): str(value).strip() for name, value in given.items()}
+    wait = _retry_after(headers)
+    if wait is None and "PerDay" not in detail and (delay := RETRY_DELAY.search(detail)):
+        wait = float(delay[1])
     if isinstance(error, ConnectionError) or (status == 500 and wait is None and _LOST.search(detail)):
         return ProviderError(
             f"no connection to the server, or it broke off. Check its address. {detail}",
@@ -87,19 +99,16 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     if status is None:
         return ProviderError(f"{type(error).__name__}: {detail}", "error")
     advice = f" (the server asks for a wait of {wait:.3g} s)" if wait else ""
-    return ProviderError(
-        f"error {status}{advice}: {detail}",
-        cause_of(status, detail),
-        status,
-        status in (408, 429) or status >= 500,
-        wait,
+    is_passing = {"true": True, "false": False}.get(
+        headers.get("x-should-retry", ""), status in (408, 429) or status >= 500
     )
+    return ProviderError(f"error {status}{advice}: {detail}", cause, status, is_passing, wait)
 
 
-def _retry_after(headers: Any) -> float | None:
-    """The header holds seconds or a date."""
-    value = str(headers.get("retry-after") or headers.get("Retry-After") or "").strip()
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return float(value)
-    date = parsedate_tz(value)
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The standard header holds seconds or a date. OpenAI and Azure also send a finer one."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
+            return float(headers[name]) * unit
+    date = parsedate_tz(headers.get("retry-after", ""))
     return max(0.0, mktime_tz(date) - time.time()) if date else None

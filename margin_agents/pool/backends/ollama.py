@@ -6,8 +6,9 @@ unless it has tools, whose nested schemas the package strips.
 
 import asyncio
 import os
+import urllib.request
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,15 +17,17 @@ from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
 from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends import ollama_api
-from margin_agents.pool.backends.base import CallError, Reply, fingerprint
+from margin_agents.pool.backends.base import CallError, Reply, version_of
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
+from margin_agents.pool.backends.litellm_replies import Stream
+from margin_agents.pool.backends.ollama_address import address_of
 from margin_agents.pool.backends.ollama_host import Description, host_at
 from margin_agents.pool.logprobs import tokens_from
 from margin_agents.pool.params import LOCAL_SAMPLING
-from margin_agents.pool.task import Task
+from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import allowed_tools
 
 _OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
@@ -38,12 +41,13 @@ class OllamaBackend(LiteLLMBackend):
         self._model: str = agent.model.removeprefix(OLLAMA)
         self._key = agent.api_key.get_secret_value() if agent.api_key else None
         self._description = Description()
-        self._described: str | None = None
+        self._described: tuple[str | None] | None = None
         self._missing = f"Ollama has no model {self._model!r}. Run: ollama pull {self._model}"
 
     def _set_up(self) -> Any:
         litellm = load_litellm()
-        self._host = host_at(self.agent.api_base)
+        self._host, self._spelt = host_at(self.agent.api_base), address_of(self.agent.api_base).spelt
+        self._avoids_proxy = self._host.server.is_local and bool(urllib.request.getproxies().keys() - {"no"})
         may_leak = not self._key and os.getenv("OLLAMA_API_KEY") and self._host is not host_at()
         if may_leak and not is_own_address(self._host.address, "ollama"):
             self._key, self._key_advice = NO_KEY, foreign_address("OLLAMA_API_BASE")
@@ -56,22 +60,25 @@ class OllamaBackend(LiteLLMBackend):
     async def prepare(self) -> None:
         await super().prepare()
         host = self._host
-        missing = host.models is not None and not host.find(self._model)
-        if missing or host.is_stale():  # a missing model may just have been pulled
-            await call_function(partial(host.refresh, self._key, force=missing))
-        installed = host.find(self._model)
-        if host.models is not None and not installed:
+        if self._is_missing() or host.is_stale():  # a missing model may just have been pulled
+            await call_function(partial(host.refresh, self._key, force=self._is_missing()))
+        if self._is_missing():
             raise CallError(self._missing)
-        version = fingerprint(self.agent.version, installed.digest if installed else None, host.address)
-        if version != self._described:
-            self._description, self._described = (
-                await call_function(host.describe, self._model, self._key),
-                version,
-            )
-        self.version = version
+        digest = installed.digest if (installed := host.find(self._model)) else None
+        if (digest,) != self._described:
+            self._description = await call_function(host.describe, self._model, self._key)
+            self._described = (digest,)
+        self.version = version_of(self.agent, digest, self._spelt)
+
+    def _is_missing(self) -> bool:
+        host = self._host
+        return host.models is not None and not (host.find(self._model) or host.is_remote(self._model))
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
+        if self._host.is_remote(self._model):
+            yield
+            return
         if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the queue
             await asyncio.sleep(_LOADED_FIRST_SECONDS)
         async with self._host.hold(self._model):
@@ -119,7 +126,8 @@ class OllamaBackend(LiteLLMBackend):
                 await call_function(partial(self._host.refresh, self._key, force=True))
 
     def width(self) -> int:
-        return 1  # the host counts turns as calls, and one sample leaves its prompt cached for the next
+        """The host counts turns as calls, and one sample leaves its prompt cached for the next."""
+        return self.agent.calls if self._host.is_remote(self._model) else 1
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return 0.0
@@ -127,7 +135,8 @@ class OllamaBackend(LiteLLMBackend):
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
         arguments: dict[str, Any] = {"api_base": self._host.address, "api_key": self._key}
         arguments["extra_body"] = self._fields(params)
-        arguments["extra_headers"] = self.agent.extra.get_secret_value().get("extra_headers")
+        login = {"Authorization": basic} if (basic := self._host.server.authorization) else {}
+        arguments["extra_headers"] = login | (self.agent.extra.get_secret_value().get("extra_headers") or {})
         # Ollama knows no tool_choice, so the model sees only the tools that it may call.
         if "tools" in params and params.get("tool_choice") != "none":
             arguments["tools"] = allowed_tools(params)
@@ -161,25 +170,48 @@ class OllamaBackend(LiteLLMBackend):
             return ProviderError(self._missing, "unavailable")
         return super().diagnose(error)
 
-    async def complete(self, task: Task, params: dict[str, Any], chunks: list[Any]) -> Reply:
+    def watched(self, chunks: Any) -> Stream:
+        """LiteLLM would take the <think> tags out of the text, and leave what is between them."""
+        parse = chunks.completion_stream.chunk_parser
+
+        def verbatim(chunk: dict[str, Any]) -> Any:
+            parsed = parse(chunk)
+            parsed.choices[0].delta.content = chunk["message"].get("content") or None
+            return parsed
+
+        chunks.completion_stream.chunk_parser = verbatim
+        return super().watched(chunks)
+
+    async def complete(self, task: Task, params: dict[str, Any], show: OnText | None, **more: Any) -> Reply:
         has_tools = "tools" in params or any(message.get("tool_calls") for message in task.messages)
-        if has_tools or not params.get("logprobs"):
-            return replace(await super().complete(task, params, chunks), cost=0.0)
+        if params.get("logprobs") and not has_tools:
+            return await self._with_logprobs(task, params, show)
+        async with AsyncExitStack() as stack:
+            if self._avoids_proxy:  # LiteLLM's own client would send the prompt to the proxy.
+                import httpx
+
+                direct = httpx.AsyncHTTPTransport(verify=ollama_api.tls_context())
+                more["client"] = self._litellm.AsyncHTTPHandler(transport=direct)
+                stack.push_async_callback(more["client"].close)
+            return replace(await super().complete(task, params, show, **more), cost=0.0)
+
+    async def _with_logprobs(self, task: Task, params: dict[str, Any], show: OnText | None) -> Reply:
+        chunks: list[Any] = []
         parts = ollama_api.chat(
-            self._host.address,
+            self._host.server,
             self._key,
             self.agent.extra.get_secret_value().get("extra_headers"),
             self._fields(params),
             model=self._model,
             messages=list(map(ollama_api.as_ollama_message, task.messages)),
-            stream=task.on_text is not None,
+            stream=show is not None,
             logprobs=True,
         )
         async with aclosing(parts):
             async for part in parts:
                 chunks.append(part)
-                if task.on_text and part.message.content:
-                    task.on_text(part.message.content)
+                if show:
+                    show(part.message.content or "")
         if not (chunks and (last := chunks[-1]).done):
             raise ConnectionError("the stream ended before the model did")
         return Reply(

@@ -4,33 +4,45 @@ import base64
 import functools
 import json
 import os
+import threading
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from margin_agents.errors import InputError
+from margin_agents._util.environment import environment
 from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends.base import CallError
+from margin_agents.pool.backends.ollama_address import Address
 from margin_agents.records import Message, text_of
 
 LISTING_TIMEOUT = 5
+_importing = threading.Lock()
 
 
+@functools.cache
 def load_ollama() -> Any:
-    try:
-        import ollama
-    except ValueError:  # importing it makes a client for that address
-        raise InputError("OLLAMA_HOST is no address. Write it like http://127.0.0.1:11434.") from None
+    """Importing it makes a client from the environment, which we never use, and which may fail."""
+    with _importing:
+        try:
+            import ollama
+        except (
+            ValueError,
+            ImportError,
+        ):  # It can't read OLLAMA_HOST=::, or lacks the extra for a SOCKS proxy.
+            with environment(OLLAMA_HOST="", no_proxy="*"):
+                import ollama
     return ollama
 
 
-def client(address: str, key: str | None, responses: list[Any]) -> Any:
+def client(address: Address, key: str | None, responses: list[Any]) -> Any:
     """Make a blocking client. It adds each raw response to `responses`, since its types drop some fields."""
     hooks = {"response": [responses.append]}
-    return load_ollama().Client(address, timeout=LISTING_TIMEOUT, event_hooks=hooks, **_settings(key))
+    return load_ollama().Client(
+        address.url, timeout=LISTING_TIMEOUT, event_hooks=hooks, **_settings(address, key)
+    )
 
 
 async def chat(
-    address: str,
+    address: Address,
     key: str | None,
     headers: Mapping[str, str] | None,
     fields: Mapping[str, Any],
@@ -49,7 +61,9 @@ async def chat(
     ollama, response_headers = load_ollama(), httpx.Headers()
     hooks = {"request": [add_fields], "response": [keep_headers]}
     try:
-        async with ollama.AsyncClient(address, event_hooks=hooks, **_settings(key, headers)) as own:
+        async with ollama.AsyncClient(
+            address.url, event_hooks=hooks, **_settings(address, key, headers)
+        ) as own:
             response = await own.chat(**arguments)
             if arguments["stream"]:
                 async for part in response:
@@ -57,7 +71,7 @@ async def chat(
             else:
                 yield response
     except httpx.TransportError as error:
-        raise ConnectionError(str(error)) from None
+        raise ConnectionError(str(error)) from error
     except ollama.ResponseError as error:
         error.headers = response_headers  # they may say how long to wait
         raise
@@ -76,24 +90,27 @@ def as_ollama_message(message: Message) -> dict[str, Any]:
     return {"role": role, "content": text_of(message), "images": images}
 
 
-def server_version(address: str) -> str:
+def server_version(address: Address) -> str:
     """The package has no call for this route."""
     import httpx
 
     response = httpx.get(
-        f"{address}/api/version", timeout=LISTING_TIMEOUT, **_settings(os.getenv("OLLAMA_API_KEY"))
+        f"{address.url}/api/version",
+        timeout=LISTING_TIMEOUT,
+        **_settings(address, os.getenv("OLLAMA_API_KEY")),
     )
     return str(response.json()["version"])
 
 
-def _settings(key: str | None, headers: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """Without a key, the package sends $OLLAMA_API_KEY."""
-    bearer = {"authorization": f"Bearer {key}"} if key else {}
-    return {"headers": {**bearer, **(headers or {})}, "verify": _tls_context()}
+def _settings(address: Address, key: str | None, headers: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """Without a key, the package sends $OLLAMA_API_KEY. No proxy can reach a server on this machine."""
+    authorization = address.authorization or (key and f"Bearer {key}")
+    own = {"authorization": authorization} if authorization else {}
+    return {"headers": {**own, **(headers or {})}, "verify": tls_context(), "trust_env": not address.is_local}
 
 
 @functools.cache
-def _tls_context() -> Any:
+def tls_context() -> Any:
     """All clients share it, because building one takes longer than a listing."""
     import httpx
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -19,6 +18,7 @@ from margin_agents.errors import InputError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA
 from margin_agents.pool.backends import ollama_api
 from margin_agents.pool.backends.base import CallError
+from margin_agents.pool.backends.ollama_address import Address, address_of
 
 EMBEDDED_DEFAULTS = [f"{EMBEDDED}HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
 FRESH_SECONDS = 10
@@ -47,9 +47,9 @@ class Description(NamedTuple):
 class OllamaHost(Limiter[str]):
     """A limiter whose claims are model names. Get one from `host_at`, so that all pools share it."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, server: Address) -> None:
         super().__init__()
-        self.address = address
+        self.server, self.address = server, server.url
         self.models: dict[str, Installed] | None = None
         """`None` if the server lists none, as behind a proxy that passes only chat."""
         self.memory = float("inf")
@@ -95,7 +95,7 @@ class OllamaHost(Limiter[str]):
         with suppress(
             ollama_api.load_ollama().ResponseError, ConnectionError, httpx.HTTPError, ValueError, TypeError
         ):
-            with ollama_api.client(self.address, key, responses) as client, suppress(ValidationError):
+            with ollama_api.client(self.server, key, responses) as client, suppress(ValidationError):
                 client.show(name)
             shown = responses[-1].json()
             return Description(shown.get("system") or "", shown.get("capabilities") or ())
@@ -105,7 +105,7 @@ class OllamaHost(Limiter[str]):
         import psutil
 
         responses: list[Any] = []
-        with ollama_api.client(self.address, key, responses) as client:
+        with ollama_api.client(self.server, key, responses) as client:
             running = {_short(model.model): model for model in client.ps().models}
             installed = client.list().models
         loaded = {name: model.size or 0 for name, model in running.items()}
@@ -114,8 +114,7 @@ class OllamaHost(Limiter[str]):
                 digest=model.digest or name,
                 memory=loaded.get(name) or (model.size or 0) * LOAD_FACTOR,
                 loaded=name in loaded,
-                remote=bool(raw.get("remote_host") or raw.get("remote_model"))
-                or name.endswith((":cloud", "-cloud")),
+                remote=bool(raw.get("remote_host") or raw.get("remote_model")) or self._is_named_remote(name),
             )
             for model, raw in zip(installed, responses[-1].json()["models"], strict=True)
         }
@@ -126,11 +125,19 @@ class OllamaHost(Limiter[str]):
         self._max_loaded = int(_setting("OLLAMA_MAX_LOADED_MODELS") or max(3, len(loaded)))
         if gigabytes := _setting("MARGIN_AGENTS_OLLAMA_GB"):
             self.memory = gigabytes * 1e9
-        elif urlsplit(self.address).hostname in ("127.0.0.1", "localhost", "::1", "0.0.0.0"):
+        elif self.server.is_local:
             self.memory = psutil.virtual_memory().available + sum(loaded.values())
 
     def find(self, name: str) -> Installed | None:
         return (self.models or {}).get(_short(name))
+
+    def is_remote(self, name: str) -> bool:
+        """Ollama's cloud runs it. Such a model needs no pull, and no turn on this server."""
+        model = self.find(name)
+        return model.remote if model else self._is_named_remote(name)
+
+    def _is_named_remote(self, name: str) -> bool:
+        return self.server.is_cloud or bool(re.search(r":(?:.*-)?cloud$", _short(name)))
 
     def fit_together(self, names: set[str]) -> bool:
         local = [model for name in names if (model := self.find(name)) and not model.remote]
@@ -185,7 +192,7 @@ class OllamaHost(Limiter[str]):
         import httpx
 
         with suppress(httpx.HTTPError, ValueError, LookupError):
-            version = ollama_api.server_version(self.address)
+            version = ollama_api.server_version(self.server)
             return [int(part) for part in re.findall(r"\d+", version)] >= LOGPROBS_SINCE
         return False
 
@@ -213,27 +220,13 @@ def _setting(name: str) -> float:
     return float(value)
 
 
-_hosts: dict[str, OllamaHost] = {}
-
-
-def _spelt_out(address: str) -> str:
-    """With Ollama's defaults. The result goes into each agent's version, so its spelling must not change."""
-    url = urlsplit(address if "://" in address else f"//{address}")
-    host, port = url.hostname or "127.0.0.1", url.port or {"http": 80, "https": 443}.get(url.scheme, 11434)
-    host = f"[{host}]" if ":" in host else host
-    return f"{url.scheme or 'http'}://{host}:{port}/{url.path.strip('/')}".rstrip("/")
+_hosts: dict[tuple[str, str | None], OllamaHost] = {}
 
 
 def host_at(api_base: str | None = None) -> OllamaHost:
-    """Resolve the address once, for LiteLLM (which reads OLLAMA_API_BASE) and Ollama's own (OLLAMA_HOST)."""
-    given = api_base or os.getenv("OLLAMA_API_BASE") or os.getenv("OLLAMA_HOST") or ""
-    try:
-        address = _spelt_out(given).removesuffix("/api/chat").removesuffix("/v1")
-    except ValueError:
-        raise InputError(
-            f"{given!r} is no address for Ollama. Write it like http://127.0.0.1:11434."
-        ) from None
-    return _hosts.get(address) or _hosts.setdefault(address, OllamaHost(address))
+    address = address_of(api_base)
+    key = address.url, address.authorization
+    return _hosts.get(key) or _hosts.setdefault(key, OllamaHost(address))
 
 
 def default_models() -> list[str]:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from margin_agents.pool.params import LOCAL_SAMPLING
+from margin_agents.pool.task import Task
 from margin_agents.pool.tools import allowed_tools
 
 # In the order in which they go, each with the words that providers use for it.
@@ -29,7 +31,18 @@ _DISPENSABLE = {
 }
 
 
-def without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any] | None:
+def asked_otherwise(task: Task, status: int | None, complaint: str) -> Task | None:
+    """Leave out what the complaint names. OpenAI answers 403 to some parameters, and 400 to the others."""
+    if status not in (400, 403, 422):
+        return None
+    if (fewer := _without_refused(task.params, complaint)) is not None:
+        return replace(task, params=fewer)
+    if task.on_text and re.search(r"(?i)\bstream", complaint):
+        return replace(task, on_text=None)
+    return None
+
+
+def _without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any] | None:
     """`None` if the complaint is about none that can go. The pool still applies `stop` and `tool_choice`."""
     for name, words in _DISPENSABLE.items():
         if (

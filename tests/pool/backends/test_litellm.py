@@ -272,5 +272,18 @@ def test_litellm_comes_late_outside_the_deadline_and_reads_no_dotenv_and_no_othe
     assert done.stdout == "3\n", done.stderr
 
 
+def test_a_pinned_version_survives_a_move(server, ask):
+    def versions(**options):
+        return [
+            ask(server.agent(model, **options)).version for model in ("openai/m", "anthropic/m", "ollama/m")
+        ]
+
+    by_address = versions()
+    assert len(set(by_address)) > 1
+    assert len(set(versions(version="spring"))) == 1
+    assert versions(version="spring") != versions(version="autumn")
+    assert versions(version=by_address[0]) == [by_address[0]] * 3
+
+
 def test_a_misspelt_provider_gets_a_guess(ask):
     assert "Did you mean 'openai/gpt-4o'?" in ask(Agent("opnai/gpt-4o")).error

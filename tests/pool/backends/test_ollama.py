@@ -1,12 +1,16 @@
 import asyncio
+import base64
 import math
+import os
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from margin_agents._util.threads import run_sync
 from margin_agents.pool import Agent, default_models
-from margin_agents.pool.backends import ollama, ollama_host
+from margin_agents.pool.backends import ollama, ollama_address, ollama_host
 from tests.support.loopback import Reply
 from tests.support.pools import Pool
 
@@ -205,6 +209,57 @@ async def test_a_model_on_a_gpu_or_in_the_cloud_runs_beside_one_on_the_cpu(serve
 def test_an_address_is_spelt_as_stored_versions_have_it(monkeypatch, given, address):
     monkeypatch.delenv("OLLAMA_HOST", raising=False)
     assert ollama_host.host_at(given).address == address
+
+
+@pytest.mark.parametrize(
+    ("given", "url"),
+    [
+        ("0.0.0.0", "http://127.0.0.1:11434"),
+        ("::", "http://[::1]:11434"),
+        ("[::]:5000", "http://[::1]:5000"),
+        (' "box:5000" ', "http://box:5000"),
+        ("ollama.com", "https://ollama.com:443"),
+        ("https://bo:secret@box", "https://box:443"),
+    ],
+)
+def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, given, url):
+    monkeypatch.delenv("OLLAMA_API_BASE", raising=False)
+    monkeypatch.setenv("OLLAMA_HOST", given)
+    assert ollama_address.address_of().url == url
+
+
+def test_a_server_on_all_addresses_keeps_its_version():
+    assert ollama_address.address_of("0.0.0.0").spelt == "http://0.0.0.0:11434"
+
+
+def test_the_package_loads_under_settings_that_it_cannot_read():
+    program = "import os, margin_agents.pool.backends.ollama_api as api; api.load_ollama().Client; "
+    program += "print(os.environ['OLLAMA_HOST'])"
+    settings = os.environ | {"OLLAMA_HOST": "::", "all_proxy": "socks5://127.0.0.1:1"}
+    done = subprocess.run([sys.executable, "-c", program], env=settings, capture_output=True, text=True)
+    assert done.stdout == "::\n", done.stderr
+
+
+@pytest.mark.parametrize("confidence", ["verbalized", "logprob"])
+def test_a_local_server_gets_its_password_and_no_proxy_is_used(
+    server, ask, monkeypatch, closed_port, confidence
+):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://{closed_port}")
+    server.install("m")
+    # LiteLLM remembers for each host whether it has a proxy, and the other tests use the number.
+    address = server.url.replace("127.0.0.1", "bo:p%40ss@localhost")
+    assert ask(Agent("ollama/m", api_base=address, confidence=confidence)).answer == "42"
+    assert server.requests[0].headers["authorization"] == "Basic " + base64.b64encode(b"bo:p@ss").decode()
+
+
+async def test_cloud_models_need_no_pull_and_no_turn(server, question):
+    server.install("local")
+    server.default = SLOW
+    pool = Pool([Agent("ollama/big:120b-cloud", confidence="consistency", samples=2)])
+    await asyncio.gather(pool.ask(question()), pool.ask(question()))
+    assert server.peak == 4
 
 
 async def test_a_loaded_model_can_not_starve_another(server, question, monkeypatch):
