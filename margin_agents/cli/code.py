@@ -1,6 +1,7 @@
 """`margin-agents code`"""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,10 +11,17 @@ from margin_agents.cli.consent import Consent
 from margin_agents.cli.decision import how_sure, read_task, show_responses
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
-from margin_agents.cli.testing import Testing, as_data, context_option, testing_options, yes_option
+from margin_agents.cli.testing import (
+    Testing,
+    as_data,
+    context_option,
+    show_failure,
+    testing_options,
+    yes_option,
+)
 from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.files import Files
-from margin_agents.errors import InputError, StoreError
+from margin_agents.errors import InputError
 from margin_agents.verify import CodeKind, Limits
 from margin_agents.verify.changes import texts_in
 from margin_agents.verify.python.extraction import parse
@@ -68,16 +76,11 @@ def command(
     kind = CodeKind(out=module if files or context or tested else None, **place) if probe else None
     assistant = Assistant(router, verifier, kind=kind, prompts=setup.router_options.get("prompts"))
 
-    try:
-        first = _shown(assistant.write(task, file=files, context=context, out=out))
-        attempts = testing.rounds(first, lambda last: _shown(assistant.repair(last)))
-    except StoreError as error:
-        if error.decision:  # it is paid for
-            output.say_json(error.decision.model_dump()) if as_json else output.say(error.decision.answer)
-        raise
-
-    best = attempts[-1]
-    status = _conclude(best, setup, tested=tested, repaired=len(attempts) > 1)
+    if tested and not (targets or context):
+        output.note("The models see none of your files. For a bug in them, use `margin-agents fix`.")
+    write = partial(assistant.write, task, file=files, context=context, out=out)
+    attempts = testing.rounds(write, assistant.repair, _show, as_json=as_json)
+    best, status = attempts[-1], _conclude(attempts, setup, tested=tested)
     if not as_json and status != ExitStatus.ABSTAINED:
         output.say(best.decision.answer)
     written: list[str] = []
@@ -90,22 +93,19 @@ def command(
     sys.exit(status)
 
 
-def _shown(attempt: Attempt) -> Attempt:
+def _show(attempt: Attempt) -> None:
     results = {agent: "passed" if check.passed else "failed" for agent, check in attempt.checks.items()}
-    show_responses(attempt.decision, "tests", lambda one: results.get(one.agent, "-"))
-    return attempt
+    show_responses(attempt.decision, "tests", lambda response: results.get(response.agent, "-"))
 
 
-def _conclude(attempt: Attempt, setup: Setup, *, tested: bool, repaired: bool) -> int:
+def _conclude(attempts: list[Attempt], setup: Setup, *, tested: bool) -> int:
     """Say how it ended, and return the exit status."""
-    decision = attempt.decision
+    attempt, decision = attempts[-1], attempts[-1].decision
     if decision.verified:
         output.note(f"\nThe code of {decision.agent} passed the tests:")
         return 0
     if attempt.failure is not None:
-        advice = "" if repaired else " --repairs N sends the failure back."
-        output.note(f"\n{attempt.failure}\n\nNone passed, so nothing is written.{advice}")
-        output.note(f"The best attempt, by {decision.agent}:")
+        show_failure(attempts)
         return ExitStatus.NO_ANSWER
     if tested and decision.agent not in attempt.checks:
         output.note("\n".join(["", *decision.warnings]))

@@ -1,7 +1,9 @@
 """`margin-agents fix`"""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,24 @@ from margin_agents.cli.consent import listen_to_the_terminal, verdict_on
 from margin_agents.cli.decision import how_sure, read_task, show_responses
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
-from margin_agents.cli.testing import EXISTING, Testing, as_data, context_option, testing_options, yes_option
+from margin_agents.cli.testing import (
+    EXISTING,
+    Testing,
+    as_data,
+    context_option,
+    show_failure,
+    testing_options,
+    yes_option,
+)
 from margin_agents.coding.finding.selection import DEFAULT_SIZE
 from margin_agents.coding.fixing.briefing import Briefing
-from margin_agents.coding.fixing.bug_fix import SUITE_SECONDS, BugFix, FixAttempt
-from margin_agents.errors import StoreError
+from margin_agents.coding.fixing.bug_fix import SUITE_SECONDS, BugFix, Costs, FixAttempt
+from margin_agents.errors import NoAnswerError
 from margin_agents.pool import Agent
 from margin_agents.pool.agent import OLLAMA
 from margin_agents.pool.meter import BYTES_A_TOKEN
 from margin_agents.pool.prompts import Prompts
-from margin_agents.records import Response
+from margin_agents.records import Failure, Response
 from margin_agents.router import Router
 from margin_agents.verify.runners import find_environment, find_test_command
 
@@ -65,35 +75,36 @@ def command(
         testing = replace(testing, test_command=find_test_command())
     prompts = Prompts(setup.router_options.get("prompts"))
     job = BugFix(testing.verifier(), text, file=files, context=context, size=size, prompts=prompts)
-    router = Router([_with_room(agent, job.briefing) for agent in setup.agents()], **setup.router_options)
-    click.get_current_context().call_on_close(router.close)
+    router = setup.router(agents=[_with_room(agent, job.briefing) for agent in setup.agents()])
 
     costs = job.costs(router)
-    _show_plan(job.briefing, costs, testing)
+    _show_plan(job.briefing, testing)
+    _show_costs(costs, job.costs(router, job.briefing.most_on_request), router)
     if dry_run:
         plan = {"sent": job.briefing.sent, "message": job.briefing.message, "costs": costs}
         output.say_json(plan) if as_json else output.say(job.briefing.message)
         return
-    if not yes and sys.stdin.isatty() and set(costs.values()) != {0}:
+    if not yes and sys.stdin.isatty() and (set(costs.values()) != {0} or router.options["judges"]):
         click.confirm("Send it?", default=True, abort=True, err=True)
 
     try:
-        attempts = testing.rounds(_shown(job.ask(router)), lambda last: _shown(job.repair(router, last)))
-    except StoreError as error:
-        if error.decision:  # It is paid for.
-            output.say_json(error.decision.model_dump()) if as_json else output.say(error.decision.answer)
+        attempts = testing.rounds(
+            partial(job.ask, router), partial(job.repair, router), _show, as_json=as_json
+        )
+    except NoAnswerError as error:
+        _advise_on(error.failures)
         raise
     best, written = attempts[-1], list[str]()
-    status = _conclude(best, yes=yes, repaired=len(attempts) > 1)
-    if best.diff and not as_json and status != ExitStatus.ABSTAINED:
-        output.say(best.diff)
+    status, is_offered = _conclude(attempts, yes=yes)
+    if not as_json and status != ExitStatus.ABSTAINED:
+        output.say_diff(best.diff) if best.diff else output.note(best.decision.answer)
     try:
-        if not status:
+        if is_offered:
             is_right = None if yes else _verdict(best, is_seen=sys.stdout.isatty() and not as_json)
             try:
                 if yes or is_right:
-                    best.apply()
-                    written = sorted(best.changes)
+                    job.files.write(best.changes)
+                    status, written = 0, sorted(best.changes)
                 output.note(f"Changed {', '.join(written)}." if written else "Nothing was changed.")
             finally:
                 _teach(best, is_right, router, setup)
@@ -111,7 +122,7 @@ def _with_room(agent: Agent, briefing: Briefing) -> Agent:
     return agent.model_copy(update={"num_ctx": (tokens // _CONTEXT_STEP + 2) * _CONTEXT_STEP})
 
 
-def _show_plan(briefing: Briefing, costs: dict[str, float | None], testing: Testing) -> None:
+def _show_plan(briefing: Briefing, testing: Testing) -> None:
     output.note(f"Tests: {testing.test_command or ' '.join(testing.tests)}\n")
     rows = [
         (part.path, "all" if part.is_whole else "a part", f"{part.size:,}")
@@ -124,54 +135,60 @@ def _show_plan(briefing: Briefing, costs: dict[str, float | None], testing: Test
     output.note(f"\nWith the report{with_map}, that is {len(briefing.message):,} characters for each model.")
     if hidden := len(briefing.masks):
         output.note(f"Values that look like keys are hidden: {hidden}.")
+
+
+def _show_costs(costs: Costs, of_follow_ups: Costs, router: Router) -> None:
     unknown = [agent for agent, cost in costs.items() if cost is None]
     if total := sum(filter(None, costs.values())):
-        output.note(
-            f"It may cost about {dollars(total)}, or up to {dollars(2.5 * total)} if all ask for more files."
-        )
+        most = total + sum(filter(None, of_follow_ups.values()))
+        output.note(f"It may cost about {dollars(total)}, or {dollars(most)} if all ask for more files.")
     elif not unknown:
-        output.note("It costs nothing.")
+        output.note("The replies cost nothing.")
     if unknown:
         output.note(f"The price of {', '.join(unknown)} is unknown.")
+    if router.options["judges"]:
+        output.note("The judges may be sent the same, and their cost comes on top.")
 
 
-def _shown(attempt: FixAttempt) -> FixAttempt:
+def _show(attempt: FixAttempt) -> None:
     def result(response: Response) -> str:
         return "-" if response.shadow else attempt.results[response.agent]
 
     output.note()
     show_responses(attempt.decision, "fix", result)
+    _advise_on(attempt.decision.failures)
     for test in attempt.tests:
         passed_by = f"the fix of {', '.join(test.passed_by)}" if test.passed_by else "no fix"
-        verdict = (
-            f"doesn't count: {test.rejected}"
-            if test.rejected
-            else f"shows the bug, and {passed_by} passes it"
-        )
+        verdict = f"doesn't count: {test.rejected}" if test.rejected else f"counts, and {passed_by} passes it"
         output.note(f"The test of {test.agent} {verdict}.")
-    return attempt
 
 
-def _conclude(attempt: FixAttempt, *, yes: bool, repaired: bool) -> int:
-    """Say how it ended, and return the exit status."""
-    decision = attempt.decision
-    output.note("\n".join(["", *decision.warnings]))
+def _advise_on(failures: Sequence[Failure]) -> None:
+    if any(failure.cause == "too_long" for failure in failures):
+        output.note("The code is too much for some models. Send less with --size.")
+
+
+def _conclude(attempts: list[FixAttempt], *, yes: bool) -> tuple[int, bool]:
+    """Say how it ended. Return the exit status so far, and whether the fix may be written."""
+    attempt, decision = attempts[-1], attempts[-1].decision
+    for warning in decision.warnings:
+        output.note(warning)
     if attempt.failure is not None:
-        advice = "" if repaired else " --repairs N sends the failure back."
-        output.note(f"{attempt.failure}\n\nNone passed, so nothing is written.{advice}")
-        if attempt.diff:
-            output.note(f"The best attempt, by {decision.agent}:")
-        return ExitStatus.NO_ANSWER
+        # A model's test may itself be wrong, so a person can overrule it.
+        if attempt.breaks_nothing and not (yes or decision.abstained):
+            show_failure(attempts, ", but the tests may be wrong, and the best attempt breaks nothing")
+            return ExitStatus.NO_ANSWER, True
+        show_failure(attempts)
+        return ExitStatus.NO_ANSWER, False
     if decision.abstained:
-        output.note(
-            f"Abstained. The best fix, by {decision.agent}, is {how_sure(decision)}.\n{attempt.basis}"
-        )
-        return ExitStatus.ABSTAINED
-    output.note(f"The fix of {decision.agent} wins, {how_sure(decision)}.\n{attempt.basis}\n")
+        output.note(f"\nAbstained. The best fix, by {decision.agent}, is {how_sure(decision)}.")
+        output.note(attempt.basis)
+        return ExitStatus.ABSTAINED, False
+    output.note(f"\nThe fix of {decision.agent} wins, {how_sure(decision)}.\n{attempt.basis}\n")
     if yes and not attempt.is_supported:
         output.note("No test shows that it works, so --yes doesn't write it. `git apply` takes this diff:")
-        return ExitStatus.NO_ANSWER
-    return 0
+        return ExitStatus.NO_ANSWER, False
+    return 0, True
 
 
 def _verdict(attempt: FixAttempt, *, is_seen: bool) -> bool | None:

@@ -7,7 +7,7 @@ import functools
 import json
 import os
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -125,10 +125,12 @@ class Setup:
             note("--samples has no effect without --confidence consistency.")
         return agents
 
-    def router(self, for_local: LocalOptions = lambda model: {}, **options: Any) -> Router:
+    def router(
+        self, for_local: LocalOptions = lambda model: {}, agents: Sequence[Agent] = (), **options: Any
+    ) -> Router:
         entries = [{"model": model} for model in self.flags.get("judges", ())] or self.config.judges
         options = {"judges": [Agent(**with_key(entry)) for entry in entries]} | options
-        router = Router(self.agents(for_local), **self.router_options | options)
+        router = Router(agents or self.agents(for_local), **self.router_options | options)
         if context := click.get_current_context(silent=True):
             context.call_on_close(router.close)  # which lets shadow agents finish
         return router

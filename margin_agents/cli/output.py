@@ -28,6 +28,11 @@ def say(text: str = "") -> None:
     click.echo(printable(text))
 
 
+def say_diff(diff: str) -> None:
+    """A diff applies only with the line endings of its files."""
+    click.echo("\r\n".join(map(printable, f"{diff}\n".split("\r\n"))), nl=False)
+
+
 def note(text: str = "") -> None:
     click.echo(printable(text), err=True)
 

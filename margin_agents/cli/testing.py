@@ -1,4 +1,4 @@
-"""What `code` and `fix` share: the options for tests and the sandbox, and the rounds of repair."""
+"""What `code` and `fix` share: the options for tests and the sandbox, the rounds, and how they end."""
 
 import functools
 import sys
@@ -12,7 +12,7 @@ import click
 from margin_agents.cli import output
 from margin_agents.cli.options import Command
 from margin_agents.coding import Attempt
-from margin_agents.errors import BudgetError, InputError, NoAnswerError
+from margin_agents.errors import BudgetError, InputError, NoAnswerError, StoreError
 from margin_agents.verify import CodeVerifier, Limits, NoSandbox, find_sandbox
 
 A = TypeVar("A", bound=Attempt)
@@ -55,16 +55,26 @@ class Testing:
         click.get_current_context().call_on_close(verifier.close)
         return verifier
 
-    def rounds(self, first: A, repair: Callable[[A], A]) -> list[A]:
+    def rounds(
+        self, first: Callable[[], A], repair: Callable[[A], A], show: Callable[[A], None], *, as_json: bool
+    ) -> list[A]:
         """Repair while the last attempt fails and the user wants to. A round without answers ends that."""
-        attempts = [first]
-        while attempts[-1].failure is not None and self._goes_on(len(attempts)):
-            output.note(f"\nRepair round {len(attempts)}:")
-            try:
+        attempts = list[A]()
+        try:
+            attempts.append(first())
+            show(attempts[-1])
+            while attempts[-1].failure is not None and self._goes_on(len(attempts)):
+                output.note(f"\nRepair round {len(attempts)}:")
                 attempts.append(repair(attempts[-1]))
-            except (NoAnswerError, BudgetError) as error:
-                output.note(str(error))
-                break
+                show(attempts[-1])
+        except (NoAnswerError, BudgetError) as error:
+            if not attempts:
+                raise
+            output.note(str(error))
+        except StoreError as error:
+            if error.decision:  # It is paid for.
+                output.say_json(error.decision.model_dump()) if as_json else output.say(error.decision.answer)
+            raise
         return attempts
 
     def _goes_on(self, rounds: int) -> bool:
@@ -110,6 +120,12 @@ context_option = click.option(
     "--context", type=EXISTING, multiple=True, help="A file for the models to read. Repeatable."
 )
 yes_option = click.option("-y", "--yes", is_flag=True, help="Change files without asking.")
+
+
+def show_failure(attempts: list[A], sequel: str = ", so nothing is written") -> None:
+    best, advice = attempts[-1], " --repairs N sends the failure back." if len(attempts) == 1 else ""
+    output.note(f"\n{best.failure}\n\nNone passed{sequel}.{advice}")
+    output.note(f"The best attempt, by {best.decision.agent}:")
 
 
 def as_data(attempts: list[A], testing: Testing, written: list[str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +27,7 @@ _SHAPES = re.compile(
 _IN_ADDRESS = re.compile(r"://[^/\s:@]{0,200}:([^/\s{$][^/\s]{0,200})@")
 _KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.{0,20000}?)(?:-----END|\Z)", re.S)
 _LONG_WORD = re.compile(r"(?<![\w+/-])[\w+/-]{30,}=*", re.A)
+_BESIDE_A_CUT = re.compile(r"""[^\s"'.=]{4,200}(?=\.\.\.)|(?<=\.\.\.)[^\s"'.,)]{4,}""")
 _CODE = re.compile(r"[A-Za-z_]\w*[.(\[].*|[A-Za-z_]+\d{0,3}[,;:)]*")
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.I)
 
@@ -52,7 +53,18 @@ class Masks:
     def hide(self, text: str, *, is_code: bool = True) -> str:
         """In code, a value without quotes is mostly a variable. In settings, it is the key itself."""
         self.learn(text, is_code=is_code)
-        spans = list(_keys_in(text, is_code))
+        return self._without(text, _keys_in(text, is_code))
+
+    def hide_in_output(self, text: str) -> str:
+        """A test may print a file of settings, and its runner may cut a key short."""
+        self.learn(text)
+        settings = (span for span in _keys_in(text, is_code=False) if text[span] in self._known)
+        keys = "\n".join(filter(_is_distinct, self._known.copy()))
+        pieces = (slice(*found.span()) for found in _BESIDE_A_CUT.finditer(text) if found[0] in keys)
+        return self._without(text, [*_keys_in(text, is_code=True), *settings, *pieces])
+
+    def _without(self, text: str, found_keys: Iterable[slice]) -> str:
+        spans = list(found_keys)
         for value in filter(_is_distinct, self._known.copy()):
             spans += (slice(*found.span()) for found in re.finditer(re.escape(value), text))
         pieces, end = list[str](), 0

@@ -65,6 +65,7 @@ class Baseline:
             )
         self.project, self._tests, self._report = project, tests, report
         self._commands: dict[str, Command] = {}
+        self._flaky = Counter[str]()
 
     @cached_property
     def before(self) -> Outcome:
@@ -75,7 +76,11 @@ class Baseline:
             return outcome
         if not (outcome.failed and _SOME_PASSED.search(run.output)) or run.exceeded:
             self._check_can_run(run)
-        return outcome
+        # A test that fails only now and then would pass for proof of any fix.
+        again = self._run({}, None)
+        steady = outcome.failed & again.failed
+        self._flaky = (outcome.failed | again.failed) - steady
+        return again._replace(failed=steady, passed=again.passed or bool(self._flaky and not steady))
 
     @property
     def fails(self) -> bool:
@@ -96,7 +101,7 @@ class Baseline:
             if outcome.passed or outcome.run.exceeded:
                 return outcome.passed
             if is_whole:
-                return bool(outcome.failed) and outcome.failed <= self.before.failed
+                return bool(outcome.failed) and outcome.failed <= self.before.failed + self._flaky
             # One file alone misses a threshold of coverage.
             return not outcome.failed and bool(_SOME_PASSED.search(outcome.run.output))
 

@@ -309,3 +309,34 @@ def test_where_the_tests_tie_the_verdicts_decide_and_set_the_probability(project
         router.feedback(decision.id, correct=decision.agent == "modest")
     assert (decisions[0].agent, decisions[-1].agent) == ("sure", "modest")
     assert 0.5 < decisions[0].probability < 0.95
+
+
+def test_the_routers_own_judges_keep_their_say(project):
+    project(UNITTEST.files(), git=True)
+    models = [Model("sure", 90, UNITTEST.fix(UNITTEST.narrow)), Model("modest", 70, RIGHT)]
+    attempt = assistant(*models, judges=[lambda task, diff: "== 3" not in diff]).fix(REPORT)
+    assert attempt.decision.agent == "modest"
+
+
+def test_a_test_that_fails_only_now_and_then_proves_nothing(project):
+    once = (
+        "import os, unittest\n\nclass Test(unittest.TestCase):\n    def test_cache(self):\n"
+        "        is_warm = os.path.exists('cache')\n"
+        "        open('cache', 'w').close()\n        assert is_warm\n"
+    )
+    project(UNITTEST.files() | {"tests/test_cache.py": once}, git=True)
+    attempt = assistant(Model("idle", 99, UNITTEST.fix(UNITTEST.line + " "))).fix(REPORT)
+    assert (attempt.decision.verified, attempt.is_supported, attempt.breaks_nothing) == (False, False, True)
+
+
+def test_a_repair_has_no_key_that_a_test_printed(project):
+    files = {"deploy/site.yml": "password: swordfish\n", "shop/vault.py": 'KEY = SECRET = "hunter2-x9"\n'}
+    project(UNITTEST.files(many=True) | files, git=True)
+    nosy = "    from shop.vault import KEY\n    raise OSError(KEY + ' ' + open('deploy/site.yml').read())"
+    model = Model("a", 90, UNITTEST.fix(nosy))
+    helper = assistant(model)
+    first = helper.fix(REPORT, size=1000)
+    assert "hunter2-x9 password: swordfish" in first.failure
+    assert files.keys().isdisjoint(first.sent)
+    helper.repair(first)
+    assert [key for key in ("hunter2", "swordfish") if key in model.seen] == []

@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,7 @@ def test_a_dry_run_shows_the_message_and_its_cost_and_asks_nobody(fix):
     result = fix(models, "--dry-run")
     assert (result.exit_code, models[0].asked) == (0, [])
     assert f"shop/basket.py all {len(SHOP.code)}" in " ".join(result.stderr.split())
-    assert "about $0.02" in result.stderr
+    assert "about $0.02, or $0.04 if" in result.stderr
     assert "price of b is unknown" in result.stderr
     fix(models)
     assert models[0].asked[0][-1]["content"] + "\n" == result.stdout
@@ -89,5 +90,31 @@ def test_an_ollama_model_gets_a_context_that_holds_the_code(fix, server):
     server.install("small")
     Path("shop/basket_rules.py").write_text("BASKET_TOTAL = 1\n" * 1000)
     result = fix([], "-m", "ollama_chat/small")
-    assert "It costs nothing" in result.stderr
+    assert "The replies cost nothing" in result.stderr
     assert server.seen("small")[0].body["options"]["num_ctx"] >= 12288
+
+
+def test_a_person_can_overrule_a_wrong_test_but_not_the_suite(fix):
+    assert (
+        fix([Model("a", 90, SHOP.fix(SHOP.breaking))], input="y\n").exit_code,
+        Path(SHOP.basket).read_text(),
+    ) == (1, SHOP.code)
+    mistested = [Model("a", 90, SHOP.fix(SHOP.right) + SHOP.test(3, 16))]
+    assert (fix(mistested, input="n\n").exit_code, is_fixed()) == (1, False)
+    result = fix(mistested, "--json", input="y\n")
+    assert (result.exit_code, json.loads(result.stdout)["files"], is_fixed()) == (0, [SHOP.basket], True)
+
+
+def test_a_no_outranks_a_suite_that_the_fix_mends(fix):
+    Path("tests/test_mine.py").write_text(SHOP.test_form % ("mine", 5, 3, 15))
+    data = json.loads(fix([Model("a", 90, SHOP.fix(SHOP.narrow))], "--json", input="n\n").stdout)
+    assert (data["verified"], data["files"]) == (True, [])
+    assert Router().decision(data["id"]).responses[0].grade == 0
+
+
+def test_the_diff_of_a_file_from_windows_applies(fix):
+    Path(SHOP.basket).write_text(SHOP.code, newline="\r\n")
+    subprocess.run(["git", "apply"], input=fix([Model("a", 60, RIGHT)]).stdout_bytes, check=True)
+    assert Path(SHOP.basket).read_bytes().decode() == SHOP.code.replace(SHOP.line, SHOP.right).replace(
+        "\n", "\r\n"
+    )

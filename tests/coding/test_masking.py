@@ -63,3 +63,14 @@ def test_a_known_key_is_hidden_wherever_it_stands(tmp_path, monkeypatch):
     masks = Masks(tmp_path)
     masks.learn('password = "from-the-code-3"')
     assert "from" not in masks.hide("Error: from-the-shell-1 != from-a-file-2 != from-the-code-3")
+
+
+def test_a_key_that_a_test_runner_cut_short_is_hidden(tmp_path):
+    masks = Masks(tmp_path)
+    masks.learn(f'TOKEN = "{RANDOM}"')
+    hidden = masks.hide_in_output(f"assert '{RANDOM[:12]}...{RANDOM[-13:]}' == 'other...words'")
+    assert (RANDOM[:12] in hidden, RANDOM[-13:] in hidden, "'other...words'" in hidden) == (
+        False,
+        False,
+        True,
+    )

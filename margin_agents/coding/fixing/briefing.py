@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from margin_agents.coding.finding.history import history_of
 from margin_agents.coding.finding.roles import role_of
-from margin_agents.coding.finding.selection import Part, Selection, sendable
+from margin_agents.coding.finding.selection import LONGEST_FILE, Part, Selection, sendable
 from margin_agents.coding.fixing.new_tests import path_for_test
 from margin_agents.coding.masking import Masks
 from margin_agents.coding.messages import fenced, filled
@@ -86,7 +86,12 @@ class Briefing:
         """What any model asked for is shown to all, within the size of one request."""
         asked_for = self._selection.on_request([part.path for part in self.asked_for], reply)
         parts = {part.path: part for part in (*self.parts, *asked_for)}
-        task, failure = self._message(list(parts.values())), fenced(self.masks.hide(failure), "text")
+        # The tests can read, and so print, the keys of files that were never sent.
+        for path, content in self.contents.items():
+            if len(content) < LONGEST_FILE and b"\0" not in content:
+                self.masks.learn(content.decode(errors="replace"), is_code=_is_code(path))
+        failure = fenced(self.masks.hide_in_output(failure), "text")
+        task = self._message(list(parts.values()))
         return filled(self._prompts, "repair_edits", task=task, code=fenced(reply), failure=failure)
 
     def _message(self, parts: Sequence[Part]) -> str:

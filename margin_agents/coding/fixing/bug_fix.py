@@ -27,6 +27,9 @@ SUITE_SECONDS = 120
 """This is the default limit for one run, since a whole suite takes longer than one test."""
 _COMPILED = (".c", ".cc", ".cpp", ".go", ".java", ".rs")
 
+Costs = dict[str, float | None]
+"""They go by agent, and `None` means unknown."""
+
 
 class ModelTest(NamedTuple):
     """A test that an agent wrote."""
@@ -47,6 +50,8 @@ class FixAttempt(Attempt):
     """This says in words what the result rests on."""
     is_supported: bool
     """A test that failed without the fix passes with it."""
+    breaks_nothing: bool
+    """Its edits can be used, and no test of the project fails that passed before."""
     results: dict[str, str]
     """This says in a few words how each agent's fix did."""
     tests: list[ModelTest]
@@ -70,17 +75,19 @@ class BugFix:
         project = self.baseline.project
         self.briefing = briefing = Briefing(report, project, listed(file), listed(context), size, prompts)
         own_tests = _test_paths(tests, project.root, briefing.contents)
-        files = Files(project.root, list(map(Path, briefing.named)), own_tests, snapshot=briefing.contents)
-        self._kind = Fixing(briefing, files, self._faults)
+        self.files = Files(
+            project.root, list(map(Path, briefing.named)), own_tests, snapshot=briefing.contents
+        )
+        self._kind = Fixing(briefing, self.files, self._faults)
         self._testing = CrossTesting(self.baseline, report, self._kind.candidates)
         self._earlier: list[Entry] = []
         self._latest = self._testing.table([])
 
-    def costs(self, router: Router) -> dict[str, float | None]:
-        """Estimate what one reply of each agent costs. `None` means unknown."""
+    def costs(self, router: Router, more: int = 0) -> Costs:
+        """Estimate what one reply of each agent costs, with `more` characters in the message."""
         pool = Pool(router.agents, prompts=self._prompts)
         run_sync(pool.prices(list(pool.backends)))
-        request = Request([{"role": "user", "content": self.briefing.message}], self._kind)
+        request = Request([{"role": "user", "content": self.briefing.message + " " * more}], self._kind)
         estimates = {agent: task.meter.estimate for agent, task in pool.tasks(request, pool.backends).items()}
         return {agent.name: cost and cost * agent.calls for agent, cost in estimates.items()}
 
@@ -108,7 +115,8 @@ class BugFix:
         def models_tests(_task: str, answer: str) -> float | None:
             return self._latest.grade(answer)
 
-        decision = router.ask(message, kind=self._kind, scope=scope, verifier=suite, judges=[models_tests])
+        judges = [*router.options["judges"], models_tests]
+        decision = router.ask(message, kind=self._kind, scope=scope, verifier=suite, judges=judges)
         table = self._table(voters(decision.responses))
         self._earlier = [entry._replace(answer=None) for entry in table.entries if entry.test in table.runs]
         return self._attempt(decision, table)
@@ -148,6 +156,7 @@ class BugFix:
             basis=basis_of(best, table, self.baseline),
             is_supported=table.is_sound(best)
             and bool(decision.verified or table.passed(best) or table.suite[best].mended),
+            breaks_nothing=table.is_sound(best),
             tests=tests,
             sent=self.briefing.sent,
             results={agent: result_of(answer, table) for agent, answer in answers.items()},
