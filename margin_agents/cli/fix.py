@@ -87,6 +87,10 @@ def command(
     if not yes and sys.stdin.isatty() and (set(costs.values()) != {0} or router.options["judges"]):
         click.confirm("Send it?", default=True, abort=True, err=True)
 
+    output.note("\nRunning the project's tests.")
+    output.note(
+        f"{'Some fail already. ' if job.baseline.fails else ''}Asking the models, and testing each fix."
+    )
     try:
         attempts = testing.rounds(
             partial(job.ask, router), partial(job.repair, router), _show, as_json=as_json
@@ -158,8 +162,8 @@ def _show(attempt: FixAttempt) -> None:
     show_responses(attempt.decision, "fix", result)
     _advise_on(attempt.decision.failures)
     for test in attempt.tests:
-        passed_by = f"the fix of {', '.join(test.passed_by)}" if test.passed_by else "no fix"
-        verdict = f"doesn't count: {test.rejected}" if test.rejected else f"counts, and {passed_by} passes it"
+        passes = f"shows the bug. Fixes that pass it: {', '.join(test.passed_by) or 'none'}"
+        verdict = f"doesn't count: {test.rejected}" if test.rejected else passes
         output.note(f"The test of {test.agent} {verdict}.")
 
 

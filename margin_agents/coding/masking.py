@@ -12,10 +12,11 @@ _ASSIGNED = re.compile(
     r"""(?i: passw(?:or)?d | passphrase | (?<![a-z])(?:pass|pwd) | secret(?:_?key)? | credentials?
       | (?P<weak>key|token|auth|salt|dsn) )
     ["'\]]{0,2}\ *(?::\ *[\w\[\]|&'\ ]{1,30}?(?==))? (?::=|=>|[:=,>])\ *
-    (?: [rbu]?(?P<quote>["'`])(?P<quoted>(?:(?!(?P=quote)).){4,500})(?P=quote)
+    (?= [rbu]?(?P<quote>["'`])(?P<quoted>(?:(?!(?P=quote)).){4,500})(?P=quote)
       | (?P<bare>[^\s"'`<(\[{$=][^\s"'`<]{3,500}) )""",
     re.X,
 )
+"""The value is only looked at, since one that is no key may hold the next assignment."""
 _SHAPES = re.compile(
     r"""(?<![\w-])(?: (?:sk|pk|rk|xox[a-z]|glpat|pypi)[-_](?=[\w-]{0,200}[\dA-Z])[\w-]{16,}
       | (?:gh[pousr]|github_pat|hf|npm|gsk|whsec)_(?=\w{0,200}[\dA-Z])\w{20,}

@@ -159,7 +159,7 @@ class Baseline:
     def _check_can_run(self, run: Run) -> None:
         obstacle = self._tests.obstacle(run, [])
         if obstacle and obstacle.is_certain:
-            raise InputError(f"{obstacle.reason}\n{run.ending}")
+            raise InputError(obstacle.reason)
         if self._tests.command:
             self._tests.command.check_can_run(run)
         elif run.exceeded:

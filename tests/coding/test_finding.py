@@ -120,3 +120,12 @@ def test_only_text_that_people_wrote_is_sent():
 )
 def test_a_new_test_is_named_like_the_others(code, example, path):
     assert path_for_test([code], example and Part(example, [], True), {"test_tax_bug.py"}) == path
+
+
+def test_the_example_is_the_test_of_the_best_file():
+    texts = {
+        "number.py": "def ordinal(n): ...\n",
+        "test_speed.py": "ordinal(1)\n",
+        "test_number.py": "pass\n",
+    }
+    assert Selection("ordinal is wrong", texts).example.path == "test_number.py"

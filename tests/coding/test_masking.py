@@ -13,6 +13,8 @@ RANDOM = "q8Zr2LkP0aVx7NbT4yHs9WcE1uJd6MgF3oXi"
         ('PASSWORD = "%s"', "swordfish"),
         ('SECRET_KEY = "%s"', "dev-only-!@#"),
         ("connect(user='me', password='%s')", "two words"),
+        ('KEY = SECRET = "%s"', "swordfish"),
+        ("connect(key=name,password='%s')", "swordfish"),
         ('{"clientSecret": "%s"}', "abcdef"),
         ('const apiKey: string = "%s";', "0123456789abcdef"),
         ('os.environ.get("API_TOKEN", "%s")', "0123456789abcdef"),

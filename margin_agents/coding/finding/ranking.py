@@ -12,7 +12,7 @@ from margin_agents.coding.edits.outline import DECLARATION
 from margin_agents.coding.finding.counting import TermCounter
 from margin_agents.coding.finding.history import Commit
 from margin_agents.coding.finding.query import Query, terms_of
-from margin_agents.coding.finding.roles import Role, role_of
+from margin_agents.coding.finding.roles import Role, role_of, subject_of
 
 SATURATION, LENGTH_EFFECT = 1.2, 0.75
 """These are BM25's usual k1 and b (Robertson and Zaragoza 2009)."""
@@ -23,7 +23,6 @@ PRIORS: dict[Role, float] = {"source": 1, "test": 1, "aside": 0.5, "settings": 0
 """Tests are only ever compared with each other."""
 
 _BARELY_INDENTED = re.compile(r"\n[ \t]{0,4}[\w#]")
-_ABOUT_A_TEST = re.compile(r"^test[_-]|[_.-](?:tests?|spec)$|(?:Tests?|Spec)$")
 
 
 class Ranking:
@@ -88,14 +87,13 @@ class Ranking:
     def _add_tests(self) -> None:
         """Tests speak of behaviour, as reports do, so each lends to the file that it is named after."""
         lent: dict[str, float] = defaultdict(float)
-        stems = {path: path.rpartition("/")[2].rpartition(".")[0] for path in self.scores}
-        for path, stem in stems.items():
+        subjects = {path: subject_of(path) for path in self.scores}
+        for path, subject in subjects.items():
             if self.roles[path] == "test":
-                subject = _ABOUT_A_TEST.sub("", stem)
                 lent[subject] = max(lent[subject], self.scores[path])
-        for path, stem in stems.items():
+        for path, subject in subjects.items():
             if self.roles[path] == "source":
-                self.scores[path] += 0.2 * lent[stem]
+                self.scores[path] += 0.2 * lent[subject]
 
     def _add_history(self, history: Sequence[Commit]) -> None:
         """Raise what changed of late, and what like commits changed. A large commit says little of each."""

@@ -9,6 +9,8 @@ Role = Literal["source", "test", "aside", "settings", "prose", "data"]
 TEST_NAME = re.compile(
     r"(?:^|/)(?:(?i:test[_-][^/]*|(?:[^/]*[_.-])?(?:tests?|spec))|[^/]*[a-z](?:Tests?|Spec))\.\w+$"
 )
+NAME_PARTS = re.compile(r"(test[_-])?(.*?)((?:[_.-](?:tests?|spec)|Tests?|Spec)?(?:\.\w+)?)", re.S)
+"""A file's name has a subject, between whatever marks it as a test."""
 _ROLES: dict[Role, re.Pattern[str]] = {
     "data": re.compile(
         r"""(?:^|/)\.|[.-]lock\b|\.min\.|(?:^|/)go\.sum$
@@ -30,3 +32,10 @@ _ROLES: dict[Role, re.Pattern[str]] = {
 def role_of(path: str) -> Role:
     """The path is from the project's root. "data" is also what is hidden or generated."""
     return next((role for role, pattern in _ROLES.items() if pattern.search(path)), "source")
+
+
+def subject_of(path: str) -> str:
+    """A test shares its subject with the file that it is named after."""
+    parts = NAME_PARTS.fullmatch(path.rpartition("/")[2])
+    assert parts
+    return parts[2]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from margin_agents.coding.finding.history import Commit
 from margin_agents.coding.finding.query import Query
 from margin_agents.coding.finding.ranking import Ranking, declared_in
-from margin_agents.coding.finding.roles import TEST_NAME, role_of
+from margin_agents.coding.finding.roles import TEST_NAME, role_of, subject_of
 
 DEFAULT_SIZE = 40_000
 """In characters, which makes about 10,000 tokens."""
@@ -103,12 +103,19 @@ class Selection:
         return parts
 
     def _example(self, ranked: list[str], code: list[str]) -> Part | None:
-        """A test in the language of the best file is preferred."""
-        suffix = code[0].rpartition(".")[2] if code else ""
+        """A test in the language of the best file is preferred, and then one that is named after it."""
+        suffix, subject = (code[0].rpartition(".")[2], subject_of(code[0])) if code else ("", "")
         tests = [path for path in ranked if self._ranking.roles[path] == "test" and self.texts[path].strip()]
         if not tests:
             return None
-        path = max(tests, key=lambda path: (path.endswith(f".{suffix}"), bool(TEST_NAME.search(path))))
+        path = max(
+            tests,
+            key=lambda path: (
+                path.endswith(f".{suffix}"),
+                bool(TEST_NAME.search(path)),
+                subject_of(path) == subject,
+            ),
+        )
         text, room = self.texts[path], max(int(self.size * EXAMPLE_SHARE), min(600, self.size // 5))
         beginning = text if len(text) <= room else text[: text.rfind("\n", 0, room) + 1]
         return Part(path, [(1, beginning)], beginning == text) if beginning else None

@@ -5,10 +5,9 @@ from collections.abc import Callable, Container, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 
-from margin_agents.coding.finding.roles import TEST_NAME, role_of
+from margin_agents.coding.finding.roles import NAME_PARTS, TEST_NAME, role_of
 from margin_agents.coding.finding.selection import Part
 
-_NAME = re.compile(r"(test[_-])?(.*?)((?:[_.-](?:tests?|spec)|Tests?|Spec)?(?:\.\w+)?)")
 _USUAL = {".py": "test_{}.py", ".go": "{}_test.go", ".rs": "tests/{}.rs", ".rb": "test/{}_test.rb"}
 LOOKS_LIKE_A_TEST = re.compile(
     r"^\s*(?:(?:async )?def test|assert\b|(?:test|it|describe)\(|func Test|#\[test\]|@Test)", re.M
@@ -39,6 +38,6 @@ def free_path(path: str, exists: Callable[[str], bool]) -> str:
 
 
 def _with_subject(name: str, changed: Callable[[str], str]) -> str:
-    parts = _NAME.fullmatch(name)
+    parts = NAME_PARTS.fullmatch(name)
     assert parts
     return f"{parts[1] or ''}{changed(parts[2])}{parts[3]}"
