@@ -7,14 +7,14 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
 
 from margin_agents.errors import InputError
 
 Message = dict[str, Any]
 """One OpenAI-style chat message."""
 
-Source = Literal["verbalized", "consistency", "logprob", "unstated"]
+Source = Literal["verbalized", "consistency", "logprob", "distribution", "unstated"]
 Outage = Literal["timeout", "unavailable", "rate_limit", "access", "error"]
 Cause = Literal[
     Outage, "rejected", "too_long", "refused", "cut_off", "unreadable", "late", "left_out", "budget"
@@ -25,7 +25,10 @@ NOT_CALLED = ("left_out", "budget")
 BLAMELESS = ("late", "budget")
 RUN_KEY = "run/"
 """How the keys begin that `run` makes up for rows without an id."""
+STUDENT = "(student)"
+"""A label that no agent gave is given under this name."""
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+_DISTRIBUTION = TypeAdapter(dict[Any, Probability]).validate_python
 
 
 def text_of(message: Message) -> str:
@@ -91,6 +94,8 @@ class Response(Usage):
     agent: str = Field(min_length=1)
     answer: str = Field(coerce_numbers_to_str=True)
     confidence: Probability | None = None
+    probabilities: dict[str, Probability] | None = None
+    """Under `choices`, this is the agent's whole distribution. A label that it leaves out has 0."""
     source: Source = "verbalized"
     version: str | None = None
     text: str | None = None
@@ -109,6 +114,8 @@ class Response(Usage):
     """Set by the router: it had no vote, being a shadow agent's or too late."""
 
     def __init__(self, **fields: Any) -> None:
+        if fields.get("probabilities") is not None:
+            fields = _with_distribution(fields)
         if fields.get("confidence") is None:
             fields["source"] = "unstated"
         try:
@@ -118,6 +125,24 @@ class Response(Usage):
                 f"Bad Response ({explain(error)}). It takes an agent's name, its answer as text, "
                 "and a confidence from 0 to 1 or None."
             ) from None
+
+
+def _with_distribution(fields: dict[str, Any]) -> dict[str, Any]:
+    """A distribution supplies the answer and the confidence, where those are left out."""
+    try:
+        chances = {str(label): chance for label, chance in _DISTRIBUTION(fields["probabilities"]).items()}
+    except ValidationError:
+        chances = {}
+    # Each may have been rounded up, to two places.
+    if not 0 < sum(chances.values()) <= 1.01 + 0.005 * sum(map(bool, chances.values())):
+        raise InputError(
+            "Bad Response. Its probabilities must map labels to numbers from 0 to 1, not all 0, which add up "
+            'to at most 1, as in {"spam": 0.9, "ham": 0.1}.'
+        )
+    answer = fields.get("answer", max(chances, key=chances.__getitem__))
+    if fields.get("confidence") is None:
+        fields = {"source": "distribution", **fields, "confidence": chances.get(str(answer))}
+    return fields | {"answer": answer, "probabilities": chances}
 
 
 class Failure(Usage):
@@ -209,6 +234,8 @@ class Decision(Usage):
     agent: str
     probability: float
     """That `answer` is right."""
+    probabilities: dict[str, float] = Field(default_factory=dict)
+    """Under `choices`, each label has one. They add up to 1, and that of `answer` is `probability`."""
     evidence: int
     """How many outcomes stand behind `probability`."""
     abstained: bool = False

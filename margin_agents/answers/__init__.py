@@ -25,7 +25,13 @@ __all__ = [
 ]
 
 _MAKERS: dict[str, type[Kind]] = {maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)}
-_OPTION_OF = {"choices": "choice", "schema": "json", "compare": "json", "per_field": "json"}
+_OPTION_OF = {
+    "choices": "choice",
+    "ordered": "choice",
+    "schema": "json",
+    "compare": "json",
+    "per_field": "json",
+}
 KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_OPTION_OF)
 
 
@@ -43,6 +49,7 @@ def make_kind(
     kind: str | Kind = "text",
     *,
     choices: Sequence[object] | Mapping[str, str] | None = None,
+    ordered: bool | None = None,
     schema: dict[str, Any] | type | None = None,
     compare: Sequence[str] | None = None,
     per_field: bool | None = None,
@@ -51,7 +58,8 @@ def make_kind(
     """Build a kind from its name. Left at "text", it follows from the options."""
     if tools is not None:  # Only a stored turn of tool calls has this option.
         return Calls(**tools)
-    given = {"choices": choices, "schema": schema, "compare": compare, "per_field": per_field or None}
+    given: dict[str, Any] = {"choices": choices, "schema": schema, "compare": compare}
+    given |= {"ordered": ordered or None, "per_field": per_field or None}
     options = {option: value for option, value in given.items() if value is not None}
     if isinstance(kind, Kind):
         if not getattr(kind, "name", None):

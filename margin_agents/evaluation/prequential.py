@@ -126,7 +126,7 @@ class RecordedScope:
                 round_.add(agent, recorded[agent])
                 round_.checks[agent] = recorded[agent].checks or {}
                 del due[agent]
-        observation, choice, _ = round_.close(round_.candidates(), exclusive=exclusive, audited=audited)
+        observation, choice, *_ = round_.close(round_.candidates(), exclusive=exclusive, audited=audited)
         voters, late = round_.answers, [recorded[agent] for agent in due if round_.hears_out_the_late]
         if late:
             observation = replace(observation, shadows=votes_in([*voters, *late])[len(voters) :])

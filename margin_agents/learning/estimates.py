@@ -131,7 +131,7 @@ def is_selective(graded: Sequence[Observation], ungraded: Sequence[Observation])
 
 def agreements(observation: Observation) -> list[float]:
     """Say how far each vote agrees with the others. A lone vote gives an empty list."""
-    votes = observation.votes
+    votes = observation.heard
     if len(votes) < 2:
         return []
     alike = scorer_for(votes).agreement(votes)

@@ -199,6 +199,8 @@ class Learner:
         settings, states, now = self.settings, dict(self.agents), self.outcomes + 1
         grades, waits = {}, {}
         for vote, (index, state) in zip(scores.observation.votes, scores.states, strict=True):
+            if vote.is_students:
+                continue
             if vote.agent in by_agent:
                 grades[index] = by_agent[vote.agent]
                 if not vote.follow_up:

@@ -1,11 +1,15 @@
 """What learning needs to know of a decision. The store keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from margin_agents.answers.comparison.evidence import Vote
 from margin_agents.answers.comparison.fields.slots import Column
+from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.routing.cost_controller import Pace
 
 ANY_VERSION = "*"
@@ -28,6 +32,46 @@ class Checked(NamedTuple):
     prior: float
     """The vote gave it this probability."""
     grades: CheckGrades
+
+
+class Shortlist(NamedTuple):
+    """What the student knew of the labels that came into question for one task.
+
+    Each list has an item for each of `labels`, and a last one for all the others if there are any.
+    """
+
+    size: int
+    """The task has this many labels."""
+    is_ordered: bool
+    labels: Sequence[int]
+    scores: Sequence[float] = ()
+    """These come from the task's text."""
+    frequencies: Sequence[float] = ()
+    confusions: Mapping[str, Sequence[float]] = {}
+    """By agent, these say how much more often than expected each label was true when it answered so."""
+
+    @property
+    def sizes(self) -> list[int]:
+        """Each row stands for so many labels."""
+        others = self.size - len(self.labels)
+        return [1] * len(self.labels) + ([others] if others else [])
+
+    def row_of(self, label: int | None) -> int:
+        return self.labels.index(label) if label in self.labels else len(self.labels)
+
+    def rows_of(self, by_label: ArrayLike) -> Array:
+        """Shorten arrays that have an item for each of the task's labels. The others get their mean."""
+        values = np.array(by_label, dtype=float)
+        rows = values[:, self.labels]
+        if others := self.size - len(self.labels):
+            return np.column_stack([rows, (values.sum(axis=1) - rows.sum(axis=1)) / others])
+        return rows
+
+    def by_label(self, chances: Array) -> list[float]:
+        """Give each of the task's labels its share of its row's chance."""
+        spread = np.full(self.size, chances[-1] / self.sizes[-1])
+        spread[list(self.labels)] = chances[: len(self.labels)]
+        return list(spread.tolist())
 
 
 @dataclass(frozen=True)
@@ -59,6 +103,12 @@ class Observation:
     shadows_before_outcome: int | None = None
     """This many shadows came before the first outcome, if not all. The others have events of their own."""
     pace: Pace | None = None
+    shortlist: Shortlist | None = None
+
+    @property
+    def heard(self) -> tuple[Vote, ...]:
+        """These are the agents' votes, without the student's."""
+        return self.votes[:-1] if self.votes[-1].is_students else self.votes
 
     @property
     def returned(self) -> int | None:

@@ -109,10 +109,10 @@ def gain_with(
     for seen, answers in zip(observations, expected, strict=True):
         everyone = list(zip((*seen.votes, *seen.shadows), answers, strict=True))
         theirs = [vote for vote in seen.shadows if vote.agent == shadow]
-        if theirs and all(answer.is_graded for _, answer in everyone):
+        if theirs and seen.heard and all(answer.is_graded for _, answer in everyone):
             known = {vote.agent: answer.grade for vote, answer in everyone}
-            group = min(theirs[0].group, len(group_grades(seen.votes, known)))
-            pools = seen.votes, (*seen.votes, theirs[0]._replace(group=group))
+            group = min(theirs[0].group, len(group_grades(seen.heard, known)))
+            pools = seen.heard, (*seen.heard, theirs[0]._replace(group=group))
             without, with_it = (
                 _played(own, votes, known) for own, votes in zip(learners, pools, strict=True)
             )

@@ -4,15 +4,17 @@ from collections import defaultdict
 
 from margin_agents._util.times import iso
 from margin_agents.learning.scorers import scorer_for
-from margin_agents.records import NOT_CALLED, Decision, Response, voters
+from margin_agents.records import NOT_CALLED, STUDENT, Decision, Response, voters
 from margin_agents.store import DecisionRecord, StoredDecision
 
 _SPARED = {
     "cascade": "Its answer was not expected to be worth its cost.",
     "route": "A route asks one agent, and another was expected to give more for its cost.",
     "verified": "The verifier had passed an answer.",
+    "student": "The student was sure of the label.",
     "deadline": "Too little was left of the deadline.",
 }
+_UNSAID = "No agent gave this label, but what the scope has learned of the labels makes it the likeliest."
 _KEPT_OUT = {"left_out": "It was left out after several outages in a row.", "budget": "The budget was spent."}
 
 
@@ -38,7 +40,9 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
     [ours] = (group for group in groups.values() if decision.winner in group)
     rival = max((group for group in groups.values() if group is not ours), key=score, default=[])
     runner_up = max(rival, key=_weight).agent if rival else None
-    if not rival:
+    if decision.agent == STUDENT and not seen.checked:
+        why = _UNSAID if rival else "Similar tasks had this label, so no agent was asked."
+    elif not rival:
         why = (
             f"All {len(ours)} agents that voted gave this answer." if ours[1:] else "It was the only answer."
         )
@@ -61,6 +65,8 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
             f"The weights behind this answer add up to {score(ours):.2f} ({_names(ours)}), against "
             f"{score(rival):.2f} for the runner-up ({_names(rival)})."
         )
+        if seen.shortlist and score(ours) < score(rival):
+            why += " What the scope has learned of the labels outweighed that."
     else:
         why = (
             f"Each reply is weighed by the chance that it is right: {score(ours):.2f} for this one, against "
@@ -79,7 +85,7 @@ def _not_asked(record: DecisionRecord) -> dict[str, str]:
     asked = {*record.awaited, *causes, *(one.agent for one in decision.responses)}
     spared = _SPARED.get(record.spared or "", "It was not needed.")
     return {agent: _KEPT_OUT[cause] for agent, cause in causes.items() if cause in NOT_CALLED} | {
-        agent: spared if agent in record.voting_pool else "It is a shadow, and was down or busy."
+        agent: spared if agent in record.voting_pool or not record.observation.heard else "It is a shadow, and was down or busy."
         for agent in record.pool
         if agent not in asked
     }

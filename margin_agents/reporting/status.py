@@ -190,7 +190,7 @@ def _answers(
     for task, (_, seen, _, time) in enumerate(recent):
         agreements = estimates.agreements(seen)
         for place, (index, state) in enumerate(learner.roster.states_of((*seen.votes, *seen.shadows))):
-            if time < resets.get(state.agent, 0):
+            if state.agent == STUDENT or time < resets.get(state.agent, 0):
                 continue
             if index in learner.agents:
                 own = answers[index]

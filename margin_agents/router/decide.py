@@ -12,15 +12,18 @@ from margin_agents._util.threads import call_function, run_sync
 from margin_agents.answers import Kind, is_built_in
 from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Vote
+from margin_agents.answers.comparison.labels import likeliest
 from margin_agents.errors import InputError, NoAnswerError
 from margin_agents.learning.checks import checks_in
 from margin_agents.learning.observation import ANY_VERSION
 from margin_agents.learning.policy import Policy
-from margin_agents.learning.routing.round import Round
-from margin_agents.records import Decision, Failure, Response, summed_usage, voters
+from margin_agents.learning.routing.round import Labelling, Round
+from margin_agents.learning.student.student import Advice
+from margin_agents.records import STUDENT, Decision, Failure, Response, summed_usage, voters
 from margin_agents.router.checks import Checking
 from margin_agents.router.scopes import ScopeState
 from margin_agents.router.shadows import with_shadow
+from margin_agents.router.students import Students
 from margin_agents.store import DecisionRecord
 
 T = TypeVar("T")
@@ -37,6 +40,8 @@ class PendingDecision:
     audited: bool
     digest: str | None = None
     priors: Mapping[str, float] = field(default_factory=dict)
+    advice: Advice | None = None
+    """The student gives this, where the answers are labels."""
     id: str = field(default_factory=lambda: _new_id())
     failures: dict[str, Failure] = field(default_factory=dict)
     _started: float = field(default_factory=time.monotonic)
@@ -44,6 +49,10 @@ class PendingDecision:
     @cached_property
     def comparison(self) -> Comparison:
         return self.kind.comparison(self.task)
+
+    def consult(self, students: Students) -> None:
+        if labels := self.comparison.labels:
+            self.advice = students.consult(self.scope, labels, self.task, self.key, self.digest)
 
     def limit(self, seconds: float | None) -> None:
         """Give the judges the deadline."""
@@ -71,7 +80,9 @@ class PendingDecision:
         round_.checks = checks_in(earlier.observation)
         round_.priors = {vote.agent: vote.prior for vote in earlier.observation.votes if vote.prior}
         failures = {failure.agent: failure for failure in earlier.decision.failures}
-        results: list[Response | Failure] = [*voters(earlier.decision.responses)]
+        results: list[Response | Failure] = [
+            *voters(earlier.decision.responses)[: len(earlier.observation.heard)]
+        ]
         for result in results + [failures.pop(agent) for agent in earlier.voting_pool if agent in failures]:
             self.add(round_, result)
         record = self._close(round_, self._candidates(round_))
@@ -112,6 +123,7 @@ class PendingDecision:
             state.pacer.pace,
             has_verifier=bool(verifier and state.learner.worths.outranks(verifier)),
             priors=self.priors,
+            labelling=Labelling(self.advice, _students_response) if self.advice else None,
         )
 
     def add(self, round_: Round[Response], result: Response | Failure) -> None:
@@ -161,7 +173,8 @@ class PendingDecision:
         checking = self.checking
         verifier_grade = checking.verifier_grade if checking else lambda answer: None
         exclusive = self.comparison.is_exclusive(round_.answers)
-        observation, choice, lesson = round_.close(candidates, exclusive=exclusive, audited=self.audited)
+        closed = round_.close(candidates, exclusive=exclusive, audited=self.audited)
+        observation, choice, labels = closed.observation, closed.choice, self.comparison.labels
         weights = scores.calibrated if rule == "margin" else scores.weights()
         responses = [
             response.model_copy(
@@ -177,6 +190,7 @@ class PendingDecision:
             id=self.id,
             agent=winner.agent,
             probability=choice.probability,
+            probabilities=dict(zip(labels.names, closed.probabilities, strict=True)) if labels else {},
             evidence=round_.learner.evidence,
             abstained=choice.abstained,
             verified=(verifier_grade(chosen.answer) or 0) >= PASS_MARK,
@@ -204,8 +218,12 @@ class PendingDecision:
             rule=None if rule == "learned" else rule,
             spared=round_.spared,
             span=tracing.current_span(),
-            lesson=lesson,
+            lesson=closed.lesson,
         )
+
+
+def _students_response(label: str) -> Response:
+    return Response(agent=STUDENT, answer=label, text=label, cost=0, input_tokens=0, output_tokens=0)
 
 
 def _unreadable(response: Response, error: str) -> Failure:
@@ -216,9 +234,12 @@ def _cleaned(response: Response, kind: Kind) -> Response | Failure:
     try:
         if not (answer := kind.clean(response.answer)):
             raise InputError("The answer is empty.")
+        stated = response.probabilities and {
+            kind.clean(label): chance for label, chance in likeliest(response.probabilities)
+        }
     except InputError as error:
         return _unreadable(response, str(error))
-    return response.model_copy(update={"answer": answer, "shadow": False})
+    return response.model_copy(update={"answer": answer, "probabilities": stated, "shadow": False})
 
 
 def _new_id() -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from margin_agents.answers import Kind, make_kind
 from margin_agents.errors import InputError
-from margin_agents.records import Message, Response, text_of, whole_characters
+from margin_agents.records import STUDENT, Message, Response, text_of, whole_characters
 
 MAX_TASK = 4_000_000
 
@@ -26,7 +26,8 @@ def checked_responses(responses: Iterable[Response]) -> list[Response]:
     for agent, count in Counter(response.agent for response in listed).items():
         if count > 1:
             raise InputError(f"Two responses are from {agent!r}. Give each agent a name of its own.")
-    return listed
+    # An earlier decision's responses may come back, and the student's is no agent's.
+    return [response for response in listed if response.agent != STUDENT]
 
 
 def kind_for(kind: str | Kind, *, verified: bool, **options: Any) -> Kind:

@@ -61,6 +61,7 @@ class DecideOptions(TypedDict, total=False):
 
     kind: SkipValidation[str | Kind]
     choices: SkipValidation[Sequence[object] | Mapping[str, str] | None]
+    ordered: bool | None
     schema: SkipValidation[dict[str, Any] | type | None]
     compare: SkipValidation[Sequence[str] | None]
     per_field: bool | None

@@ -12,13 +12,16 @@ from margin_agents.store import DecisionRecord, Store
 
 def revoted(store: Store, options: RouterOptions, kind: Kind) -> Callable[[DecisionRecord], DecisionRecord]:
     """Votes anew on a decision's stored answers, with what its scope knows at the first call."""
-    state = cache(AsyncStore(store, options | {"explore": False}).state)
+    scopes = AsyncStore(store, options | {"explore": False})
+    state = cache(scopes.state)
 
     def vote(record: DecisionRecord) -> DecisionRecord:
         old = record.decision
         pending = PendingDecision(
             record.task or "", kind, old.scope, old.key, None, options, old.audit, record.digest
         )
-        return pending.revote(record, state(old.scope))
+        now = state(old.scope)
+        pending.consult(scopes.students)
+        return pending.revote(record, now)
 
     return vote

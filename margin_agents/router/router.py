@@ -107,6 +107,8 @@ class Router:
             state = await self._async_store.astate(pending.scope)
             if self._strategy.weighs_prices or self._caller.budget:
                 await self._past_prices.recall(pending.scope)
+            if pending.comparison.labels:
+                await self._async_store.off_loop(pending.consult, self._async_store.students)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
             try:
                 record = await asking.run(state, draw)
@@ -131,6 +133,7 @@ class Router:
         pending = self._pending(task, messages, options)
         with tracing.decision(pending.id, pending.scope, None, messages) as ended:
             state = self._async_store.state(pending.scope)
+            pending.consult(self._async_store.students)
             pending.limit(self._options["deadline"])
             draw = self._random.random() if state.may_explore else 0
             record = self._with_origin(pending.decide(responses, state, draw), messages, options.get("user"))

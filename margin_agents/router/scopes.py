@@ -18,6 +18,7 @@ from margin_agents.learning.routing.cost_controller import Pace, Pacer
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import Decision, Failure
 from margin_agents.router.options import RouterOptions
+from margin_agents.router.students import Students
 from margin_agents.store import DecisionRecord, Store, upkeep
 from margin_agents.store.database import Unreachable
 
@@ -57,6 +58,7 @@ class AsyncStore:
     def __init__(self, store: Store, options: RouterOptions) -> None:
         self._store, self._options, self._recorded = store, options, itertools.count(1)
         self._remembered = lru_cache(REMEMBERED_SCOPES)(lambda scope: _Remembered())
+        self.students = Students(store)
         self._asks = asks = Slots(ASK_THREADS)
         self._feedback = Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, ScopeState] = Batches(lambda scope, _: _off_loop(asks, self.state, scope))
@@ -76,6 +78,9 @@ class AsyncStore:
     async def astate(self, scope: str) -> ScopeState:
         return await self._reads.join(scope, None)
 
+    async def off_loop(self, work: Callable[..., T], *args: Any) -> T:
+        return await _off_loop(self._asks, work, *args)
+
     def record(self, record: DecisionRecord) -> Decision:
         with _carrying(record.decision):
             self._write([record])
@@ -88,7 +93,7 @@ class AsyncStore:
 
     async def unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
         with suppress(StoreError):  # the failures are what the caller needs to hear of
-            await _off_loop(self._asks, self._store.record_unanswered, scope, failures)
+            await self.off_loop(self._store.record_unanswered, scope, failures)
 
     async def feedback(self, give: Callable[[], int]) -> int:
         return await _off_loop(self._feedback, give)

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,7 +17,7 @@ from margin_agents.answers.comparison.evidence import Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marks
 from margin_agents.answers.comparison.fields.slots import Column, Slot
 from margin_agents.errors import StoreError
-from margin_agents.learning.observation import Check, Checked, Observation
+from margin_agents.learning.observation import Check, Checked, Observation, Shortlist
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.silence import ReportRates
 from margin_agents.records import Decision
@@ -31,14 +32,14 @@ DECISION = {
     **dict.fromkeys(("id", "kind", "scope", "key", "agent", "probability", "evidence"), ALWAYS),
     **dict.fromkeys(("abstained", "verified", "audit", "explored", "judgements"), ALWAYS),
     **_USAGE,
-    **dict.fromkeys(("answer", "fields"), IF_SHORT),
+    **dict.fromkeys(("answer", "fields", "probabilities"), IF_SHORT),
     **dict.fromkeys(("text", "warnings"), ON_REQUEST),
 }
 RESPONSE = {
     **dict.fromkeys(("agent", "confidence", "source", "version", "calibrated", "weight"), ALWAYS),
     **dict.fromkeys(("grade", "shadow"), ALWAYS),
     **_USAGE,
-    **dict.fromkeys(("answer", "samples"), IF_SHORT),
+    **dict.fromkeys(("answer", "samples", "probabilities"), IF_SHORT),
     **dict.fromkeys(("text", "tool_calls"), ON_REQUEST),
 }
 FAILURE = {
@@ -63,6 +64,8 @@ VOTE = (
     "fits",
     "checksum",
     "prior",
+    "label",
+    "probabilities",
 )
 """A vote is stored as a list in this order, so a new field goes at the end."""
 LIKENESS = ("size", "refuses", "calls_tools", "faults")
@@ -70,6 +73,8 @@ LIKENESS = ("size", "refuses", "calls_tools", "faults")
 SLOT = ("parent", "role", "key", "name", "size", "compared", "digest")
 """A slot is stored as a list, like a vote."""
 GRADES = ("known", "winner_only", "thumb", "source", "run")
+FROM_A_JUDGE = '%"source":"judge"%'
+"""In SQL, the stored grades of a judge are `LIKE` this."""
 
 
 class Unreadable(StoreError):
@@ -115,6 +120,9 @@ def decision_rows(record: DecisionRecord, *, store_text: bool) -> tuple[dict[str
     """Give the decision's `observation` and `record`, which hold none of its text, and then that text."""
     level = ON_REQUEST if store_text else IF_SHORT if record.short else ALWAYS
     decision = record.decision.model_dump(exclude_defaults=True)
+    if chances := decision.get("probabilities"):  # Of many labels, most share the least one.
+        least = min(chances.values())
+        decision["probabilities"] = [least, {label: own for label, own in chances.items() if own > least}]
     data: dict[str, Any] = {"decision": _kept(decision, [ALWAYS]), "pool": record.pool}
     data |= {name: value for name, value in _fields(record, RECORD).items() if value}
     if record.kind_options is None:
@@ -140,6 +148,9 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
         if conversation := words.get("conversation"):
             messages = [{"content": words["task"]} | message for message in conversation["messages"]]
             others["conversation"] = Conversation(messages, conversation["is_cut"])
+        if "probabilities" in fields:
+            least, likelier = fields["probabilities"]
+            fields["probabilities"] = dict.fromkeys(labels_in(options), least) | likelier
         decision = Decision.model_validate(fields)
         return DecisionRecord(
             # A user's kind may have the name of one of ours, whose values are parsed.
@@ -151,6 +162,22 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
             time=time,
             **others,
         )
+
+
+@lru_cache(maxsize=16)
+def labels_in(options: str | None) -> tuple[str, ...]:
+    """Give the labels among a kind's stored options, if each answer is one of them."""
+    return tuple(json.loads(options or "{}").get("choices", ()))
+
+
+def labelled_task(
+    observation: str, record: str, text: str
+) -> tuple[list[Vote], list[str], str | None, str | None]:
+    """Read no more of a decision than its votes, their answers, its task and its digest."""
+    with loaded(text, "a decision") as words:
+        answers = [response["answer"] for response in words["decision"]["responses"]]
+        votes = _read_votes(json.loads(observation)["votes"])
+        return votes, answers, words.get("task"), json.loads(record).get("digest")
 
 
 def field_names(text: str) -> list[str]:
@@ -193,6 +220,8 @@ def observation_data(observation: Observation) -> dict[str, Any]:
         data |= _fields(observation, CHECKED) | {"checked": list(map(_checked_data, observation.checked))}
     if observation.pace:
         data["pace"] = observation.pace
+    if observation.shortlist:
+        data["shortlist"] = observation.shortlist
     if columns := [vote.column for vote in observation.votes if vote.column]:
         data["slots"] = [_listed(slot.nameless(), SLOT) for slot in columns[0].slots]
         data["columns"] = list(map(_column_data, columns))
@@ -201,11 +230,15 @@ def observation_data(observation: Observation) -> dict[str, Any]:
 
 
 def _votes_data(votes: Sequence[Vote]) -> list[list[Any]]:
-    return [_listed(vote, VOTE) for vote in votes]
+    return [_listed(vote, VOTE if vote.probabilities else VOTE[:-1]) for vote in votes]
 
 
 def _read_votes(data: Sequence[Sequence[Any]]) -> list[Vote]:
-    return [Vote(**dict(zip(VOTE, values, strict=False))) for values in data]
+    votes = [Vote(**dict(zip(VOTE, values, strict=False))) for values in data]
+    for place, vote in enumerate(votes):
+        if vote.probabilities:
+            votes[place] = vote._replace(probabilities=tuple((label, own) for label, own in vote.probabilities))
+    return votes
 
 
 def _checked_data(checked: Checked) -> list[Any]:
@@ -244,6 +277,7 @@ def read_observation(text: str, names: Sequence[Sequence[str]] = ()) -> Observat
             shadows=tuple(_read_votes(data.get("shadows", ()))),
             shadows_before_outcome=data.get("shadows_before_outcome"),
             pace=Pace(*data["pace"]) if "pace" in data else None,
+            shortlist=Shortlist(*data["shortlist"]) if "shortlist" in data else None,
             checked=tuple(_read_checked(*own) for own in data.get("checked", ())),
             **_known(data, (*OBSERVATION, *CHECKED)),
         )
@@ -253,6 +287,8 @@ def grades_data(grades: Grades) -> dict[str, Any]:
     data = _fields(grades, GRADES)
     if grades.by_verifier:
         data["by_verifier"] = grades.by_verifier
+    if grades.label is not None:
+        data["label"] = grades.label
     if grades.marks:
         data["marks"] = {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
     return data
@@ -274,7 +310,7 @@ def read_grades(grades: str, text: str | None = None) -> Grades:
     with loaded(grades, "an outcome") as data:
         marks = Marks(dict(data["marks"]["right"]), data["marks"]["missed"]) if "marks" in data else None
         truth, by_verifier = json.loads(text)["truth"] if text else None, tuple(data.get("by_verifier", ()))
-        return Grades(marks=marks, truth=truth, by_verifier=by_verifier, **_known(data, GRADES))
+        return Grades(marks=marks, truth=truth, by_verifier=by_verifier, **_known(data, (*GRADES, "label")))
 
 
 def tally_text(tally: Mapping[tuple[str, str], int]) -> str:

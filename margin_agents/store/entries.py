@@ -48,7 +48,7 @@ class DecisionRecord(NamedTuple):
     @property
     def voting_pool(self) -> tuple[str, ...]:
         """Without the shadow agents, which come last."""
-        return self.pool[: len(self.observation.votes) + self.observation.unheard]
+        return self.pool[: len(self.observation.heard) + self.observation.unheard]
 
 
 class RecentDecision(NamedTuple):

@@ -57,6 +57,11 @@ class Store:
         cached = self._cache.last_known(scope)
         return cached.learner if cached else self.learner(scope)
 
+    def last_event(self, scope: str) -> int:
+        """Say how far the log had come when the scope's learner was last read or written."""
+        cached = self._cache.last_known(scope)
+        return cached.last_event if cached else 0
+
     def learner_for_deciding(self, scope: str) -> Learner:
         """Refuses other settings than the scope's. With the store away, gives what was last known."""
         try:

@@ -14,6 +14,7 @@ from margin_agents.errors import InputError
 from margin_agents.records import Response
 
 if TYPE_CHECKING:
+    from margin_agents.answers.comparison.labels import LabelSet
     from margin_agents.answers.kinds.base import Kind
 
 WITHOUT_A_TRUTH = "Give correct= or outcomes= instead (on the command line, --right or --wrong)."
@@ -34,6 +35,9 @@ class Comparison:
 
     judged_together = False
     """An answer's grade depends on the other answers, so the judges wait until all have come."""
+
+    labels: LabelSet | None = None
+    """Every answer is one of these."""
 
     def __init__(self, kind: Kind, task: str | None) -> None:
         self.kind, self.task = kind, task

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from margin_agents.answers.comparison.fields.grading import Contradiction, Marks
 from margin_agents.answers.comparison.fields.slots import Column
-from margin_agents.records import Decision, Response
+from margin_agents.records import STUDENT, Decision, Response
 
 UNSTATED_CONFIDENCE = 0.5
 PASS_MARK = 0.5
@@ -47,6 +47,15 @@ class Vote(NamedTuple):
     """A truth is compared with this where the answer is a tool call, which isn't stored."""
     prior: float | None = None
     """The user expects the agent to be right this often."""
+    label: int | None = None
+    """This is the answer's place in the task's set of labels."""
+    probabilities: Sequence[tuple[int, float]] = ()
+    """The agent gave these labels these probabilities."""
+
+    @property
+    def is_students(self) -> bool:
+        """The student has a vote only to stand for a label that no agent gave. That vote comes last."""
+        return self.agent == STUDENT
 
     @property
     def is_faulty(self) -> bool:
@@ -106,6 +115,8 @@ class Grades:
     """This is the outcome of the run from which the grades were worked out."""
     by_verifier: tuple[str, ...] = ()
     """Only a verifier has graded these agents, so a person may say otherwise."""
+    label: int | None = None
+    """The truth has this place in the task's set of labels, and no vote gave it."""
 
     @property
     def without_verifier(self) -> "Grades":

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.labels import ByLabels, LabelSet
 from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, as_text
 from margin_agents.answers.kinds.text import plain, spelling
 from margin_agents.answers.parsing.marks import corrects, marked_answer
@@ -19,10 +21,15 @@ _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 class Choice(Short):
     name = "choice"
 
-    def __init__(self, choices: Iterable[object] | None = None) -> None:
+    def __init__(self, choices: Iterable[object] | None = None, ordered: bool = False) -> None:
         self._labels: dict[str, str] = {}
         """From each label's bare spelling to the caller's."""
         self._meanings: dict[str, str] = {}
+        self._label_set: LabelSet | None = None
+        if ordered and (choices is None or isinstance(choices, set | frozenset)):
+            raise InputError(
+                "ordered=True needs choices= as a list from lowest to highest, such as [1, 2, 3]."
+            )
         if choices is None:
             return
         if isinstance(choices, Mapping):
@@ -43,12 +50,19 @@ class Choice(Short):
             raise InputError('choices= needs at least two labels, such as ["spam", "ham"].')
         if isinstance(choices, set | frozenset):  # The prompt must not change from process to process.
             self._labels = dict(sorted(self._labels.items()))
+        self._label_set = LabelSet(list(self._labels.values()), ordered)
+
+    def comparison(self, task: str | None) -> Comparison:
+        return ByLabels(self, task, self._label_set) if self._label_set else super().comparison(task)
 
     def prompt_names(self) -> tuple[str, str]:
         return "labels" if self._labels else "choice", "confidence"
 
     def options(self) -> dict[str, Any]:
-        return {"choices": self._meanings or list(self._labels.values())} if self._labels else {}
+        if self._label_set is None:
+            return {}
+        options = {"choices": self._meanings or list(self._label_set.names)}
+        return options | {"ordered": True} if self._label_set.is_ordered else options
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
         if not self._labels:

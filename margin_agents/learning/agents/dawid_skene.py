@@ -66,7 +66,7 @@ def has_one_right_answer(votes: Sequence[Vote]) -> bool:
 
 def fit(observations: Sequence[Observation]) -> PeerScores:
     """Fit the latest decisions, which come oldest first."""
-    tasks = [seen.votes for seen in observations if seen.votes[1:] and has_one_right_answer(seen.votes)]
+    tasks = [seen.heard for seen in observations if seen.heard[1:] and has_one_right_answer(seen.votes)]
     agents = list(dict.fromkeys((vote.agent, vote.version) for votes in reversed(tasks) for vote in votes))
     if len(tasks) < FEWEST:
         return PeerScores(len(observations))

@@ -74,6 +74,28 @@ class BayesianLogit(NamedTuple):
         curvature = (identity(len(chances)) - chances) * chances[:, None]
         return self._stepped(options, observed - chances, curvature, lambda moves: max(moves) - min(moves))
 
+    def updated_in_part(
+        self, options: Array, chances: Sequence[float], grades: Mapping[int, float]
+    ) -> BayesianLogit:
+        """Learn from the grades of some or all of the options, of which one is right."""
+        chances = [max(chance, 1e-12) for chance in chances]
+        # What the feedback doesn't tell apart is one option.
+        rest = [0 if row in grades else chance for row, chance in enumerate(chances)]
+        other = rest @ options / max(sum(rest), 1e-300)
+        if len(grades) == 1:  # A choice between two options is a yes or a no, which is quicker to learn.
+            [(row, grade)] = grades.items()
+            return self.updated_once(options[row] - other, grade, chances[row])
+        best = max(grades.values())
+        if not any(rest) and not best:
+            return self
+        merged = np.concatenate([options.take(list(grades), axis=0), [other]])
+        # Where several answers are right, any of them would have done.
+        shares, best = [grade * chances[row] for row, grade in grades.items()], best if any(rest) else 1
+        observed = [*(best * share / max(sum(shares), 1e-300) for share in shares), 1 - best]
+        return self.updated(
+            merged, np.array(observed), np.array([*map(chances.__getitem__, grades), sum(rest)])
+        )
+
     def updated_each(self, options: Array, observed: Array) -> BayesianLogit:
         """Learn of each option, apart from the others, whether it was right."""
         chances = sigmoid(options @ self.mean)

@@ -9,7 +9,6 @@ import numpy as np
 
 from margin_agents.learning.linear.logit import BayesianLogit, Drift
 
-DRIFT = 0.0003
 MOST_AGENTS = 64
 """The update is quadratic in agents. Beyond this many, those graded longest ago lose their weights."""
 
@@ -19,6 +18,7 @@ class AgentWeights:
     SHARED: ClassVar[Mapping[str, tuple[float, float]]]
     """Each weight has a prior mean and variance, and is stored under its name."""
     OWN: ClassVar[Mapping[str, tuple[float, float]]]
+    DRIFT: ClassVar = 0.0003
 
     agents: tuple[int, ...]
     model: BayesianLogit
@@ -77,7 +77,7 @@ class AgentWeights:
     @classmethod
     @lru_cache(maxsize=32)
     def _drift(cls, agents: tuple[int, ...], present: frozenset[int]) -> Drift:
-        rates = [DRIFT if is_present else 0 for is_present in cls._weights_of(agents, present)]
+        rates = [cls.DRIFT if is_present else 0 for is_present in cls._weights_of(agents, present)]
         return Drift.toward(cls._prior(len(agents)), rates)
 
     @classmethod

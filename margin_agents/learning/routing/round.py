@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate, Grades, Vote
+from margin_agents.answers.comparison.evidence import PASS_MARK, UNSTATED_CONFIDENCE, Candidate, Grades, Vote
 from margin_agents.learning.agents.dawid_skene import PeerScores
 from margin_agents.learning.checks import Weighed, weighed
 from margin_agents.learning.choose import Choice, choose
@@ -17,8 +17,18 @@ from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.routing.strategies import Step, Strategy, strategy_of
 from margin_agents.learning.routing.utilities import Utilities
 from margin_agents.learning.scorers.base import Scores
+from margin_agents.learning.student.student import Advice
+from margin_agents.records import STUDENT
 
 Answer = TypeVar("Answer")
+
+
+class Labelling(NamedTuple, Generic[Answer]):
+    """What a round needs where the answers come from a set of labels."""
+
+    advice: Advice
+    answer: Callable[[str], Answer]
+    """This makes the student's answer from its label."""
 
 
 class Closed(NamedTuple):
@@ -27,6 +37,8 @@ class Closed(NamedTuple):
     choice: Choice
     lesson: Grades | None
     """The checks teach this at once."""
+    probabilities: Sequence[float] = ()
+    """These go by label."""
 
 
 @dataclass
@@ -57,10 +69,12 @@ class Round(Generic[Answer]):
     """The first agent's reply is shown as it is written, so no other can win beside it."""
     hurried: bool = False
     """Half of the deadline has passed."""
+    labelling: Labelling[Answer] | None = None
     checks: dict[str | None, CheckGrades] = field(default_factory=dict)
     """These grades go by agent. Under `None` are those of an answer that no agent gave."""
     pending: set[str] = field(default_factory=set)
     asked: dict[str, Answer | None] = field(default_factory=dict)
+    _is_left_to_student: bool = False
     _explored: bool = False
     _follow_ups: set[str] = field(default_factory=set)
     _scores: Scores | None = None
@@ -78,6 +92,7 @@ class Round(Generic[Answer]):
             self.asked |= dict.fromkeys(step.ask)
             self.pending.update(step.ask)
             self._explored |= step.explored
+        self._is_left_to_student = bool(self.unasked) and not self.asked
         return step
 
     def add(self, agent: str, answer: Answer | None) -> None:
@@ -89,8 +104,23 @@ class Round(Generic[Answer]):
 
     @property
     def answers(self) -> list[Answer]:
-        """They come in the order of asking, so that nothing depends on who was quick."""
+        """They come in the order of asking, so that nothing depends on who was quick.
+
+        The student's comes last, if it has one.
+        """
+        if self.labelling is None or not (self.heard or self._is_left_to_student):
+            return self._given
+        labels, last = self.labelling.advice.labels.names, self.scores.observation.votes[-1]
+        return [*self._given, self.labelling.answer(labels[last.label or 0])] if last.is_students else self._given
+
+    @property
+    def _given(self) -> list[Answer]:
         return [answer for answer in self.asked.values() if answer is not None]
+
+    @property
+    def student_has_answer(self) -> bool:
+        """It knows similar texts, so the round can be scored before anyone is asked."""
+        return bool(self.labelling and self.labelling.advice.similar and self.policy["vote"] == "learned")
 
     @property
     def heard(self) -> list[str]:
@@ -111,6 +141,8 @@ class Round(Generic[Answer]):
         """This says why the round stopped with some agents unasked."""
         if not self.unasked:
             return None
+        if self._is_left_to_student:
+            return "student"
         if any(grade >= PASS_MARK for grade in self.verified.values()):
             return "verified"
         return self.strategy.why_spared(self)
@@ -128,15 +160,29 @@ class Round(Generic[Answer]):
 
     @property
     def scores(self) -> Scores:
-        """This scores the answers so far, of which there must be one."""
+        """This scores the answers so far. There must be one, unless the student has one."""
         if self._scores is None:
-            votes = self.peers.scored(self.votes_in(self.answers))
+            votes = self.peers.scored(self.votes_in(self._given)) if self.heard else ()
             if self.priors:
                 votes = tuple(vote._replace(prior=self.priors.get(vote.agent)) for vote in votes)
             unheard = len(self.costs) - len(votes)
             observation = Observation(votes, unheard=unheard, max_error=self.policy["max_error"])
-            self._scores = self.learner.predict(observation)
+            advice = self.labelling and self.labelling.advice
+            self._scores = self._advised(observation, advice) if advice else self.learner.predict(observation)
         return self._scores
+
+    def _advised(self, observation: Observation, advice: Advice) -> Scores:
+        """Where a label that nobody gave is the likeliest, the student joins the vote to give it."""
+        votes = observation.votes
+        observation = replace(observation, shortlist=advice.shortlist(votes))
+        if votes:
+            scores = self.learner.predict(observation)
+            if self.policy["vote"] != "learned" or (label := scores.unsaid()) is None:
+                return scores
+        else:
+            label = int(advice.scores.argmax())
+        own = Vote(STUDENT, len({vote.group for vote in votes}), UNSTATED_CONFIDENCE, "unstated", label=label)
+        return self.learner.predict(replace(observation, votes=(*votes, own)))
 
     def candidates(self) -> list[Candidate]:
         if self._candidates is None:
@@ -203,8 +249,11 @@ class Round(Generic[Answer]):
             pace=self.pace if self.policy["cost_target"] else None,
             # A verifier grades right and wrong alike, so its outcomes need no audit.
             drawn=(audited or bool(self.verified)) if has_audit else None,
+            shortlist=scores.observation.shortlist,
         )
-        return Closed(observation, chosen, self._lesson(checked, chosen))
+        known = [(own.candidate, own.probability) for own in checked]
+        known.append((chosen.candidate, chosen.probability))
+        return Closed(observation, chosen, self._lesson(checked, chosen), scores.probabilities(known))
 
     def _weighed(self, candidates: Sequence[Candidate]) -> list[Weighed]:
         is_checked = any(self.checks.values())

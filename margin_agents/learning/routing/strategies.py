@@ -32,6 +32,9 @@ class Step(NamedTuple):
 
 
 WAIT = Step()
+MENDED_SHARE = 0.25
+"""Asking is taken to mend this share of the mistakes that the student makes when it is fairly sure."""
+HONEST_SHARE = 0.05
 
 
 class Strategy(ABC):
@@ -110,7 +113,8 @@ class InTurn(Strategy):
 
     def step(self, round_: Round[Any]) -> Step | None:
         if not round_.asked:
-            return self._first(round_)
+            first = self._first(round_)
+            return None if self._student_suffices(round_, first.ask[0]) else first
         if round_.pending and not round_.hurried:
             return WAIT
         if len(round_.pending) < 2 and (agent := self._next(round_)):
@@ -122,6 +126,14 @@ class InTurn(Strategy):
 
     def _second_opinion(self, round_: Round[Any]) -> str | None:
         return None
+
+    def _student_suffices(self, round_: Round[Any], first: str) -> bool:
+        """The student is free. A small share of the tasks that it is sure of keeps it honest."""
+        if not round_.student_has_answer or round_.has_verifier or round_.draw * 10_000 % 1 < HONEST_SHARE:
+            return False
+        leader = round_.leader()
+        gain = MENDED_SHARE * (1 - leader.probability)
+        return not leader.abstained and gain < round_.pace.price * min(round_.costs[first], 1)
 
     def _next(self, round_: Round[Any]) -> str | None:
         if not round_.unasked:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from margin_agents.answers.comparison.evidence import Vote
-from margin_agents.learning.scorers.answers import AnswerScorer
 from margin_agents.learning.scorers.base import Scorer
 from margin_agents.learning.scorers.fields.scorer import FieldScorer
+from margin_agents.learning.scorers.labels import LabelScorer
 from margin_agents.learning.scorers.replies import ReplyScorer
 
-SCORERS: tuple[type[Scorer[Any]], ...] = (FieldScorer, ReplyScorer, AnswerScorer)
+SCORERS: tuple[type[Scorer[Any]], ...] = (FieldScorer, ReplyScorer, LabelScorer)
 """The first that takes a task's votes scores it."""
 
 

@@ -86,6 +86,14 @@ class Scores(ABC):
         """Give the probabilities of a record's fields."""
         return None
 
+    def unsaid(self) -> int | None:
+        """Name a label that no vote gave, if it is likelier than all that they gave."""
+        return None
+
+    def probabilities(self, known: Sequence[tuple[Candidate, float]]) -> list[float]:
+        """Give each of the task's labels its probability, where the last one `known` must keep its own."""
+        return []
+
     def _ranked(
         self, rule: VoteRule, learned: Sequence[float], last: Collection[int] = ()
     ) -> list[Candidate]:

@@ -41,19 +41,8 @@ class LearnedVote(AgentWeights):
 
     def after(self, present: Sequence[int], options: Array, grades: Mapping[int, float]) -> Self:
         """Learn from the grades of some or all groups. The `present` agents must have joined."""
-        chances = [max(chance, 1e-12) for chance in softmax((options @ self.model.mean).tolist())]
-        # What the feedback doesn't tell apart is one option: the ungraded answers and "none of them".
-        rest = [0 if row in grades else chance for row, chance in enumerate(chances)]
-        other = rest @ options / sum(rest)
-        if len(grades) == 1:  # A choice between two options is a yes or a no, which is quicker to learn.
-            [(row, grade)] = grades.items()
-            return self.drifted(self.model.updated_once(options[row] - other, grade, chances[row]), present)
-        merged = np.concatenate([options.take(list(grades), axis=0), [other]])
-        # Where several answers are right, any of them would have done.
-        shares, best = [grade * chances[row] for row, grade in grades.items()], max(grades.values())
-        observed = [*(best * share / max(sum(shares), 1e-300) for share in shares), 1 - best]
-        expected = [*(chances[row] for row in grades), sum(rest)]
-        return self.drifted(self.model.updated(merged, np.array(observed), np.array(expected)), present)
+        chances = softmax((options @ self.model.mean).tolist())
+        return self.drifted(self.model.updated_in_part(options, chances, grades), present)
 
     def options(self, votes: Sequence[VoteFeatures]) -> Array:
         """Give a row of features for each group, and a last one for "none of them"."""

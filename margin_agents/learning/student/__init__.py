@@ -1,0 +1,1 @@
+"""What a scope learns of a labelling task itself, from its latest verified labels."""
