@@ -109,7 +109,7 @@ def with_fresh_priors(*patches):
 
 
 def without_drift():
-    return with_fresh_priors(off("linear.weights.DRIFT", 0)())
+    return with_fresh_priors(off("linear.weights.AgentWeights.DRIFT", 0)())
 
 
 def without_weights(model, *names):

@@ -13,6 +13,7 @@ from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import OUTCOME_WORDS, Row, bare, read_rows, unquoted, write_rows
 from margin_agents.answers.comparison.evidence import UNSTATED_CONFIDENCE
 from margin_agents.errors import InputError
+from margin_agents.evaluation.labelling import labelled_cell, read_labelled
 from margin_agents.evaluation.lessons import checks_cell, lessons_cell, read_checks, read_lessons
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.records import read_fields, side_by_side
@@ -37,6 +38,8 @@ COLUMNS = {
     "prior": (),
     "checks": (),
     "lessons": (),
+    "labelled": (),
+    "probabilities": (),
     "prompt": ("question", "question_text", "text"),
 }
 REQUIRED = ("task", "agent", "confidence", "correct")
@@ -48,7 +51,17 @@ _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
 _HIGHEST_RATING = 10
 _NULLS = ("null", "NULL", "\\N")
-_OPTIONAL = ("likeness", "fields", "estimated_grade", "seconds", "time", "prior", "checks", "lessons")
+_OPTIONAL: tuple[str, ...] = (
+    "likeness",
+    "fields",
+    "estimated_grade",
+    "seconds",
+    "time",
+    "prior",
+    "checks",
+    "lessons",
+)
+_OPTIONAL += ("labelled", "probabilities")
 
 
 def read_trace(path: StrPath) -> Trace:
@@ -69,6 +82,8 @@ def read_trace(path: StrPath) -> Trace:
             )
         task[entry.agent] = entry
         first = next(iter(task.values()))
+        if entry.labelled != first.labelled:
+            raise row.error(f"labelled differs among the rows of the task {entry.task!r}. Export again.")
         if (entry.fields or first.fields) and not side_by_side([entry, first]):
             raise row.error(
                 f"fields doesn't go with the other rows of the task {entry.task!r}. Export again."
@@ -167,6 +182,8 @@ def _cells(entry: Entry) -> dict[str, Any]:
         "prior": entry.prior or "",
         "checks": checks_cell(entry.checks) if entry.checks else "",
         "lessons": "" if entry.lessons is None else lessons_cell(entry.lessons),
+        "labelled": labelled_cell(entry.labelled) if entry.labelled else "",
+        "probabilities": entry.probabilities or "",
     }
     return {name: value for name, value in cells.items() if value != ""}
 
@@ -232,9 +249,11 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
     extras = _cost(row), read_likeness(row), read_fields(row), _chance(row, "estimated_grade"), _seconds(row)
     taught = None, _chance(row, "prior"), read_checks(row), read_lessons(row)
-    return Entry(
+    labelled, stated = read_labelled(row, answer)
+    entry = Entry(
         task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras, *taught
     )
+    return entry._replace(labelled=labelled, probabilities=stated) if labelled else entry
 
 
 def _text(row: Row, column: str) -> str:

@@ -13,6 +13,7 @@ from margin_agents._util.times import iso
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
+from margin_agents.evaluation.labelling import Labelled
 from margin_agents.evaluation.lessons import Lesson
 from margin_agents.evaluation.trace import Entry, Trace, grades_of
 from margin_agents.learning import estimates
@@ -52,7 +53,7 @@ def read_history(store: StrPath, scope: str | None = None, *, ungraded: bool = F
         tasks = [
             _entries(record.decision.id if record else f"imported/{number}", record, observation, grades)
             for number, (record, observation, grades) in enumerate(opened.history(scope), 1)
-            if observation.drawn is not False and grades.known
+            if observation.drawn is not False and grades.known and observation.heard
         ]
         if not tasks:
             raise InputError(f"The history of the scope {scope!r} has been pruned. Give more feedback first.")
@@ -68,6 +69,7 @@ def _everything(store: Store, scope: str | None) -> Trace:
         _entries(record.decision.id, record, record.observation, grades or Grades())
         for name in scopes
         for record, grades, *_ in views.newest_first(store, name, None, None, views.AT_ONCE)
+        if record.observation.heard
     ]
     if not tasks:
         raise InputError("No decisions are on record. Check --store and --scope.")
@@ -80,7 +82,8 @@ def _is_taught_indirectly(store: Store, scope: str) -> bool:
 
 def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
     """Give the latest decisions in their order, with what each taught and when, and with estimates."""
-    found = list(islice(views.newest_first(store, scope, None, None, views.AT_ONCE), MOST_DECISIONS))[::-1]
+    newest = islice(views.newest_first(store, scope, None, None, views.AT_ONCE), MOST_DECISIONS)
+    found = [stored for stored in newest if stored.record.observation.heard][::-1]
     made, places = (
         [own.record.time for own in found],
         {own.record.decision.id: n for n, own in enumerate(found)},
@@ -97,7 +100,7 @@ def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
         tasks.append(
             [
                 entry._replace(estimated_grade=answer.grade, checks=checks.get(entry.agent), lessons=own)
-                for entry, answer in zip(entries[: len(seen.votes)], answers, strict=False)
+                for entry, answer in zip(entries[: len(seen.heard)], answers, strict=False)
             ]
         )
     return list(tasks)
@@ -106,6 +109,7 @@ def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
 def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[Entry]]:
     """The ungraded tasks with estimates, if those that were graded were picked for being hard or easy."""
     learner, recent = store.learner(scope), store.recent(scope, MOST_ESTIMATED + graded_tasks)
+    recent = [decision for decision in recent if decision.observation.heard]
     graded = [one for one in recent if one.grades.known]
     ungraded = [one for one in recent if one.grades.is_empty and one.observation.drawn is None]
     if not estimates.is_selective(*([one.observation for one in side] for side in (graded, ungraded))):
@@ -153,7 +157,7 @@ def _entries(
     responses = {one.agent: one for one in record.decision.responses} if record else {}
     # A shadow's prose or record was not compared with the others', as a replay would need.
     shadows = observation.shadows if scorer_for(observation.votes).goes_by_groups else ()
-    votes = *observation.votes, *shadows
+    votes, labelled = (*observation.heard, *shadows), record and _labelled(record, grades)
     implied = implied_grades(observation, grades, {})
     # A trace tells agreement by spelling alone. Long answers aren't stored, so they get a number.
     spelt = {vote.group: responses[vote.agent].answer for vote in reversed(votes) if record}
@@ -174,6 +178,18 @@ def _entries(
             seconds=responses[vote.agent].seconds if record else None,
             time=iso(record.time) if record else None,
             prior=vote.prior,
+            labelled=labelled,
+            probabilities=responses[vote.agent].probabilities if labelled else None,
         )
         for vote in votes
     ]
+
+
+def _labelled(record: DecisionRecord, grades: Grades) -> Labelled | None:
+    options, known = record.kind_options or {}, grades.known
+    if not (choices := tuple(options.get("choices", ()))):
+        return None
+    graded = {own.answer: known[own.agent] for own in record.decision.responses if own.agent in known}
+    truth = grades.truth if grades.label is None else choices[grades.label]
+    graded |= {truth: 1} if truth else {}
+    return Labelled(choices, options.get("ordered", False), graded, record.task or "")

@@ -8,8 +8,7 @@ from pydantic import TypeAdapter
 
 from margin_agents._util.tables import Row
 from margin_agents.answers.comparison.evidence import Grades
-from margin_agents.learning.learner import Learner
-from margin_agents.learning.observation import Check, CheckGrades, Observation
+from margin_agents.learning.observation import Check, CheckGrades
 from margin_agents.records import Probability
 from margin_agents.store import codec
 
@@ -27,9 +26,6 @@ class Lesson(NamedTuple):
     number: int
     type: str
     grades: Grades
-
-    def teach(self, learner: Learner, observation: Observation) -> None:
-        learner.learn_event(self.type, observation, self.grades)
 
 
 def checks_cell(checks: CheckGrades) -> list[Any]:

@@ -1,5 +1,6 @@
 """The rounds that a router plays, on recorded answers and with no store: decide first, learn afterwards."""
 
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.evaluation.orders import Order
 from margin_agents.evaluation.trace import Entry, Flags, Floats, Ints, Trace, grades_of, votes_in
 from margin_agents.learning.agents.dawid_skene import WINDOW, LatestPeers
@@ -17,14 +19,16 @@ from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import Policy, VoteRule
 from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative_costs
-from margin_agents.learning.routing.round import Round
+from margin_agents.learning.routing.round import Labelling, Round
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.learning.scorers.base import Scores
+from margin_agents.learning.student.student import Example, Student
+from margin_agents.records import STUDENT
 
 
 class Run(NamedTuple):
     chosen: dict[str, Ints]
-    """By vote, the row that won, per place in the run."""
+    """By vote, the row that won, per place in the run. The task's first row stands in for the student."""
     right: dict[str, Floats]
     """Likewise, the grade of the pool's answer. That of a merged record is no row's."""
     probability: Floats
@@ -52,23 +56,27 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
         played = scope.decide(trace.tasks[task], draw, trace.exclusive, taught)
         observation, scores, seconds = played.observation, played.scores, seconds + played.seconds
         row_of = {entry.agent: row for row, entry in enumerate(trace.tasks[task], trace.starts[task])}
-        rows, grades = [row_of[vote.agent] for vote in observation.votes], grades_of(played.graded)
+        rows, grades = [row_of[vote.agent] for vote in observation.heard], grades_of(played.graded)
         asked[[row_of[entry.agent] for entry in played.asked]] = True
         probability.append(played.choice.probability)
         abstained.append(played.choice.abstained)
-        calibrated[rows] = scores.calibrated
+        calibrated[rows] = scores.calibrated[: len(rows)]
         for rule in rules:
             best = played.choice.candidate if rule == policy["vote"] else scores.candidates(rule)[0]
-            chosen[rule].append(row := rows[scores.speaker(best)])
+            if (speaker := scores.speaker(best)) == len(rows):
+                chosen[rule].append(int(trace.starts[task]))
+                right[rule].append(grades.known.get(STUDENT, np.nan))
+                continue
+            chosen[rule].append(row := rows[speaker])
             right[rule].append(
                 grades.marks.share(best.column) if best.column and grades.marks else trace.grade[row]
             )
         lessons = trace.tasks[task][0].lessons
         if lessons is None:
-            waiting[now + order.delay].append((0, partial(learner.learn, observation, grades, scores)))
+            waiting[now + order.delay].append((0, partial(scope.learn, played, "outcome", grades)))
         for lesson in lessons or ():
             due = now + order.delay + lesson.delay
-            waiting[due].append((lesson.number, partial(lesson.teach, learner, observation)))
+            waiting[due].append((lesson.number, partial(scope.learn, played, lesson.type, lesson.grades)))
         for _, teach in sorted(waiting.pop(now, ()), key=itemgetter(0)):
             teach()
         tick()
@@ -102,6 +110,23 @@ class RecordedScope:
         self._costs = relative_costs(prices, policy["cost_target"])
         self._peers, self._latest = LatestPeers(), deque[Observation](maxlen=WINDOW)
         self._pacer = Pacer(Pace(), learner.outcomes)
+        self._student, self._examples = Student(), itertools.count()
+
+    def learn(self, played: Played, type_: str, grades: Grades) -> None:
+        observation, labelled = played.observation, played.voters[0].labelled
+        self._learner.learn_event(type_, observation, grades, played.scores)
+        if labelled and type_ != "verdict" and observation.drawn is not False:
+            answers = [entry.answer or "" for entry in played.voters]
+            example = Example.of(labelled.choices, observation.votes, answers, grades)
+            self._student.learn(next(self._examples), example, None if grades.is_hint else labelled.text)
+
+    def _labelling(self, entry: Entry) -> Labelling[Entry] | None:
+        if (labelled := entry.labelled) is None:
+            return None
+        return Labelling(
+            self._student.consult(labelled.labels, labelled.text),
+            lambda label: Entry(entry.task, STUDENT, 0, labelled.grade(label), label, labelled=labelled),
+        )
 
     def decide(self, entries: Sequence[Entry], draw: float, exclusive: bool, audited: bool) -> Played:
         """The pool is the agents whose answer is on record."""
@@ -117,6 +142,7 @@ class RecordedScope:
             pace=self._pacer.pace,
             priors={entry.agent: entry.prior for entry in entries if entry.prior},
             graded_share=self._pacer.graded_share(outcomes),
+            labelling=self._labelling(entries[0]),
         )
         now, due = 0.0, dict[str, float]()
         while step := round_.step():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
+from margin_agents.evaluation.labelling import Labelled
 from margin_agents.evaluation.lessons import Lesson
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.observation import CheckGrades
@@ -48,6 +49,9 @@ class Entry(NamedTuple):
     checks: CheckGrades | None = None
     lessons: Sequence[Lesson] | None = None
     """These teach in the place of `correct`, where a task has them. All its entries have the same."""
+    labelled: Labelled | None = None
+    """All of a task's entries have the same."""
+    probabilities: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,13 +197,21 @@ def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
                 prior=entry.prior,
             )
         )
+        if entry.labelled:
+            votes[-1] = entry.labelled.labels.placed(votes[-1], entry.answer or "", entry.probabilities)
     return tuple(votes)
 
 
 def grades_of(entries: Sequence[Entry]) -> Grades:
     known = {entry.agent: entry.correct for entry in entries if entry.correct is not None}
     marks = entries[0].fields.marks if entries[0].fields else None
-    return Grades(known, winner_only=len(known) < len(entries), marks=marks)
+    label = None
+    if labelled := entries[0].labelled:
+        unsaid = {own for own, grade in labelled.grades.items() if grade == 1} - {
+            own.answer for own in entries
+        }
+        label = labelled.labels.places[unsaid.pop()] if unsaid else None
+    return Grades(known, winner_only=len(known) < len(entries), marks=marks, label=label)
 
 
 def _numbered(keys: Iterable[object]) -> list[int]:

@@ -12,6 +12,7 @@ from margin_agents.answers.comparison.evidence import Answers, Grades
 from margin_agents.answers.comparison.fields.grading import Contradiction
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.learning.calibration import check_share
+from margin_agents.records import STUDENT
 from margin_agents.store import DecisionRecord, StoredDecision
 
 
@@ -125,10 +126,12 @@ def _named_outcomes(outcomes: Mapping[str, bool | float], record: DecisionRecord
     # An agent that failed, or that the cascade skipped, gave no answer to be wrong about.
     answering = {*voters, *record.awaited}
     known = {agent: float(outcome) for agent, outcome in outcomes.items() if agent in answering}
-    strangers = [agent for agent in outcomes if agent not in record.pool]
+    strangers = [agent for agent in outcomes if agent not in (*record.pool, *voters)]
     if strangers or not known:
         raise InputError(
             f"Decision {record.decision.id} has no answer from {strangers or list(outcomes)}. "
             f"Give outcomes for {voters}."
         )
+    if voters[-1] == STUDENT and 1 in known.values():  # The student's label is none of the agents'.
+        return {STUDENT: 0.0} | known
     return known

@@ -116,10 +116,12 @@ class Learner:
         for vote in observation.shadows[: observation.shadows_before_outcome]:
             self.learn_shadow(vote, observation, grades)
 
-    def learn_event(self, type_: str, observation: Observation, grades: Grades) -> None:
+    def learn_event(
+        self, type_: str, observation: Observation, grades: Grades, scores: Scores | None = None
+    ) -> None:
         """Learn an outcome, a verdict on the checks, or a hint from judges or from silence."""
         if type_ != "verdict" and not (grades.is_hint and observation.verified):
-            self.learn(observation, grades)
+            self.learn(observation, grades, scores)
         if type_ == "verdict" or (grades.source == "silence" and observation.checked):
             self._learn_checks(observation, grades)
 

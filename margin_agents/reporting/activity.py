@@ -67,6 +67,8 @@ class Activity(Figures):
     decisions: int
     unanswered: int
     """Asks in which every agent failed."""
+    without_a_call: int
+    """The student made so many of the decisions alone."""
     abstained: int
     accuracy_if_answered: float | None
     """The answers on which the pool abstained were right this often."""
@@ -162,6 +164,7 @@ def _activity(tally: Tally, hour: int | None) -> Activity:
         since=None if hour is None else iso(hour * HOUR),
         decisions=tally.of(POOL, "decisions"),
         unanswered=tally.of(POOL, "unanswered"),
+        without_a_call=tally.of(POOL, "uncalled"),
         abstained=tally.of(POOL, "abstained"),
         accuracy_if_answered=_mean(
             tally.of(POOL, "grades", "abstained"), tally.of(POOL, "graded", "abstained")

@@ -85,7 +85,9 @@ def _not_asked(record: DecisionRecord) -> dict[str, str]:
     asked = {*record.awaited, *causes, *(one.agent for one in decision.responses)}
     spared = _SPARED.get(record.spared or "", "It was not needed.")
     return {agent: _KEPT_OUT[cause] for agent, cause in causes.items() if cause in NOT_CALLED} | {
-        agent: spared if agent in record.voting_pool or not record.observation.heard else "It is a shadow, and was down or busy."
+        agent: spared
+        if agent in record.voting_pool or not record.observation.heard
+        else "It is a shadow, and was down or busy."
         for agent in record.pool
         if agent not in asked
     }

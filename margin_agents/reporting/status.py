@@ -17,6 +17,7 @@ from margin_agents.learning.estimates import Expected
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Check
 from margin_agents.learning.standings import Standing, standings
+from margin_agents.records import STUDENT
 from margin_agents.reporting import findings, warnings
 from margin_agents.reporting.activity import Activity, BudgetStatus, Periods, budgets_of, periods
 from margin_agents.store import Store, views

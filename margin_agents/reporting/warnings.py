@@ -45,7 +45,7 @@ def falls(
         for agent, grade in implied_grades(seen, grades, {}).items():
             if agent not in follow_ups and time >= resets.get(agent, 0):
                 series[agent].append((time, grade))
-    active = {vote.agent for one in recent for vote in (*one.observation.votes, *one.observation.shadows)}
+    active = {vote.agent for one in recent for vote in (*one.observation.heard, *one.observation.shadows)}
     found = {
         agent: fall_in([grade for _, grade in series[agent]]) for agent in sorted(active & series.keys())
     }

@@ -237,7 +237,9 @@ def _read_votes(data: Sequence[Sequence[Any]]) -> list[Vote]:
     votes = [Vote(**dict(zip(VOTE, values, strict=False))) for values in data]
     for place, vote in enumerate(votes):
         if vote.probabilities:
-            votes[place] = vote._replace(probabilities=tuple((label, own) for label, own in vote.probabilities))
+            votes[place] = vote._replace(
+                probabilities=tuple((label, own) for label, own in vote.probabilities)
+            )
     return votes
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from margin_agents.answers.comparison.evidence import PASS_MARK, Grades
 from margin_agents.learning.grades import implied_grades, outcome_of_probability
-from margin_agents.records import NOT_CALLED, Failure, Response
+from margin_agents.records import NOT_CALLED, STUDENT, Failure, Response
 from margin_agents.store.entries import DecisionRecord, State
 
 POOL = ""
@@ -21,7 +21,7 @@ BINS = 10
 # These are stored, so they can be added to but not renamed.
 Sum = Literal[
     "decisions", "unanswered", "abstained", "asked", "wins", "graded", "grades", "cost", "unpriced", "state",
-    "failed", "time", "checked", "stated", "right", "presumed", "judging",
+    "failed", "time", "checked", "stated", "right", "presumed", "judging", "uncalled",
 ]  # fmt: skip
 
 
@@ -40,7 +40,7 @@ class Tally(Counter[tuple[str, str]]):
 
     @property
     def agents(self) -> list[str]:
-        return sorted({agent for (agent, _), amount in self.items() if amount} - {POOL})
+        return sorted({agent for (agent, _), amount in self.items() if amount} - {POOL, STUDENT})
 
 
 def state_of(record: DecisionRecord, grades: Grades | None) -> State:
@@ -57,6 +57,7 @@ def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
     tally = _of_calls([*decision.responses, *decision.failures])
     tally.count(POOL, "decisions")
     tally.count(POOL, "abstained", decision.abstained)
+    tally.count(POOL, "uncalled", not record.observation.heard)
     tally.count(decision.agent, "wins")
     _count_time(tally, POOL, decision.seconds)
     for judgement in decision.judgements:

@@ -31,7 +31,10 @@ RECORD = (
     sa.select(options.c.options).where(options.c.digest == decisions.c.options).label("kind_options"),
 )
 """With its observation, these columns make up a decision's record."""
-PAGE_WITH_RECORDS = log.PAGE.add_columns(*RECORD)
+_later = events.alias("latest")
+_LATEST_EVENT = sa.select(sa.func.max(_later.c.number)).where(_later.c.decision == decisions.c.id)
+_LATEST_TRUTH = _text_at(_LATEST_EVENT.correlate(decisions).scalar_subquery()).label("truth")
+PAGE_WITH_RECORDS = log.PAGE.add_columns(*RECORD, _LATEST_TRUTH)
 # Subqueries take PostgreSQL much less time to plan than joins.
 _WITH_EVENTS = (
     sa.select(*decisions.c["id", "observation", "state", "graded_at", "revision"], *RECORD)

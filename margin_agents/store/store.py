@@ -233,7 +233,7 @@ class Store:
                 for event in filter(log.teaches, page):
                     record = queries.record_in(event) if event.record else None
                     seen = record.observation if record else codec.read_observation(event.observation)
-                    yield record, seen, codec.read_grades(event.latest)
+                    yield record, seen, codec.read_grades(event.latest, event.truth)
 
     def scopes(self, named: str | None = None) -> list[str]:
         """All of them, or the one that is named, which must exist."""

@@ -128,7 +128,7 @@ class TestVerifier:
         router, given = Router(), responses(a="9", b="9", c=("7", 0.1))
         before = router.decide(given).probability
         router.decide(given, verifier=lambda task, answer: answer == "7")
-        assert router._store.learner("text").scorer().probability.mean[0] < answers.PRIOR.mean[0]
+        assert router._store.learner("text").scorer().plain.probability.mean[0] < answers.PRIOR.mean[0]
         assert router.decide(given).probability < before
 
     def test_among_passes_the_vote_decides(self):

@@ -101,7 +101,7 @@ def test_a_model_can_gain_and_lose_weights(learner, monkeypatch):
     text, (_, *kept) = learner_text(learner), answers.WEIGHTS.items()
     monkeypatch.setattr(answers, "WEIGHTS", dict([*kept, ("new", (0.25, 2.0))]))
     monkeypatch.setattr(answers, "PRIOR", BayesianLogit.new(answers.WEIGHTS.values()))
-    old, new = learner.scorer().probability, read_learner(text).scorer().probability
+    old, new = learner.scorer().plain.probability, read_learner(text).scorer().plain.probability
     assert new.mean.tolist() == [*old.mean[1:], 0.25]
     assert new.covariance[:-1, :-1].tolist() == old.covariance[1:, 1:].tolist()
     assert new.covariance[-1].tolist() == [0] * len(kept) + [2]

@@ -49,10 +49,10 @@ def test_each_learned_weight_keeps_its_value_and_its_meaning(old):
     with connected(old) as connection:
         then = json.loads(connection.scalar(sa.text("SELECT state FROM margin_scopes WHERE name = 'text'")))
     now = Router(store=old)._store.learner("text")
-    weights = dict(zip(now.scorer().vote.weights, now.scorer().vote.model.mean, strict=True))
+    weights = dict(zip(now.scorer().plain.vote.weights, now.scorer().plain.vote.model.mean, strict=True))
     shared, own = ["vote", "calibrated", "centered_logit", "none"], ["1.vote", "1.centered_logit"]
     assert [weights[name] for name in shared + own] == then["vote"]["mean"][:4] + then["vote"]["mean"][-2:]
-    assert set(now.scorer().probability.mean) >= set(then["sureness"]["mean"])
+    assert set(now.scorer().plain.probability.mean) >= set(then["sureness"]["mean"])
     assert (list(now.budget.recent), now.budget.debts) == (then["budget"]["recent"], then["budget"]["debts"])
 
 

@@ -89,7 +89,7 @@ class Rounds:
             for agent in step.ask:
                 round_.add(agent, replies[agent])
         self._pacer.decided(sum(map(prices.get, round_.asked)), target)
-        observation, chosen, _ = round_.close(round_.candidates(), exclusive=True, audited=False)
+        observation, chosen, *_ = round_.close(round_.candidates(), exclusive=True, audited=False)
         winner = round_.answers[observation.winner]
         said = chosen.probability, chosen.abstained, round_.scores.calibrated
         return Played(winner.answer, winner.agent, *said, round_.answers, observation)

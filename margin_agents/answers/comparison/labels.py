@@ -32,28 +32,24 @@ class LabelSet:
     def places(self) -> Mapping[str | None, int]:
         return {name: place for place, name in enumerate(self.names)}
 
+    def placed(self, vote: Vote, answer: str, probabilities: Mapping[str, float] | None) -> Vote:
+        stated = tuple((self.places[label], chance) for label, chance in likeliest(probabilities or {}))
+        return vote._replace(label=self.places[answer], probabilities=stated)
+
 
 class ByLabels(Comparison):
     """Votes and grades know a label by its place in the set, which lets a label that nobody gave count."""
 
     def __init__(self, kind: Kind, task: str | None, labels: LabelSet) -> None:
         super().__init__(kind, task)
-        self.labels = labels
-        self._places = labels.places
+        self.labels: LabelSet = labels
 
     def evidence(self, responses: Sequence[Response]) -> tuple[Vote, ...]:
-        return tuple(
-            vote._replace(
-                label=self._places[response.answer],
-                probabilities=tuple(
-                    (self._places[label], chance) for label, chance in likeliest(response.probabilities or {})
-                ),
-            )
-            for vote, response in zip(super().evidence(responses), responses, strict=True)
-        )
+        pairs = zip(super().evidence(responses), responses, strict=True)
+        return tuple(self.labels.placed(vote, own.answer, own.probabilities) for vote, own in pairs)
 
     def with_truth(self, earlier: Grades, answers: Answers, given: object) -> Grades:
         grades = super().with_truth(earlier, answers, given)
-        label = self._places.get(grades.truth)
+        label = self.labels.places.get(grades.truth)
         is_news = all(vote.label not in (label, None) for vote in answers.votes)
         return replace(grades, label=label) if is_news else grades

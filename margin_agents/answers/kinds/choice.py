@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from margin_agents.answers.comparison.base import Comparison
@@ -15,6 +16,8 @@ from margin_agents.errors import InputError
 
 _LONE_LETTER = re.compile(r"(?:(?:option|choice) )?(?:\\\()?[(\[$]*\s?([a-z])\s?[)\]$]*(?:\\\))?", re.I)
 _ONLY_ANSWER = re.compile(r'\{\s*+"answer"\s*+:\s*+"(?:[^"\\]|\\.)++"\s*+\}')
+_RATING = re.compile(r"(\d+(?:[.,]\d+)?)(?: stars?)? ?(?:/|out of|of) ?(\d+)", re.I)
+_NO_DECIMALS = re.compile(r"(?<=\d)\.0$")
 _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 
 
@@ -86,6 +89,10 @@ class Choice(Short):
     def value(self, line: str) -> str | None:
         if exact := self._exactly(line):
             return exact
+        if self._highest and (rating := _RATING.match(_unstressed(line))) and corrects(line, 1) is None:
+            if rating[2] != self._highest or not (label := self._exactly(rating[1])):
+                raise DoubtError
+            return label
         if declines(line) or corrects(line, 1) is not None:
             raise DoubtError
         if self._has_letters:
@@ -109,6 +116,8 @@ class Choice(Short):
         text = as_short_text(answer)
         if label := self._exactly(text):
             return label
+        if (rating := _RATING.fullmatch(text)) and rating[2] == self._highest:
+            return self.clean(rating[1])
         if self._labels:
             labels = ", ".join(self._labels.values())
             raise InputError(f"{text[:60]!r} is not one of the choices. Use one of: {labels}.")
@@ -124,7 +133,15 @@ class Choice(Short):
         letter = _LONE_LETTER.fullmatch(bare)
         if not self._labels:
             return letter[1].upper() if letter else None
-        return self._labels.get(bare) or (self._labels.get(letter[1]) if letter else None)
+        if letter:
+            return self._labels.get(bare) or self._labels.get(letter[1])
+        return self._labels.get(bare) or self._labels.get(_NO_DECIMALS.sub("", bare))
+
+    @cached_property
+    def _highest(self) -> str | None:
+        """Where all labels are whole numbers, an answer may be given out of this one."""
+        is_scale = self._labels and all(map(str.isdecimal, self._labels))
+        return max(self._labels, key=int) if is_scale else None
 
     @property
     def _has_letters(self) -> bool:

@@ -111,7 +111,11 @@ class Round(Generic[Answer]):
         if self.labelling is None or not (self.heard or self._is_left_to_student):
             return self._given
         labels, last = self.labelling.advice.labels.names, self.scores.observation.votes[-1]
-        return [*self._given, self.labelling.answer(labels[last.label or 0])] if last.is_students else self._given
+        return (
+            [*self._given, self.labelling.answer(labels[last.label or 0])]
+            if last.is_students
+            else self._given
+        )
 
     @property
     def _given(self) -> list[Answer]:

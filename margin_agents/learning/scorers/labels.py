@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from margin_agents.answers.comparison.evidence import Candidate, Grades
+from margin_agents.answers.comparison.evidence import Candidate, Grades, Vote
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.grades import group_grades
 from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift, softmax
@@ -19,8 +19,8 @@ from margin_agents.learning.scorers.base import Scorer, Scores
 
 FLOOR = 0.02
 """This much of a stated distribution is spread over all labels, since some models state exact zeros."""
-NEARNESS = 0.5
-"""Before any outcome, a vote counts this much against a rating for each level between them, in log-odds."""
+NEARNESS = 1.5
+"""Among the ratings that agents gave, a vote counts this much against one for each level between them."""
 FIXED_SHARE = 0.005
 """Neither side of the blend falls below this share, so each can take over within a few outcomes."""
 ALONE = {"student": (0.0, 16.0), "frequency": (0.0, 0.5)}
@@ -151,19 +151,22 @@ class LabelScores(Scores):
             shares *= np.exp(-shortlist.rows_of(steps).min(axis=0))
             distance[:] = shortlist.rows_of(steps).mean(axis=0) * min(5 / shortlist.size, 1)
             neighbour[:] = shortlist.rows_of(steps == 1).mean(axis=0)
-        by_vote[:] = np.log(self._spread(plain, shares * (1 - given))) - NEARNESS * len(votes) * distance
+        by_vote[:] = np.log(self._spread(plain, shares * (1 - given), len(votes) * distance))
         scores[:], frequency[:] = self.signs_alone.T
         if_given[:] = scores * given
         confusion /= len(votes)
         stated /= len(votes)
         return options
 
-    def _spread(self, plain: AnswerScores, shares: Array) -> Array:
+    def _spread(self, plain: AnswerScores, shares: Array, distances: Array) -> Array:
         """Share what the plain vote leaves among the labels that nobody gave. None passes its winner."""
         by_row = dict(zip(self.rows, plain.chances(Grades()), strict=False))
-        chances = shares * (max(1 - sum(by_row.values()), 1e-4) / max(shares @ self.shortlist.sizes, 1e-300))
-        chances[list(by_row)] = list(by_row.values())
-        return np.maximum(np.minimum(chances, by_row[self.rows[plain.top]]), 1e-9)
+        rows, voted = list(by_row), np.array(list(by_row.values())).clip(1e-9, by_row[self.rows[plain.top]])
+        near = voted * np.exp(-NEARNESS * (distances[rows] - distances[rows].min())) + 1e-12
+        left, total = max(1 - voted.sum(), 1e-4), float(shares @ self.shortlist.sizes)
+        chances: Array = shares * (left / max(total, 1e-300))
+        chances[rows] = near * (voted.sum() / near.sum())
+        return np.minimum(chances, chances[rows].max()) + 1e-12
 
 
 def _floored(vote: Vote, shortlist: Shortlist) -> Array:

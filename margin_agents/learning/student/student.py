@@ -48,7 +48,8 @@ class Example(NamedTuple):
             return None
         wrong = frozenset(answer for answer, grade in graded.items() if grade < PASS_MARK)
         right = graded.keys() - wrong or (set(labels) - wrong if len(labels) == len(wrong) + 1 else ())
-        truth = grades.truth or (next(iter(right)) if len(right) == 1 else None)
+        truth = grades.truth if grades.label is None else labels[grades.label]
+        truth = truth or (next(iter(right)) if len(right) == 1 else None)
         given = {(vote.agent, vote.version): answer for vote, answer in pairs if not vote.is_students}
         return cls(given, truth, frozenset() if truth else wrong)
 
