@@ -72,7 +72,9 @@ LIKENESS = ("size", "refuses", "calls_tools", "faults")
 """These lie beside its `shares`, which are stored in the order of the votes."""
 SLOT = ("parent", "role", "key", "name", "size", "compared", "digest")
 """A slot is stored as a list, like a vote."""
-GRADES = ("known", "winner_only", "thumb", "source", "run")
+SHORTLIST = ("size", "is_ordered", "labels", "scores", "frequencies", "confusions")
+"""So is a shortlist."""
+GRADES = ("known", "winner_only", "thumb", "source", "run", "label")
 FROM_A_JUDGE = '%"source":"judge"%'
 """In SQL, the stored grades of a judge are `LIKE` this."""
 
@@ -221,7 +223,7 @@ def observation_data(observation: Observation) -> dict[str, Any]:
     if observation.pace:
         data["pace"] = observation.pace
     if observation.shortlist:
-        data["shortlist"] = observation.shortlist
+        data["shortlist"] = _listed(observation.shortlist, SHORTLIST)
     if columns := [vote.column for vote in observation.votes if vote.column]:
         data["slots"] = [_listed(slot.nameless(), SLOT) for slot in columns[0].slots]
         data["columns"] = list(map(_column_data, columns))
@@ -230,16 +232,15 @@ def observation_data(observation: Observation) -> dict[str, Any]:
 
 
 def _votes_data(votes: Sequence[Vote]) -> list[list[Any]]:
-    return [_listed(vote, VOTE if vote.probabilities else VOTE[:-1]) for vote in votes]
+    return [_listed(vote, VOTE) for vote in votes]
 
 
 def _read_votes(data: Sequence[Sequence[Any]]) -> list[Vote]:
-    votes = [Vote(**dict(zip(VOTE, values, strict=False))) for values in data]
-    for place, vote in enumerate(votes):
-        if vote.probabilities:
-            votes[place] = vote._replace(
-                probabilities=tuple((label, own) for label, own in vote.probabilities)
-            )
+    votes = []
+    for values in data:
+        fields = dict(zip(VOTE, values, strict=False))
+        fields["probabilities"] = tuple(map(tuple, fields.get("probabilities", ())))
+        votes.append(Vote(**fields))
     return votes
 
 
@@ -279,7 +280,7 @@ def read_observation(text: str, names: Sequence[Sequence[str]] = ()) -> Observat
             shadows=tuple(_read_votes(data.get("shadows", ()))),
             shadows_before_outcome=data.get("shadows_before_outcome"),
             pace=Pace(*data["pace"]) if "pace" in data else None,
-            shortlist=Shortlist(*data["shortlist"]) if "shortlist" in data else None,
+            shortlist=Shortlist(*data["shortlist"][: len(SHORTLIST)]) if "shortlist" in data else None,
             checked=tuple(_read_checked(*own) for own in data.get("checked", ())),
             **_known(data, (*OBSERVATION, *CHECKED)),
         )
@@ -289,8 +290,6 @@ def grades_data(grades: Grades) -> dict[str, Any]:
     data = _fields(grades, GRADES)
     if grades.by_verifier:
         data["by_verifier"] = grades.by_verifier
-    if grades.label is not None:
-        data["label"] = grades.label
     if grades.marks:
         data["marks"] = {"right": list(grades.marks.right.items()), "missed": grades.marks.missed}
     return data
@@ -312,7 +311,7 @@ def read_grades(grades: str, text: str | None = None) -> Grades:
     with loaded(grades, "an outcome") as data:
         marks = Marks(dict(data["marks"]["right"]), data["marks"]["missed"]) if "marks" in data else None
         truth, by_verifier = json.loads(text)["truth"] if text else None, tuple(data.get("by_verifier", ()))
-        return Grades(marks=marks, truth=truth, by_verifier=by_verifier, **_known(data, (*GRADES, "label")))
+        return Grades(marks=marks, truth=truth, by_verifier=by_verifier, **_known(data, GRADES))
 
 
 def tally_text(tally: Mapping[tuple[str, str], int]) -> str:

@@ -42,7 +42,9 @@ class TestProbabilities:
         assert list(decision.probabilities) == labels
         assert sum(decision.probabilities.values()) == pytest.approx(1)
         assert decision.probabilities["label 3"] == decision.probability
-        assert decision.probability > decision.probabilities["label 30"] > decision.probabilities["label 0"] > 0
+        assert (
+            decision.probability > decision.probabilities["label 30"] > decision.probabilities["label 0"] > 0
+        )
 
     def test_other_kinds_have_none(self):
         assert Router().decide(said(x="a")).probabilities == {}
@@ -100,7 +102,12 @@ class TestConfusions:
 
     @pytest.mark.parametrize(
         ("feedback", "grade"),
-        [({"correct": True}, 1), ({"correct": False}, 0), ({"truth": "b"}, 1), ({"outcomes": {"x": True}}, 0)],
+        [
+            ({"correct": True}, 1),
+            ({"correct": False}, 0),
+            ({"truth": "b"}, 1),
+            ({"outcomes": {"x": True}}, 0),
+        ],
     )
     def test_its_answer_takes_any_feedback(self, feedback, grade):
         router = Router()
@@ -129,13 +136,18 @@ class TestStudent:
         played = Tickets().play(Router(store_text=True), 200)[100:]
         assert fmean(right for _, right in played) > 0.9 > Tickets.ACCURACY + 0.2
 
-    @pytest.mark.parametrize("script", ["一丁七万丈三上下不与丐丑专且世", "абвгдежзиклмноп", "कखगघचछजझटठडढतथि"])
+    @pytest.mark.parametrize(
+        "script", ["一丁七万丈三上下不与丐丑专且世", "абвгдежзиклмноп", "कखगघचछजझटठडढतथि"]
+    )
     def test_any_script_will_do(self, script):
         played = Tickets(script).play(Router(store_text=True), 120)[80:]
         assert fmean(right for _, right in played) > 0.85
 
     def test_it_learns_nothing_from_the_agents_alone(self):
-        router, tickets = Router(store_text=True, judges=[lambda task, answer: answer == "billing"]), Tickets()
+        router, tickets = (
+            Router(store_text=True, judges=[lambda task, answer: answer == "billing"]),
+            Tickets(),
+        )
         tickets.play(router, 30, feedback=lambda decision, truth: None)
         assert on_refund(router).agent == "x"
         assert len(router._async_store.students._by_scope["choice"][1].student) == 0
@@ -223,7 +235,9 @@ class TestDistributions:
         response = Response(agent="x", probabilities={"a": 0.2, "b": 0.7})
         assert (response.answer, response.confidence, response.source) == ("b", 0.7, "distribution")
 
-    @pytest.mark.parametrize("bad", [{}, {"a": 0}, {"a": 1.4}, {"a": 0.8, "b": 0.8}, {"a": float("nan")}, [1]])
+    @pytest.mark.parametrize(
+        "bad", [{}, {"a": 0}, {"a": 1.4}, {"a": 0.8, "b": 0.8}, {"a": float("nan")}, [1]]
+    )
     def test_an_impossible_one_is_refused(self, bad):
         with pytest.raises(InputError, match="probabilities"):
             Response(agent="x", answer="a", probabilities=bad)

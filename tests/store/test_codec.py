@@ -37,6 +37,7 @@ from tests.support.simulation import Rounds, World, responses
                 "shadows",
                 "shadows_before_outcome",
                 "pace",
+                "shortlist",
                 "checked",
                 *codec.OBSERVATION,
                 *codec.CHECKED,

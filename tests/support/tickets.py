@@ -20,7 +20,9 @@ class Tickets:
 
     def __init__(self, script=None, seed=0):
         self.random, self.truth = random.Random(seed), None
-        self._letters = script and {ord(letter): script[n % len(script)] for n, letter in enumerate(ascii_lowercase)}
+        self._letters = script and {
+            ord(letter): script[n % len(script)] for n, letter in enumerate(ascii_lowercase)
+        }
 
     def next(self):
         self.truth = self.random.choice(LABELS)

@@ -166,7 +166,7 @@ class LabelScores(Scores):
         left, total = max(1 - voted.sum(), 1e-4), float(shares @ self.shortlist.sizes)
         chances: Array = shares * (left / max(total, 1e-300))
         chances[rows] = near * (voted.sum() / near.sum())
-        return np.minimum(chances, chances[rows].max()) + 1e-12
+        return chances.clip(1e-12, chances[rows].max())
 
 
 def _floored(vote: Vote, shortlist: Shortlist) -> Array:
