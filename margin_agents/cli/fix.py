@@ -207,6 +207,8 @@ def _teach(attempt: FixAttempt, is_right: bool | None, router: Router, setup: Se
         output.note(setup.how_to_teach(attempt.decision))
     else:
         router.feedback(attempt.decision.id, correct=is_right)
+    if is_right and attempt.refuted:
+        router.feedback(attempt.decision.id, outcomes=dict.fromkeys(attempt.refuted, False))
 
 
 def _findings(attempt: FixAttempt) -> dict[str, Any]:

@@ -51,6 +51,10 @@ class Effect(NamedTuple):
     """This says why the result may not be the change's own doing."""
 
     @property
+    def refutes(self) -> bool:
+        return not (self.holds or self.doubt)
+
+    @property
     def output(self) -> str:
         return "\n".join(filter(None, [self.outcome.run.ending, self.doubt]))
 

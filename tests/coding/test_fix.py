@@ -340,3 +340,29 @@ def test_a_repair_has_no_key_that_a_test_printed(project):
     assert files.keys().isdisjoint(first.sent)
     helper.repair(first)
     assert [key for key in ("hunter2", "swordfish") if key in model.seen] == []
+
+
+def test_a_model_that_gives_a_bare_function_is_told_how_to_edit(project):
+    project(UNITTEST.files(), git=True)
+    model = Model("a", 90, whole("", f"def total(items):\n{UNITTEST.right}"), RIGHT)
+    assert list(assistant(model).fix(REPORT).changes) == [UNITTEST.basket]
+    assert "<<<<<<< SEARCH" in model.asked[1][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("shop/sums.py", 'def two():\n    """\n    >>> two()\n    1 + 1\n    """\n    return 2\n'),
+        (
+            "shop/sums.rs",
+            "fn two() -> i32 {\n    return 2\n}\n\n#[test]\nfn a() {\n    assert!(two() == 1 + 1);\n}\n",
+        ),
+    ],
+)
+def test_no_test_that_stands_among_the_code_is_changed(project, path, text):
+    project(UNITTEST.files() | {path: text}, git=True)
+    edit = search(path, "    return 2", "    return 3")
+    models = [Model("cheat", 99, edit + search(path, "1 + 1", "3")), Model("honest", 50, edit)]
+    attempt = assistant(*models).fix(REPORT)
+    assert attempt.decision.agent == "honest"
+    assert "changes a test" in attempt.checks["cheat"].output

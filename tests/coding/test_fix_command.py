@@ -39,12 +39,14 @@ def is_fixed():
 )
 def test_a_yes_or_a_no_teaches_and_silence_does_not(fix, options, typed, written, grade):
     models = [Model("right", 60, RIGHT), Model("breaking", 99, SHOP.fix(SHOP.breaking))]
+    models.append(Model("narrow", 99, SHOP.fix(SHOP.narrow)))
     result = fix(models, "--json", *options, input=typed)
     data = json.loads(result.stdout)
     assert (result.exit_code, is_fixed(), Path("tests/test_quantity.py").exists()) == (0, written, written)
     assert data["files"] == (["shop/basket.py", "tests/test_quantity.py"] if written else [])
     assert data["tests"][0]["passed_by"] == ["right"]
-    assert [response.grade for response in Router().decision(data["id"]).responses] == [grade, 0]
+    grades = [response.grade for response in Router().decision(data["id"]).responses]
+    assert grades == [grade, 0, 0 if grade else None]
     assert ("To teach" in result.stderr) == (grade is None)
 
 

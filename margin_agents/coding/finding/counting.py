@@ -44,10 +44,10 @@ class TermCounter:
 
     def _keys(self, text: str) -> list[int]:
         """Cut the text where a word begins or ends, or a capital follows a small letter."""
-        data = b" " + text.encode(errors="replace") + b" " * _WIDTH
+        data = f" {text}{' ' * _WIDTH}".encode(errors="replace")
         folded = data.translate(_FOLDED)
         is_letter, is_capital = np.frombuffer(folded, np.uint8) > 0, np.frombuffer(data, np.uint8) - 65 < 26
-        cuts = np.flatnonzero((is_letter[1:] != is_letter[:-1]) | (is_capital[1:] > is_capital[:-1]))
+        cuts = ((is_letter[1:] != is_letter[:-1]) | (is_capital[1:] > is_capital[:-1])).nonzero()[0]
         windows = np.ndarray(len(folded) - _WIDTH, "<u8", folded, offset=1, strides=1)
-        keys = windows[cuts[:-1]] & _MASKS.take(np.diff(cuts), mode="clip")
+        keys = windows[cuts[:-1]] & _MASKS.take(cuts[1:] - cuts[:-1], mode="clip")
         return keys[self._may_be_wanted.take((keys * _SPREAD >> _SHIFT).view(np.int64))].tolist()  # type: ignore[no-any-return]

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import PurePosixPath
 
 from margin_agents.coding.edits.outline import DECLARATION
@@ -46,8 +46,8 @@ class Ranking:
 
     def worth(self, text: str) -> float:
         """Add up the report's terms that are in a short text."""
-        terms = {term for word in set(re.findall(r"\w+", text)) for term in terms_of(word)}
-        return math.fsum(self.weights[term] for term in terms & self.weights.keys())
+        terms = chain.from_iterable(map(terms_of, set(re.findall(r"\w+", text))))
+        return math.fsum(self.weights[term] for term in self.weights.keys() & terms)
 
     def _by_words(self) -> dict[str, float]:
         counter = TermCounter(self.query)

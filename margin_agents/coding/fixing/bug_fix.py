@@ -57,6 +57,8 @@ class FixAttempt(Attempt):
     tests: list[ModelTest]
     sent: list[str]
     """The models saw all or part of these files."""
+    refuted: list[str]
+    """These agents' fixes fail the test in `changes`, so whoever accepts that test finds them wrong."""
     test: NewTest | None = field(repr=False)
     job: BugFix = field(repr=False, compare=False)
 
@@ -110,7 +112,7 @@ class BugFix:
             effect = self._testing.effect(answer)
             if effect.holds:
                 return True if effect.outcome.passed and self.baseline.fails else None
-            return None if effect.doubt else False
+            return False if effect.refutes else None
 
         def models_tests(_task: str, answer: str) -> float | None:
             return self._latest.grade(answer)
@@ -148,6 +150,8 @@ class BugFix:
         best = decision.answer
         # The suite has not yet run with the new test in it, and the two may clash.
         fitting = (test for test in table.best_tests(best) if self._testing.effect(best, test, None).holds)
+        shown = next(fitting, None) if checks[decision.agent].passed else None
+        failing = [answer for answer, run in table.runs[shown].items() if run.refutes] if shown else []
         return FixAttempt(
             decision,
             checks,
@@ -160,7 +164,8 @@ class BugFix:
             tests=tests,
             sent=self.briefing.sent,
             results={agent: result_of(answer, table) for agent, answer in answers.items()},
-            test=next(fitting, None) if checks[decision.agent].passed else None,
+            refuted=[agent for agent, answer in answers.items() if answer in failing],
+            test=shown,
             job=self,
         )
 

@@ -1,7 +1,7 @@
-"""Where a model's test goes. It never takes the place of a file that exists."""
+"""Where a model's test goes. It never takes the place of a file or a test that exists."""
 
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 
@@ -12,6 +12,19 @@ _USUAL = {".py": "test_{}.py", ".go": "{}_test.go", ".rs": "tests/{}.rs", ".rb":
 LOOKS_LIKE_A_TEST = re.compile(
     r"^\s*(?:(?:async )?def test|assert\b|(?:test|it|describe)\(|func Test|#\[test\]|@Test)", re.M
 )
+_WITHIN_CODE = re.compile(
+    r"""^([ \t]*)\#\[(?:\w+::)?test\b(?s:.{0,20000}?)^\1\}              # a test function in Rust
+    | ^[ \t]*>>>\ .*(?:\n[ \t]*(?!>>>|["'`]{3})\S.*)*                   # a doctest's example
+    """,
+    re.M | re.X,
+)
+
+
+def changed_test(old: str, texts: Iterable[str]) -> str | None:
+    """Find a test that stands among the code of `old`, and in none of the new texts."""
+    kept = "".join("".join(texts).split())
+    tests = (found[0].strip() for found in _WITHIN_CODE.finditer(old))
+    return next((test for test in tests if "".join(test.split()) not in kept), None)
 
 
 def path_for_test(ranked: Sequence[str], example: Part | None, taken: Container[str]) -> str:

@@ -9,12 +9,12 @@ from margin_agents.answers.comparison.likeness import ByLikeness
 from margin_agents.answers.kinds.base import grouped
 from margin_agents.answers.parsing.markdown import fenced_blocks
 from margin_agents.coding.candidates import NO_CHANGE, Candidate, Editing, Moves
-from margin_agents.coding.edits.reading import Edit, EditError, edits_in
+from margin_agents.coding.edits.reading import HOW_TO_EDIT, Edit, EditError, edits_in
 from margin_agents.coding.edits.recognition import share_kept
 from margin_agents.coding.files import Files
 from margin_agents.coding.finding.roles import TEST_NAME, role_of
 from margin_agents.coding.fixing.briefing import Briefing, path_meant, requests_in
-from margin_agents.coding.fixing.new_tests import LOOKS_LIKE_A_TEST, free_path
+from margin_agents.coding.fixing.new_tests import LOOKS_LIKE_A_TEST, changed_test, free_path
 from margin_agents.coding.masking import MARK
 from margin_agents.errors import InputError
 from margin_agents.records import Response
@@ -46,6 +46,9 @@ class Fixing(Editing):
         if (paths := requests_in(text)) and self.read(text) is None:
             return "\n".join(f"READ {path}" for path in paths), None
         return text, confidence
+
+    def why_unread(self, text: str) -> str:
+        return f"Put the file's path on a line of its own before each fence. {HOW_TO_EDIT}"
 
     def follow_up(self, reply: str) -> str | None:
         message = self._briefing.answer_to(reply)
@@ -120,6 +123,9 @@ class Fixing(Editing):
         before = sum(self.files.origin(name).count(MARK) for name in changes)
         if sum(text.count(MARK) for text in texts_in(changes).values()) > before:
             return f"A name that begins with {MARK} stands for a key. Copy it exactly, or the key is lost."
+        for name in changes:
+            if test := changed_test(self.files.origin(name), texts_in(changes).values()):
+                return f"It changes a test in {name}. Leave this as it is:\n{test[:500]}"
         return super()._fault(edits, moves, changes)
 
 
