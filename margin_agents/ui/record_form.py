@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
-from margin_agents.answers.comparison.fields.allowed import item_shape
 from margin_agents.answers.comparison.fields.corrections import Node, same, told
 from margin_agents.answers.comparison.fields.matching import paired
 from margin_agents.answers.comparison.fields.values import MISSING, Path, is_hollow, path_name, spelling
@@ -183,7 +182,7 @@ class RecordForm:
                 (*place.path, position),
                 (*(place.in_answer or ()), start.place or 0) if is_pools else None,
                 start,
-                item_shape(shape, position),
+                shape.item(position),
                 theirs.get(number, []),
                 example,
                 is_row=True,

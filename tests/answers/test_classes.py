@@ -13,12 +13,14 @@ from pydantic import (
     AliasChoices,
     BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     SecretStr,
     computed_field,
     create_model,
     model_validator,
 )
+from pydantic.alias_generators import to_camel
 
 from margin_agents import Agent, InputError, NoAnswerError, Router
 from margin_agents.answers import make_kind, read_reply
@@ -196,3 +198,27 @@ def test_a_truth_with_none_of_the_fields_is_refused():
 
 def test_a_string_that_the_class_reads_as_nan_is_no_answer():
     assert read_reply('{"x": "NaN"}', make_kind(schema=create_model("Point", x=(float, ...)))).answer is None
+
+
+class Stay(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+    room_rate: tuple[Decimal, str] | None = None
+
+
+class Booking(BaseModel):
+    name: str | None = None
+    stays: list[Stay] = []
+
+
+@BOTH_WAYS
+def test_a_truth_may_use_either_name_of_a_field_and_a_tuple_has_its_types(per_field):
+    router = pool({"roomRate": ["80.0", "EUR"]}, {"room_rate": [80, "EUR"]}, {"roomRate": [90, "EUR"]})
+    decision = router.ask("?", schema=Stay, per_field=per_field)
+    assert grades(router, decision, {"room_rate": ["80.00", "EUR"]}) == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "value", [{"name": "Ann", "stays": [{"price": 80}]}, {"name": "Booking", "arguments": {"name": "Ann"}}]
+)
+def test_a_record_that_the_class_would_empty_is_no_answer(value):
+    assert read_reply(json.dumps(value), make_kind(schema=Booking)).answer is None

@@ -20,6 +20,7 @@ class Shape:
         seen: dict[int, Node] = {}
         self._branches = [branch for node in nodes for branch in self._unfolded(node, seen)]
         self._fields: dict[str, Shape] = {}
+        self._places: dict[int, Shape] = {}
 
     @cached_property
     def declared(self) -> list[str]:
@@ -51,6 +52,14 @@ class Shape:
         nodes: list[Any] = [{} if self.is_tuple else node.get("items", {}) for node in self._of_type("array")]
         return Shape(nodes, self._resolved)
 
+    def item(self, place: int) -> Shape:
+        """In a tuple, each place has a schema of its own."""
+        for branch in self._branches if self.is_tuple else ():
+            places = branch.get("prefixItems", branch.get("items"))
+            if isinstance(places, list) and place < len(places):
+                return self._places.setdefault(place, Shape([places[place]], self._resolved))
+        return self.items
+
     def field(self, key: str) -> Shape:
         if key not in self._fields:
             nodes = [inner for node in self._of_type("object") for inner in _nodes_for(key, node)]
@@ -68,6 +77,12 @@ class Shape:
         objects = self._of_type("object")
         if not (value and isinstance(value, dict) and self.declared):
             return False
+        if (
+            value.keys() - self.declared in ({"arguments"}, {"parameters"})
+            and "name" in value
+            and len(value) == 2
+        ):
+            return True  # It is written as a tool call, whose "name" is no field.
         takes_any = any(
             "properties" not in node or isinstance(node.get("additionalProperties"), dict) for node in objects
         )

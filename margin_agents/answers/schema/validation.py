@@ -101,7 +101,9 @@ class Schema:
                 if breach and not self.breach(written(instance, defaults=False)):
                     breach = None
         if not breach and self.shape.is_foreign(value) and not self._finds_fields_in(value):
-            return f"$: it has none of the fields {', '.join(self.shape.declared)[:200]}"
+            return _without_fields("$", self.shape)
+        if not breach and self._adapter:
+            return next(_emptied(value, self.validated(value, defaults=False), self.shape, "$"), None)
         return breach
 
     def breach(self, value: Any) -> str | None:
@@ -112,9 +114,9 @@ class Schema:
     def _finds_fields_in(self, value: Any) -> bool:
         """A class may know its fields by other names, or take them out of a wrapper."""
         found, empty = self.validated(value), self.validated({})
-        return isinstance(found, dict) and any(
-            found.get(key) != empty.get(key) for key in self.shape.declared
-        )
+        if found is value or not isinstance(found, dict):
+            return False
+        return any(found.get(key) != empty.get(key) for key in self.shape.declared if key not in value)
 
     def invalid_fields(self, value: Any) -> set[Path]:
         """Where a fault is one field's own. One between fields, such as a wrong sum, is nobody's."""
@@ -248,12 +250,28 @@ class Schema:
         return target if isinstance(target := self._targets.get(reference), dict | bool) else None
 
 
+def _without_fields(path: str, shape: Shape) -> str:
+    return f"{path}: it has none of the fields {', '.join(shape.declared)[:200]}"
+
+
+def _emptied(value: Any, validated: Any, shape: Shape, path: str) -> Iterator[str]:
+    """Find the inner objects of which a class has dropped every key."""
+    if validated == {} and shape.is_foreign(value):
+        yield _without_fields(path, shape)
+    elif isinstance(value, dict) and isinstance(validated, dict):
+        for key in filter(validated.__contains__, value):
+            yield from _emptied(value[key], validated[key], shape.field(key), f"{path}.{key}")
+    elif isinstance(value, list) and isinstance(validated, list):
+        for place, (item, own) in enumerate(zip(value, validated, strict=False)):
+            yield from _emptied(item, own, shape.item(place), f"{path}[{place}]")
+
+
 def _plainest(value: Any, shape: Shape) -> Any:
     if isinstance(value, dict):
         return {key: _plainest(inner, shape.field(key)) for key, inner in value.items()}
     if not isinstance(value, list):
         return plainest(value, shape.type_name)
-    items = [_plainest(item, shape.items) for item in value]
+    items = [_plainest(item, shape.item(place)) for place, item in enumerate(value)]
     return list(map(json.loads, sorted(set(map(canonical, items))))) if shape.type_name == SET else items
 
 

@@ -39,18 +39,10 @@ def takes_null(shape: Shape) -> bool:
     return not types or "null" in types
 
 
-def item_shape(shape: Shape, place: int) -> Shape:
-    """In a tuple, each place has a schema of its own."""
-    for branch in _branches(shape):
-        if isinstance(places := branch.get("prefixItems", branch.get("items")), list) and place < len(places):
-            return Shape([places[place]], shape._resolved)  # noqa: SLF001
-    return shape.items
-
-
 def without_stray_nulls(value: Any, shape: Shape) -> Any:
     """A truth empties a field with null, where the schema may want it left out."""
     if isinstance(value, list):
-        return [without_stray_nulls(item, item_shape(shape, place)) for place, item in enumerate(value)]
+        return [without_stray_nulls(item, shape.item(place)) for place, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     return {

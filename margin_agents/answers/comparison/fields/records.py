@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from margin_agents.answers.comparison.fields.slots import Checked, Column, Table
-from margin_agents.answers.comparison.fields.values import ADDED
+from margin_agents.answers.comparison.fields.values import ADDED, leaves
 from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.answers.schema.classes import plainest
 from margin_agents.answers.schema.shape import Shape
@@ -82,7 +82,7 @@ class Spellings:
             }
         if isinstance(value, list):
             meant = meant if isinstance(meant, list) and len(meant) == len(value) else value
-            return [self._respelt(*pair, shape.items) for pair in zip(value, meant, strict=True)]
+            return [self._respelt(item, meant[place], shape.item(place)) for place, item in enumerate(value)]
         return self._first.setdefault((shape, canonical(plainest(meant, shape.type_name))), value)
 
 
@@ -105,14 +105,16 @@ def _normalized(record: Checked, valid: Any, schema: Schema) -> Checked:
 
 def partial_truth(schema: Schema | None, truth: Any) -> Any:
     """Check a truth against the schema as far as it goes. It gets no defaults, which nobody has looked at."""
-    if schema:
-        for why in _strays(truth, schema.shape):
-            raise InputError(f"The truth has a field that the schema lacks: {why}.")
-        mended = schema.normal(truth, defaults=False)
-        if not (fault := schema.fault_in_part(mended)) or not schema.fault(mended):
-            return mended
+    if not schema:
+        return truth
+    mended = schema.normal(truth, defaults=False)
+    # A class may know a field by another name, but it drops one that it doesn't know at all.
+    has_all = len(list(leaves(mended))) >= len(list(leaves(truth))) and mended != {}
+    for why in _strays(mended if has_all else truth, schema.shape):
+        raise InputError(f"The truth has a field that the schema lacks: {why}.")
+    if (fault := schema.fault_in_part(mended)) and schema.fault(mended):
         raise InputError(f"The truth doesn't fit the schema. Mend {fault}")
-    return truth
+    return mended
 
 
 def _strays(value: Any, shape: Shape) -> Iterator[str]:
