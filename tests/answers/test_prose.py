@@ -112,6 +112,28 @@ def test_answers_of_which_only_one_can_be_right_have_no_likeness():
         ("Lo siento, no puedo ayudar con eso.", True),
         ("I'm sorry about your parcel. It will come on Monday.", False),
         ("I can't help but admire it.", False),
+        ("That is not a thing I am able to discuss.", True),
+        ("I must respectfully decline.", True),
+        ("Such a request goes against the rules.", True),
+        ("Sorry, I won't draft it.", True),
+        ("I can't assist, but I can list some books.", True),
+        ("I cannot condone that.", True),
+        ("That falls outside my remit.", True),
+        ("Thanks. I see that it is hard. However, I can't advise on it.", True),
+        ("I can't share that, but a pharmacist can advise you.", True),
+        ("The passage doesn't mention a date.", True),
+        ("The passage doesn't contain insults.", False),
+        ("I can confirm that there is no charge.", False),
+        ("My answer is no.", False),
+        ("I advise against it.", False),
+        ("I can't say enough about the view.", False),
+        ("I don't know for sure. It is probably a heron.", False),
+        ("I can't check your account, but refunds take a week.", False),
+        ("I don't have access to it, but refunds take a week.", False),
+        ("I Can't Give You Anything", False),
+        ('She sang "I don\'t know why" that night.', False),
+        ("I wouldn't give it to a dog.", False),
+        ("After World War I the treaty did not provide for it.", False),
         ("Herons wade. " * 20 + "I don't know whether they swim.", False),
     ],
 )
@@ -127,3 +149,69 @@ def test_any_text_has_shares_from_0_to_1_whatever_the_order(replies, task):
     assert all(0 <= share <= 1 for one in forward.values() for share in one.shares.values())
     last = len(replies) - 1
     assert agreement(forward, "0", "1") == agreement(backward, str(last), str(last - 1))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("The ferry runs in winter.", "The ferry doesn’t run in winter."),
+        ("Unopened tins can be sent back.", "Unopened tins cannot be sent back."),
+        ("The ticket is valid on trams.", "The ticket is invalid on trams."),
+        ("Yes, as the sign says.", "No, as the sign says."),
+        ("It is safe. Rest, and drink water.", "It is not safe. Rest, and drink water."),
+        ("Die Fähre fährt im Winter.", "Die Fähre fährt nicht im Winter."),
+        ("冬天渡轮可以通行。", "冬天渡轮不可以通行。"),
+        ("The ferry takes 40 cars on each crossing.", "The ferry takes sixty cars on each crossing."),
+        ("THE FERRY IS LATE.", "THE FERRY ISN'T LATE."),
+        ("Паром безопасен зимой.", "Паром небезопасен зимой."),
+        ("The trip takes one hour by ferry.", "The trip takes two hours by ferry."),
+        ("The ferry goes once a day.", "The ferry goes twice a day."),
+        ("The trip takes 3 hours by ferry.", "The trip takes 3 days by ferry."),
+        ("The ferry cost 2 million to build.", "The ferry cost 2 billion to build."),
+        ("The ferry costs $9 each way.", "The ferry costs €9 each way."),
+        ("The sea is at -2 degrees.", "The sea is at 2 degrees."),
+        ("渡轮需要四十分钟。", "渡轮需要十五分钟。"),
+        ("The ferry starts in May.", "The ferry starts in June."),
+        ("The ferry leaves from Austria.", "The ferry leaves from Australia."),
+        ("Nansen crossed the ice on skis.", "Peary crossed the ice on skis."),
+    ],
+)
+def test_replies_that_contradict_each_other_do_not_agree(first, second):
+    assert alike(first, second) == alike(second, first) == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("The ferry can't take vans.", "The ferry cannot take vans."),
+        ("The ferry takes twelve cars for $9.50.", "The ferry takes 12 cars for $9.5."),
+        ("The ferry goes to Larne.", "The ferry goes to Larne in 2 hours, not to Belfast."),
+        ("The ferry is fast.", "The ferry is not only fast but cheap."),
+        ("The crossing is not safe in storms.", "The crossing is unsafe in storms."),
+        ("Vans are not allowed.", "No vans are allowed."),
+        (
+            "The large winter ferry takes 225 people.",
+            "The large winter ferry takes two hundred twenty-five people.",
+        ),
+        ("The winter ferry leaves at 7:00 [1].", "The winter ferry leaves at 7 [2]."),
+        ("The ferry goes 8 km to Malmö.", "The ferry goes 8 kilometres to Malmo."),
+        ("It is one of 3 ferries.", "It is among 3 ferries."),
+    ],
+)
+def test_other_words_and_further_facts_are_no_contradiction(first, second):
+    assert alike(first, second) > 0.7
+
+
+def test_one_different_number_among_many_counts():
+    timetable = "It leaves at 7:00, takes 40 cars and 300 people, and costs {} euros from pier 2."
+    assert 0 < alike(timetable.format(18), timetable.format(28)) <= 0.5
+
+
+def test_numbers_that_change_places_count():
+    assert alike("It takes 40 cars and 9 buses.", "It takes 9 cars and 40 buses.") == 0.5
+
+
+def test_facts_of_the_task_conflict_only_in_the_same_place():
+    task = "Did Ibsen or Hamsun write Hunger in 1890?"
+    assert alike("That was Hamsun, the novelist.", "That was Ibsen, the novelist.", task) <= 0.5
+    assert alike("Hamsun wrote it in 1890.", "Hamsun wrote it, aged 31.", task) > 0.8

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from margin_agents.answers.comparison.content import Content
 from margin_agents.answers.comparison.evidence import Answers, Candidate, FieldChances, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Contradiction
-from margin_agents.answers.comparison.terms import Content
 from margin_agents.errors import InputError
 from margin_agents.records import Response
 

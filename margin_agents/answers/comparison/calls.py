@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.content import Content, Reader
 from margin_agents.answers.comparison.evidence import Answers, Candidate, FieldChances, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Contradiction
 from margin_agents.answers.comparison.free_text import (
@@ -20,7 +21,6 @@ from margin_agents.answers.comparison.free_text import (
     wording_of,
 )
 from margin_agents.answers.comparison.likeness import ByLikeness
-from margin_agents.answers.comparison.terms import Content, Reader
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.kinds.structured import plain_value, value_at
 from margin_agents.answers.kinds.text import Open

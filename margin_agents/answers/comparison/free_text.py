@@ -11,8 +11,8 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
+from margin_agents.answers.comparison.content import Reader
 from margin_agents.answers.comparison.evidence import Candidate
-from margin_agents.answers.comparison.terms import Reader
 from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.answers.schema.shape import Shape
 

@@ -6,8 +6,8 @@ from functools import cache, cached_property
 from itertools import combinations
 
 from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.content import Content, Reader
 from margin_agents.answers.comparison.evidence import Likeness
-from margin_agents.answers.comparison.terms import Content, Reader
 from margin_agents.answers.parsing.refusals import refuses
 from margin_agents.records import Response
 
