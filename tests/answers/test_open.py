@@ -18,6 +18,15 @@ OWN_WORDS = [
     "Split the reply at `</think>`, and drop what follows `<think>`.",
     "```python\nhead = reply.split(TAG)  # </think>\n```",
     "Reasoning models open with a <think> tag.",
+    "It writes between <think> and </think>, and then it answers.",
+    "</think> ends it, and a turn ends with <|im_end|>.",
+    "Look for <code></think></code>, or match /<think>.*/ instead.",
+    "Two tags:\n- <think>\n- </think>\nThat is all.",
+    "| Tag |\n|---|\n| </think> |",
+    "推理以</think>结束。",
+    "- Heron (Confidence: 60%)\n- Egret (Confidence: 30%)\nBoth wade.",
+    "Confidence: 40% of voters have it.",
+    '[\n  "</think>",\n  "Confidence: 85%"\n]',
     "    indented = True\n",
     "Question: Why?\nAnswer: Because.\nQuestion: Really?\nAnswer: Yes.",
 ]
@@ -41,6 +50,13 @@ def test_only_the_closing_statement_is_taken_out(text):
         "Herons wade.\nConfidence: 0.7",
         "Herons wade. Confidence: 70%",
         "Herons wade.\n\nConfidence: 70%. I have seen them.",
+        "Herons wade.\nConfidence: 70%, going by the guide.",
+        "Herons wade.\nConfidence: 70% since I saw one",
+        "Herons wade.\n置信度：70%，根据图鉴。",
+        "Herons wade.\nConfidence: 70, going by the guide.",
+        "Herons wade.\nConfidence: 70%\u2014I saw one.",
+        "They ask about birds </think>\n\nHerons wade.\nConfidence: 70%",
+        "They swim? No.</think>Herons wade.\nConfidence: 70%",
         "Herons wade. (Confidence: 70%)",
         'Herons wade.\n"Confidence: 70%"',
         "Herons wade.\n\n---\n**Confidence:** 70% (from memory)\n",
@@ -55,9 +71,33 @@ def test_the_statement_never_shows(reply):
     assert (reading.answer, reading.text, reading.confidence) == ("Herons wade.", "Herons wade.", 0.7)
 
 
-def test_a_sign_off_after_the_statement_is_kept():
-    reading = read_reply("Herons wade.\n\nConfidence: 70%\n\nAnything else?", OPEN)
-    assert (reading.text, reading.confidence) == ("Herons wade.\n\nAnything else?", 0.7)
+@pytest.mark.parametrize(
+    "rest", ["\n\nAnything else?", "\n\nSources:\n1. A guide\n2. An atlas", "\n[1] A guide"]
+)
+@pytest.mark.parametrize("gap", ["\n", "\n\n", " "])
+def test_what_follows_the_statement_is_kept(gap, rest):
+    reading = read_reply(f"Herons wade.{gap}Confidence: 70%{rest}", OPEN)
+    assert (reading.text, reading.confidence) == (f"Herons wade.{rest}", 0.7)
+
+
+def test_a_reason_does_not_make_the_statement_a_field():
+    reading = read_reply("Bird: heron\nConfidence: 70%\nReason: its legs", OPEN)
+    assert (reading.text, reading.confidence) == ("Bird: heron\nReason: its legs", 0.7)
+
+
+@pytest.mark.parametrize(
+    "text", ["<think> opens it, and </think> ends it.", "It is:\n</think>\nThat is all."]
+)
+@pytest.mark.parametrize("reasoning", ["", "They ask about a tag.\n</think>\n\n"])
+def test_a_marker_that_the_task_asks_about_is_kept(reasoning, text):
+    assert read_reply(reasoning + text, OPEN, task="What is </think>?").text == text
+
+
+def test_sources_on_the_line_of_the_statement_are_kept():
+    assert (
+        read_reply("Herons wade.\nConfidence: 70%. Source: a guide", OPEN).text
+        == "Herons wade.\nSource: a guide"
+    )
 
 
 def test_an_echo_of_our_request_never_shows():

@@ -11,6 +11,7 @@ BODIES = [
     "```yaml\nconfidence: 0.9\nsize: 2\n```\nThat is all.",
     "Use `<think>` tags, if a < b.",
     "First.<think>hidden</think> Second.",
+    "It goes between <think> and </think> as a rule.",
     "好的。",
 ]
 OPENINGS = ["", "<think>\nhidden\n</think>\n\n", " <reasoning>hidden</reasoning>"]
@@ -21,6 +22,8 @@ ENDINGS = [
     " Confidence: 90%",
     "\n<confidence>0.9</confidence>",
     "\nConfidence: 90%\n\nAsk me more!",
+    "\nConfidence: 90%, from the atlas.",
+    "\nConfidence: 90%\n\nSources:\n- an atlas\n- a guide",
 ]
 
 

@@ -1,10 +1,11 @@
 """Find a reply's statement of confidence, and take it out of the text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from margin_agents.answers.parsing.languages import CONFIDENCE
-from margin_agents.answers.parsing.markdown import CodeBlocks
+from margin_agents.answers.parsing.markdown import Literals
 from margin_agents.answers.parsing.marks import (
     LINE,
     Mark,
@@ -39,7 +40,7 @@ _TAGGED = rf"(?P<tag><confidence>)\s{{0,8}}{_STATED}\s{{0,8}}</confidence>"
 _FLAGS = re.I | re.X
 
 _LABELLED = re.compile(
-    rf"""(?<![a-z0-9])(?:(?P<quote>["'])|[*_]{{1,3}})?{_NAME}(?(quote)["']|[*_]{{0,3}})
+    rf"""(?<![a-z0-9])(?:(?P<quote>["'])|[*_]{{1,3}}+)?(?=[^\W\d_]){_NAME}(?(quote)["']|[*_]{{0,3}})
     (?P<link>[ ]{{0,3}}[:=\uff1a]|[ ]is:?|[ ]of|[ ]-(?=[ ])|(?=\s{{1,4}}\d))
     [*_\s]{{0,8}}(?P<open>["'\[<$]|\\[(\[][ ]?)?{_STATED}
     (?(open)(?:["'\]>$]|[ ]?\\[)\]])?)[*_]{{0,3}}(?!\w)""",
@@ -55,10 +56,13 @@ _LINE_IN_WORDS = re.compile(rf"^(?:{_IN_WORDS.pattern})[.!)]?[ \r]?$", _FLAGS | 
 # What may follow a statement on its line: a bracket that closes it, a full stop, a reason.
 _REMARK = r"(?:[ ]?\([^\n]{0,300}\)|[ ][-\u2013\u2014][ ][^\n]{0,300})?"
 _TAIL = re.compile(rf"""(?:[)\]]|"$)?{_REMARK}[.*_]{{0,3}}""", re.M)
+# A reason may follow a percentage or a mark of punctuation, but "95% of voters" and "3 ways" state nothing.
+_REASON = r"""(?:(?:[,;.:]|(?(percent)(?![ ](?:of|CI|interval|level)\b)|(?!)))[ ][^\n]{0,3000}
+    |[\u2014\uff0c\uff08\u3001\u3002][^\n]{0,3000})?"""
 IN_PROSE = re.compile(
     rf"""(?:^(?:\#{{1,4}}[ ])?|(?<=[^\w\s,:#/][ ])|(?<=[ ])(?=[(\[])
     |(?<=\w[ ])(?=(?-i:C)onfidence:[ ]\d{{1,3}}%\s*+\Z))[*_(\["]{{0,3}}{_NAME}[*_]{{0,3}}
-    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]"]?{_REMARK}(?:\.[ ]I\b[^\n]{{0,300}})?
+    [ ]?[:\uff1a][*_\s]{{0,8}}{_STATED}[*_]{{0,3}}[)\]"]?{_REMARK}(?P<reason>{_REASON})
     [.*_]{{0,3}}[ \t\r]{{0,8}}$""",
     _FLAGS | re.M,
 )
@@ -67,8 +71,8 @@ _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,
 _LEAD_IN = re.compile(r"""(?:[ ]?[|,;(\[]|[ ][-\u2013\u2014]|(?<=\n)[-#"]{1,4})\Z""")
 _DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
 _STARTED = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")
+_GROUNDS = ("reason", "source", "reference", "citation", "explanation", "justification", "rationale", "why")
 _ENGLISH = ("confidence", "certainty", "probability")
-SIGN_OFF = 300
 
 
 def read_confidence(value: object) -> float | None:
@@ -77,9 +81,37 @@ def read_confidence(value: object) -> float | None:
     return _probability(found) if found else None
 
 
-def split_labelled(reply: str, *, without_remarks: bool = False) -> tuple[str, float | None]:
+def statements_in(reply: str) -> Iterator[re.Match[str]]:
+    """Find the statements that have the label which we ask for, or a translation of it."""
+    labelled = (found for found in _LABELLED.finditer(reply) if _is_label(found) and _has_colon(found))
+    return (found for found in labelled if found["name"].lower() != "probability")
+
+
+def split_labelled(reply: str) -> tuple[str, float | None]:
     """For short answers: drop every statement, and return the one that belongs to the last answer."""
     reply = without_run_on(_without_request(reply))
+    statements, answers = _statements_and_answers(reply)
+    own = _of_last_answer(statements, answers)
+    repeats = [found for found in _IN_WORDS.finditer(reply) if _LINE_IN_WORDS.match(reply, found.start())]
+    text = _without(reply, sorted(statements + repeats, key=re.Match.start))
+    return text, _probability(own) if own else None
+
+
+def end_of_answer(reply: str) -> int | None:
+    """Find the end of the last statement, if text comes before and after it. A JSON field ends nothing."""
+    if any(statements_in(reply.rstrip().rpartition("\n")[2][-20:])):
+        return None
+    statements, answers = _statements_and_answers(reply)
+    if not statements or (last := statements[-1]).groupdict().get("quote"):
+        return None
+    is_within_sentence = "link" not in last.groupdict() or not _has_colon(last)
+    if answers and is_within_sentence and reply[last.end() :].partition("\n")[0].strip(" .!)\r"):
+        return None
+    has_more = reply[: last.start()].strip(" \n*#-") and any(map(str.isalnum, reply[last.end() :]))
+    return last.end() if has_more else None
+
+
+def _statements_and_answers(reply: str) -> tuple[list[re.Match[str]], list[Mark]]:
     marks = marked_answers(reply)
     labelled = [found for found in _LABELLED.finditer(reply) if _is_label(found)]
     # Before the answer, "at a confidence level of 99%" is part of the working.
@@ -106,34 +138,56 @@ def split_labelled(reply: str, *, without_remarks: bool = False) -> tuple[str, f
             for found in labelled
             if found["quote"] or (found.start() > start and not _follows_colon(reply, found.start()))
         ]
-    statements = statements or list(_IN_WORDS.finditer(reply))
-    own = _of_last_answer(statements, answers)
-    # With no mark to go by, the answer is what the statement follows.
-    follows_answer = own and not marks and reply[: own.start()].strip(" \n*#-")
-    if without_remarks and own and follows_answer and corrects(reply, own.end()) is None:
-        reply = reply[: own.end()]
-    repeats = [one for one in _IN_WORDS.finditer(reply) if _LINE_IN_WORDS.match(reply, one.start())]
-    return _without(reply, sorted(statements + repeats, key=re.Match.start)), _probability(
-        own
-    ) if own else None
+    return statements or list(_IN_WORDS.finditer(reply)), answers
 
 
 def split_prose(reply: str) -> tuple[str, float | None]:
-    """For prose and code: drop one statement that is set apart from the rest, and touch nothing else."""
+    """For prose and code: drop the one statement that we asked for, with its reason, and nothing else."""
     reply = _without_request(reply)
-    code = CodeBlocks(reply)
-    candidates = [*IN_TAG.finditer(reply), *filter(_reads_as_ours, IN_PROSE.finditer(reply))]
-    candidates = sorted((found for found in candidates if found.start() not in code), key=re.Match.start)
-    for found in candidates[-1:] + candidates[:1]:
-        before, after = reply[: found.start()], reply[found.end() :]
-        if not after.strip():
-            return _without_end(before.rstrip(), _DIVIDER), _probability(found)
+    literals = Literals(reply)
+    found = sorted(
+        [*IN_TAG.finditer(reply), *filter(reads_as_ours, IN_PROSE.finditer(reply))], key=re.Match.start
+    )
+    found = [statement for statement in found if statement.start() not in literals]
+    for statement in found[-1:] + found[:1]:
+        before, after = reply[: statement.start()], reply[end_of(statement) :]
         if not before.strip():
-            return after.lstrip("\r\n"), _probability(found)
-        ends_paragraph = before.endswith("\n") and after.startswith("\n\n")
-        if ends_paragraph and len(after) <= SIGN_OFF and "\n" not in after.strip():
-            return before.rstrip() + after, _probability(found)
+            return after.lstrip("\r\n").removeprefix(" ") if after.strip() else "", _probability(statement)
+        if not after.strip():
+            ends_row = before.rstrip(" ").endswith("\n") and before.rstrip().endswith("|")
+            return before.rstrip() if ends_row else _without_end(before.rstrip(), _DIVIDER), _probability(
+                statement
+            )
+    if found and _is_ours_in_the_middle(found[-1], has_rivals=len(found) > 1):
+        before, after = reply[: found[-1].start()], reply[end_of(found[-1]) :]
+        gap = before[len(before.rstrip()) :] if after.startswith(" ") else ""
+        return before.rstrip() + gap + after.lstrip(" "), _probability(found[-1])
     return reply, None
+
+
+def end_of(statement: Any) -> int:
+    """What follows on the line is a reason, unless it is the reply itself or has a label, as sources do."""
+    reason = statement.groupdict().get("reason") or ""
+    is_first = not statement.string[: statement.start()].strip()
+    rest = statement.string[statement.end() :]
+    if reason.startswith(". ") and (":" in reason or (is_first and not rest.strip())):
+        return int(statement.start("reason") + 1)
+    return int(statement.end() - statement[0].endswith("\r"))
+
+
+def _is_ours_in_the_middle(statement: re.Match[str], *, has_rivals: bool) -> bool:
+    """Sources or a sign-off may follow our line. One of several, or a field among fields, is the reply's."""
+    before, after = statement.string[: statement.start()], statement.string[statement.end() :]
+    if before.endswith(("\n\n", "\n\r\n")):
+        return True
+    above, below = before.removesuffix("\n").rpartition("\n")[2], after.removeprefix("\n").partition("\n")[0]
+    is_grounded = below.lstrip("*-# ").lower().startswith(_GROUNDS)
+    return not has_rivals and (is_grounded or not (_is_field(above) and _is_field(below)))
+
+
+def _is_field(line: str) -> bool:
+    name, colon, value = line.strip().partition(": ")
+    return bool(colon) and len(name) <= 30 and "." not in name and not value.endswith((".", "!", "?"))
 
 
 def without_started_statement(reply: str) -> str:
@@ -145,7 +199,12 @@ def _without_request(reply: str) -> str:
     """Small models sometimes repeat the line that asks them for a confidence."""
     if "Confidence: <" not in reply:
         return reply
-    return _ECHOED_REQUEST.sub("", reply).rstrip()
+    literals = Literals(reply)
+
+    def kept(found: re.Match[str]) -> str:
+        return found[0] if reply.index("Confidence: <", found.start()) in literals else ""
+
+    return _ECHOED_REQUEST.sub(kept, reply).rstrip()
 
 
 def _is_label(found: re.Match[str]) -> bool:
@@ -163,8 +222,13 @@ def _follows_colon(reply: str, position: int) -> bool:
     return reply[max(position - 4, 0) : position].rstrip(" *").endswith(":")
 
 
-def _reads_as_ours(found: re.Match[str]) -> bool:
+def reads_as_ours(found: Any) -> bool:
     """Tell the line that we asked for from a setting such as `confidence: 0.9`."""
+    if found["reason"] and not (
+        found["percent"] or found["scale"] or (found["number"] or "").startswith("0.")
+    ):
+        is_reason = found["reason"][0] == "," and not found["reason"][2:3].isdigit()
+        return bool(found["name"] == "Confidence" and (is_reason or found["reason"].startswith(". I")))
     name = found["name"]
     if name.lower() not in _ENGLISH:
         return bool(found["percent"])

@@ -3,13 +3,19 @@
 import re
 import textwrap
 from bisect import bisect_right
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 FENCE = re.compile(r"^[ \t]{0,8}(`{3,}+|~{3,}+)([^`\n]*+)$", re.M)
 # Models open a fence at the end of a sentence, and close the last one at the end of a line of code.
 _OPENED_LATE = re.compile(r"^([^`\n]{1,300}[:.]) *(```+[\w+-]+)[ \t]*$", re.M)
 _CLOSED_EARLY = re.compile(r"(?<=[^`\s])(?=`{3,9}\s*+\Z)")
+_STRING = r'("(?:[^"\\\n]|\\.)*+")'
+_INLINE = re.compile(
+    rf"""`[^`\n]++` | \A{_STRING}\s*+\Z | (?<=":)[ ]?{_STRING}
+    | (?:(?<=[\[{{])|(?<=["\d\]}}],)|(?<=true,|null,|alse,))\s{{0,80}}+{_STRING}(?=\s{{0,80}}+[,:\]}}])""",
+    re.X,
+)
 
 
 class CodeBlocks:
@@ -27,6 +33,22 @@ class CodeBlocks:
 
     def __contains__(self, position: int) -> bool:
         return bisect_right(self._edges, position) % 2 == 1
+
+
+class Literals(CodeBlocks):
+    """Likewise for a fence, a span of code or a JSON string, in which no mark of ours means anything."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._text = text
+
+    def __contains__(self, position: int) -> bool:
+        return super().__contains__(position) or bisect_right(self._inline, position) % 2 == 1
+
+    @cached_property
+    def _inline(self) -> list[int]:
+        spans = (found.span(found.lastindex or 0) for found in _INLINE.finditer(self._text))
+        return [edge for span in spans for edge in span]
 
 
 class Block(NamedTuple):

@@ -3,8 +3,10 @@
 # ruff: noqa: RUF001
 
 import re
+from collections.abc import Callable
+from functools import cache
 
-from margin_agents.answers.parsing.markdown import CodeBlocks
+from margin_agents.answers.parsing.markdown import Literals
 
 _ANYWHERE = [
     (r"<(?:\w{1,12}:)?think(?:ing)?>", r"</(?:\w{1,12}:)?think(?:ing)?>"),
@@ -36,66 +38,102 @@ _CONTROL = r"""<\|(?:start|im_start|start_header_id)\|>assistant
     | <[|｜][\w▁/]{2,40}[|｜]> | <(?:end_of_turn|eos)> | </s>\s*\Z
     | \[END\ FINAL\ RESPONSE\]"""
 _END_OF_TURN = re.compile(r"im_end|eot_id|endoftext|end.of.(?:turn|sentence|text)|return", re.I)
-_IN_JSON = re.compile(r'":\s{0,4}\[?"')
-_UNQUOTED = r"""(?<![`"'])"""  # in quotes or backticks, a marker is being talked about
+_UNQUOTED = r"""(?<![`"'\u201c])"""  # in quotes or backticks, a marker is being talked about
+_OUTSIDE_A_SENTENCE = r"(?<![^\W\d][ ])(?<![-,:|*\u2022][ ])(?<![(/\u3040-\u9fff])(?<![ ]\*\*)(?<!<code>)"
+_GOES_ON = re.compile(r"[.,;:)]|[*]{0,2} [a-z]+(?: \w|[.,])")
 
 _OPENING = "|".join(opening for opening, _ in _ANYWHERE)
 _CLOSING = "|".join(closing for _, closing in _ANYWHERE)
 _FIRST = [
     (re.compile(rf"\s*+(?:{one})", re.I), re.compile(other, re.I)) for one, other in _ANYWHERE + _AT_THE_START
 ]
-_MARKER = re.compile(
-    rf"""{_UNQUOTED}(?P<opens>{_OPENING})|{_UNQUOTED}(?:{_CLOSING})|(?:{_CLOSING})(?![`"'])""", re.I
-)
+_MARKER = re.compile(f"(?P<opens>{_OPENING})|{_CLOSING}", re.I)
 
-OPENING = re.compile(rf"{_UNQUOTED}(?:{_OPENING})|\A\s*(?:{'|'.join(one for one, _ in _AT_THE_START)})", re.I)
+OPENING = re.compile(
+    rf"{_UNQUOTED}(?:{_OUTSIDE_A_SENTENCE}(?:{_OPENING})|(?<=\w[ ])(?:{_OPENING})(?=\n))"
+    rf"|\A\s*(?:{'|'.join(opening for opening, _ in _AT_THE_START)})",
+    re.I,
+)
+_STRAY_CLOSING = re.compile(rf"""(?:{_UNQUOTED}|(?=\S{{1,40}}?>(?![`"'\u201d]))){_OUTSIDE_A_SENTENCE}""")
 CLOSING = re.compile("|".join(closing for _, closing in _ANYWHERE + _AT_THE_START), re.I)
 CONTROL = re.compile(rf"{_UNQUOTED}(?:{_CONTROL})", re.X)
 
 
-def visible(reply: str) -> str:
-    """Reasoning that never ends leaves nothing. A marker in code, or in a JSON string, is content."""
+def visible(reply: str, task: str = "", *, is_short: bool = False) -> str:
+    """Reasoning that never ends leaves nothing.
+
+    A marker is content in code, in a JSON string, in the middle of a sentence, or if the `task` has it too.
+    """
+    is_in_task = cache(task.__contains__)
     for opening, closing in _FIRST:
         if start := opening.match(reply):
+            if _is_asked_about(start, is_in_task):
+                return reply
             end = closing.search(reply, start.end())
             reply = reply[end.end() :].lstrip() if end else ""
             break
     if not (_MARKER.search(reply) or CONTROL.search(reply)):
         return reply
-    shorter = _without_controls(_without_reasoning(reply))
+    shorter = _without_controls(_without_reasoning(reply, is_in_task, is_short=is_short))
     return shorter.strip() if len(shorter) < len(reply) else reply
 
 
-def _is_content(reply: str, position: int, code: CodeBlocks) -> bool:
-    line = reply[max(position - 2000, 0) : position].rpartition("\n")[2].replace('\\"', "")
-    return position in code or (line.count('"') % 2 == 1 and bool(_IN_JSON.search(line)))
-
-
-def _without_reasoning(reply: str) -> str:
-    code = CodeBlocks(reply)
+def _without_reasoning(reply: str, is_in_task: Callable[[str], bool], *, is_short: bool) -> str:
+    literals = Literals(reply)
     kept: list[str] = []
-    start, thinking = 0, False
-    for marker in (one for one in _MARKER.finditer(reply) if not _is_content(reply, one.start(), code)):
-        if not marker["opens"]:
-            if not thinking:  # The chat template opened it, so all of it so far was reasoning.
-                kept.clear()
-            start, thinking = marker.end(), False
-        elif not thinking:
-            kept.append(reply[start : marker.start()])
-            start, thinking = marker.start(), True
+    start, thinking, mentioned = 0, False, False
+    for marker in _MARKER.finditer(reply):
+        position = marker.start()
+        if position in literals:
+            continue
+        if thinking:
+            if not marker["opens"]:
+                start, thinking = marker.end(), False
+        elif marker["opens"]:
+            mentioned = not OPENING.match(reply, position) or _is_asked_about(marker, is_in_task)
+            if not mentioned:
+                kept.append(reply[start:position])
+                start, thinking = position, True
+        elif mentioned:
+            mentioned = False
+        elif _ends_reasoning(reply, marker, is_in_task(marker[0]), is_short=is_short):
+            kept.clear()  # The chat template opened it, so all of it so far was reasoning.
+            start = marker.end()
     if thinking and kept[-1].rpartition("\n")[2].strip() and kept[-1].endswith(" "):
-        thinking = False  # Unclosed and in the middle of a sentence: a mention.
+        thinking = False  # Unclosed and in the middle of a line: a mention.
     return "".join(kept) + ("" if thinking else reply[start:])
 
 
+def _is_asked_about(opening: re.Match[str], is_in_task: Callable[[str], bool]) -> bool:
+    """The task has this marker or its closing one, and here a sentence begins with it."""
+    return is_in_task(opening[0].strip().lstrip("<[")) and bool(_GOES_ON.match(opening.string, opening.end()))
+
+
+def _ends_reasoning(reply: str, marker: re.Match[str], is_in_task: bool, *, is_short: bool) -> bool:
+    """Tell a closing marker that has no opening one from a mention of it."""
+    before, after = (
+        reply[max(marker.start() - 8, 0) : marker.start()],
+        reply[marker.end() : marker.end() + 12],
+    )
+    if _GOES_ON.match(reply, marker.end()):
+        return False
+    if not _STRAY_CLOSING.match(reply, marker.start()):  # Reasoning may stop in the middle of a sentence.
+        starts_anew = after.removeprefix("\n\n")[:1].isupper() and "Confidence" not in after
+        return starts_anew and before[-2:-1].isalpha() and before.endswith(" ") and not is_in_task
+    # Reasoning that is left in does a short answer no harm, but prose would show it to the reader.
+    is_alone = after.startswith(("\n", "\r")) and not before.rstrip().endswith(":")
+    return not is_in_task or (is_alone and not is_short)
+
+
 def _without_controls(reply: str) -> str:
-    code, kept, start, has_text = CodeBlocks(reply), [], 0, False
+    literals, kept, start, has_text = Literals(reply), [], 0, False
+    has_strikes = "<s>" in reply[1:]
     for token in CONTROL.finditer(reply):
-        around = reply[max(token.start() - 2, 0) : token.start()] + reply[token.end() : token.end() + 2]
+        is_spaced = reply[token.start() - 1 : token.start()] in (" ", "(")
         if (
-            _is_content(reply, token.start(), code)
-            or re.fullmatch(r"\w  [a-z]", around)
-            or (token[0].startswith("</s>") and "<s>" in reply[1:])
+            token.start() in literals
+            or (is_spaced and _GOES_ON.match(reply, token.end()))
+            or (token[0].startswith("</s>") and has_strikes)
         ):
             continue
         kept.append(reply[start : token.start()])

@@ -23,8 +23,12 @@ class ReplyStream:
         self._searched = 0
         """How much of the held text is reasoning that has no end yet."""
         self._after_removal = False
+        self._has_paused = False
+        """Only the whole reply tells whether a statement in its middle is ours, so the rest waits."""
 
     def feed(self, piece: str) -> str:
+        if self._has_paused:
+            return ""
         self._held += piece
         if not self._drop_reasoning():
             return ""
@@ -37,6 +41,7 @@ class ReplyStream:
         if statement and _is_whole(statement) and not text[: statement.start()].strip():
             self._held, self._after_removal = text[statement.end() :], True
             return self.feed("")
+        self._has_paused = bool(statement and _is_whole(statement))
         doubts = (statement, *(one.search(text, start, partial=True) for one in (_REASONING, _CONTROL)))
         end = min((found.start() for found in doubts if found), default=len(text))
         safe = text[start : _DIVIDER.search(text, 0, end).start()]  # type: ignore[union-attr]
@@ -63,17 +68,11 @@ def rest_of(text: str, shown: str) -> str:
 
 
 def _statement_in(text: str, start: int) -> regex.Match[str] | None:
-    """The first that may yet be taken out: one that is incomplete, or has little after it."""
-    candidates = [
-        one for pattern in (_STATEMENT, _TAGGED) for one in pattern.finditer(text, start, partial=True)
-    ]
-    for found in sorted(candidates, key=lambda one: one.start()):
-        after = text[found.end() :]
-        if not text[: found.start()].strip() or (
-            len(after) <= confidence.SIGN_OFF and "\n" not in after.strip()
-        ):
-            return found
-    return None
+    """Find the first that may be taken out, though it may be incomplete."""
+    labelled = _STATEMENT.finditer(text, start, partial=True)
+    ours = (found for found in labelled if not _is_whole(found) or confidence.reads_as_ours(found))
+    firsts = next(ours, None), _TAGGED.search(text, start, partial=True)
+    return min(filter(None, firsts), key=lambda found: found.start(), default=None)
 
 
 def _is_whole(statement: regex.Match[str]) -> bool:
