@@ -57,7 +57,7 @@ def confidence_in(tokens: Sequence[Token], reading: Reading, kind: Kind) -> floa
 
 def _spellings(reading: Reading, kind: Kind) -> list[tuple[str, str]]:
     """What to look for among the tokens, best first, each with the end of it that is the answer."""
-    text, answer = reading.text, reading.answer or ""
+    text, answer = reading.own_text, reading.answer or ""
     if not kind.short or kind.structured:
         return [(one, one) for one in (answer, text.strip())]
     value = marked_answer(text) or text.strip()

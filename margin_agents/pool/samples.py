@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
-from margin_agents.answers import MAX_REPLY, read_reply
+from margin_agents._util.threads import call_function
+from margin_agents.answers import read_reply
 from margin_agents.answers.parsing.reasoning import visible
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import MarginError
@@ -17,9 +18,11 @@ from margin_agents.pool.logprobs import confidence_in
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.task import Task
 from margin_agents.pool.tools import breach_of_choice
-from margin_agents.records import Cause
+from margin_agents.records import Cause, text_of
 
 QUOTED = 8000
+LONG = 50_000
+"""More characters than this are read on a thread, so that deadlines and other tasks go on."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ async def draw(task: Task, backend: Backend, seeds: Sequence[int | None]) -> lis
                 await backend.sample(replace(task, deadline=started + left), seeds, deliver)
     meter.seconds = (meter.seconds or 0) + time.monotonic() - started
     late = CallError(f"timed out: no reply within {timeout:g} s. Raise the agent's timeout", "timeout")
-    return [_sample_of(results.get(number, late), task, backend) for number in range(len(seeds))]
+    return [await _sample_of(results.get(number, late), task, backend) for number in range(len(seeds))]
 
 
 def failed(error: Exception) -> Sample:
@@ -70,26 +73,32 @@ def failed(error: Exception) -> Sample:
     return Sample(error=text, cause=cause_of(error))
 
 
-def _sample_of(result: Reply | Exception, task: Task, backend: Backend) -> Sample:
+async def _sample_of(result: Reply | Exception, task: Task, backend: Backend) -> Sample:
     if isinstance(result, Exception):
         return failed(result)
     try:
-        return _read(result, task, backend)
+        # The text to be labelled may also stand in an earlier message, or in a tool's result.
+        given = "\n".join(
+            text_of(message) for message in task.request.messages if message["role"] != "assistant"
+        )
+        if len(result.text) + len(given) > LONG:
+            return cast(Sample, await call_function(_read, result, given, task, backend))
+        return _read(result, given, task, backend)
     except Exception as error:  # a fault of the kind or its schema, and no outage
         return replace(failed(error), cause="rejected")
 
 
-def _read(reply: Reply, task: Task, backend: Backend) -> Sample:
+def _read(reply: Reply, given: str, task: Task, backend: Backend) -> Sample:
     agent, kind = backend.agent, task.request.kind
-    if len(reply.text) > MAX_REPLY:
-        return Sample(error=f"the reply is longer than {MAX_REPLY:,} characters. Set max_tokens")
     if reply.refusal:
         return Sample(error=f"the model refused: {reply.refusal}", cause="refused")
     if reply.broken_off:
         return Sample(error=f"the provider broke the reply off: {reply.broken_off}", cause="unavailable")
     if reply.unseen:
         return Sample(error=f"this model can't be sent the attachment ({reply.unseen})", cause="rejected")
-    reading = read_reply(reply.text, kind, reply.tool_calls)
+    reading = read_reply(reply.text, kind, reply.tool_calls, given)
+    if reading.error:
+        return Sample(error=reading.error)
     if reply.cut_off:
         advice = backend.advice_on_cut_off(task.params)
         return Sample(
@@ -103,7 +112,7 @@ def _read(reply: Reply, task: Task, backend: Backend) -> Sample:
         return Sample(error=breach)
     if reading.answer is None:
         start = scrub(reply.text[:2000], agent)[:120]
-        if declines(reading.text):
+        if declines(reading.own_text):
             return Sample(error=f"the model refused: {start!r}", cause="refused")
         why = scrub(kind.why_unread(reading.text), agent)
         error = f"the reply holds no readable {kind.name} answer: {start!r}{why and '. '}{why}"

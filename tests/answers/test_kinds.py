@@ -87,7 +87,7 @@ def test_replies_without_a_text_answer(reply):
         ("Answer: 57 (19 * 3 = 57, less 0)", "57"),
         ("Answer: 57 apples in 3 crates", "57"),
         ("Answer: 57 cm^2", "57"),
-        ("Answer: After 3 days she has 57 apples.", "57"),
+        ("Answer: After 3 days she has 57 apples.", None),
         ("There are 3 crates of 19.\nThat makes 57.", "57"),
         ("3 crates hold <<3*19=57>>57\n#### 57", "57"),
         ("Answer: 123456789012345678901234567890123", "123456789012345678901234567890123"),

@@ -41,6 +41,10 @@ class Kind:
         """Part a reply into its text and the confidence that it states."""
         return split_labelled(reply) if self.short else split_prose(reply)
 
+    def own_part(self, reply: str, task: str) -> str:
+        """Leave out what can't hold the model's own answer. The caller still gets the whole text."""
+        return reply
+
     def trim_cut_off(self, reply: str) -> str:
         """Take what we asked for, and the caller didn't, out of a reply that broke off."""
         return without_started_statement(reply)

@@ -3,16 +3,23 @@
 import re
 from fractions import Fraction
 
-from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, only_bold, sentences
+from margin_agents.answers.kinds.short import (
+    DoubtError,
+    Short,
+    as_short_text,
+    has_rival,
+    only_bold,
+    sentences,
+)
 from margin_agents.answers.parsing.ledger import column_reader
 from margin_agents.answers.parsing.marks import corrects, undecorated
 from margin_agents.answers.parsing.numerals import NUMBER, tidy, written
 from margin_agents.answers.parsing.refusals import declines
+from margin_agents.answers.parsing.words import CARDINALS
 from margin_agents.errors import InputError
 from margin_agents.records import number_value
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-_WORDS = f"{_SMALL} sixteen seventeen eighteen nineteen twenty".split()
+_WORDS = [word for word, size in CARDINALS.items() if size <= 20]
 _ASIDE = re.compile(
     r"(?<=\S) \([^()]*+\)|(?:,? (?:because|since)|, (?:as|which|rounded|given)|[ ]?\u2014| - (?=[a-z]))\b.*"
 )
@@ -27,7 +34,8 @@ _CHANGES_IT = re.compile(
     | loss|lost|deficit|debt|overdrawn|down|decreas\w+|declin\w+|drop\w*|fell|fall|BCE?
     | menos|moins|meno|negativ\w+|минус|ou|oder|entre|zwischen
     | hundred\w*|thousand\w*|(?:m|b|tr)il(?!es?\b|k|ls?\b|li(?:m|l|s|g|a[^r]|v|w))\w*
-      |мил\w+|tys\w*|bin|juta|ribu|triệu|{"|".join(_WORDS[2:])})\b
+      |мил\w+|tys\w*|bin|juta|ribu|triệu|(?<!each\ )one|(?:thir|for|fif|six|seven|eigh|nine)ty
+    | {"|".join(_WORDS[2:])})\b
     | n't | [<>≤≥±√π\\{{?+或不半十百千万亿兆零] | 分之 | マイナス""",
     re.I | re.X,
 )
@@ -45,7 +53,6 @@ _STATES = re.compile(
     re.I,
 )
 _IN_PASSING = re.compile(r"\b(?:I|[Mm]y|[Yy]our?)\b")
-_OPENS_WITH_CIRCUMSTANCE = re.compile(r"(?:After|In|On|At|For|With|By) (?:the |all )?$")
 _LEADS_TO_CIRCUMSTANCE = re.compile(r" [a-z]+ (?:in|per|across|after) (?:the |all |every )?")
 
 
@@ -125,7 +132,11 @@ class Number(Short):
 
 def _exact(text: str) -> str:
     """The end of an equation, before any rounding."""
-    exact, _, rounded = text.rpartition("=")[2].partition("≈")
+    left, _, right = text.rpartition("=")
+    exact, _, rounded = right.partition("≈")
+    worked = f"{left} {exact if rounded else ''}"
+    if re.search(r"\d [a-z]{3}", worked) and not re.search(r"[-+*/=×÷]| x | of ", worked):  # noqa: RUF001
+        raise DoubtError  # What stands before is no sum, so its number may be the answer.
     return (exact if NUMBER.fullmatch(exact.strip()) or not rounded else rounded).strip()
 
 
@@ -141,17 +152,8 @@ def _the_result(text: str, numbers: list[re.Match[str]]) -> tuple[re.Match[str],
         return first, 0, numbers[1].start()
     if len(numbers) == 2 and between == " out of " and re.search(r"(?i)rat(?:e|ing)|score|stars", text):
         return first, 0, first.end()
-    if (
-        len(numbers) == 2
-        and _OPENS_WITH_CIRCUMSTANCE.fullmatch(before)
-        and re.match(r" [a-z]+,? (?!to )", between)
-    ):
-        return last, first.end(), len(text)
-    stated = [one for one in numbers if re.search(r"\b(?:is|are|equals) $", text[: one.start()])]
-    if (
-        stated == [last]
-        and not re.search(r"\b(?:is|are|not)\b", text[: numbers[-2].end()])
-        and " is the " not in between
-    ):
+    lead = text[: last.start()]
+    verbs = re.findall(r"\b(?:is|are|equals|not)\b", lead)
+    if len(verbs) == 1 and verbs != ["not"] and lead.endswith(f"{verbs[0]} ") and not has_rival(lead):
         return last, last.start(), len(text)
     raise DoubtError

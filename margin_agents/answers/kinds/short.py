@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.kinds.base import Kind
-from margin_agents.answers.parsing.confidence import split_labelled
+from margin_agents.answers.parsing.confidence import end_of_answer
 from margin_agents.answers.parsing.marks import (
     BOX,
     LINE,
@@ -18,6 +18,7 @@ from margin_agents.answers.parsing.marks import (
     marked_answers,
     undecorated,
 )
+from margin_agents.answers.parsing.quotations import without_quotations
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import InputError
 from margin_agents.records import whole_characters
@@ -35,6 +36,12 @@ _REMARK = re.compile(
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 _LABELLED_SHARE = re.compile(r"[^:\uff1a\d]{1,40}[:\uff1a][* ]*[\d.,]+ ?%\W*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bRs\.)(?<!pprox\.)(?<!\b[A-Z]\.) +(?=[*(]*[A-Z])|(?<=\u3002)")
+_NUMERAL = re.compile(r"\d+(?:[.,]\d+)*")
+_ANNOUNCES = re.compile(
+    r"(?i)\b(?:so|therefore|thus|hence|total|in all|altogether|finally|result|left|remain\w*"
+    r"|(?:that|this|which) (?:makes|gives|leaves|means))\b|=|\*\*|所以|因此|共"
+)
+_COUNTS_AND_GOES_ON = re.compile(r"\d\$? [a-z]{3,}+.*(?:[,;]|\b(?:and|that|which|while|as|when|where)\b)")
 
 
 class DoubtError(Exception):
@@ -57,6 +64,11 @@ def as_short_text(answer: object) -> str:
 
 def sentences(line: str) -> list[str]:
     return [one for one in _SENTENCE_END.split(line) if one.strip()] or [line]
+
+
+def has_rival(before: str) -> bool:
+    """Does a sentence count something in another clause, before it comes to the number that it states?"""
+    return bool(_COUNTS_AND_GOES_ON.search(before))
 
 
 class Short(Kind):
@@ -93,8 +105,34 @@ class Short(Kind):
         """Of boxes that stand side by side."""
         raise DoubtError
 
-    def split(self, reply: str) -> tuple[str, float | None]:
-        return split_labelled(reply, without_remarks=True)
+    def own_part(self, reply: str, task: str) -> str:
+        text, before_repeat = without_quotations(reply, task)
+        text = self._without_aside(text)
+        # The repeated mark may stand in the middle of a line, under the model's own answer.
+        endings = filter(None, (before_repeat, before_repeat.rpartition("\n")[0]))
+        stated = next(filter(None, (self._stated(self.split(ending)[0]) for ending in endings)), None)
+        return text if not stated or self.same(stated, self.read(self.split(text)[0]) or stated) else ""
+
+    def _stated(self, text: str) -> str | None:
+        """Read a text that ends in a bare answer or a conclusion, and not in mere talk."""
+        last = sentences(next(reversed(content_lines(text)), ""))[-1][:MAX_ANSWER]
+        return self.alone(last) or self.conclusion(last)
+
+    def _without_aside(self, reply: str) -> str:
+        """The confidence ends a reply. Only a correction, or an answer line of its own, can follow it."""
+        if (end := end_of_answer(reply)) is None or corrects(reply, end) is not None:
+            return reply
+        before, after = reply[:end], reply[end:]
+        if not (later := marked_answers(after)):
+            return before
+        lines = [mark for mark in later if _is_answer_line(after, mark)]
+        if lines and not any(map(str.isalpha, after[: lines[0].position].partition("\n")[2])):
+            return reply
+        text = self.split(before)[0]
+        is_marked, answer = bool(marked_answers(text)), self.read(text)
+        if lines:
+            return reply if not (is_marked or answer) or answer == self.read(self.split(reply)[0]) else ""
+        return before if is_marked or self._stated(text) else ""
 
     def read(self, text: str) -> str | None:
         try:
@@ -163,7 +201,11 @@ class Short(Kind):
         values = [one for one in map(self.alone, ends) if one is not None]
         if values and self._is_a_list(lines):
             return None
-        if lines and not self.alone(lines[-1]) and (last := self.conclusion(sentences(lines[-1])[-1])):
+        if (
+            lines
+            and not self.alone(lines[-1])
+            and (last := self._concluded([*lines[:-1], *sentences(lines[-1])]))
+        ):
             values.append(last)
         return values[-1] if values and all(self.same(one, values[-1]) for one in values) else None
 
@@ -175,13 +217,33 @@ class Short(Kind):
             return self.conclusion(sentences(line[correction:])[-1])
         values = {
             self.alone(undecorated(first)),
-            self.alone(undecorated(parts[-1])) or self.conclusion(parts[-1]),
+            self.alone(undecorated(parts[-1])) or self._concluded(parts),
         }
         values.discard(None)
         return values.pop() if len(values) == 1 else None
 
+    def _concluded(self, parts: Sequence[str]) -> str | None:
+        """After other numbers, the last one is the result only if its sentence says so, or repeats one."""
+        value = self.conclusion(parts[-1])
+        earlier, own = (_NUMERAL.findall(text) for text in (" ".join(parts[:-1]), parts[-1]))
+        is_one_more = value and _NUMERAL.search(value) and earlier and earlier[-1] not in own
+        return None if is_one_more and not _ANNOUNCES.search(parts[-1]) else value
+
     def _is_a_list(self, lines: Sequence[str]) -> bool:
         return len({self.alone(one) for one in lines[-_LINES_READ:] if len(one) <= MAX_ANSWER} - {None}) > 1
+
+
+def _is_answer_line(text: str, mark: Mark) -> bool:
+    """Tell it from "Other answer: ..." and from "Category: ...", which may follow an answer."""
+    opens_line = not any(map(str.isalpha, text[: mark.position].rpartition("\n")[2]))
+    return (
+        mark.rank == LINE
+        and opens_line
+        and not text[mark.position : mark.end]
+        .lower()
+        .strip("#*: ")
+        .endswith(("category", "label", "classification"))
+    )
 
 
 def is_remark(sentence: str) -> bool:

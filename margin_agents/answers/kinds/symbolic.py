@@ -18,7 +18,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text
+from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, has_rival
 from margin_agents.answers.parsing.marks import BOX, corrects, marked_answer, marked_answers, undecorated
 from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import MarginError, MissingExtraError
@@ -108,7 +108,7 @@ def _stated(line: str) -> str:
         return ", ".join(dict.fromkeys(map(_expression, boxes)))
     words = _outside_formulas(line)
     verbs = list(_STATES.finditer(words))
-    if len(verbs) > 1 or _HEDGE.search(words):
+    if len(verbs) > 1 or _HEDGE.search(words) or (verbs and has_rival(line[: verbs[0].start()])):
         raise DoubtError
     line, words = (one[verbs[0].end() if verbs else 0 :] for one in (line, words))
     formulas, around = _DELIMITED.findall(line), _DELIMITED.sub("", line)

@@ -39,6 +39,9 @@ class AnswerOrCalls(Kind):
     def split(self, reply: str) -> tuple[str, float | None]:
         return self.final.split(reply)
 
+    def own_part(self, reply: str, task: str) -> str:
+        return self.final.own_part(reply, task)
+
     def read(self, text: str) -> str | None:
         return self.final.read(text)
 

@@ -5,6 +5,7 @@ Every repetition in a pattern here is bounded or possessive, which keeps reading
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from margin_agents.answers.parsing.backslashes import short_string
@@ -71,6 +72,10 @@ def corrects(text: str, start: int) -> int | None:
     return last[0].start() if last else None
 
 
+def labels_in(text: str) -> Iterator[re.Match[str]]:
+    return _LABEL.finditer(text)
+
+
 def marked_answers(text: str) -> list[Mark]:
     """The last few, and among them the last answer line."""
     found: deque[re.Match[str]] = deque(maxlen=_MARKS_READ)
@@ -78,18 +83,20 @@ def marked_answers(text: str) -> list[Mark]:
     for mark in _LABEL.finditer(text):
         if not (found and found[-1]["quote"] and not mark["quote"] and _in_json_string(text, mark.start())):
             found.append(mark)
-            lines.extend([mark] * (_rank(text, mark) == LINE))
+            lines.extend([mark] * (rank_of(text, mark) == LINE))
     marks = []
     for mark in dict.fromkeys([*(one for one in lines if one not in found), *found]):
         if value := _value(text, mark):
             below = text[mark.end() : mark.end() + 20].lstrip(" *\r").startswith("\n") and not (
                 mark["tag"] or mark["quote"]
             )
-            marks.append(Mark(mark.start(), value, _rank(text, mark), mark.end(), below, bool(mark["quote"])))
+            marks.append(
+                Mark(mark.start(), value, rank_of(text, mark), mark.end(), below, bool(mark["quote"]))
+            )
     return marks
 
 
-def _rank(text: str, mark: re.Match[str]) -> int:
+def rank_of(text: str, mark: re.Match[str]) -> int:
     """In the middle of a sentence, "the answer:" is a turn of phrase."""
     if mark["label"] and mark["label"][0].islower():
         before = "x" * (mark.start() > 30) + text[max(mark.start() - 30, 0) : mark.start()]
@@ -120,6 +127,8 @@ def _value(text: str, mark: re.Match[str]) -> str | None:
         value = "" if not quoted and (value == "null" or value.startswith('"')) else value
     else:
         value = next(iter(content_lines(rest)), "")
+        if value.startswith("> ") and value[2:3].isalpha():  # Before a number, the mark may be a bound.
+            value = value[2:]
         if value.count("**") % 2:  # The bold began before the label.
             value = value.replace("**", "", 1)
     return value.strip() if len(value) <= MAX_ANSWER else None

@@ -71,6 +71,8 @@ def label_in(line: str, labels: Collection[str]) -> str | None:
         # Only a label that can't be an ordinary word of the sentence may have a word after it.
         words_after = 0 if first[0] in _COMMON_WORDS else 2
         is_introduced = _AFFIRMS.search(before) or (not before and first[0].isdigit())
+        if first[0].isdigit() and before.endswith(" in "):  # "in 3 hours" is a circumstance.
+            raise DoubtError
         is_clear = bool(is_introduced) and not _HEDGE.search(f"{before} {after}") and "不" not in before
         is_clear &= len(after.partition(",")[0].strip("\"')").split()) <= words_after and (
             after.isascii() or after == "です"

@@ -10,6 +10,8 @@ from margin_agents.records import whole_characters
 
 MAX_REPLY = 4_000_000
 """Characters. A longer reply holds no answer."""
+MAX_SHORT_REPLY = 200_000
+"""Likewise for a reply that should hold a short answer, beside its reasoning."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,27 @@ class Reading:
     confidence: float | None
     text: str
     """The reply without its reasoning tags and its statement of confidence."""
+    own_text: str = ""
+    """This is the part of `text` in which the answer was looked for."""
+    error: str = ""
+    """This names the limit that the reply is past."""
 
 
-def read_reply(reply: str, kind: Kind, tool_calls: Sequence[dict[str, Any]] = ()) -> Reading:
+def read_reply(reply: str, kind: Kind, tool_calls: Sequence[dict[str, Any]] = (), task: str = "") -> Reading:
     """Read a reply in time proportional to its length. What can't be found is `None`."""
     if len(reply) > MAX_REPLY:
-        return Reading(None, None, "")
-    text, confidence = kind.split(visible(whole_characters(reply)))
+        return _too_long(MAX_REPLY)
+    is_short = kind.short and not kind.structured
+    reply = visible(whole_characters(reply), task, is_short=is_short)
+    if is_short and len(reply) > MAX_SHORT_REPLY:
+        return _too_long(MAX_SHORT_REPLY)
+    text, confidence = kind.split(reply)
+    own_text = text
+    if (own := kind.own_part(reply, task)) != reply:
+        own_text, confidence = kind.split(own)
     answer = kind.read_calls(tool_calls) if tool_calls else None
-    return Reading(kind.read(text) if answer is None else answer, confidence, text)
+    return Reading(kind.read(own_text) if answer is None else answer, confidence, text, own_text)
+
+
+def _too_long(limit: int) -> Reading:
+    return Reading(None, None, "", error=f"the reply is longer than {limit:,} characters. Set max_tokens")
