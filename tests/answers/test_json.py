@@ -210,3 +210,16 @@ def test_a_recursion_that_doubles_is_followed_once_for_each_level(word, leaf, fi
         value = {"next": value}
     kind = make_kind(schema=schema, per_field=True)
     assert kind.schema.invalid_fields(value) == (set() if fits else {("next",) * 40})
+
+
+def test_a_huge_value_is_read_but_not_mended():
+    items = json.dumps([{"id": number} for number in range(20_000)])
+    assert read_reply(items, make_kind("json")).answer == items
+    assert read_reply(items.replace('"', "'"), make_kind("json")).answer is None
+
+
+@pytest.mark.parametrize(("last", "fits"), [({"id": True}, True), ({"id": 1.0}, False)])
+def test_many_items_are_checked_for_repeats(last, fits):
+    items = json.dumps([*({"id": number} for number in range(5000)), last])
+    kind = make_kind(schema={"type": "array", "uniqueItems": True})
+    assert (read_reply(items, kind).answer is not None) == fits

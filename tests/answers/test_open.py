@@ -122,3 +122,10 @@ def test_tool_calls_agree_whatever_their_ids_order_and_spacing():
     assert first == answer(call("now", "{}", "x"), call("add", '{"b":2.0,"a":1}', "y"))
     assert first != answer(call("add", '{"a": 1, "b": 3}'), call("now", ""))
     assert answer(call("add", '{"a": 1')) != answer(call("add", '{"a": 1}'))
+
+
+@pytest.mark.parametrize("form", ["Confidence: 70%\n{}", "{}\nConfidence: 70%"])
+def test_the_statement_is_found_at_either_end_of_a_huge_reply(form):
+    text = "Herons wade. " * 10_000 + "That is all."
+    reading = read_reply(form.format(text), OPEN)
+    assert (reading.text, reading.confidence) == (text, 0.7)

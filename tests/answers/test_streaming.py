@@ -55,3 +55,8 @@ def test_the_pieces_add_up_to_the_text_of_the_decision(opening, body, ending, si
 )
 def test_only_what_may_be_ours_is_held_back(written, shown):
     assert shown_of(written) == shown
+
+
+def test_after_endless_spaces_the_rest_waits_for_the_end():
+    stream = ReplyStream()
+    assert "".join(map(stream.feed, ["Herons", *[" " * 100] * 50, "wade."])) == "Herons"

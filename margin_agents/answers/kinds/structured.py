@@ -18,7 +18,7 @@ from margin_agents.answers.comparison.fields.records import partial_truth
 from margin_agents.answers.comparison.fields.values import leaves
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.parsing.confidence import read_confidence, split_prose
-from margin_agents.answers.parsing.jsontext import canonical, json_values
+from margin_agents.answers.parsing.jsontext import canonical, is_overruled_by_task, json_values
 from margin_agents.answers.schema.classes import written
 from margin_agents.answers.schema.validation import Schema
 from margin_agents.errors import InputError
@@ -83,6 +83,9 @@ class Json(Kind):
                     value, ensure_ascii=False
                 ), on_own_line if confidence is None else confidence
         return text, on_own_line
+
+    def own_part(self, reply: str, task: str) -> str:
+        return "" if is_overruled_by_task(reply, task) else reply
 
     def trim_cut_off(self, reply: str) -> str:
         return _WRAPPER.sub("", reply)

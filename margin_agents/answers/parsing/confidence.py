@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from margin_agents.answers.parsing.languages import CONFIDENCE
@@ -71,6 +72,7 @@ _ECHOED_REQUEST = re.compile(r"^[^\n]{0,300}Confidence: <[^<>\n]{1,40}>%[^\n]{0,
 _LEAD_IN = re.compile(r"""(?:[ ]?[|,;(\[]|[ ][-\u2013\u2014]|(?<=\n)[-#"]{1,4})\Z""")
 _DIVIDER = re.compile(r"\s+(?:---|[-|\u2013\u2014])\Z")
 _STARTED = re.compile(r"\n\**Conf(?:id(?:ence(?:\**:\**[ \d.]*)?)?)?\Z")
+_END = 20_000
 _GROUNDS = ("reason", "source", "reference", "citation", "explanation", "justification", "rationale", "why")
 _ENGLISH = ("confidence", "certainty", "probability")
 
@@ -146,7 +148,7 @@ def split_prose(reply: str) -> tuple[str, float | None]:
     reply = _without_request(reply)
     literals = Literals(reply)
     found = sorted(
-        [*IN_TAG.finditer(reply), *filter(reads_as_ours, IN_PROSE.finditer(reply))], key=re.Match.start
+        [*IN_TAG.finditer(reply), *filter(reads_as_ours, _near_the_ends(reply))], key=re.Match.start
     )
     found = [statement for statement in found if statement.start() not in literals]
     for statement in found[-1:] + found[:1]:
@@ -163,6 +165,14 @@ def split_prose(reply: str) -> tuple[str, float | None]:
         gap = before[len(before.rstrip()) :] if after.startswith(" ") else ""
         return before.rstrip() + gap + after.lstrip(" "), _probability(found[-1])
     return reply, None
+
+
+def _near_the_ends(reply: str) -> Iterator[re.Match[str]]:
+    """A search holds every thread up, so the middle of a huge reply is passed over."""
+    if len(reply) <= 2 * _END:
+        return IN_PROSE.finditer(reply)
+    head = IN_PROSE.finditer(reply, 0, max(reply.rfind("\n", 0, _END), 0))
+    return chain(head, IN_PROSE.finditer(reply, len(reply) - _END))
 
 
 def end_of(statement: Any) -> int:

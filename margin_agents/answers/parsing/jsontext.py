@@ -12,6 +12,8 @@ from margin_agents.answers.parsing.marks import content_lines
 from margin_agents.records import whole_characters
 
 MAX_DEPTH = 64
+MOST_MENDED = 200_000
+"""A longer value must be valid as it is, since mending takes time."""
 _VALUES_TRIED = 4
 
 _START = re.compile(r"""\{\s*+(?:["'}]|//|\w++\s*+:|\Z)|\[\s*+(?:[-\d"'{\[\]]|true|false|null|\Z)""")
@@ -65,6 +67,16 @@ def json_values(text: str) -> Iterator[Any]:
         yield from values[0] if values else ()
 
 
+def is_overruled_by_task(text: str, task: str) -> bool:
+    """Would a value that the task has too be read in place of an earlier one? It may be a quotation."""
+    spans = _spans(text) if "{" in task or "[" in task else None
+    sources = [text[start:end] for start, end in spans or () if not _FOOTNOTE.fullmatch(text, start, end)]
+    if len(sources) < 2 or "".join(sources[-1].split()) not in "".join(task.split()):
+        return False
+    *earlier, last = (list(_parsed(source)) for source in sources)
+    return any(value != last for value in earlier) and list(json_values(text)) == last
+
+
 def _starts_line(text: str, position: int) -> bool:
     before = text[max(position - 16, 0) : position].rstrip(" \t")
     return not before or before.endswith(("\n", ":", ":**", "```json", "```"))
@@ -107,6 +119,8 @@ def _parsed(source: str) -> Iterator[Any]:
             value = _loads(source)
             check_controls(source)
         except json.JSONDecodeError:
+            if len(source) > MOST_MENDED:
+                return
             is_unescaped = has_strays(source)
             value = _loads(_MENDABLE.sub(lambda found: _mended(found, is_unescaped), source))
         yield value

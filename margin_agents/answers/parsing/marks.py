@@ -20,7 +20,8 @@ PHRASE, BOX, LINE = range(3)
 
 _LABEL = re.compile(
     rf"""
-    (?P<quote>["'])(?:final[ _]?)?(?:answer|guess)(?P=quote)[ ]{{0,3}}:
+    (?=[^\W\d_]|["'<\\]|^[#* ])(?<![a-z](?=[a-z]))  # This rules most positions out at once.
+    (?:(?P<quote>["'])(?:final[ _]?)?(?:answer|guess)(?P=quote)[ ]{{0,3}}:
     | (?P<label>(?<!\w)(?:(?:final|correct(?:ed)?)[ _])?(?:answer|guess)|(?<![^\W\u3040-\u9fff])(?:{ANSWER})
         |^[#* ]{{0,8}}(?:verdict|decision|label|classification|category))
       [*_]{{0,3}}[ ]{{0,3}}[:\uff1a](?:[*_]{{2,3}}(?=\s))?
@@ -31,7 +32,7 @@ _LABEL = re.compile(
     | (?P<phrase>\b(?:the|my|final|correct|corrected|right|best)[ ](?:answer|option|choice)[ ](?:is
       |should[ ]be)\b:?
         (?![ ]not\b)|(?:答案|答え|正解)[是为為は][:\uff1a]?
-          |정답은)
+          |정답은))
     """,
     re.I | re.M | re.X,
 )

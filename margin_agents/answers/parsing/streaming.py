@@ -6,6 +6,8 @@ from margin_agents.answers.parsing import confidence
 from margin_agents.answers.parsing.reasoning import CLOSING, CONTROL, OPENING
 
 LOOKBEHIND, OPENING_WITHIN = 8, 1000
+MOST_HELD = 1000
+"""Held text is searched again for each piece, so past this length the rest waits for the end."""
 
 _STATEMENT = regex.compile(confidence.IN_PROSE.pattern, regex.I | regex.X | regex.M)
 _TAGGED = regex.compile(confidence.IN_TAG.pattern, regex.I | regex.X)
@@ -46,6 +48,7 @@ class ReplyStream:
         end = min((found.start() for found in doubts if found), default=len(text))
         safe = text[start : _DIVIDER.search(text, 0, end).start()]  # type: ignore[union-attr]
         self._shown, self._held = (self._shown + safe)[-LOOKBEHIND:], self._held[len(safe) :]
+        self._has_paused |= len(self._held) > MOST_HELD
         return safe
 
     def _drop_reasoning(self) -> bool:

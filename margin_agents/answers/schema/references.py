@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+from margin_agents.answers.parsing.jsontext import canonical
 from margin_agents.errors import InputError
 
 MAX_REFERENCES = 20_000
@@ -42,7 +44,7 @@ def check_references(schema: dict[str, Any], target: Callable[[str], Any]) -> No
 @cache
 def remembering(checker: Any) -> Any:
     """Make a jsonschema validator class that follows a reference only once for each part of a value."""
-    from jsonschema import validators
+    from jsonschema import ValidationError, validators
 
     def once(follow: Any) -> Any:
         def keyword(validator: Any, reference: str, value: Any, schema: Any) -> Iterator[Any]:
@@ -55,8 +57,14 @@ def remembering(checker: Any) -> Any:
 
         return keyword
 
+    def unique(validator: Any, is_wanted: bool, value: Any, schema: Any) -> Iterator[Any]:
+        """jsonschema would compare every pair of objects."""
+        with suppress(ValueError):  # What is no JSON is refused elsewhere.
+            if is_wanted and isinstance(value, list) and len(set(map(canonical, value))) < len(value):
+                yield ValidationError("it has the same item twice")
+
     own = {name: once(checker.VALIDATORS[name]) for name in KEYWORDS if name in checker.VALIDATORS}
-    return validators.extend(checker, own)  # type: ignore[no-untyped-call]
+    return validators.extend(checker, own | {"uniqueItems": unique})  # type: ignore[no-untyped-call]
 
 
 def errors_in(validator: Any, value: Any) -> list[Any]:
