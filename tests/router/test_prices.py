@@ -29,6 +29,14 @@ def test_a_route_pays_the_dear_model_once(server, gateway, tmp_path, order, rest
     assert (len(server.seen("acme/dear")), len(server.seen("acme/cheap"))) == (1, 5)
 
 
+def test_a_pinned_agent_keeps_its_outcomes_behind_a_gateway(server, tmp_path):
+    server.default = Reply("Answer: 4")
+    for model in ("openai/m", "openrouter/openai/m", "litellm_proxy/m"):
+        router = Router([server.agent(model, name="m", version="spring")], store=tmp_path / "s.db")
+        router.feedback(router.ask("?").id, truth="4")
+    assert [agent.outcomes for agent in router.status().scopes[0].agents] == [3]
+
+
 @pytest.mark.parametrize("guess", [None, 0.002])
 def test_a_budget_counts_the_bills(server, gateway, guess):
     router = Router(gateway("dear", cost=guess), budget="1/day")

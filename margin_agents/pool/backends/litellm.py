@@ -75,7 +75,7 @@ class LiteLLMBackend(Backend):
         super().__init__(agent)
         self._litellm: Any = None
         self._takes_tools = self._takes_schema = True
-        self._follows_references = True
+        self._follows_references, self._uses_responses = True, False
         self._refused_forms: dict[int, int] = {}
         """By a schema's hash, how many of its forms the model has refused."""
         self._names: tuple[str, str] | None = None
@@ -119,6 +119,8 @@ class LiteLLMBackend(Backend):
         self._takes_schema = litellm.supports_response_schema(model, provider) or (
             not is_listed and "response_format" in takes
         )
+        listed = litellm.model_cost.get(f"{provider}/{model}") or litellm.model_cost.get(model, {})
+        self._uses_responses = "responses/" in agent.model or listed.get("mode") == "responses"
         # For Claude, LiteLLM may rewrite a reference so that it leads nowhere.
         self._follows_references = provider != "anthropic" and "claude" not in model
         prefix = provider.upper()
@@ -273,7 +275,7 @@ class LiteLLMBackend(Backend):
                 details["additional_args"]["complete_input_dict"]
             )
         settings |= {"model": self.agent.model, "messages": messages}
-        if "responses/" in self.agent.model:  # Only LiteLLM's log of the call has the body of the reply.
+        if self._uses_responses:  # Only LiteLLM's log of the call has the body of the reply.
             settings["litellm_call_id"] = str(uuid.uuid4())
             log, settings = utils.function_setup("acompletion", utils.Rules(), datetime.now(), **settings)
             settings["litellm_logging_obj"] = log

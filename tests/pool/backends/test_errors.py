@@ -85,7 +85,8 @@ def test_a_langchain_member_is_asked_again_without_them(ask):
 
 
 @pytest.mark.parametrize(("status", "votes"), [("completed", True), ("failed", False), ("cancelled", False)])
-def test_only_a_completed_response_votes(server, ask, status, votes):
+@pytest.mark.parametrize("model", ["openai/responses/m", "openai/o1-pro"])
+def test_only_a_completed_response_votes(server, ask, model, status, votes):
     part = {"type": "output_text", "text": "Answer: 4", "annotations": []}
     output = [{"type": "message", "id": "m", "status": "completed", "role": "assistant", "content": [part]}]
     body = {
@@ -97,4 +98,4 @@ def test_only_a_completed_response_votes(server, ask, status, votes):
         "output": output,
     }
     server.default = Reply(body=body)
-    assert hasattr(ask(server.agent("openai/responses/m")), "answer") == votes
+    assert hasattr(ask(server.agent(model)), "answer") == votes
