@@ -14,10 +14,8 @@ from margin_agents.cli.output import ExitStatus
 from margin_agents.cli.testing import (
     Testing,
     as_data,
-    context_option,
     show_failure,
     testing_options,
-    yes_option,
 )
 from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.files import Files
@@ -42,9 +40,7 @@ _ALREADY_PASSED = (
     help=f"Where tests find the code, and where it is saved. Default: --file, else {DEFAULT_OUT}, unsaved.",
 )
 @click.option("--file", "files", type=_FILE, multiple=True, help="A file to change, or to make. Repeatable.")
-@context_option
 @testing_options(Limits.seconds)
-@yes_option
 @pool_options
 @json_option
 def command(

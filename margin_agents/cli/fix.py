@@ -19,10 +19,8 @@ from margin_agents.cli.testing import (
     EXISTING,
     Testing,
     as_data,
-    context_option,
     show_failure,
     testing_options,
-    yes_option,
 )
 from margin_agents.coding.finding.selection import DEFAULT_SIZE
 from margin_agents.coding.fixing.briefing import Briefing
@@ -45,11 +43,9 @@ _CONTEXT_STEP = 4096
 @click.option(
     "--file", "files", type=EXISTING, multiple=True, help="A file that is surely involved. Repeatable."
 )
-@context_option
 @click.option("--size", default=DEFAULT_SIZE, show_default=True, help="The most characters of code to send.")
 @click.option("--dry-run", is_flag=True, help="Print what would be sent and what it may cost, and stop.")
 @testing_options(SUITE_SECONDS)
-@yes_option
 @pool_options
 @json_option
 def command(

@@ -86,8 +86,11 @@ class Testing:
 
 
 def testing_options(seconds: float) -> Callable[[Command], Command]:
-    """The command gets them as one argument, `testing`. `seconds` is the default for a run of the tests."""
+    """The command gets `context`, `yes`, and the rest as `testing`. `seconds` is the default time limit."""
     options = [
+        click.option(
+            "--context", type=EXISTING, multiple=True, help="A file for the models to read. Repeatable."
+        ),
         click.option(
             "--tests", multiple=True, help="A file of tests, a folder or a pytest node id. Repeatable."
         ),
@@ -103,6 +106,7 @@ def testing_options(seconds: float) -> Callable[[Command], Command]:
             "--allow-read", multiple=True, metavar="PATH", help="Let the tests read this too. Repeatable."
         ),
         click.option("--no-sandbox", is_flag=True, help="Run the models' code with all your rights."),
+        click.option("-y", "--yes", is_flag=True, help="Change files without asking."),
     ]
 
     def decorate(command: Command) -> Command:
@@ -114,12 +118,6 @@ def testing_options(seconds: float) -> Callable[[Command], Command]:
         return functools.reduce(lambda inner, option: option(inner), reversed(options), gathered)
 
     return decorate
-
-
-context_option = click.option(
-    "--context", type=EXISTING, multiple=True, help="A file for the models to read. Repeatable."
-)
-yes_option = click.option("-y", "--yes", is_flag=True, help="Change files without asking.")
 
 
 def show_failure(attempts: list[A], sequel: str = ", so nothing is written") -> None:
