@@ -83,7 +83,7 @@ def test_a_wheel_asks_in_one_process_and_takes_feedback_in_another(tmp_path):
     python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)  # by way of the source archive
     site = tmp_path / "site"
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
-    for file in ("py.typed", "ui/templates/base.html", "ui/static/ui.css", "evaluation/report/page.css"):
+    for file in ("py.typed", "ui/templates/base.html", "ui/static/ui.css", "reporting/page.css"):
         assert (site / "margin_agents" / file).exists()
 
     def installed(*arguments, **environment):

@@ -6,6 +6,7 @@ from typing import Any
 from margin_agents.answers.comparison.calls import Calls
 from margin_agents.answers.kinds.base import Kind
 from margin_agents.answers.kinds.choice import Choice
+from margin_agents.answers.kinds.labels import Labels
 from margin_agents.answers.kinds.number import Number
 from margin_agents.answers.kinds.structured import Json
 from margin_agents.answers.kinds.symbolic import Math
@@ -24,15 +25,17 @@ __all__ = [
     "read_reply",
 ]
 
-_MAKERS: dict[str, type[Kind]] = {maker.name: maker for maker in (Text, Number, Choice, Math, Json, Open)}
-_OPTION_OF = {
-    "choices": "choice",
-    "ordered": "choice",
-    "schema": "json",
-    "compare": "json",
-    "per_field": "json",
+_MAKERS: dict[str, type[Kind]] = {
+    maker.name: maker for maker in (Text, Number, Choice, Labels, Math, Json, Open)
 }
-KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_OPTION_OF)
+_KINDS_WITH = {
+    "multiple": ["labels"],
+    "choices": ["choice", "labels"],
+    "ordered": ["choice"],
+    **{option: ["json"] for option in ("schema", "compare", "per_field")},
+}
+"""Without a named kind, the first option that is given picks the first of its kinds."""
+KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_KINDS_WITH)
 
 
 def is_built_in(kind: Kind) -> bool:
@@ -50,6 +53,7 @@ def make_kind(
     *,
     choices: Sequence[object] | Mapping[str, str] | None = None,
     ordered: bool | None = None,
+    multiple: bool | None = None,
     schema: dict[str, Any] | type | None = None,
     compare: Sequence[str] | None = None,
     per_field: bool | None = None,
@@ -58,7 +62,12 @@ def make_kind(
     """Build a kind from its name. Left at "text", it follows from the options."""
     if tools is not None:  # Only a stored turn of tool calls has this option.
         return Calls(**tools)
-    given: dict[str, Any] = {"choices": choices, "schema": schema, "compare": compare}
+    given: dict[str, Any] = {
+        "multiple": multiple or None,
+        "choices": choices,
+        "schema": schema,
+        "compare": compare,
+    }
     given |= {"ordered": ordered or None, "per_field": per_field or None}
     options = {option: value for option, value in given.items() if value is not None}
     if isinstance(kind, Kind):
@@ -70,8 +79,10 @@ def make_kind(
     if not isinstance(kind, str) or kind not in _MAKERS:
         raise InputError(f"Unknown kind {kind!r}. Use {', '.join(KINDS)}, code, or an instance of Kind.")
     if kind == "text" and options:
-        kind = _OPTION_OF[next(iter(options))]
+        kind = _KINDS_WITH[next(iter(options))][0]
     for option in options:
-        if _OPTION_OF[option] != kind:
-            raise InputError(f"{option}= goes with the kind {_OPTION_OF[option]!r}, not {kind!r}. Drop one.")
+        if kind not in _KINDS_WITH[option]:
+            raise InputError(
+                f"{option}= goes with the kind {_KINDS_WITH[option][0]!r}, not {kind!r}. Drop one."
+            )
     return _MAKERS[kind](**options)

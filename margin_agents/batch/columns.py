@@ -39,7 +39,8 @@ GROUPS = ("group", "subject", "category", "level")
 OURS = ("prediction", "probability", "decision")
 NOTE = "prediction_note"
 CHECKSUM = "prediction_checksum"
-ADDED = (*OURS, NOTE, CHECKSUM)
+RUNNER_UP = "prediction_runner_up"
+ADDED = (*OURS, RUNNER_UP, NOTE, CHECKSUM)
 """All the columns that an output may have beside the input's."""
 ROLES = {
     "question": QUESTIONS + TEXTS,

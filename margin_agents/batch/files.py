@@ -1,7 +1,7 @@
 """From rows to tasks. All of them are checked before any model is asked."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase as letters
@@ -10,9 +10,10 @@ from typing import Any, TypedDict, Unpack
 from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import Row, bare, read_rows, unquoted
 from margin_agents.answers import KIND_OPTIONS, KINDS, Kind, make_kind
+from margin_agents.answers.kinds.labels import listed as listed_labels
 from margin_agents.answers.kinds.text import spelling
 from margin_agents.answers.parsing.marks import marked_answer
-from margin_agents.batch import cells, columns, gaps, truths
+from margin_agents.batch import cells, columns, gaps, label_sets, truths
 from margin_agents.batch.columns import Table
 from margin_agents.batch.options import Options, meant_options, option_columns, options_in
 from margin_agents.batch.task import Question
@@ -32,6 +33,8 @@ class TaskOptions(TypedDict, total=False):
     instructions: str | None
     kind: str | None
     choices: Sequence[str] | Mapping[str, str] | None
+    ordered: bool | None
+    multiple: bool | None
     schema: dict[str, Any] | type | None
     compare: Sequence[str] | None
     per_field: bool | None
@@ -48,6 +51,11 @@ class TaskFile:
     """The tasks are those of the first rows. A row of totals may follow."""
     asked: Sequence[str] = ()
     """The columns that the models see."""
+
+    @property
+    def labels(self) -> Collection[str]:
+        labels: Collection[str] = self.kind.options().get("choices", ())
+        return labels
 
     @property
     def has_tests(self) -> bool:
@@ -127,6 +135,9 @@ def _questions(
     for row in table.rows:
         cells.check_merged(row, asked + listed, header)
 
+    if (options.get("multiple") or options.get("ordered")) and not options.get("choices"):
+        options = options | {"choices": _labels_under(table, header, options)}
+        notes.append(_on_labels(header, options["choices"] or ()))
     named = _named_kind(table, options)
     if header:
         labels = named.options().get("choices", ()) if named else ()
@@ -148,6 +159,31 @@ def _questions(
         notes.append(f"Not asked: {', '.join(map(str, unused[:20]))}.")
 
     return kind, list(_numbered(table, name, prompts, right, [header, *asked])), asked + listed
+
+
+def _labels_under(table: Table, header: str | None, options: TaskOptions) -> list[str]:
+    given = [
+        cell for row in table.rows if (cell := row.cell(header)) is not None and not gaps.may_be_gap(cell)
+    ]
+    if options.get("multiple"):
+        given = [
+            label
+            for cell in given
+            for label in listed_labels(cells.data_in(cell))
+            if spelling(str(label)) != "none"
+        ]
+    labels = label_sets.labels_among([truths.result_in(truth) for truth in given])
+    if len(labels) < 2 or (options.get("ordered") and not all(map(str.isdecimal, labels))):
+        order = ", from lowest to highest" if options.get("ordered") else ""
+        raise InputError(
+            f"The truths of {table.name} don't tell the labels. List them with --choices{order}."
+        )
+    return labels
+
+
+def _on_labels(header: str | None, labels: Collection[object]) -> str:
+    some = ", ".join(map(str, list(labels)[:8])) + ", …" * (len(labels) > 8)
+    return f"The {len(labels):,} labels are those under {header}: {some}. To allow others, add --choices."
 
 
 def _named_kind(table: Table, options: TaskOptions) -> Kind | None:
@@ -192,6 +228,9 @@ def _kind_and_truths(
         return make_kind(choices=["yes", "no"]), [
             ["yes" if truth else "no" for truth in own] for own in given
         ]
+    if header and (found := label_sets.options_from(header, every)):
+        notes.append(_on_labels(header, found["choices"]))
+        return make_kind(**found), given
     notes.append(truths.stray_text(table.rows, given))
     return make_kind(truths.kind_of(every)), given
 

@@ -6,31 +6,27 @@ makes it, and the same feedback twice counts once, so a run can be killed anywhe
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from margin_agents._util.labels import check_label
-from margin_agents._util.options import declared
 from margin_agents._util.threads import start
+from margin_agents.batch.examples import Examples
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.grading import graded
+from margin_agents.batch.resuming import AT_ONCE, Ledger, Place
 from margin_agents.batch.task import Question, Result
-from margin_agents.errors import InputError, NoAnswerError
-from margin_agents.learning.policy import Policy
+from margin_agents.errors import NoAnswerError
 from margin_agents.learning.routing.strategies import strategy_of
-from margin_agents.records import RUN_KEY, Decision, Failure, Message
-from margin_agents.router import Router, store_of
+from margin_agents.records import Decision, Failure, Message
+from margin_agents.router import Router, scopes_of
+from margin_agents.router.file_task import FileTask
 from margin_agents.verify.python.tasks import CodeTask
 
 OUTAGE = 5
 """After so many tasks in a row without a reply from anyone, the run stops."""
-LOOKED_UP_AT_ONCE = 200
 LESSONS_PER_TASK = 8
 """One more task with a truth may be in flight for so many that have taught. The first teach most."""
 
@@ -40,8 +36,7 @@ class _Job:
     task: Question | CodeTask
     repeat: int
     """How many tasks up to this one have its prompt."""
-    is_looked_up: bool = False
-    stored: Decision | None = None
+    place: Place | None = None
     result: Result | None = None
 
     @property
@@ -51,18 +46,22 @@ class _Job:
 
 def messages_for(file: TaskFile, prompt: str) -> list[Message]:
     """Instructions go in front of a question, but must stay outside a text that is marked for labelling."""
-    if file.instructions and "choices" in file.kind.options():
+    if file.instructions and file.labels:
         return [{"role": "system", "content": file.instructions}, {"role": "user", "content": prompt}]
     return [{"role": "user", "content": f"{file.instructions}\n\n{prompt}" if file.instructions else prompt}]
 
 
-def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> Iterator[Result]:
-    """Yield each task's result once it is learned from. Raises `NoAnswerError` in an outage."""
+def with_repeats(file: TaskFile) -> Iterator[tuple[Question | CodeTask, int]]:
     repeats: Counter[str] = Counter()
-    jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
     for task in file.tasks:
         repeats[task.prompt] += 1
-        job = _Job(task, repeats[task.prompt])
+        yield task, repeats[task.prompt]
+
+
+def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> Iterator[Result]:
+    """Yield each task's result once it is learned from. Raises `NoAnswerError` in an outage."""
+    jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
+    for job in (_Job(task, repeat) for task, repeat in with_repeats(file)):
         jobs[job.has_truth].append(job)
     calls = 1 if strategy_of(router.options).weighs_prices else sum(agent.calls for agent in router.agents)
     # Tests that ran beside a local model would starve it of cores.
@@ -75,19 +74,15 @@ def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> It
 class _Run:
     def __init__(self, router: Router, file: TaskFile, scope: str | None) -> None:
         self._router, self._file, self._scope = router, file, scope
-        agents = {
-            one.name: (one.confidence, one.calls, one.agreement, one.version, one.params)
-            for one in router.agents
-            if not one.shadow
-        }
-        policy = {name: router.options.get(name) for name in declared(Policy)}
-        if policy["cost_target"] is None:  # the digests of the first release lack it
-            del policy["cost_target"]
-        pool: tuple[object, ...] = agents, policy, {}  # as in those digests
-        # All that changes a decision, so that a run with other options is not answered from an earlier one.
-        self._setting = scope or file.kind.name, file.kind.name, file.kind.options(), pool
+        self._ledger = Ledger(router, file, scope)
+        self._examples = Examples(file, router.options["examples"])
         self._running: dict[Future[Decision], _Job] = {}
         self._silent = self.answered = 0
+        if file.labels:
+            texts: dict[str | None, str] = {
+                self._ledger.task_digest(task, 1): task.prompt for task in file.tasks
+            }
+            scopes_of(router).students.lend(scope or router.options["scope"] or file.kind.name, texts)
 
     def through(self, jobs: deque[_Job], width: Callable[[], int]) -> Iterator[Result]:
         """In the order of the jobs, though they are learned from as they end."""
@@ -111,33 +106,20 @@ class _Run:
         if not job.task.prompt:
             job.result = self._result(job, None, [])
             return
-        if not job.is_looked_up:
-            self._look_up([job, *islice(upcoming, LOOKED_UP_AT_ONCE)])
-        if job.stored:
-            self._finish(job, job.stored, resumed=True)
+        place = job.place or self._look_up([job, *islice(upcoming, AT_ONCE - 1)])
+        if place.decision:
+            self._finish(job, place.decision, resumed=True)
             return
-        (key, digest), messages = self._places(job)[0], messages_for(self._file, job.task.prompt)
-        asking = self._router.aask(messages, kind=self._file.kind, scope=self._scope, key=key, digest=digest)
+        row = FileTask(place.digest, place.digests, place.answers, self._examples.like(job.task.prompt))
+        messages = messages_for(self._file, job.task.prompt)
+        asking = self._router.aask(messages, kind=self._file.kind, scope=self._scope, key=place.key, row=row)
         self._running[start(asking)] = job
 
-    def _look_up(self, jobs: list[_Job]) -> None:
-        places = list(map(self._places, jobs))
-        keyed = store_of(self._router).find("key", *(key for own in places for key, _ in own))
-        found = {(stored.record.decision.key, stored.record.digest): stored for stored in reversed(keyed)}
-        for job, own in zip(jobs, places, strict=True):
-            job.is_looked_up, job.stored = (
-                True,
-                next((found[one].graded() for one in own if one in found), None),
-            )
-
-    def _places(self, job: _Job) -> list[tuple[str, str]]:
-        """Each key under which it may be stored, with its digest there. Without an id, those are the same."""
-        places = [(digest := self._digest(job.task.prompt, job.repeat), digest)]
-        if isinstance(job.task, Question) and job.task.is_key:
-            with suppress(InputError):  # an id that can't be a key is still a name
-                check_label(job.task.id, "An id")
-                places.insert(0, (job.task.id, self._digest(job.task.prompt, 0)))
-        return places
+    def _look_up(self, jobs: list[_Job]) -> Place:
+        places = self._ledger.places([(job.task, job.repeat) for job in jobs])
+        for job, place in zip(jobs, places, strict=True):
+            job.place = place
+        return places[0]
 
     def _end(self, job: _Job, future: Future[Decision]) -> None:
         try:
@@ -160,10 +142,8 @@ class _Run:
     def _result(
         self, job: _Job, decision: Decision | None, failures: list[Failure], *, resumed: bool = False
     ) -> Result:
-        group = job.task.group if isinstance(job.task, Question) else self._file.name
-        return Result(job.task.id, group, decision, failures, resumed=resumed, has_truth=job.has_truth)
-
-    def _digest(self, prompt: str, repeat: int) -> str:
-        """Free of the file's name and the task's position, so that an edited file still resumes."""
-        parts = [*self._setting, prompt, repeat, *filter(None, [self._file.instructions])]
-        return RUN_KEY + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+        task = job.task
+        group, truth = (task.group, task.truth) if isinstance(task, Question) else (self._file.name, None)
+        return Result(
+            task.id, group, decision, failures, resumed=resumed, has_truth=job.has_truth, truth=truth
+        )

@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from margin_agents._util.tables import Row, bare, check_writable, spelled, write_rows
 from margin_agents._util.text import one_line
 from margin_agents.batch.checksum import Checksum, row_hash
-from margin_agents.batch.columns import ADDED, CHECKSUM, IDS, NOTE, OURS, Table
+from margin_agents.batch.columns import ADDED, CHECKSUM, IDS, NOTE, OURS, RUNNER_UP, Table
 from margin_agents.batch.files import read_table
-from margin_agents.batch.predictions import Prediction, Predictions, reviewed
+from margin_agents.batch.predictions import OPTIONAL, Prediction, Predictions, reviewed
 from margin_agents.batch.written import WrittenRow
 from margin_agents.errors import InputError
 from margin_agents.store import Store
@@ -49,10 +49,16 @@ class Output:
             if header not in known and (header in filled or header not in earlier.filled)
         ]
         for row in rows:
-            if NOTE not in filled:
-                del row[NOTE]
+            for header in set(OPTIONAL) - filled:
+                del row[header]
             row[CHECKSUM] = row.pop(CHECKSUM)
-        headers = [*self._input_headers, *OURS, *[NOTE] * (NOTE in filled), *added, CHECKSUM]
+        headers = [
+            *self._input_headers,
+            *OURS,
+            *(header for header in OPTIONAL if header in filled),
+            *added,
+            CHECKSUM,
+        ]
         delimiter = ";" if (earlier.rows or self._file.rows)[0].delimiter == ";" else ","
         write_rows(self._path, headers, rows, delimiter, check_unchanged)
         return kept
@@ -157,7 +163,7 @@ class Output:
         if written.wrote("probability", 1) and row.cell("prediction") is not None:
             with suppress(InputError):  # The labels may have changed.
                 kind.clean(row.cell("prediction"))
-                return {"prediction": row.cell("prediction"), "probability": 1.0, NOTE: None}
+                return {"prediction": row.cell("prediction"), "probability": 1.0} | dict.fromkeys(OPTIONAL)
         return {}
 
 
@@ -206,7 +212,7 @@ def _beside_typed(written: WrittenRow, ours: dict[str, Any], typed: Mapping[str,
     note = (
         f"kept: the pool says {spelled(ours['prediction'])}" if ours["prediction"] is not None else ours[NOTE]
     )
-    beside = ours | {"probability": None, NOTE: note}
+    beside = ours | {"probability": None, RUNNER_UP: None, NOTE: note}
     return beside if "prediction" in typed else beside | {"prediction": written.meant("prediction")}
 
 

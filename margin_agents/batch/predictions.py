@@ -12,7 +12,7 @@ from margin_agents.answers import Kind
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.values import path_name
 from margin_agents.answers.parsing.jsontext import canonical
-from margin_agents.batch.columns import ADDED, NOTE, OURS, Table
+from margin_agents.batch.columns import ADDED, NOTE, OURS, RUNNER_UP, Table
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Result
 from margin_agents.errors import InputError
@@ -23,6 +23,8 @@ from margin_agents.router.revote import revoted
 from margin_agents.store import StoredDecision
 
 PAGE = 500
+OPTIONAL = (RUNNER_UP, NOTE)
+"""An output has these columns only if they hold anything."""
 
 
 class Prediction(NamedTuple):
@@ -32,10 +34,13 @@ class Prediction(NamedTuple):
     note: str | None = None
     is_checked: bool = False
     """The input has its truth, or somebody has reviewed it."""
+    runner_up: str | None = None
+    """This is the next likeliest label."""
 
     def cells(self, kind: Kind | type[Kind]) -> dict[str, Any]:
         value = json.loads(self.answer) if self.answer and kind.structured else self.answer
-        return dict(zip((*OURS, NOTE), (value, self.probability, self.decision, self.note), strict=True))
+        cells = value, self.probability, self.decision, self.runner_up, self.note
+        return dict(zip((*OURS, *OPTIONAL), cells, strict=True))
 
 
 class Predictions:
@@ -64,7 +69,8 @@ class Predictions:
     def vote_anew(self) -> None:
         """Rows with a truth keep the answer that was chosen before it was seen."""
         store = store_of(self._router)
-        vote = revoted(store, self._router.options, self.file.kind)
+        vote = revoted(self._router, self.file.kind)
+        prompts = {task.id: task.prompt for task in self.file.tasks}
         for start in range(0, len(self._unlabelled), PAGE):
             tasks = {
                 self.by_task[task].decision or "": task for task in self._unlabelled[start : start + PAGE]
@@ -75,7 +81,7 @@ class Predictions:
                 if stored.is_graded:
                     self.by_task[task] = reviewed(stored)._replace(is_checked=True)
                     continue
-                self.by_task[task] = voted((record := vote(stored.record)).decision)
+                self.by_task[task] = voted((record := vote(stored.record, prompts[task])).decision)
                 if record.observation != stored.record.observation:
                     changed.append(record)
             if changed:
@@ -88,7 +94,7 @@ class Predictions:
             yield self.by_task.get(next(ids, ""), Prediction(None, None, None, "not asked"))
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        columns = [*OURS, NOTE] if any(prediction.note for prediction in self) else OURS
+        columns = [*OURS, *(name for name in OPTIONAL if any(own.cells(Kind)[name] for own in self))]
         for row, prediction in zip(self.file.rows, self, strict=True):
             cells = prediction.cells(self.file.kind)
             theirs = {header: cell for header, cell in row.source.items() if header not in ADDED}
@@ -97,6 +103,8 @@ class Predictions:
 
 def voted(decision: Decision) -> Prediction:
     made = Prediction(decision.answer, round(decision.probability, 4), decision.id)
+    if others := [label for label in decision.probabilities if label != decision.answer]:
+        made = made._replace(runner_up=max(others, key=decision.probabilities.__getitem__))
     if doubtful := [path_name(field.path) for field in decision.fields if field.doubtful]:
         return made._replace(note=f"check: {', '.join(doubtful)}")
     if decision.abstained:

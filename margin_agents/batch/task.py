@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from margin_agents.answers.comparison.fields.grading import Marked
-from margin_agents.records import Decision, Failure, Response, voters
+from margin_agents.records import STUDENT, Decision, Failure, Response, voters
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,13 +30,16 @@ class Result:
     resumed: bool = False
     """The decision came from the store, and no model was asked."""
     has_truth: bool = True
+    truth: str | None = None
     merged: float | None = None
     """The grade of a record that was merged."""
     fields: Mapping[str, Marked] = field(default_factory=dict)
 
     @property
     def responses(self) -> list[Response]:
-        return voters(self.decision.responses) if self.decision else []
+        return (
+            [own for own in voters(self.decision.responses) if own.agent != STUDENT] if self.decision else []
+        )
 
     @property
     def correct(self) -> float:

@@ -60,13 +60,20 @@ def _rows(result: Result, kind: Kind) -> Iterator[dict[str, Any]]:
     spelt: dict[int, str] = {}
     for response, group in zip(responses, groups, strict=True):
         answer = spelt.setdefault(group, response.answer)
-        extras = {
+        extras: dict[str, Any] = {
             "samples": response.samples if kind.short else None,
             "tokens": response.output_tokens,
             "cost": response.cost,
             "seconds": response.seconds and round(response.seconds, 4),
             "fields": marked._asdict() if (marked := result.fields.get(response.agent)) else None,
         }
+        extras["probabilities"] = response.probabilities
+        if response is responses[0] and result.truth and (labels := kind.comparison(None).labels):
+            extras["labelled"] = {
+                "choices": labels.names,
+                "ordered": labels.is_ordered,
+                "grades": {result.truth: 1},
+            }
         yield {
             "task": result.task,
             "group": result.group,

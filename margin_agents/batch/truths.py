@@ -36,9 +36,9 @@ def accepted(row: Row, header: str | None, *, is_json: bool = False, is_literal:
     is_plural = data is not written or bool(_PLURAL.search(name))
     if isinstance(data, list) and (is_plural or not is_literal or not isinstance(cell, str)):
         if len(data) < 2 or is_plural or "answer" in name or name == "target":
-            return [_result(truth) for truth in data if truth not in (None, "")]
+            return [result_in(truth) for truth in data if truth not in (None, "")]
         return [data]
-    return [_result(cell)]
+    return [result_in(cell)]
 
 
 def can_be(kind: Kind, truth: Any) -> bool:
@@ -140,7 +140,7 @@ def cleaned(
             raise row.error(str(error)) from None
 
     def right(row: Row, own: Sequence[Any]) -> tuple[str, ...]:
-        if not header or header not in row.shown or own != [_result(row.cell(header))]:
+        if not header or header not in row.shown or own != [result_in(row.cell(header))]:
             return tuple(dict.fromkeys(clean(row, truth) for truth in own))
         forms: list[str] = []
         for form in (own[0], row.shown[header]):
@@ -189,7 +189,7 @@ def _answers_in(data: Any) -> Any:
     return data
 
 
-def _result(truth: Any) -> Any:
+def result_in(truth: Any) -> Any:
     """GSM8K gives the working, and then the result after ####."""
     if (
         isinstance(truth, float) and truth.is_integer() and abs(truth) < 1e15

@@ -9,7 +9,7 @@ from typing import Any
 from margin_agents._util.tables import Row, as_number, is_respelling, spelled
 from margin_agents.answers import Kind, built_in_class
 from margin_agents.batch.checksum import Checksum
-from margin_agents.batch.columns import ADDED, CHECKSUM
+from margin_agents.batch.columns import ADDED, CHECKSUM, RUNNER_UP
 from margin_agents.batch.predictions import reviewed, voted
 from margin_agents.errors import InputError
 from margin_agents.feedback.grading import kind_of
@@ -81,7 +81,7 @@ class WrittenRow:
         if self.checksum is None and header in ADDED:
             if header == "probability":
                 return as_number(text) is not None
-            return header == "decision" or bool(_OUR_NOTE.match(text))
+            return header in ("decision", RUNNER_UP) or bool(_OUR_NOTE.match(text))
         if self.checksum is None:
             return is_respelling(spelled(value), text)
         if self.wrote(header, text) or (header not in ADDED and text == spelled(value)):
@@ -89,7 +89,7 @@ class WrittenRow:
         if header == "probability" and text not in ("0", "1") and (shown := as_number(text)) is not None:
             # A spreadsheet may show, and so save, only two of the four decimals.
             return any(self.wrote(header, round(shown + step / 10_000, 4)) for step in range(-50, 51))
-        return self._respells(header, [value])
+        return self._respells(header, self._answers() if header == RUNNER_UP else [value])
 
     def _respells(self, header: str, values: Iterable[Any]) -> bool:
         text = spelled(self.row.cell(header))

@@ -191,15 +191,30 @@ def list_option(flag: str, help: str) -> Callable[[Command], Command]:
 
 
 def choices_option(command: Command) -> Command:
-    """--choices and --label, as one argument."""
+    """--choices, --label and --labels-file as one argument, and --ordered and --multiple."""
 
     @functools.wraps(command)
-    def gathered(choices: list[str] | None, label: tuple[tuple[str, str], ...], **given: Any) -> Any:
-        return command(choices=dict.fromkeys(choices or (), "") | dict(label) if label else choices, **given)
+    def gathered(
+        choices: list[str] | None, label: tuple[tuple[str, str], ...], labels_file: Path | None, **given: Any
+    ) -> Any:
+        from margin_agents.batch.label_sets import read_labels
 
-    plain = list_option("--choices", "The labels of a classification: a,b,c, or one to a flag.")
-    told = click.option("--label", nargs=2, multiple=True, metavar="NAME MEANING", help="A label. Repeat it.")
-    return plain(told(gathered))
+        meanings = (
+            dict.fromkeys(choices or (), "") | (read_labels(labels_file) if labels_file else {}) | dict(label)
+        )
+        return command(choices=meanings if label or labels_file else choices, **given)
+
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    decorated: Command = gathered
+    for option in (
+        click.option("--multiple", is_flag=True, help="A task may have any number of the labels."),
+        click.option("--ordered", is_flag=True, help="The labels are a rating, from lowest to highest."),
+        click.option("--labels-file", type=file, help="A table with the columns label and meaning."),
+        click.option("--label", nargs=2, multiple=True, metavar="NAME MEANING", help="A label. Repeat it."),
+        list_option("--choices", "The labels of a classification: a,b,c, or one to a flag."),
+    ):
+        decorated = option(decorated)
+    return decorated
 
 
 def record_options(command: Command) -> Command:

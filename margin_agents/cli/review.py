@@ -89,7 +89,7 @@ def _show(item: ReviewItem, place: str) -> None:
     output.say(quoted_task(decision) + "\n")
     for digit, (answer, agents) in zip(_DIGITS, item.options, strict=False):
         sure = f", probability {decision.probability:.0%}" * (digit == "1")
-        support = f"   ({len(agents)} of {len(decision.responses)} agents{sure})" * bool(agents or sure)
+        support = f"   ({len(agents)} of {item.agents} agents{sure})" * bool(agents or sure)
         output.say(f"{digit}  {indent(answer or '(not stored)', '   ').lstrip()}{support}")
 
 

@@ -1,5 +1,6 @@
 """`margin-agents run`"""
 
+import os
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
@@ -11,10 +12,13 @@ import click
 
 from margin_agents._util.text import one_line
 from margin_agents.answers import KINDS
+from margin_agents.batch.by_label import LabelTally
 from margin_agents.batch.files import TaskFile, read_tasks
-from margin_agents.batch.loop import messages_for, run_tasks
+from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.output import locked_output
+from margin_agents.batch.plan import first_prompt, plan
 from margin_agents.batch.predictions import Predictions
+from margin_agents.batch.report import report as page_of
 from margin_agents.batch.summary import Scores, summarize
 from margin_agents.batch.task import Question
 from margin_agents.batch.trace import check_trace_path, traced
@@ -29,8 +33,10 @@ from margin_agents.cli.options import (
     sheet_option,
 )
 from margin_agents.errors import BudgetError, InputError, NoAnswerError
-from margin_agents.pool.prompts import Prompts
+from margin_agents.evaluation.files import write_file
+from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import text_of
+from margin_agents.reporting.pages import is_report
 from margin_agents.router import Router, store_of
 from margin_agents.store import MEMORY
 from margin_agents.verify import find_sandbox
@@ -49,6 +55,10 @@ _SHOWN = 1500
 @sheet_option
 @click.option("--limit", type=click.IntRange(1), help="Take only the first so many tasks.")
 @click.option("--trace", type=click.Path(path_type=Path), help="Write every graded answer here, for replay.")
+@click.option("--report", type=click.Path(path_type=Path), help="Write the figures here, as an HTML page.")
+@click.option(
+    "--dry-run", is_flag=True, help="Show the first prompt, the calls and the cost, and ask nobody."
+)
 @click.option(
     "--kind",
     type=click.Choice([*KINDS, "code"]),
@@ -64,6 +74,8 @@ def command(
     out: Path | None,
     limit: int | None,
     trace: Path | None,
+    report: Path | None,
+    dry_run: bool,
     as_json: bool,
     **shape: Any,
 ) -> None:
@@ -76,14 +88,19 @@ def command(
     unlabelled = [
         place for place, task in enumerate(file.tasks) if isinstance(task, Question) and task.truth is None
     ]
-    if unlabelled and not out:
+    if unlabelled and not (out or dry_run):
         raise file.rows[unlabelled[0]].error(
             "no answer. To predict the rows that have none, add --out FILE. If the truths are in another "
             f"column, name it with --answer. The columns are: {', '.join(file.rows[0].source)[:500]}."
         )
     file = replace(file, tasks=file.tasks[:limit])
+    if dry_run:
+        _show_plan(setup, file, as_json)
+        return
     if trace:
         check_trace_path(trace)
+    if report:
+        _check_report_path(report)
     if file.has_tests:
         find_sandbox()  # Without a sandbox, stop before any model is paid.
     # A resumed run needs the long answers, and a reviewer the tasks.
@@ -93,7 +110,8 @@ def command(
         )
     keeps_text = not file.kind.short or setup.router_options.get("store_text", bool(unlabelled))
     with closing(setup.router(store_text=keeps_text)) as router, ExitStack() as stack:
-        results = run_tasks(router, file, scope=setup.router_options.get("scope"))
+        tally = LabelTally(router, file)
+        results = tally.gathered(run_tasks(router, file, scope=setup.router_options.get("scope")))
         if trace:
             results = traced(results, trace, file.kind)
         if out:
@@ -111,14 +129,20 @@ def command(
         if out:
             predictions.vote_anew()
             kept = target.write()
+        by_label = tally.figures()
     if as_json:
-        output.say_json(asdict(summary))
+        output.say_json(asdict(summary) | ({"by_label": asdict(by_label)} if by_label else {}))
     else:
         scoreboard.show_accuracy(summary)
     if summary.tasks and not as_json:
         whole: dict[str, Scores] = {"all": summary}
         output.say()
         scoreboard.show_trust(summary.groups if 1 < len(summary.groups) <= _GROUPS_SHOWN else whole)
+    if by_label and not as_json:
+        scoreboard.show_labels(by_label)
+    if report:
+        write_file(report, page_of(file, summary, by_label))
+        output.note(f"Wrote {report}.")
     if out:
         teaching = f" To teach the pool, run `{setup.command('review')}`."
         output.note(f"Wrote {out}." + teaching * bool(unlabelled))
@@ -131,15 +155,36 @@ def command(
         sys.exit(output.ExitStatus.NO_ANSWER)
 
 
-def _introduce(file: TaskFile, router: Router) -> None:
+def _check_report_path(path: Path) -> None:
+    """Refuse now what could not be written once the models have been paid, or what is somebody's work."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(
+            f"Can't write the report to {path}. Name an .html file in a folder that you can write to."
+        )
+    if path.exists() and not is_report(path.read_bytes()):
+        raise InputError(f"{path} exists, and is no earlier report. Give --report another name.")
+
+
+def _show_plan(setup: Setup, file: TaskFile, as_json: bool) -> None:
+    with closing(setup.router(store=setup.address if setup.has_store else MEMORY)) as router:
+        _introduce(file, router, whole=True)
+        planned = plan(router, file, setup.router_options.get("scope"))
+    if as_json:
+        output.say_json(asdict(planned))
+    else:
+        scoreboard.show_plan(planned, asks_all=not strategy_of(router.options).weighs_prices)
+
+
+def _introduce(file: TaskFile, router: Router, *, whole: bool = False) -> None:
     output.note(" ".join([f"Tasks: {len(file.tasks)}, of the kind {file.kind.name}.", *file.notes]))
-    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
-    sent = Prompts(router.options["prompts"]).prepare(
-        messages_for(file, first.prompt), file.kind, verbalized=False
-    )
-    texts = (text_of(message) for message in (sent[0], sent[-1])[len(sent) == 1 :])
-    shown = "\n\n".join(text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in texts)
+    sent = first_prompt(router, file)
+    if whole:
+        shown = "\n\n".join(f"[{message['role']}]\n{text_of(message)}" for message in sent)
+    else:
+        texts = (text_of(message) for message in (sent[0], sent[-1])[len(sent) == 1 :])
+        shown = "\n\n".join(text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in texts)
     output.note(f"The first, as the models see it:\n{indent(shown, '| ', lambda _: True)}")
+    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
     if isinstance(first, Question) and first.truth is not None:
         output.note(f"Its truth: {one_line(' or '.join([first.truth, *first.also_right]), 200)}")
     output.note()

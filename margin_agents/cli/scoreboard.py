@@ -7,12 +7,16 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from margin_agents._util import figures
 from margin_agents._util.figures import dollars
 from margin_agents._util.text import one_line, printable
+from margin_agents.batch.by_label import LabelFigures
+from margin_agents.batch.plan import Plan
 from margin_agents.batch.summary import Score, Scores, Summary
 from margin_agents.batch.task import Result
 from margin_agents.cli import output
 
 _FAILURES_SHOWN = 3
 """For each agent."""
+_SHOWN = 10
+"""A table of labels has at most so many rows. The report has them all."""
 _LINES = 500
 """A longer run gets a line only now and then."""
 
@@ -102,6 +106,49 @@ def show_trust(groups: dict[str, Scores]) -> None:
         for position, (group, (name, score)) in enumerate(zip(named, agent, strict=True))
     ]
     output.table(["", "tasks", "stated", "calibrated", "actual"], rows)
+
+
+def show_labels(by_label: LabelFigures) -> None:
+    """Show the weakest labels, the commonest mistakes, the learning curve and the doubtful truths."""
+    scores = sorted(
+        (own for own in by_label.labels.items() if own[1].rows), key=lambda own: own[1].recall or 0
+    )
+    output.say()
+    output.table(
+        ["label" if len(scores) <= _SHOWN else "weakest labels", "rows", "recall", "precision"],
+        [
+            (name, own.rows, *map(figures.percent, (own.recall, own.precision)))
+            for name, own in scores[:_SHOWN]
+        ],
+    )
+    if mistakes := by_label.mistakes():
+        output.say()
+        output.table(["true label", "taken for", "rows"], mistakes[:_SHOWN])
+    if len(by_label.curve) > 1:
+        output.say()
+        output.table(
+            ["up to row", "pool", f"{by_label.best_agent} (best agent)"],
+            [(step.tasks, *map(figures.percent, (step.pool, step.best_agent))) for step in by_label.curve],
+        )
+    if suspects := by_label.suspects[:_SHOWN]:
+        output.say()
+        output.table(
+            ["label that looks wrong", "given", "likelier", "probability"],
+            [(own.task, own.given, own.likelier, figures.percent(own.probability)) for own in suspects],
+        )
+
+
+def show_plan(plan: Plan, *, asks_all: bool) -> None:
+    def cost(amount: float | None) -> str:
+        return "unknown" if amount is None else dollars(amount)
+
+    output.table(
+        ["", "calls", "cost"], [(name, own.calls, cost(own.cost)) for name, own in plan.agents.items()]
+    )
+    output.say(f"\nCalls: {'' if asks_all else 'at most '}{plan.calls:,}. Estimated cost: {cost(plan.cost)}.")
+    if plan.resumed:
+        output.say(f"Tasks that are in the store, and would not be asked again: {plan.resumed:,}")
+    output.say("This was a dry run, so no model was asked.")
 
 
 def _accuracy(score: Score) -> tuple[str, str]:

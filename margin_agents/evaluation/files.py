@@ -13,7 +13,7 @@ from margin_agents._util.paths import StrPath
 from margin_agents._util.tables import OUTCOME_WORDS, Row, bare, read_rows, unquoted, write_rows
 from margin_agents.answers.comparison.evidence import UNSTATED_CONFIDENCE
 from margin_agents.errors import InputError
-from margin_agents.evaluation.labelling import labelled_cell, read_labelled
+from margin_agents.evaluation.labelling import labelled_cell, read_labelled, read_probabilities
 from margin_agents.evaluation.lessons import checks_cell, lessons_cell, read_checks, read_lessons
 from margin_agents.evaluation.prose import read_likeness, with_likenesses
 from margin_agents.evaluation.records import read_fields, side_by_side
@@ -82,8 +82,6 @@ def read_trace(path: StrPath) -> Trace:
             )
         task[entry.agent] = entry
         first = next(iter(task.values()))
-        if entry.labelled != first.labelled:
-            raise row.error(f"labelled differs among the rows of the task {entry.task!r}. Export again.")
         if (entry.fields or first.fields) and not side_by_side([entry, first]):
             raise row.error(
                 f"fields doesn't go with the other rows of the task {entry.task!r}. Export again."
@@ -96,7 +94,7 @@ def read_trace(path: StrPath) -> Trace:
         raise InputError(f"{path} states no confidence. Add the column `confidence`, from 0 to 1 or as 85%.")
     percent = scale.is_percent()
     entries = [[task[agent] for agent in sorted(task)] for task in tasks.values()]
-    entries = _with_own_answers(path, entries, predictions)
+    entries = [_with_labels(path, task) for task in _with_own_answers(path, entries, predictions)]
     if percent or scale.has_signs:
         entries = [[one._replace(confidence=_share(one.confidence, percent)) for one in t] for t in entries]
     return with_likenesses(
@@ -107,7 +105,7 @@ def read_trace(path: StrPath) -> Trace:
 def write_trace(trace: Trace, path: StrPath) -> None:
     """Write the format that the name ends in, or else JSON Lines. A name in .gz is compressed."""
     unused = [name for name in _OPTIONAL if all(getattr(one, name) is None for one in trace.rows)]
-    rows: Iterator[dict[str, Any]] = map(_cells, trace.rows)
+    rows = _rows(trace)
     if re.search(r"(?i)\.[ct]sv(?:\.gz)?$", str(path)):  # where a bare null is no answer
         rows = (row | {"answer": f"'{row['answer']}"} if _is_null(row["answer"]) else row for row in rows)
     write_rows(Path(path), [name for name in Entry._fields if name not in unused], rows)
@@ -121,8 +119,7 @@ def write_file(path: StrPath, content: bytes) -> None:
 
 
 def json_lines(trace: Trace) -> Iterator[str]:
-    for entry in trace.rows:
-        yield json.dumps(_cells(entry)) + "\n"
+    return (json.dumps(row) + "\n" for row in _rows(trace))
 
 
 def _check_columns(row: Row) -> None:
@@ -153,6 +150,25 @@ def _with_own_answers(
     if not (is_truth or predicted == tasks):
         raise InputError(f"{path}: either of answer and prediction could be the agent's answer. Remove one.")
     return predicted
+
+
+def _with_labels(path: StrPath, task: list[Entry]) -> list[Entry]:
+    if (labelled := next((entry.labelled for entry in task if entry.labelled), None)) is None:
+        return task
+    named = {
+        label for entry in task for label in (entry.answer, *(entry.probabilities or ()), *labelled.grades)
+    }
+    if len(labelled.labels.places) < 2 or named - labelled.labels.places.keys():
+        raise InputError(
+            f"{path}: the task {task[0].task!r} has a label that its `labelled` lacks. Export again, or drop "
+            "that column."
+        )
+    return [entry._replace(labelled=labelled) for entry in task]
+
+
+def _rows(trace: Trace) -> Iterator[dict[str, Any]]:
+    for first, *others in trace.tasks:
+        yield from map(_cells, [first, *(entry._replace(labelled=None) for entry in others)])
 
 
 def _check_names(path: StrPath, tasks: dict[tuple[str, str], dict[str, Entry]]) -> None:
@@ -249,11 +265,20 @@ def _entry(row: Row, scale: _Scale) -> Entry:
     answer, group, version = _text(row, "answer"), _text(row, "group"), _text(row, "version")
     extras = _cost(row), read_likeness(row), read_fields(row), _chance(row, "estimated_grade"), _seconds(row)
     taught = None, _chance(row, "prior"), read_checks(row), read_lessons(row)
-    labelled, stated = read_labelled(row, answer)
-    entry = Entry(
-        task, agent, confidence, _outcome(row), answer or None, group, source, version, *extras, *taught
+    labels = read_labelled(row), read_probabilities(row)
+    return Entry(
+        task,
+        agent,
+        confidence,
+        _outcome(row),
+        answer or None,
+        group,
+        source,
+        version,
+        *extras,
+        *taught,
+        *labels,
     )
-    return entry._replace(labelled=labelled, probabilities=stated) if labelled else entry
 
 
 def _text(row: Row, column: str) -> str:

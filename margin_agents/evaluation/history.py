@@ -187,7 +187,7 @@ def _entries(
 
 def _labelled(record: DecisionRecord, grades: Grades) -> Labelled | None:
     options, known = record.kind_options or {}, grades.known
-    if not (choices := tuple(options.get("choices", ()))):
+    if record.observation.shown or not (choices := tuple(options.get("choices", ()))):
         return None
     graded = {own.answer: known[own.agent] for own in record.decision.responses if own.agent in known}
     truth = grades.truth if grades.label is None else choices[grades.label]

@@ -1,9 +1,9 @@
 """What a trace knows of a labelling task beyond its answers: the labels, their grades and the text."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -27,6 +27,7 @@ class Labelled(NamedTuple):
         return self.grades.get(label, 0.0 if 1 in self.grades.values() else None)
 
 
+T = TypeVar("T")
 _label_set = lru_cache(maxsize=16)(LabelSet)
 _LABELLED, _PROBABILITIES = TypeAdapter(Labelled), TypeAdapter(dict[str, Probability])
 
@@ -36,17 +37,24 @@ def labelled_cell(labelled: Labelled) -> dict[str, object]:
     return {"choices": labelled.choices, "ordered": labelled.ordered, "grades": dict(labelled.grades)}
 
 
-def read_labelled(row: Row, answer: str) -> tuple[Labelled | None, dict[str, float] | None]:
-    cells = [row.values.get(column, "") for column in ("labelled", "probabilities")]
-    if not str(cells[0]).startswith("{"):  # It is blank, or a column with another meaning.
-        return None, None
+def read_labelled(row: Row) -> Labelled | None:
+    """One row of a task has it for all."""
+    labelled = _read(row, "labelled", _LABELLED)
+    if labelled is None:
+        return None
+    return labelled._replace(choices=tuple(labelled.labels.names), text=str(row.values.get("prompt", "")))
+
+
+def read_probabilities(row: Row) -> dict[str, float] | None:
+    return _read(row, "probabilities", _PROBABILITIES) or None
+
+
+def _read(row: Row, column: str, adapter: TypeAdapter[T]) -> T | None:
+    if not str(cell := row.values.get(column)).startswith("{"):  # It is blank, or has another meaning.
+        return None
     try:
-        first, second = (json.loads(cell) if cell and isinstance(cell, str) else cell for cell in cells)
-        labelled, stated = _LABELLED.validate_python(first), _PROBABILITIES.validate_python(second or {})
-        named: Sequence[str] = [answer, *labelled.grades, *stated]
-        if len(labelled.labels.places) > 1 and all(label in labelled.labels.places for label in named):
-            text = str(row.values.get("prompt", ""))
-            return labelled._replace(choices=tuple(labelled.labels.names), text=text), stated or None
+        return adapter.validate_python(json.loads(cell) if isinstance(cell, str) else cell)
     except (ValueError, RecursionError):
-        pass
-    raise row.error("labelled or probabilities is not as an export writes it. Export again, or drop both.")
+        raise row.error(
+            f"{column} is not as an export writes it. Export again, or drop the column."
+        ) from None

@@ -14,7 +14,7 @@ from margin_agents.feedback.corrected import corrected_record
 from margin_agents.feedback.grading import Feedback
 from margin_agents.feedback.teaching import regrade, stored_decision
 from margin_agents.learning.scorers import scorer_for
-from margin_agents.records import RUN_KEY, Decision
+from margin_agents.records import RUN_KEY, STUDENT, Decision
 from margin_agents.reporting.reasons import explained
 from margin_agents.store import NewGrades, Store, StoredDecision, views
 from margin_agents.store.metrics import state_of
@@ -53,7 +53,7 @@ class ReviewItem:
 
     @cached_property
     def options(self) -> list[Option]:
-        """The pool's answer, its rivals, and then the labels that nobody gave."""
+        """The pool's answer, its rivals, and then the labels that nobody gave, the likeliest first."""
         decision, seen = self.decision, self.stored.record.observation
         grouped = (*seen.votes, *seen.shadows) if scorer_for(seen.votes).goes_by_groups else ()
         groups = {vote.agent: vote.group for vote in grouped}
@@ -61,9 +61,15 @@ class ReviewItem:
         agents: dict[str, list[str]] = {decision.answer: []}
         for one in sorted(decision.responses, key=lambda one: one.agent != decision.agent):
             answer = spelt.setdefault(groups.get(one.agent, one.agent), one.answer)
-            agents.setdefault(answer, []).append(one.agent)
-        labels = (self.stored.record.kind_options or {}).get("choices", ())
+            agents.setdefault(answer, []).extend({one.agent} - {STUDENT})
+        labels = () if seen.shown else (self.stored.record.kind_options or {}).get("choices", ())
+        labels = sorted(labels, key=lambda label: -decision.probabilities.get(label, 0))
         return [Option(answer, agents.get(answer, [])) for answer in dict.fromkeys([*agents, *labels])]
+
+    @property
+    def agents(self) -> int:
+        """So many agents answered."""
+        return sum(len(option.agents) for option in self.options)
 
     @property
     def digest(self) -> str:

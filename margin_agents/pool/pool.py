@@ -62,7 +62,7 @@ class Pool:
     def tasks(self, request: Request, names: Iterable[str]) -> dict[Agent, Task]:
         """Put the request to each of these agents in its own words and parameters, ready for a `Call`."""
         asked, kind, tasks = check_params(request.params), request.kind, {}
-        prepare = cache(partial(self._prompts.prepare, request.messages, kind))
+        prepare = cache(partial(self._prompts.prepare, request.messages, kind, request.examples))
         for backend in (self.backends[name] for name in names):
             agent, verbalized = backend.agent, backend.agent.confidence == "verbalized"
             messages, params = prepare(verbalized=verbalized, framed=backend.framed), agent.params | asked

@@ -18,6 +18,9 @@ _SHIPPED = _PACKAGE / "prompts" if (_PACKAGE / "prompts").is_dir() else _PACKAGE
 _TURN = re.compile(r"^--- (user|assistant|task)[ \t]*$", re.M)
 _END_OF_TEXT = re.compile(r"<(/text\s*>)", re.I)
 _CONFIDENCE_LINE = re.compile(r"\nConfidence:.*")
+_CONFIDENCES = (95, 80, 90)
+"""The examples show these in turn, since a model would copy a single one."""
+LONGEST_EXAMPLE = 1000
 
 
 class Prompts:
@@ -42,7 +45,13 @@ class Prompts:
         return text
 
     def prepare(
-        self, messages: Sequence[Message], kind: Kind, *, verbalized: bool, framed: bool = True
+        self,
+        messages: Sequence[Message],
+        kind: Kind,
+        examples: Sequence[tuple[str, str]] = (),
+        *,
+        verbalized: bool,
+        framed: bool = True,
     ) -> list[Message]:
         """Return the messages to send. Ours come first and never vary, so that servers can cache them."""
         answer_file, confidence_file = kind.prompt_names()
@@ -56,21 +65,36 @@ class Prompts:
         parts = [instruction.strip(), self.text(confidence_file) if verbalized else ""]
         system = "\n\n".join(filter(None, parts))
         ours: list[Message] = [{"role": "system", "content": system}] if system else []
-        # Examples would contradict a caller's own system prompt, and pass for part of a conversation.
-        if [message.get("role") for message in messages] == ["user"]:
-            for role, content in zip(turns[::2], map(str.strip, turns[1::2]), strict=True):
-                ours.append(
-                    {"role": role, "content": content if verbalized else _CONFIDENCE_LINE.sub("", content)}
-                )
         theirs = [dict(message) for message in messages]
-        asked = [one for one in theirs if one.get("role") not in ("system", "developer")]
+        asked = [message for message in theirs if message.get("role") not in ("system", "developer")]
+        if examples and len(asked) == 1:
+            turns = [
+                turn
+                for number, example in enumerate(examples[::-1])
+                for turn in self._turns(*example, number)
+            ]
+        elif [message.get("role") for message in messages] != ["user"]:
+            # Ours would contradict a caller's own system prompt, or pass for part of a conversation.
+            turns = []
+        shown: list[Message] = [
+            {
+                "role": role,
+                "content": content if verbalized or role == "user" else _CONFIDENCE_LINE.sub("", content),
+            }
+            for role, content in zip(turns[::2], map(str.strip, turns[1::2]), strict=True)
+        ]
         if frame and framed and len(asked) == 1 and isinstance(task := asked[0].get("content"), str):
-            task = _END_OF_TEXT.sub(r"< \1", task)  # or the text could pose as ours
-            asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=task)
+            asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=_quotable(task))
         # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
         if system and theirs[0].get("role") in ("system", "developer"):
-            return [{**theirs[0], "content": _after(system, theirs[0].get("content"))}, *theirs[1:]]
-        return [*ours, *theirs]
+            ours = [{**theirs[0], "content": _after(system, theirs.pop(0).get("content"))}]
+        return [*ours, *shown, *theirs]
+
+    def _turns(self, task: str, answer: str, number: int) -> list[str]:
+        """Give the roles and the contents of one worked example, by turns."""
+        task = _quotable(task if len(task) <= LONGEST_EXAMPLE else f"{task[:LONGEST_EXAMPLE]}…")
+        values = {"task": task, "label": answer, "confidence": _CONFIDENCES[number % len(_CONFIDENCES)]}
+        return [Template(part).safe_substitute(values) for part in _TURN.split(self.text("example"))[1:]]
 
     def _find(self, name: str) -> str | None:
         if name not in self._texts:
@@ -80,6 +104,11 @@ class Prompts:
             except (OSError, UnicodeError) as error:
                 raise InputError(f"Can't read the prompt {path} ({error}). Save it as UTF-8 text.") from None
         return self._texts[name]
+
+
+def _quotable(task: str) -> str:
+    """Otherwise the text could end its frame, and pose as ours."""
+    return _END_OF_TEXT.sub(r"< \1", task)
 
 
 def _after(instruction: str, content: object) -> object:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from margin_agents.answers import Kind
+from margin_agents.answers.kinds.text import spelling
 from margin_agents.pool.agent import Agent
 from margin_agents.records import Failure, Message, Response
 
@@ -15,6 +16,20 @@ if TYPE_CHECKING:
     from margin_agents.pool.meter import Meter
 
 OnText = Callable[[str], object]
+
+
+class Solved(NamedTuple):
+    """A task with its verified answer, which a prompt shows as a worked example."""
+
+    task: str
+    answer: str
+
+
+def examples_for(task: str, similar: Iterable[Solved], count: int) -> list[Solved]:
+    """Take the first of the `similar` tasks. One that has the same words would give the truth away."""
+    words = spelling(task)
+    others = {own: solved for solved in similar if (own := spelling(solved.task)) != words}
+    return list(others.values())[:count]
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,10 @@ class Request:
     """It seeds the consistency samples, each differently."""
     stop_early: bool = False
     """Consistency sampling stops once more samples can't change the answer."""
+    examples: Sequence[Solved] = ()
+    """The most similar comes first."""
+    answers: Mapping[str, Response] = field(default_factory=dict)
+    """These agents have answered it before, and aren't called."""
 
 
 @dataclass(frozen=True)

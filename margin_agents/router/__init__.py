@@ -1,5 +1,5 @@
 """From a task to a decision."""
 
-from margin_agents.router.router import Router, store_of
+from margin_agents.router.router import Router, scopes_of, store_of
 
-__all__ = ["Router", "store_of"]
+__all__ = ["Router", "scopes_of", "store_of"]

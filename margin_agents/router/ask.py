@@ -118,9 +118,7 @@ class Asking:
         half, end = time.monotonic() + seconds / 2, time.monotonic() + seconds
         why = "not waited for, since its answer was unlikely to change the decision"
         while step := await pending.off_loop_if_slow(round_.step):
-            results: list[Result] = (
-                [*await calls.start(step.ask, stop_early=step.stop_early)] if step.ask else []
-            )
+            results = await calls.start(step.ask, stop_early=step.stop_early) if step.ask else []
             if not results:
                 until = end if round_.hurried or round_.streams else half
                 results = await calls.next(until - time.monotonic() if self.deadline else None)

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -55,18 +55,20 @@ class Calls:
     def are_running(self) -> bool:
         return bool(self._running)
 
-    async def start(self, names: Iterable[str], *, stop_early: bool) -> list[Failure]:
-        """Call these voters, and return the failures of those that the budget keeps out."""
-        tasks = self.caller.pool.tasks(replace(self.request, stop_early=stop_early), names)
+    async def start(self, names: Sequence[str], *, stop_early: bool) -> list[Result]:
+        """Call these voters. Return the answers that are known already, and the budget's refusals."""
+        known = self.request.answers
+        unknown = [name for name in names if name not in known]
+        tasks = self.caller.pool.tasks(replace(self.request, stop_early=stop_early), unknown)
         # They reserve in one write and in this order, which matters once the budget runs out.
-        refused = await self.account.reserve([task.meter for task in tasks.values()])
+        refused = await self.account.reserve([task.meter for task in tasks.values()]) if tasks else []
         is_first = not self.meters
         for agent, task in tasks.items():
             if all(failure.agent != agent.name for failure in refused):
                 self._start_voter(task, agent)
         if is_first and self.meters:
             self._start_probes_and_shadows()
-        return refused
+        return [*(known[name] for name in names if name in known), *refused]
 
     async def next(self, timeout: float | None) -> list[Result]:
         """Return the results of the calls that end first, or none after the `timeout`."""

@@ -19,12 +19,14 @@ from margin_agents.learning.observation import ANY_VERSION
 from margin_agents.learning.policy import Policy
 from margin_agents.learning.routing.round import Labelling, Round
 from margin_agents.learning.student.student import Advice
+from margin_agents.pool.task import Solved
 from margin_agents.records import STUDENT, Decision, Failure, Response, summed_usage, voters
 from margin_agents.router.checks import Checking
 from margin_agents.router.scopes import ScopeState
 from margin_agents.router.shadows import with_shadow
 from margin_agents.router.students import Students
 from margin_agents.store import DecisionRecord
+from margin_agents.store.entries import Digests
 
 T = TypeVar("T")
 
@@ -39,6 +41,7 @@ class PendingDecision:
     policy: Policy
     audited: bool
     digest: str | None = None
+    digests: Digests | None = None
     priors: Mapping[str, float] = field(default_factory=dict)
     advice: Advice | None = None
     """The student gives this, where the answers are labels."""
@@ -50,9 +53,13 @@ class PendingDecision:
     def comparison(self) -> Comparison:
         return self.kind.comparison(self.task)
 
-    def consult(self, students: Students) -> None:
-        if labels := self.comparison.labels:
-            self.advice = students.consult(self.scope, labels, self.task, self.key, self.digest)
+    def consult(self, students: Students, examples: int | None = None) -> list[Solved]:
+        """Get the student's advice, and up to so many similar tasks for the prompt."""
+        if not (labels := self.comparison.labels):
+            return []
+        digest = self.digests.task if self.digests else None
+        self.advice = students.consult(self.scope, labels, self.task, self.key, digest)
+        return students.examples(self.advice, self.task, examples) if examples else []
 
     def limit(self, seconds: float | None) -> None:
         """Give the judges the deadline."""
@@ -77,6 +84,8 @@ class PendingDecision:
     def revote(self, earlier: DecisionRecord, state: ScopeState) -> DecisionRecord:
         """Make the same decision on the same answers, with what has been learned since."""
         round_ = self.round(state, dict.fromkeys(earlier.voting_pool, 1), draw=0)
+        if not earlier.observation.heard:  # The student answered alone, and there is nothing to vote on.
+            return earlier
         round_.checks = checks_in(earlier.observation)
         round_.priors = {vote.agent: vote.prior for vote in earlier.observation.votes if vote.prior}
         failures = {failure.agent: failure for failure in earlier.decision.failures}
@@ -219,6 +228,7 @@ class PendingDecision:
             spared=round_.spared,
             span=tracing.current_span(),
             lesson=closed.lesson,
+            digests=self.digests,
         )
 
 

@@ -11,6 +11,7 @@ from margin_agents._util.options import Label, strictly
 from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
 from margin_agents.learning.policy import Policy
+from margin_agents.router.file_task import FileTask
 
 Grade = bool | float | None
 Verifier = Callable[..., Grade | Awaitable[Grade]]
@@ -50,6 +51,12 @@ class RouterOptions(Policy, total=False):
     concurrency: Annotated[int, Field(16, gt=0, description="The most model calls in flight.")]
     prompts: Annotated[StrPath | None, Field(None)]
     store_text: Annotated[bool, Field(False, description="Also store tasks and whole replies.")]
+    examples: Annotated[
+        int | None,
+        Field(
+            None, ge=0, le=32, description="Show the models so many similar tasks with their verified labels."
+        ),
+    ]
     alpha: Annotated[float | None, Field(None)]
     bands: Annotated[int | None, Field(None)]
     shrinkage: Annotated[float | None, Field(None)]
@@ -62,6 +69,7 @@ class DecideOptions(TypedDict, total=False):
     kind: SkipValidation[str | Kind]
     choices: SkipValidation[Sequence[object] | Mapping[str, str] | None]
     ordered: bool | None
+    multiple: bool | None
     schema: SkipValidation[dict[str, Any] | type | None]
     compare: SkipValidation[Sequence[str] | None]
     per_field: bool | None
@@ -77,5 +85,5 @@ class AskOptions(DecideOptions, total=False):
     deadline: _Deadline
     listener: Listener | None
     """Internal: the chat front doors stream through it."""
-    digest: str | None
-    """Internal: `run` knows its decisions again by it."""
+    row: SkipValidation[FileTask | None]
+    """Internal: `run` says here what it knows of the task."""

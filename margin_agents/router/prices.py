@@ -23,7 +23,12 @@ class PastPrices:
             with suppress(StoreError):  # The next replies will tell.
                 for response in await call_function(self._responses, scope):
                     backend, calls = waiting.get(response.agent), len(response.samples) or 1
-                    if backend and response.cost is not None and response.version == backend.version:
+                    if (
+                        backend
+                        and response.cost is not None
+                        and response.seconds is not None
+                        and response.version == backend.version
+                    ):
                         read, written = response.input_tokens or 0, response.output_tokens or 0
                         backend.spending.add(response.cost / calls, read // calls, written // calls)
         self._is_recalled = True

@@ -5,20 +5,27 @@ from functools import cache
 
 from margin_agents.answers import Kind
 from margin_agents.router.decide import PendingDecision
-from margin_agents.router.options import RouterOptions
-from margin_agents.router.scopes import AsyncStore
-from margin_agents.store import DecisionRecord, Store
+from margin_agents.router.router import Router, scopes_of
+from margin_agents.store import DecisionRecord
 
 
-def revoted(store: Store, options: RouterOptions, kind: Kind) -> Callable[[DecisionRecord], DecisionRecord]:
-    """Votes anew on a decision's stored answers, with what its scope knows at the first call."""
-    scopes = AsyncStore(store, options | {"explore": False})
-    state = cache(scopes.state)
+def revoted(router: Router, kind: Kind) -> Callable[[DecisionRecord, str], DecisionRecord]:
+    """Votes anew on a decision's stored answers and its task, with what its scope knows at the first call."""
+    scopes, options = scopes_of(router), router.options
+    state = cache(lambda scope: scopes.state(scope)._replace(may_explore=False))
 
-    def vote(record: DecisionRecord) -> DecisionRecord:
+    def vote(record: DecisionRecord, task: str) -> DecisionRecord:
         old = record.decision
         pending = PendingDecision(
-            record.task or "", kind, old.scope, old.key, None, options, old.audit, record.digest
+            record.task or task,
+            kind,
+            old.scope,
+            old.key,
+            None,
+            options,
+            old.audit,
+            record.digest,
+            record.digests,
         )
         now = state(old.scope)
         pending.consult(scopes.students)

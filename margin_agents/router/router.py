@@ -6,6 +6,7 @@ import os
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -99,16 +100,20 @@ class Router:
         deadline = options.get("deadline") or self._options["deadline"]
         messages = inputs.messages_of(task)
         pending = self._pending(question_in(messages), messages, options, options.get("params"))
-        pending.digest = options.get("digest")
         seed = None if self._options["seed"] is None else self._random.getrandbits(31)
         draw = self._random.random()
         request = Request(messages, pending.kind, options.get("params") or {}, seed)
+        if row := options.get("row"):
+            pending.digest, pending.digests = row.digest, row.digests
+            request = replace(request, examples=row.examples, answers=row.answers)
         with tracing.decision(pending.id, pending.scope, self._strategy.name, messages) as ended:
             state = await self._async_store.astate(pending.scope)
             if self._strategy.weighs_prices or self._caller.budget:
                 await self._past_prices.recall(pending.scope)
             if pending.comparison.labels:
-                await self._async_store.off_loop(pending.consult, self._async_store.students)
+                students, count = self._async_store.students, None if row else self._options["examples"]
+                if examples := await self._async_store.off_loop(pending.consult, students, count):
+                    request = replace(request, examples=examples)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
             try:
                 record = await asking.run(state, draw)
@@ -236,3 +241,8 @@ class Router:
 def store_of(router: Router) -> Store:
     """This is the package's own way in, for files, commands and the page, which work on many decisions."""
     return router._store  # noqa: SLF001
+
+
+def scopes_of(router: Router) -> AsyncStore:
+    """This has what the router has worked out about its scopes, such as their students."""
+    return router._async_store  # noqa: SLF001

@@ -152,8 +152,11 @@ class _Routes:
         named = built_in_class(kind or "json")
         if options.get("per_field") and ("choices" in options or not (named and named.structured)):
             raise InputError("per_field merges JSON replies. Leave it out, or else kind and choices.")
-        if "choices" in options:
-            kind = make_kind(kind or "choice", choices=options["choices"])
+        if options.keys() & {"choices", "ordered", "multiple"}:
+            ordered, multiple = options.get("ordered"), options.get("multiple")
+            kind = make_kind(
+                kind or "text", choices=options.get("choices"), ordered=ordered, multiple=multiple
+            )
         messages = [dict(message) for message in chat["messages"]]
         try:
             completion = await complete(

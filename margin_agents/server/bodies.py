@@ -199,6 +199,8 @@ class _StreamOptions(TypedDict, total=False):
 class Options(TypedDict, total=False):
     kind: KindName
     choices: list[str] | dict[str, str]
+    ordered: StrictBool
+    multiple: StrictBool
     compare: list[str] | dict[str, list[str]]
     per_field: StrictBool
     deadline: StrictFloat

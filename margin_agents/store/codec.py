@@ -22,7 +22,7 @@ from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.silence import ReportRates
 from margin_agents.records import Decision
 from margin_agents.store.conversation import Conversation
-from margin_agents.store.entries import DecisionRecord
+from margin_agents.store.entries import DecisionRecord, Digests
 
 # A field is kept always, if the kind's answers are short, or only under `store_text`.
 # The last two are users' text, which lies in a table of its own.
@@ -49,7 +49,7 @@ FAILURE = {
 }
 _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error": ""})
 """Each list in a decision comes with its items' fields, and with stand-ins for text that isn't kept."""
-RECORD = ("digest", "awaited", "rule", "spared", "span")
+RECORD = ("digest", "awaited", "rule", "spared", "span", "digests")
 """These are kept only where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
 CHECKED = ("preferred", "verified")
@@ -147,6 +147,8 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
             halves = zip(data["decision"][name], words["decision"][name], strict=True)
             fields[name] = [_joined(shape, blank, *both) for both in halves]
         others: dict[str, Any] = _known(data, RECORD) | {"awaited": tuple(data.get("awaited", ()))}
+        if "digests" in data:
+            others["digests"] = Digests(*data["digests"][: len(Digests._fields)])
         if conversation := words.get("conversation"):
             messages = [{"content": words["task"]} | message for message in conversation["messages"]]
             others["conversation"] = Conversation(messages, conversation["is_cut"])
@@ -169,17 +171,18 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
 @lru_cache(maxsize=16)
 def labels_in(options: str | None) -> tuple[str, ...]:
     """Give the labels among a kind's stored options, if each answer is one of them."""
-    return tuple(json.loads(options or "{}").get("choices", ()))
+    data = json.loads(options or "{}")
+    return () if data.get("multiple") else tuple(data.get("choices", ()))
 
 
 def labelled_task(
     observation: str, record: str, text: str
 ) -> tuple[list[Vote], list[str], str | None, str | None]:
-    """Read no more of a decision than its votes, their answers, its task and its digest."""
+    """Read no more of a decision than its votes, their answers, its task and the task's digest."""
     with loaded(text, "a decision") as words:
         answers = [response["answer"] for response in words["decision"]["responses"]]
         votes = _read_votes(json.loads(observation)["votes"])
-        return votes, answers, words.get("task"), json.loads(record).get("digest")
+        return votes, answers, words.get("task"), json.loads(record).get("digests", [None])[0]
 
 
 def field_names(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """What goes into the store and comes out of it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from margin_agents.answers.comparison.evidence import Grades
@@ -12,6 +12,17 @@ from margin_agents.store.conversation import Conversation
 
 State = Literal["waiting", "right", "wrong", "graded", "passed_over"]
 """`graded` is with no word on the answer itself, and `passed_over` is by an audit."""
+
+
+class Digests(NamedTuple):
+    """By these, `run` knows a task and each agent's answer again when the pool has changed."""
+
+    task: str
+    agents: Mapping[str, str]
+    """Each covers the options that change what the agent answers."""
+
+    def asks_alike(self, other: "Digests", agent: str) -> bool:
+        return self.task == other.task and self.agents.get(agent, "") == other.agents.get(agent)
 
 
 class DecisionRecord(NamedTuple):
@@ -44,6 +55,7 @@ class DecisionRecord(NamedTuple):
     """Whose task it is. The store keeps only a digest, so a record that was read from it has none."""
     lesson: Grades | None = None
     """Its checks teach this as it is stored."""
+    digests: Digests | None = None
 
     @property
     def voting_pool(self) -> tuple[str, ...]:

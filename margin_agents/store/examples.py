@@ -1,7 +1,7 @@
 """Keeping a scope's student up to date with its log."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -43,8 +43,9 @@ _TASKS = sa.select(decisions.c.id, queries.TEXT).where(
 class Follower:
     """Teaches a student the events that it hasn't seen. Only one thread may use it at a time."""
 
-    def __init__(self, database: Database, scope: str) -> None:
-        self._database, self._scope = database, scope
+    def __init__(self, database: Database, scope: str, lent: Mapping[str | None, str]) -> None:
+        """`lent` has texts that may not be stored, by their tasks' digests."""
+        self._database, self._scope, self._lent = database, scope, lent
         self._labels = lru_cache(16)(partial(_labels, database))
         self.student, self.seen = Student(), 0
 
@@ -89,13 +90,18 @@ class Follower:
                 if event.type == "hint":  # Silence balances the counts, but verifies no text's label.
                     student.learn(event.number, example)
                 else:
-                    student.learn(name_of(event.key, digest or task) or event.id, example, task)
+                    student.learn(
+                        name_of(event.key, digest or task) or event.id,
+                        example,
+                        task or self._lent.get(digest),
+                    )
 
 
 def tasks_of(database: Database, ids: Sequence[str]) -> dict[str, str]:
     """Read the texts of those of these decisions that are still on record."""
     with database.connection() as connection:
-        return {id_: json.loads(text)["task"] for id_, text in connection.execute(_TASKS, {"ids": ids})}
+        found = {id_: json.loads(text).get("task") for id_, text in connection.execute(_TASKS, {"ids": ids})}
+    return {id_: task for id_, task in found.items() if task}
 
 
 def _labels(database: Database, digest: str) -> Sequence[str]:

@@ -27,7 +27,7 @@ _SCREENS: dict[tuple[str, str], Callable[[Visit], Response]] = {
     ("POST", "review"): review.submit,
 }
 _FILES = {
-    "page.css": ("evaluation/report", "text/css"),
+    "page.css": ("reporting", "text/css"),
     "ui.css": ("ui/static", "text/css"),
     "keys.js": ("ui/static", "text/javascript"),
     "icon.svg": ("ui/static", "image/svg+xml"),

@@ -136,7 +136,7 @@ def test_a_new_vote_does_not_take_it_for_a_silent_voter():
     decision = router.ask("?")
     eventually(lambda: (found := router.decision(decision.id)).failures and found.responses[1:])
     [stored] = router._store.find("id", decision.id)
-    again = revoted(router._store, router.options, make_kind())(stored.record)
+    again = revoted(router, make_kind())(stored.record, "")
     assert (again.observation, again.decision.failures) == (
         stored.record.observation,
         stored.record.decision.failures,

@@ -45,10 +45,9 @@ class Choice(Short):
             if choice is None or not str(choice).strip():
                 raise InputError("choices= holds an empty label. Remove it.")
             label = as_text(choice)
-            if _bare(label) in self._labels:
-                twin = self._labels[_bare(label)]
+            if twin := self._labels.get(bare := bare_label(label)):
                 raise InputError(f"The choices {twin!r} and {label!r} read the same. Rename or drop one.")
-            self._labels[_bare(label)] = label
+            self._labels[bare] = label
         if len(self._labels) < 2:
             raise InputError('choices= needs at least two labels, such as ["spam", "ham"].')
         if isinstance(choices, set | frozenset):  # The prompt must not change from process to process.
@@ -59,7 +58,9 @@ class Choice(Short):
         return ByLabels(self, task, self._label_set) if self._label_set else super().comparison(task)
 
     def prompt_names(self) -> tuple[str, str]:
-        return "labels" if self._labels else "choice", "confidence"
+        if self._label_set is None:
+            return "choice", "confidence"
+        return "rating" if self._label_set.is_ordered else "labels", "confidence"
 
     def options(self) -> dict[str, Any]:
         if self._label_set is None:
@@ -98,7 +99,7 @@ class Choice(Short):
         if self._has_letters:
             letter = letter_in(_unstressed(line))
             return letter and self._exactly(letter)
-        label = label_in(_bare(line.replace("*", "")), self._spellings)
+        label = label_in(bare_label(line.replace("*", "")), self._spellings)
         return label and self._spellings[label]
 
     def alone(self, line: str) -> str | None:
@@ -129,7 +130,7 @@ class Choice(Short):
         return (self._exactly(first) or first) == (self._exactly(second) or second)
 
     def _exactly(self, answer: str) -> str | None:
-        bare = _bare(answer)
+        bare = bare_label(answer)
         letter = _LONE_LETTER.fullmatch(bare)
         if not self._labels:
             return letter[1].upper() if letter else None
@@ -155,7 +156,7 @@ class Choice(Short):
         return self._labels
 
 
-def _bare(label: str) -> str:
+def bare_label(label: str) -> str:
     return spelling(label).replace("_", " ")
 
 

@@ -1,18 +1,17 @@
-"""One self-contained HTML page, with no script. Every text passes through `escape`."""
+"""The page of a replay."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
-from importlib.resources import files
 
 from margin_agents._util.figures import dollars
 from margin_agents._util.paths import StrPath
 from margin_agents.evaluation.files import write_file
 from margin_agents.evaluation.report import figures, text
 from margin_agents.evaluation.results import Kept, Replay, Result, Shift
-from margin_agents.reporting.charts import Chart
+from margin_agents.reporting import pages
+from margin_agents.reporting.pages import paragraph, section
 
 MOST_AGENT_CHARTS = 48
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _METHOD = (
     "Every answer was chosen before its outcome was revealed, and each run began with no history. "
     "Intervals are 95%, from a bootstrap over tasks. A verdict needs the paired interval to exclude zero."
@@ -21,36 +20,13 @@ _METHOD = (
 
 def write_report(result: Replay | Shift | Kept, path: StrPath) -> None:
     """Write the result of `replay`, `shift` or `keep` as an HTML page."""
-    write_file(path, _page(result).encode(errors="backslashreplace"))
-
-
-def _page(result: Replay | Shift | Kept) -> str:
     headline, details = text.verdict_parts(result)
     tone = result.against_best.call if isinstance(result, Replay) and result.comparable else ""
-    tiles = "".join(
-        f'<div><b>{escape(figure)}</b><span class="small">{escape(label)}</span></div>'
-        for figure, label in _tiles(result)
-    )
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>Replay of {escape(result.trace)}</title>
-<style>{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
-<header class="{tone}"><div>
-{_p(text.setting(result), "small")}
-<h1>{escape(headline)}</h1>
-{_p(details, "lede")}
-{"".join(_p(note, "note") for note in result.notes)}
-<div class="tiles">{tiles}</div>
-</div></header>
-<main>
-{"".join(_sections(result))}
-{_p(_METHOD if isinstance(result, Kept) else f"{_METHOD} {text.on_order(result)}", "small")}
-</main>
-</html>
-"""
+    heading = [paragraph(text.setting(result), "small"), pages.headline(headline), paragraph(details, "lede")]
+    heading += (paragraph(note, "note") for note in result.notes)
+    method = _METHOD if isinstance(result, Kept) else f"{_METHOD} {text.on_order(result)}"
+    body = "".join([*_sections(result), paragraph(method, "small")])
+    write_file(path, pages.page(f"Replay of {result.trace}", "".join(heading), _tiles(result), body, tone))
 
 
 def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:
@@ -80,7 +56,7 @@ def _sections(result: Replay | Shift | Kept) -> Iterator[str]:
     if not isinstance(result, Shift):
         ours = "kept" if isinstance(result, Kept) else result.pool
         table = _table(text.choice_table(result), result, "accuracy", ours)
-        yield _section("How often is the chosen answer right?", table)
+        yield section("How often is the chosen answer right?", table)
     if not isinstance(result, Kept):
         yield _calibration(result)
         if isinstance(result, Replay):
@@ -89,27 +65,27 @@ def _sections(result: Replay | Shift | Kept) -> Iterator[str]:
 
 
 def _calibration(result: Replay | Shift) -> str:
-    return _section(
+    return section(
         "Does 90% sure mean 90% right?",
-        _p(
+        paragraph(
             "On the dashed line it does. Confidence runs to the right, and the share that was right runs up. "
             "Dots below the line are overconfident, and larger dots hold more answers."
         ),
-        _figures(figures.reliabilities(result)),
-        _p(text.on_calibration(result)) if isinstance(result, Replay) else "",
+        pages.charts(figures.reliabilities(result)),
+        paragraph(text.on_calibration(result)) if isinstance(result, Replay) else "",
         _table(text.calibration_table(result), result, "ece", "margin"),
     )
 
 
 def _trade_offs(result: Replay) -> str:
-    return _section(
+    return section(
         "What does it cost, and what does abstaining buy?",
         _table(text.strategy_table(result)),
-        _p(text.on_keeping(result)),
-        _p(text.on_abstention(result)),
-        _figures([figures.cost(result), figures.coverage(result)], "wide"),
+        paragraph(text.on_keeping(result)),
+        paragraph(text.on_abstention(result)),
+        pages.charts([figures.cost(result), figures.coverage(result)], "wide"),
     ) + (
-        _section("How soon does it help?", _table(text.convergence_table(result)))
+        section("How soon does it help?", _table(text.convergence_table(result)))
         if result.convergence
         else ""
     )
@@ -119,26 +95,16 @@ def _trust(result: Replay | Shift) -> str:
     shift_at = result.shift_at if isinstance(result, Shift) else None
     shown = result.agents[:MOST_AGENT_CHARTS]
     charts = (figures.trust(number, agent, result.tasks, shift_at) for number, agent in enumerate(shown, 1))
-    return _section(
+    return section(
         "How far is each agent trusted?",
         '<p>Task by task through the first run: what the agent <b class="s0">stated</b>, what '
         '<b class="pool">MARGIN made of it</b>, and as dots how often it was right.'
         f"{' The shaded part is after the shift.' if shift_at else ''}</p>",
-        _figures(charts, "agents"),
-        _p(f"These are the {len(shown)} most accurate agents.", "small") if shown != result.agents else "",
+        pages.charts(charts, "agents"),
+        paragraph(f"These are the {len(shown)} most accurate agents.", "small")
+        if shown != result.agents
+        else "",
     )
-
-
-def _section(title: str, *parts: str) -> str:
-    return f"<section><h2>{escape(title)}</h2>\n{''.join(parts)}</section>\n"
-
-
-def _p(words: str, style: str = "") -> str:
-    return f'<p class="{style}">{escape(words)}</p>\n' if words else ""
-
-
-def _figures(charts: Iterable[Chart], style: str = "") -> str:
-    return f'<div class="charts {style}">{"".join(chart.__html__() for chart in charts)}</div>\n'
 
 
 def _table(table: text.Table, result: Result | None = None, measure: str = "", ours: str = "") -> str:
@@ -153,7 +119,7 @@ def _table(table: text.Table, result: Result | None = None, measure: str = "", o
         rows.append(f'<tr class="{style}"><th scope="row">{escape(label)}</th>{plot}{figures}</tr>\n')
     head = "".join([headers[0], "<th></th>" if result else "", *headers[1:]])
     body = f"<table><thead><tr>{head}</tr></thead><tbody>\n{''.join(rows)}</tbody></table>"
-    return f'<div class="scroll">{body}</div>\n{_p(table.caption, "small")}'
+    return f'<div class="scroll">{body}</div>\n{paragraph(table.caption, "small")}'
 
 
 def _plot(result: Result, measure: str, name: str) -> str:

@@ -1,0 +1,69 @@
+"""What a run would ask and cost, worked out without a call."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+from margin_agents._util.threads import run_sync
+from margin_agents.batch.examples import Examples
+from margin_agents.batch.files import TaskFile
+from margin_agents.batch.loop import messages_for, with_repeats
+from margin_agents.batch.resuming import AT_ONCE, Ledger
+from margin_agents.pool import Pool, Request
+from margin_agents.pool.prompts import Prompts
+from margin_agents.records import Message
+from margin_agents.router import Router
+
+PRICED = 50
+"""The cost is scaled up from so many tasks, spread evenly over the file."""
+
+
+@dataclass(frozen=True)
+class AgentPlan:
+    calls: int
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: int
+    resumed: int
+    """So many are decided already."""
+    agents: dict[str, AgentPlan]
+    """These hold if every agent is asked. A cascade or a route asks fewer."""
+    calls: int
+    cost: float | None
+
+
+def first_prompt(router: Router, file: TaskFile) -> list[Message]:
+    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
+    examples = Examples(file, router.options["examples"]).like(first.prompt)
+    verbalized = router.agents[0].confidence == "verbalized"
+    return Prompts(router.options["prompts"]).prepare(
+        messages_for(file, first.prompt), file.kind, examples, verbalized=verbalized
+    )
+
+
+def plan(router: Router, file: TaskFile, scope: str | None) -> Plan:
+    ledger, asked = Ledger(router, file, scope), (own for own in with_repeats(file) if own[0].prompt)
+    prompts, resumed = defaultdict(list), 0
+    while page := list(islice(asked, AT_ONCE)):
+        for (task, _), place in zip(page, ledger.places(page), strict=True):
+            resumed += bool(place.decision)
+            for agent in router.agents:
+                if not place.decision and agent.name not in place.answers:
+                    prompts[agent.name].append(task.prompt)
+    pool = Pool(router.agents, prompts=Prompts(router.options["prompts"]))
+    run_sync(pool.prices(list(prompts)))
+    examples, agents = Examples(file, router.options["examples"]), {}
+    for agent in router.agents:
+        own, costs = prompts[agent.name], []
+        for prompt in own[:: len(own) // PRICED + 1]:
+            request = Request(messages_for(file, prompt), file.kind, examples=examples.like(prompt))
+            costs.append(pool.tasks(request, [agent.name])[agent].meter.estimate)
+        calls, known = len(own) * agent.calls, [cost for cost in costs if cost is not None]
+        agents[agent.name] = AgentPlan(calls, None if None in costs else calls * fmean(known or [0]))
+    totals = [own.cost for own in agents.values()]
+    cost = None if None in totals else sum(filter(None, totals), 0.0)
+    return Plan(len(file.tasks), resumed, agents, sum(own.calls for own in agents.values()), cost)

@@ -1,0 +1,66 @@
+"""The parts of a report: one self-contained HTML page, with no script. Every text passes through `escape`."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+
+from margin_agents.reporting.charts import Chart
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def page(title: str, heading: str, tiles: Iterable[tuple[str, str]], body: str, tone: str = "") -> bytes:
+    """`heading` and `body` are HTML. Each tile is a figure and what it counts."""
+    figures = "".join(
+        f'<div><b>{escape(figure)}</b><span class="small">{escape(label)}</span></div>'
+        for figure, label in tiles
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{escape(title)}</title>
+<style>{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
+<header class="{tone}"><div>
+{heading}
+<div class="tiles">{figures}</div>
+</div></header>
+<main>
+{body}
+</main>
+</html>
+""".encode(errors="backslashreplace")
+
+
+def is_report(content: bytes) -> bool:
+    return not content or _POLICY.encode() in content[:1000]
+
+
+def headline(words: str) -> str:
+    return f"<h1>{escape(words)}</h1>\n"
+
+
+def section(title: str, *parts: str) -> str:
+    return f"<section><h2>{escape(title)}</h2>\n{''.join(parts)}</section>\n"
+
+
+def paragraph(words: str, style: str = "") -> str:
+    return f'<p class="{style}">{escape(words)}</p>\n' if words else ""
+
+
+def charts(shown: Iterable[Chart], style: str = "") -> str:
+    return f'<div class="charts {style}">{"".join(chart.__html__() for chart in shown)}</div>\n'
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], style: str = "") -> str:
+    """The first cell of each row names it."""
+    head = "".join(f'<th scope="col" dir="auto">{escape(header)}</th>' for header in headers)
+    lines = (
+        f'<tr><th scope="row" dir="auto">{escape(str(name))}</th>'
+        + "".join(f'<td dir="auto">{escape(str(cell))}</td>' for cell in cells)
+        for name, *cells in rows
+    )
+    body = "".join(f"{line}</tr>\n" for line in lines)
+    inner = f"<thead><tr>{head}</tr></thead><tbody>\n{body}</tbody>"
+    return f'<div class="scroll"><table class="{style}">{inner}</table></div>\n'
