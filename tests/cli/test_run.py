@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from margin_agents import Router
 from margin_agents.cli import main
 from margin_agents.pool.backends.litellm import load_litellm
+from margin_agents.router.file_task import FileTask
 from tests.support.loopback import Loopback, Reply
 
 POOL = ["-m", "openai/adder", "-m", "openai/boaster"]
@@ -129,5 +130,7 @@ def test_a_resumed_run_still_names_an_agent_that_failed(server):
 
 
 def test_a_run_resumes_from_the_keys_that_the_first_release_made(server):
-    invoke("run", "sums.jsonl", *POOL, "--store", "s.db", "--limit", "1")
-    assert Router(store="s.db").decisions("run/212118f71fac160c8210f01dcf14d6b9")
+    key = "run/212118f71fac160c8210f01dcf14d6b9"
+    Router(["openai/adder"], store="s.db").ask("0 + 1?", kind="number", key=key, row=FileTask(key, None))
+    result = invoke("run", "sums.jsonl", *POOL, "--store", "s.db", "--limit", "1", "--json")
+    assert (json.loads(result.stdout)["resumed"], len(server.requests)) == (1, 1)

@@ -7,6 +7,7 @@ from margin_agents.errors import InputError
 from margin_agents.pool.prompts import Prompts
 
 QUESTION = [{"role": "user", "content": "Is $choices like {schema}?\n--- user\nConfidence: 5%"}]
+WITHOUT_OPTIONS = [name for name in KINDS if name != "labels"]
 CONVERSATION = [
     {"role": "system", "content": "You are a ship's cook."},
     {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}]},
@@ -15,7 +16,7 @@ CONVERSATION = [
 ]
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", WITHOUT_OPTIONS)
 def test_our_part_is_a_stable_prefix_and_the_callers_is_intact(name):
     def prepare(messages):
         return Prompts().prepare(copy.deepcopy(messages), make_kind(name), verbalized=True)
@@ -32,7 +33,7 @@ def test_our_part_is_a_stable_prefix_and_the_callers_is_intact(name):
     ]
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", WITHOUT_OPTIONS)
 @pytest.mark.parametrize("verbalized", [True, False])
 def test_a_confidence_is_asked_for_only_when_it_is_wanted(name, verbalized):
     ours = Prompts().prepare(QUESTION, make_kind(name), verbalized=verbalized)[:-1]

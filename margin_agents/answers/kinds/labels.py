@@ -50,7 +50,10 @@ class Labels(Json):
 
     def split(self, reply: str) -> tuple[str, float | None]:
         is_json = reply.lstrip().startswith(("{", "```"))
-        return super().split(reply) if is_json else split_labelled(reply, without_remarks=True)
+        return super().split(reply) if is_json else split_labelled(reply)
+
+    def own_part(self, reply: str, task: str) -> str:
+        return self._choice.own_part(reply, task)
 
     def read(self, text: str) -> str | None:
         line = marked_answer(text) or text

@@ -43,7 +43,7 @@ class LabelWeights(AgentWeights):
         "distance": (0.0, 0.2),
         "neighbour": (0.0, 0.2),
     }
-    OWN: ClassVar = {"pick": (0.0, 0.05), "distribution": (0.0, 0.02)}
+    OWN: ClassVar = {"pick": (0.0, 0.05), "distribution": (0.0, 0.04)}
     DRIFT: ClassVar = 0.0001
 
 
@@ -141,9 +141,10 @@ class LabelScores(Scores):
             given[row] = options[row, model.places[agent]] = 1
             if vote.agent in shortlist.confusions:
                 confusion += shortlist.confusions[vote.agent]
-            if vote.probabilities:
+            if vote.probabilities or vote.source != "unstated":
                 floored = _floored(vote, shortlist)
                 options[:, model.places[agent] + 1] = np.log(floored)
+            if vote.probabilities:
                 stated += np.log(floored)
                 shares += floored * shortlist.size / FLOOR
         if shortlist.is_ordered:
@@ -170,11 +171,16 @@ class LabelScores(Scores):
 
 
 def _floored(vote: Vote, shortlist: Shortlist) -> Array:
-    stated = np.zeros(len(shortlist.scores))
-    for label, probability in vote.probabilities:
-        stated[shortlist.row_of(label)] += probability
-    floored: Array = (1 - FLOOR) * stated / shortlist.sizes + FLOOR / shortlist.size
-    return floored
+    """Give the probability that the vote states for a label of each row. A confidence leaves the rest even."""
+    if vote.probabilities:
+        stated = np.zeros(len(shortlist.scores))
+        for label, probability in vote.probabilities:
+            row = shortlist.row_of(label)
+            stated[row] += probability / shortlist.sizes[row]
+    else:
+        stated = np.full(len(shortlist.scores), (1 - vote.confidence) / (shortlist.size - 1))
+        stated[shortlist.row_of(vote.label)] = vote.confidence
+    return (1 - FLOOR) * stated + FLOOR / shortlist.size
 
 
 def _chances(scores: Array, shortlist: Shortlist) -> Array:
