@@ -44,7 +44,7 @@ def test_the_public_names_are_kept():
     [
         ("coding", "Assistant Attempt"),
         ("evaluation", "keep read_history read_trace replay shift warm_start write_report write_trace"),
-        ("langchain", "ChatMargin"),
+        ("langchain", "ChatMargin MarginClassifier"),
         ("server", "create_app"),
         ("verify", "Check CodeKind CodeVerifier Limits NoSandbox Sandbox SandboxError find_sandbox"),
     ],

@@ -15,15 +15,17 @@ from margin_agents.cli import output
 from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.errors import MarginError
 from margin_agents.pool import Agent, Pool, Request
-from margin_agents.pool.agent import EMBEDDED
+from margin_agents.pool.agent import EMBEDDED, OLLAMA
 from margin_agents.pool.backends.embedded import require_extra
 from margin_agents.pool.backends.ollama_host import host_at
 from margin_agents.pool.scrub import hide_shapes
+from margin_agents.pool.task import Task
 from margin_agents.records import Failure, Response
 from margin_agents.router import Router
 from margin_agents.verify import find_sandbox
 
 State = Literal["ok", "note", "problem"]
+_DECIDES = "It is a decision model, and votes only where there are --choices"
 
 
 class Finding(NamedTuple):
@@ -74,6 +76,8 @@ def _models(setup: Setup) -> Iterator[Finding]:
             yield _check(agent.name, partial(_embedded, agent))
         elif setup.models or setup.config.agents:
             to_call.append(agent)
+        elif host_at().describe(agent.model.removeprefix(OLLAMA)).only_decides:
+            yield Finding(agent.name, "ok", f"installed, and fits in memory. {_DECIDES}")
         else:
             advice = _advice(agent) if host_at().has_logprobs() else ""
             yield Finding(agent.name, "ok", f"installed, and fits in memory{advice}")
@@ -82,20 +86,27 @@ def _models(setup: Setup) -> Iterator[Finding]:
 
 def _call(agents: list[Agent]) -> Iterator[Finding]:
     plain = {"confidence": "logprob", "retries": 0, "shadow": False}
-    pool = Pool([agent.model_copy(update=plain) for agent in agents])
-    request = Request([{"role": "user", "content": "Say hello."}], make_kind("open"), {"max_tokens": 64})
-    tasks = pool.tasks(request, pool.voters)
+    as_given = {"distribution": {"confidence": "distribution"}}
+    pool = Pool([agent.model_copy(update=plain | as_given.get(agent.confidence, {})) for agent in agents])
+    run_sync(pool.identify())
+    chat = Request([{"role": "user", "content": "Say hello."}], make_kind("open"), {"max_tokens": 64})
+    choice = Request([{"role": "user", "content": "Hello!"}], make_kind(choices=["greeting", "farewell"]))
+    tasks: dict[Agent, Task] = {}
+    for name, backend in pool.backends.items():
+        tasks |= pool.tasks(choice if backend.decides else chat, [name])
 
     async def run() -> list[Response | Failure]:
         return await asyncio.gather(*(pool.call(task, agent) for agent, task in tasks.items()))
 
     for agent, task, result in zip(agents, tasks.values(), run_sync(run()), strict=True):
-        replies = task.meter.replies
-        if isinstance(result, Failure) and (not replies or replies[0].broken_off):
+        replies, decides = task.meter.replies, pool.backends[agent.name].decides
+        if isinstance(result, Failure) and (not replies or replies[0].broken_off or decides):
             yield Finding(result.agent, "problem", result.error)
             continue
         replied = f"replied in {figures.seconds(result.seconds)}"  # what it said doesn't matter
-        if replies[0].tokens:
+        if decides:
+            yield Finding(agent.name, "ok", f"{replied}. {_DECIDES}")
+        elif replies[0].tokens:
             yield Finding(agent.name, "ok", replied + _advice(agent))
         elif agent.confidence == "logprob":
             advice = "Give it confidence='verbalized' or 'consistency'"

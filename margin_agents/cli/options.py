@@ -42,7 +42,7 @@ sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a wo
 _AGENT_FLAGS: dict[str, dict[str, Any]] = {
     "confidence": {
         "type": click.Choice(get_args(Confidence)),
-        "help": "Stated, or measured from samples or from tokens.",
+        "help": "Stated, measured from samples or from tokens, or a decision model's.",
     },
     "samples": {"type": click.IntRange(2), "help": "How many samples measure consistency."},
     "api_base": {"help": "The address of the models named with -m."},
@@ -174,6 +174,8 @@ class Setup:
 def _local_models() -> list[str]:
     models = default_models()
     if models[0].startswith(EMBEDDED) and not is_installed():
+        models = [model for model in models if not model.startswith(EMBEDDED)]
+    if not models:
         raise MissingExtraError(
             "No models were named, and no running Ollama has a chat model that fits. Name some with -m, "
             "start Ollama, or install the 'embedded' extra for two small built-in ones: see docs/models.md."

@@ -89,9 +89,7 @@ def profile_of(agents: Sequence[Agent]) -> ModelProfile:
 
 def _in_our_terms(options: Mapping[str, Any]) -> dict[str, Any]:
     if options.keys() & {"model", "model_name"}:
-        raise InputError(
-            "A pool has no one model. Name its agents: ChatMargin(agents=['openai/gpt-4o', ...])."
-        )
+        raise InputError("A pool has no one model. Name its agents, as in agents=['openai/gpt-4o', ...].")
     if options.get("n") not in (None, 1):
         raise InputError("A pool gives one reply, so n must be 1. For several, use batch.")
     for name in options.keys() & {"choices", "schema", "compare"}:

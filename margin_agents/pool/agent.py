@@ -30,7 +30,7 @@ Model: TypeAlias = "str | Callable[..., Any] | Runnable[LanguageModelInput, Any]
 
 OLLAMA = "ollama_chat/"
 EMBEDDED = "embedded/"
-Confidence = Literal["verbalized", "consistency", "logprob"]
+Confidence = Literal["verbalized", "consistency", "logprob", "distribution"]
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -41,11 +41,12 @@ class Agent(BaseModel):
     Agent('ollama_chat/qwen3:8b', confidence='consistency', samples=5)
 
     Args:
-        model: A LiteLLM name, `embedded/<Hugging Face id>`, a LangChain chat model, or a function (sync or
-            async) from a list of OpenAI-style messages to the reply's text.
+        model: A LiteLLM name, `embedded/<Hugging Face id>`, a LangChain chat model or decision model, or a
+            function (sync or async) from a list of OpenAI-style messages to the reply's text.
         name: What trust is kept under. Defaults to the model's name; a function must be given one.
         confidence: `"verbalized"` asks the model for it; `"consistency"` measures how far samples agree;
-            `"logprob"` takes it from the probabilities of the answer's tokens.
+            `"logprob"` takes it from the probabilities of the answer's tokens; `"distribution"` asks it as a
+            decision model, which is needed only where LiteLLM or Ollama doesn't list it as one.
         samples: How many samples measure consistency.
         agreement: `"majority"` answers with the most common sample; `"first"`, with the first (Eq. 9).
         timeout: The whole deadline in seconds, with samples and retries but without queueing.
@@ -131,6 +132,12 @@ class Agent(BaseModel):
             raise ValueError("consistency needs samples=2 or more.")
         if self.confidence == "consistency" and self.params.get("temperature") == 0:
             raise ValueError("at temperature 0 all samples agree. Raise it, or use confidence='verbalized'.")
+        is_served = is_langchain(self.model) or (route and not route.startswith(EMBEDDED))
+        if self.confidence == "distribution" and not is_served:
+            raise ValueError(
+                "confidence='distribution' is for a decision model of LiteLLM, Ollama or LangChain. "
+                "Make a classifier of your own a subclass of LangChain's BaseDecisionModel."
+            )
         if (self.api_base or self.api_key) and (not route or route.startswith(EMBEDDED)):
             raise ValueError("api_base and api_key are for LiteLLM names. Leave them out.")
         if self.num_ctx and not route.startswith(OLLAMA):

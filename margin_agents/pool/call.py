@@ -8,9 +8,9 @@ from typing import Any
 from margin_agents._util.threads import call_function
 from margin_agents.answers.comparison.base import Comparison
 from margin_agents.pool import consistency
-from margin_agents.pool.backends.base import Backend
+from margin_agents.pool.backends.base import Backend, Reply
 from margin_agents.pool.prompts import Prompts
-from margin_agents.pool.samples import Sample, draw
+from margin_agents.pool.samples import Sample, draw, picked
 from margin_agents.pool.task import Result, Task
 from margin_agents.records import Response, question_in
 
@@ -56,6 +56,12 @@ async def by_sampling(task: Task, backend: Backend) -> Result:
     return _result(measured, task, backend, samples=[sample.answer for sample in samples])
 
 
+def result_in(reply: Reply, task: Task, backend: Backend) -> Result:
+    """Read the task's answer from a reply that another task's call has brought."""
+    assert task.request.asked
+    return _result(picked(reply.answers or {}, task.request.asked), task, backend)
+
+
 def _answered(samples: Sequence[Sample]) -> list[Response]:
     """Return the samples that have an answer, each named by its index."""
     return [
@@ -76,11 +82,14 @@ async def _groups(samples: Sequence[Sample], comparison: Comparison) -> list[int
 def _result(sample: Sample, task: Task, backend: Backend, **fields: Any) -> Result:
     if sample.answer is None:
         return task.meter.failure(sample.error, sample.cause, sample.cut_off)
+    stored = task.request.asked.stored_labels if task.request.asked else {}
+    chances = {stored.get(label, label): chance for label, chance in sample.probabilities.items()}
     return Response(
         agent=backend.agent.name,
-        answer=sample.answer,
+        answer=stored.get(sample.answer, sample.answer),
         confidence=sample.confidence,
-        source=backend.agent.confidence,
+        probabilities=chances or None,
+        source="distribution" if backend.decides else backend.agent.confidence,
         text=sample.text,
         tool_calls=sample.tool_calls,
         version=backend.version,

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
+from margin_agents._util.batches import Batches
 from margin_agents._util.limiters import FairSlots
 from margin_agents.errors import InputError
 from margin_agents.pool.agent import EMBEDDED, OLLAMA, Agent, Model, is_langchain
-from margin_agents.pool.backends.base import Backend
+from margin_agents.pool.backends.base import Backend, CallError
 from margin_agents.pool.backends.embedded import EmbeddedBackend
 from margin_agents.pool.backends.function import FunctionBackend
 from margin_agents.pool.backends.litellm import LiteLLMBackend
@@ -22,7 +23,9 @@ from margin_agents.pool.meter import Meter
 from margin_agents.pool.params import check_params
 from margin_agents.pool.prices import usual_call
 from margin_agents.pool.prompts import Prompts
+from margin_agents.pool.questions import Asked
 from margin_agents.pool.samples import failed
+from margin_agents.pool.sharing import Share
 from margin_agents.pool.task import Call, Request, Result, Task
 
 SAMPLING_TEMPERATURE = 0.7
@@ -57,6 +60,7 @@ class Pool:
         self._slots |= {name: FairSlots(concurrency, [name]) for name in self.shadows}
         self._prompts = prompts or Prompts()
         self._listed: dict[str, tuple[float, float] | None] = {}
+        self._identifying: Batches[None, None] = Batches(lambda *_: self._identify())
         self.call = self.breakers.recording(_caught(self._queued(self.breakers.skipping(self._answer))))
 
     def tasks(self, request: Request, names: Iterable[str]) -> dict[Agent, Task]:
@@ -69,7 +73,8 @@ class Pool:
             if agent.confidence == "consistency":
                 params["temperature"] = agent.params.get("temperature", SAMPLING_TEMPERATURE)
             wished = None if "tools" in params else kind.response_format(verbalized=verbalized)
-            tasks[agent] = Task(request, messages, params, Meter(backend, messages, params), wished)
+            meter = Share if request.asked and backend.decides else Meter
+            tasks[agent] = Task(request, messages, params, meter(backend, messages, params), wished)
         return tasks
 
     def _queued(self, call: Call) -> Call:
@@ -78,6 +83,7 @@ class Pool:
         async def wrapper(task: Task, agent: Agent) -> Result:
             backend = self.backends[agent.name]
             await backend.prepare()
+            task = _as_question(task) if backend.decides else task
             # All of an agent's slots are taken at once, so that it never queues between its samples.
             width = min(backend.width(), self.concurrency)
             async with backend.turn(), self._slots[agent.name].hold((agent.name, width)):
@@ -86,9 +92,19 @@ class Pool:
         return wrapper
 
     async def _answer(self, task: Task, agent: Agent) -> Result:
-        if agent.confidence == "consistency":
+        if agent.confidence == "consistency" and not self.backends[agent.name].decides:
             return await by_sampling(task, self.backends[agent.name])
         return await by_one_reply(task, self.backends[agent.name], self._prompts)
+
+    async def identify(self) -> None:
+        """Find out which agents are decision models, so that a questionnaire's asks can share their calls."""
+        await self._identifying.join("", None)
+
+    async def _identify(self) -> None:
+        for name, backend in self.backends.items():
+            if name not in self.breakers.left_out():
+                with suppress(Exception):  # asking the agent will report it
+                    await backend.identify()
 
     async def warm_up(self) -> None:
         for name in self.voters:
@@ -134,6 +150,17 @@ async def _listed_rates(backend: Backend) -> tuple[float, float] | None:
     return read / 1000, (both - read) / 1000
 
 
+def _as_question(task: Task) -> Task:
+    request = task.request
+    asked = request.asked or Asked.of(request.messages, request.kind)
+    if asked is None or "tools" in task.params:
+        raise CallError(
+            "skipped: a decision model only picks one of given labels. Ask with choices=, and no tools",
+            "rejected",
+        )
+    return replace(task, request=replace(request, asked=asked))
+
+
 def _caught(call: Call) -> Call:
     """Turn an exception into the agent's failure, so that the others can still decide."""
 
@@ -149,9 +176,12 @@ def _caught(call: Call) -> Call:
 
 def _backend_for(agent: Agent) -> Backend:
     if is_langchain(agent.model):
-        from margin_agents.pool.backends.langchain import LangChainBackend  # whose imports are slow
+        # Their imports are slow.
+        from margin_agents.pool.backends.classifier import ClassifierBackend, is_decision_model
+        from margin_agents.pool.backends.langchain import LangChainBackend
 
-        return LangChainBackend(agent)
+        decides = agent.confidence == "distribution" or is_decision_model(agent.model)
+        return ClassifierBackend(agent) if decides else LangChainBackend(agent)
     if not isinstance(agent.model, str):
         return FunctionBackend(agent)
     return _BY_PREFIX.get("".join(agent.model.partition("/")[:2]), LiteLLMBackend)(agent)

@@ -84,7 +84,7 @@ class Prompts:
             for role, content in zip(turns[::2], map(str.strip, turns[1::2]), strict=True)
         ]
         if frame and framed and len(asked) == 1 and isinstance(task := asked[0].get("content"), str):
-            asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=_quotable(task))
+            asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=quotable(task))
         # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
         if system and theirs[0].get("role") in ("system", "developer"):
             ours = [{**theirs[0], "content": _after(system, theirs.pop(0).get("content"))}]
@@ -92,7 +92,7 @@ class Prompts:
 
     def _turns(self, task: str, answer: str, number: int) -> list[str]:
         """Give the roles and the contents of one worked example, by turns."""
-        task = _quotable(task if len(task) <= LONGEST_EXAMPLE else f"{task[:LONGEST_EXAMPLE]}…")
+        task = quotable(task if len(task) <= LONGEST_EXAMPLE else f"{task[:LONGEST_EXAMPLE]}…")
         values = {"task": task, "label": answer, "confidence": _CONFIDENCES[number % len(_CONFIDENCES)]}
         return [Template(part).safe_substitute(values) for part in _TURN.split(self.text("example"))[1:]]
 
@@ -106,7 +106,7 @@ class Prompts:
         return self._texts[name]
 
 
-def _quotable(task: str) -> str:
+def quotable(task: str) -> str:
     """Otherwise the text could end its frame, and pose as ours."""
     return _END_OF_TEXT.sub(r"< \1", task)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -14,7 +14,8 @@ from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import MarginError
 from margin_agents.pool.backends.base import Backend, CallError, Reply
 from margin_agents.pool.backends.causes import cause_of
-from margin_agents.pool.logprobs import confidence_in
+from margin_agents.pool.logprobs import confidence_in, distribution_in
+from margin_agents.pool.questions import Asked
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.task import Task
 from margin_agents.pool.tools import breach_of_choice
@@ -39,6 +40,7 @@ class Sample:
     unread: str = ""
     """This end of a reply may mean an answer, though none could be read."""
     why_unread: str = ""
+    probabilities: Mapping[str, float] = field(default_factory=dict)
 
 
 async def draw(task: Task, backend: Backend, seeds: Sequence[int | None]) -> list[Sample]:
@@ -76,6 +78,8 @@ def failed(error: Exception) -> Sample:
 async def _sample_of(result: Reply | Exception, task: Task, backend: Backend) -> Sample:
     if isinstance(result, Exception):
         return failed(result)
+    if result.answers is not None and task.request.asked:
+        return picked(result.answers, task.request.asked)
     try:
         # The text to be labelled may also stand in an earlier message, or in a tool's result.
         given = "\n".join(
@@ -123,7 +127,25 @@ def _read(reply: Reply, given: str, task: Task, backend: Backend) -> Sample:
             unread="" if reply.tool_calls else visible(reply.text)[-QUOTED:],
             why_unread=why,
         )
-    confidence = reading.confidence
-    if agent.confidence == "logprob":
-        confidence = None if reply.tool_calls else confidence_in(reply.tokens, reading, kind)
-    return Sample(reading.answer, confidence, reading.text, reply.tool_calls)
+    sample = Sample(reading.answer, reading.confidence, reading.text, reply.tool_calls)
+    if agent.confidence != "logprob":
+        return sample
+    tokens = () if reply.tool_calls else reply.tokens
+    return replace(
+        sample,
+        confidence=confidence_in(tokens, reading, kind),
+        probabilities=distribution_in(tokens, reading, kind),
+    )
+
+
+def picked(answers: Mapping[str, Mapping[str, Any]], asked: Asked) -> Sample:
+    """Read a decision model's answer to one question."""
+    answer = answers.get(asked.name)
+    if not answer or answer.get("type") == "refusal":
+        return Sample(error="the model refused the question, or left it out", cause="refused")
+    try:
+        chances = asked.question.distribution_in(answer)
+    except ValueError as error:
+        return Sample(error=f"the model's answer is impossible: {error}")
+    label = max(chances, key=chances.__getitem__)
+    return Sample(label, chances[label], label, probabilities=chances)

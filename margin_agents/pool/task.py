@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from margin_agents.answers import Kind
 from margin_agents.answers.kinds.text import spelling
 from margin_agents.pool.agent import Agent
+from margin_agents.pool.questions import Asked
 from margin_agents.records import Failure, Message, Response
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class Request:
     """The most similar comes first."""
     answers: Mapping[str, Response] = field(default_factory=dict)
     """These agents have answered it before, and aren't called."""
+    asked: Asked | None = None
+    """This is the request as a decision model takes it."""
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ import copy
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from margin_agents._util.background import Background
 from margin_agents.pool import Agent, Pool, Request
 from margin_agents.pool.meter import Meter
+from margin_agents.pool.sharing import sharing
 from margin_agents.pool.streaming import streamed
 from margin_agents.pool.task import Call, OnText, Result, Task
 from margin_agents.records import Failure
@@ -98,7 +100,8 @@ class Calls:
 
     def _wrapped(self, account: Account) -> Call:
         pool = self.caller.pool
-        return traced(budgeted(pool.call, account), self.decision_id, pool.backends)
+        call = traced(budgeted(pool.call, account), self.decision_id, pool.backends)
+        return sharing(call, partial(self._in_background, label="shared call", here=True), pool.backends)
 
     def _start_voter(self, task: Task, agent: Agent) -> None:
         self.meters.append(task.meter)
@@ -131,7 +134,7 @@ class Calls:
             self._in_background(task, agent, label) if self.caller.background.count(label) < limit else None
         )
 
-    def _in_background(self, task: Task, agent: Agent, label: str) -> Future[Result]:
+    def _in_background(self, task: Task, agent: Agent, label: str, *, here: bool = False) -> Future[Result]:
         account = self.account.split_off(task.meter)
 
         async def run() -> Result:
@@ -140,9 +143,8 @@ class Calls:
             finally:
                 await account.settle()
 
-        return self.caller.background.start(
-            run(), label, here=self.caller.pool.backends[agent.name].bound_to_loop
-        )
+        here = here or self.caller.pool.backends[agent.name].bound_to_loop
+        return self.caller.background.start(run(), label, here=here)
 
     def _show(self, text: str) -> None:
         if self.on_text:

@@ -45,7 +45,7 @@ class PendingDecision:
     priors: Mapping[str, float] = field(default_factory=dict)
     advice: Advice | None = None
     """The student gives this, where the answers are labels."""
-    id: str = field(default_factory=lambda: _new_id())
+    id: str = field(default_factory=lambda: new_id())
     failures: dict[str, Failure] = field(default_factory=dict)
     _started: float = field(default_factory=time.monotonic)
 
@@ -252,6 +252,6 @@ def _cleaned(response: Response, kind: Kind) -> Response | Failure:
     return response.model_copy(update={"answer": answer, "probabilities": stated, "shadow": False})
 
 
-def _new_id() -> str:
+def new_id() -> str:
     """Ids that begin with the time keep the store's index cheap to extend."""
     return f"{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"

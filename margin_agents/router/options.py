@@ -87,3 +87,7 @@ class AskOptions(DecideOptions, total=False):
     """Internal: the chat front doors stream through it."""
     row: SkipValidation[FileTask | None]
     """Internal: `run` says here what it knows of the task."""
+    asked: Any
+    """Internal: the task is one of several questions, and this `Asked` says which."""
+    decision_id: str | None
+    """Internal: feedback on that request finds the decision by it."""

@@ -106,6 +106,10 @@ class Router:
         if row := options.get("row"):
             pending.digest, pending.digests = row.digest, row.digests
             request = replace(request, examples=row.examples, answers=row.answers)
+        pending.id = options.get("decision_id") or pending.id
+        if asked := options.get("asked"):
+            request = replace(request, kind=asked.kind, asked=asked)
+            await self._pool.identify()
         with tracing.decision(pending.id, pending.scope, self._strategy.name, messages) as ended:
             state = await self._async_store.astate(pending.scope)
             if self._strategy.weighs_prices or self._caller.budget:
@@ -123,7 +127,7 @@ class Router:
             self._remember(pending.comparison.kind)  # The vote may have settled which fields count.
             # The server and ChatMargin hand on OpenAI's `user` among the parameters.
             record = self._with_origin(record, messages, options.get("user") or request.params.get("user"))
-            decision = ended(await self._async_store.arecord(record))
+            decision = ended(await self._async_store.arecord(record, across_scopes=bool(asked)))
         asking.follow_up(record, partial(add_late, self._store, own_kinds=self._own_kinds))
         return decision
 

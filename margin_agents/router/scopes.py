@@ -86,9 +86,12 @@ class AsyncStore:
             self._write([record])
         return record.decision
 
-    async def arecord(self, record: DecisionRecord) -> Decision:
+    async def arecord(self, record: DecisionRecord, *, across_scopes: bool = False) -> Decision:
+        """A request's questions each have a scope, and share a commit unless they must lock theirs."""
         with _carrying(record.decision):
-            await self._writes.join(record.decision.scope, record)
+            await self._writes.join(
+                "" if across_scopes and not record.lesson else record.decision.scope, record
+            )
         return record.decision
 
     async def unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
@@ -116,8 +119,10 @@ class AsyncStore:
 
     def _write(self, records: Sequence[DecisionRecord]) -> None:
         self._store.record(records)
-        latest = self._remembered(records[0].decision.scope).peers
-        latest.new_decisions += sum(has_one_right_answer(new.observation.votes) for new in records)
+        for new in records:
+            self._remembered(new.decision.scope).peers.new_decisions += has_one_right_answer(
+                new.observation.votes
+            )
         if self._store.database.in_memory:
             for _ in records:
                 if next(self._recorded) % (upkeep.MEMORY_BOUND // 10) == 0:

@@ -16,11 +16,12 @@ from margin_agents._util.threads import call_function
 from margin_agents.answers import built_in_class, make_kind
 from margin_agents.chat import Completion, complete, completion_of, stream
 from margin_agents.errors import InputError, NoAnswerError, StoreError, UnknownDecisionError
+from margin_agents.questions import Classifier, is_about_questions, teach_answers
 from margin_agents.records import Failure
 from margin_agents.router import Router, store_of
 from margin_agents.router.inputs import check_pool
 from margin_agents.router.options import Listener
-from margin_agents.server import bodies, replies, responses
+from margin_agents.server import bodies, questions, replies, responses
 from margin_agents.server.access import Access
 from margin_agents.server.errors import HTTPError, json_response
 from margin_agents.server.limits import Capacity, read_json_body, while_connected
@@ -65,6 +66,8 @@ def create_app(
     app.add_middleware(Middleware, Access(api_key), routes.metrics)
     app.add_api_route("/v1/chat/completions", routes.chat, methods=["POST"])
     app.add_api_route("/v1/responses", routes.respond, methods=["POST"])
+    app.add_api_route("/v1/systemone", routes.systemone, methods=["POST"])
+    app.add_api_route("/v1/decisions", routes.decisions, methods=["POST"])
     app.add_api_route("/v1/feedback", routes.feedback, methods=["POST"])
     app.add_api_route("/v1/models", routes.models)
     app.add_api_route("/v1/models/{name:path}", routes.model)
@@ -76,7 +79,7 @@ def create_app(
 class _Routes:
     def __init__(self, router: Router, scopes: Sequence[str], max_requests: int, max_body: int) -> None:
         self.metrics = Metrics()
-        self._router, self._max_body = router, max_body
+        self._router, self._classifier, self._max_body = router, Classifier(router), max_body
         self._scopes: dict[str, str | None] = {MODEL: None, **{f"{MODEL}/{scope}": scope for scope in scopes}}
         # Apart, so that a server full of slow chats still takes feedback.
         self._chats, self._feedback = Capacity(max_requests), Capacity(max_requests)
@@ -88,6 +91,26 @@ class _Routes:
 
     async def respond(self, request: Request) -> Response:
         return await self._turn(request, responses.read, responses.whole, responses.events)
+
+    async def systemone(self, request: Request) -> Response:
+        return await self._classify(request, questions.systemone.read)
+
+    async def decisions(self, request: Request) -> Response:
+        return await self._classify(request, questions.decisions.read)
+
+    async def _classify(self, request: Request, read: Callable[[bytearray], questions.Inquiry]) -> Response:
+        with self._chats.place(), self.metrics.in_flight.track_inprogress():
+            inquiry = read(await read_json_body(request, self._max_body))
+            options = inquiry.options(request.headers)
+            options["scope"] = self._scope_of(inquiry.model)
+            answering = self._classifier.answer(
+                inquiry.state, inquiry.attachments, inquiry.questions, **options
+            )
+            answers = await while_connected(request, answering)
+        for decision in answers.decisions.values():
+            self.metrics.decision(decision)
+        self.metrics.failures(answers.failures)
+        return questions.reply_to(inquiry, answers)
 
     async def _turn(
         self,
@@ -114,10 +137,19 @@ class _Routes:
                 raise UnknownDecisionError(
                     "Every reply was cut off, so nothing was decided or takes feedback."
                 )
-            news = await self._router.afeedback(decision_id, **given)
+            news = await self._teach(decision_id, given)
         self.metrics.feedback(news)
         named = {"id": decision_id} if decision_id else {"key": given["key"]}
         return json_response({**named, "object": "feedback", "recorded": bool(news)})
+
+    async def _teach(self, id_: str | None, given: dict[str, Any]) -> int:
+        about = self._router, id_, given.get("key")
+        may_be_answers = id_ or isinstance(given.get("truth"), dict)
+        if not (may_be_answers and await call_function(is_about_questions, *about)):
+            return await self._router.afeedback(id_, **given)
+        truth = None if given.keys() & {"correct", "outcomes"} else given.get("truth")
+        news: int = await call_function(teach_answers, *about, truth, given.get("replace", False))
+        return news
 
     async def models(self) -> Response:
         return json_response({"object": "list", "data": [self._described(name) for name in self._scopes]})
@@ -199,8 +231,8 @@ class _Routes:
 async def _no_route(request: Request, error: Any) -> Response:
     message = (
         f"There is no route {request.method} {request.scope['path'][:100]!r}. The base URL ends in /v1, "
-        "and under it are POST chat/completions, POST responses, POST feedback and GET models. "
-        "No response is kept, so none can be fetched."
+        "and under it are POST chat/completions, POST responses, POST systemone, POST decisions, "
+        "POST feedback and GET models. No response is kept, so none can be fetched."
     )
     response = HTTPError(error.status_code, "unknown_route", message).response()
     response.headers.update(error.headers or {})

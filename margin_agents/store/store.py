@@ -85,14 +85,15 @@ class Store:
         return False
 
     def record(self, records: Sequence[DecisionRecord]) -> None:
-        """Keep decisions of one scope, together with what their checks teach: all, or none."""
+        """Keep decisions with what their checks teach: all, or none. If any teaches, they share a scope."""
         scope, changes = records[0].decision.scope, Changes()
         for record in records:
             outcome = record.lesson if record.lesson and not record.lesson.is_hint else Grades()
             changes.add(record, outcome, store_text=self._store_text)
         lessons = [(record, record.lesson) for record in records if record.lesson]
         with self.database.transaction([scope] if lessons else []) as connection:
-            self._start(connection, scope)
+            for name in sorted({record.decision.scope for record in records}):
+                self._start(connection, name)
             logs = []
             if lessons:
                 logs = [self.open_log(connection, connection.execute(queries.LOCK, {"scope": scope}).one())]

@@ -24,7 +24,7 @@ TOOLS = [{"type": "function", "function": {"name": "weather"}}]
         ({"temprature": 1}, "Did you mean 'temperature'"),
         ({"sample": 3}, "Did you mean 'samples'"),
         ({"apikey": SECRET}, "Did you mean 'api_key'"),
-        ({"confidence": "verbal"}, "'consistency' or 'logprob'"),
+        ({"confidence": "verbal"}, "'logprob' or 'distribution'"),
         ({"confidence": "consistency", "temperature": 0}, "all samples agree"),
         ({"confidence": "consistency", "samples": 1}, "samples=2"),
         ({"timeout": 0}, "timeout"),

@@ -24,6 +24,8 @@ from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
+from tests.support import decisions
+
 KEY = "sk-loopback-0123456789abcdef"
 
 
@@ -53,6 +55,10 @@ class Reply:
     """OpenAI's finish reason, in place of the usual."""
     fields: dict = field(default_factory=dict)
     """More of OpenAI's message, or of Gemini's call."""
+    answers: dict = field(default_factory=dict)
+    """A decision model's, by question: the options' probabilities, a whole answer, or None for a refusal."""
+    rivals: dict = field(default_factory=dict)
+    """By word, the log-probabilities of the tokens that could have stood in its place."""
     words: int | None = None
     """A stream ends after so many, with no finish reason."""
     deltas: list = field(default_factory=list)
@@ -162,6 +168,8 @@ class Loopback:
             "OPENAI_API_KEY": KEY,
             "ANTHROPIC_API_BASE": self.url,
             "ANTHROPIC_API_KEY": KEY,
+            "TYPESAFE_API_BASE": self.url,
+            "TYPESAFE_API_KEY": KEY,
             "OLLAMA_HOST": self.url,
             "OLLAMA_API_BASE": self.url,
         }
@@ -340,8 +348,15 @@ def _words(reply):
 def _logprobs(seen, reply):
     if reply.logprobs is None or not seen.body.get("logprobs"):
         return None
+
+    def rivals(word):
+        listed = [
+            {"token": own, "logprob": logprob} for own, logprob in reply.rivals.get(word.strip(), {}).items()
+        ]
+        return listed[: seen.body.get("top_logprobs") or 0]
+
     return [
-        {"token": word, "logprob": reply.logprobs.get(word.strip(), -0.01), "top_logprobs": []}
+        {"token": word, "logprob": reply.logprobs.get(word.strip(), -0.01), "top_logprobs": rivals(word)}
         for word in _words(reply)
     ]
 
@@ -397,7 +412,7 @@ def _gemini(seen, reply):
 
 def _error(seen, reply):
     message = reply.text or "scripted failure"
-    if seen.protocol == "ollama":
+    if seen.protocol in ("ollama", "systemone"):
         return {"error": message}
     return {"type": "error", "error": {"type": "api_error", "message": message}}
 
@@ -408,8 +423,11 @@ _CHAT_PATHS = {
     "/messages": "anthropic",
     "/api/chat": "ollama",
     ":generateContent": "gemini",
+    "/systemone": "systemone",
+    "/decisions": "decisions",
 }
 _BODIES = {"openai": _openai, "anthropic": _anthropic, "ollama": _ollama, "gemini": _gemini}
+_BODIES |= {"systemone": decisions.systemone, "decisions": decisions.decisions}
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ _LABELS = re.compile(r'\["(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")*\]')
 def oblige(seen):
     """Calls a tool if it must, or has not yet. A string is the prompt, and a number its first number."""
     body = seen.body
+    if "questions" in body:
+        return Reply()
     system = [m["content"] for m in seen.messages if m["role"] == "system"] + [body.get("system", "")]
     system = "\n".join(one if isinstance(one, str) else "\n".join(b["text"] for b in one) for one in system)
     if tool := _tool_to_call(seen):
@@ -24,6 +26,8 @@ def oblige(seen):
         return json.dumps({"answer": {"value": 42}, "confidence": 0.9})
     if "Write Python code" in system:
         return "```python\ndef solve():\n    return 42\n```\nConfidence: 90%"
+    if asked := re.search(r'^Labels: .("[^"]*")', seen.prompt, re.M):
+        return f"Answer: {json.loads(asked[1])}\nConfidence: 90%"
     labels = _LABELS.search(system)
     return f"Answer: {json.loads(labels[0])[0] if labels else 42}\nConfidence: 90%"
 

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +12,7 @@ from margin_agents.errors import MarginError
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.logprobs import Token
 from margin_agents.pool.prices import DEAR_RATE, FIRST_REPLY_TOKENS, Spending, weighted
+from margin_agents.pool.questions import Questionnaire
 from margin_agents.pool.task import Task
 from margin_agents.records import Cause
 
@@ -48,6 +49,8 @@ class Reply:
     """The provider reported this cost, and it is not from a list of prices."""
     tokens: Sequence[Token] = ()
     """For an agent whose confidence is "logprob", if the model gives them."""
+    answers: Mapping[str, Mapping[str, Any]] | None = None
+    """A decision model gives these in place of text, by question. They are yet to be checked."""
 
 
 Deliver = Callable[[int, Reply | Exception], None]
@@ -67,6 +70,11 @@ class Backend:
         self.agent = agent
         self.version = version_of(agent, agent.api_base)
         self.spending = Spending()
+        self.decides = agent.confidence == "distribution"
+        """It is a decision model. That may only be known after `identify` or `prepare`."""
+
+    async def identify(self) -> None:
+        """Do the least that tells whether it is a decision model."""
 
     async def load(self) -> None:
         """Do what is slow, once, and must stay outside any deadline: import, download, load."""
@@ -135,6 +143,12 @@ class Backend:
         async with asyncio.TaskGroup() as group:
             for _ in range(workers):
                 group.create_task(work())
+
+
+def questionnaire_of(task: Task) -> Questionnaire:
+    """The pool lets only tasks that have one reach a decision model."""
+    assert task.request.asked
+    return task.request.asked.questionnaire
 
 
 def version_of(agent: Agent, *found: str | None) -> str | None:

@@ -16,7 +16,7 @@ from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply
 from margin_agents.pool.backends.causes import status_of, was_sent
 from margin_agents.pool.backends.endings import ending_of_response
 from margin_agents.pool.backends.refused import asked_otherwise
-from margin_agents.pool.logprobs import tokens_from
+from margin_agents.pool.logprobs import asking_for_logprobs, tokens_from
 from margin_agents.pool.params import LOCAL_SAMPLING
 from margin_agents.pool.prices import bill_in
 from margin_agents.pool.task import OnText, Task
@@ -24,6 +24,7 @@ from margin_agents.pool.tools import ToolTurns, forced_tool, tool_call, with_por
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
 _SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
+_LOGPROBS = ("logprobs", "top_logprobs")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
 _SAY_WHEN_DONE = (
     "openai",
@@ -66,7 +67,7 @@ class LangChainBackend(Backend):
         """A copy skips the model's validators, so it may be sent what the model would have left out."""
         stops = task.params.get("stop", ())
         if self.agent.confidence == "logprob":
-            task = replace(task, params={**task.params, "logprobs": True})
+            task = replace(task, params=task.params | asking_for_logprobs(task.request.kind))
         while True:
             chunks: list[Any] = []
             try:
@@ -119,8 +120,8 @@ class LangChainBackend(Backend):
             if task.wished_format and "format" in type(model).model_fields:
                 params.setdefault("response_format", task.wished_format)
             model = model.model_copy(update={"cache": False, **_take_fields(model, params, self.agent)})
-        if "logprobs" in task.params:  # It is asked for only through a field.
-            params.pop("logprobs", None)
+        if "logprobs" in task.params:  # They are asked for only through fields.
+            params = {name: value for name, value in params.items() if name not in _LOGPROBS}
         if "tools" not in task.params:
             return model, params
         choice = forced_tool(params) or params.get("tool_choice")
@@ -157,8 +158,7 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
         if name in params and field and not (name == "seed" and getattr(model, "use_responses_api", False)):
             update[field] = params.pop(name)
-    if "logprobs" in params and "logprobs" in fields:
-        update["logprobs"] = params.pop("logprobs")
+    update |= {name: params.pop(name) for name in _LOGPROBS if name in params and name in fields}
     # A model without a field for these may refuse them.
     params.pop("seed", None)
     if agent.calls > 1 and "temperature" not in agent.params:

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import difflib
-import functools
 import os
 import re
 import sys
@@ -12,6 +11,7 @@ import uuid
 from contextlib import aclosing
 from dataclasses import replace
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
 from margin_agents._util.batches import Batches
@@ -19,13 +19,23 @@ from margin_agents._util.environment import environment
 from margin_agents._util.threads import call_function, in_background
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.attachments import attachments_in, dropped
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, stopped, version_of
+from margin_agents.pool.backends.base import (
+    NO_TOOLS,
+    Backend,
+    CallError,
+    Reply,
+    questionnaire_of,
+    stopped,
+    version_of,
+)
 from margin_agents.pool.backends.causes import was_sent
+from margin_agents.pool.backends.decisions import images_in, reply_of
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose, retrying
 from margin_agents.pool.backends.litellm_replies import Stream, reasoning_in, reply_in, with_status
 from margin_agents.pool.backends.refused import asked_otherwise
 from margin_agents.pool.backends.schemas import forms_of
+from margin_agents.pool.logprobs import asking_for_logprobs
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, with_portable_ids
 from margin_agents.records import Message
@@ -34,13 +44,14 @@ _REPORT_COST = ("openrouter", "litellm_proxy", "azure", "azure_ai")
 """Azure's replies name the model behind a deployment, whose price LiteLLM then knows."""
 _ABOUT_SCHEMA = re.compile(r"(?i)response_?format|schema|structured|grammar")
 _SCHEMAS_REMEMBERED = 1000
+_DECISION_MODES = ("decisions", "evaluation")
 _NEED_REASONING = ("deepseek", "moonshot")
 _SIGNED = ("bedrock", "sagemaker", "sagemaker_chat")
 """Their requests carry a signature, and no key."""
 _importing = threading.Lock()
 
 
-@functools.cache
+@cache
 def load_litellm() -> Any:
     """Takes seconds, so call it off the event loop."""
     with _importing:
@@ -91,9 +102,13 @@ class LiteLLMBackend(Backend):
         if self._litellm is None:
             self._litellm = await self._setting_up.join(self.agent.name, None)
 
+    async def identify(self) -> None:
+        await self.load()
+
     async def warm_up(self) -> None:
         await self.load()
-        if not self._is_warm:  # LiteLLM's first call imports for another second or two. This one goes nowhere
+        # LiteLLM's first call imports for another second or two. This one goes nowhere.
+        if not (self._is_warm or self.decides):
             self._is_warm, messages = True, [{"role": "user", "content": "?"}]
             await in_background(
                 self._litellm.acompletion(self.agent.model, messages, mock_response="?", **{"no-log": True})
@@ -113,9 +128,9 @@ class LiteLLMBackend(Backend):
         takes = litellm.get_supported_openai_params(model, provider) or ["tools", "response_format"]
         self._takes_tools = "tools" in takes
         # LiteLLM lists no deployment and few models of a gateway. One that refuses a schema is asked without.
-        is_listed = f"{provider}/{model}" in litellm.model_cost or (
-            litellm.model_cost.get(model, {}).get("litellm_provider") == provider
-        )
+        entry = litellm.model_cost.get(f"{provider}/{model}") or litellm.model_cost.get(model, {})
+        is_listed = f"{provider}/{model}" in litellm.model_cost or entry.get("litellm_provider") == provider
+        self.decides |= is_listed and entry.get("mode") in _DECISION_MODES
         self._takes_schema = litellm.supports_response_schema(model, provider) or (
             not is_listed and "response_format" in takes
         )
@@ -160,8 +175,9 @@ class LiteLLMBackend(Backend):
         if "tools" in task.params and not self._takes_tools:
             raise CallError(NO_TOOLS, "rejected")
         if self.agent.confidence == "logprob":
-            task = replace(task, params={**task.params, "logprobs": True})
-        calling = retrying(self.agent.retries, task)(self._without_refused, task)
+            task = replace(task, params=task.params | asking_for_logprobs(task.request.kind))
+        attempt = partial(self._attempt, params={}) if self.decides else self._without_refused
+        calling = retrying(self.agent.retries, task)(attempt, task)
         return await (calling if _host_uses_litellm_here() else in_background(calling))
 
     async def _without_refused(self, task: Task) -> Reply:
@@ -220,7 +236,9 @@ class LiteLLMBackend(Backend):
                 task.on_text(piece)
 
         try:
-            return await self.complete(task, params, task.on_text and show)
+            return await (
+                self.decide(task) if self.decides else self.complete(task, params, task.on_text and show)
+            )
         except CallError:
             raise
         except Exception as error:
@@ -228,13 +246,21 @@ class LiteLLMBackend(Backend):
             if any(pieces):  # what was shown can't be taken back, so there is no second try
                 detail = error if isinstance(error, ConnectionError) else problem
                 problem = ProviderError(f"the reply broke off: {detail}", "unavailable")
-            problem.billed = bool(pieces) or was_sent(error)
+            problem.billed = bool(pieces) or was_sent(error) or problem.cause == "unreadable"
         raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
 
-    async def complete(self, task: Task, params: dict[str, Any], show: OnText | None, **more: Any) -> Reply:
-        """Make one request. With `show` it is streamed, and that gets each part's text, even if empty."""
-        settings = {
-            "drop_params": True,
+    async def decide(self, task: Task) -> Reply:
+        """Make one request to a decision model. LiteLLM converts it for a provider of the other protocol."""
+        questionnaire = questionnaire_of(task)
+        if (images := images_in(questionnaire)) and self._litellm.drop_params:
+            raise CallError("with litellm.drop_params set, the model might never see the image", "rejected")
+        response = await self._litellm.asystemone(
+            model=self.agent.model, **questionnaire.as_sent(), images=images or None, **self._settings({})
+        )
+        return reply_of(response.model_dump(), response.hidden_params.get("response_cost"))
+
+    def _settings(self, params: dict[str, Any]) -> dict[str, Any]:
+        return {
             **self.arguments(params),
             "max_retries": 0,
             "num_retries": 0,
@@ -242,8 +268,11 @@ class LiteLLMBackend(Backend):
             "cache": {"no-cache": True, "no-store": True},
             # Our deadline ends the call. This never varies, since LiteLLM keeps a client for each value.
             "timeout": self.agent.timeout + 1,
-            **more,
         }
+
+    async def complete(self, task: Task, params: dict[str, Any], show: OnText | None, **more: Any) -> Reply:
+        """Make one request. With `show` it is streamed, and that gets each part's text, even if empty."""
+        settings = {"drop_params": True, **self._settings(params), **more}
         messages = self._history(task.messages)
         if show and not attachments_in(task.messages):
             reply, reasoning = await self._stream(messages, settings, show)

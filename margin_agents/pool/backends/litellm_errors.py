@@ -64,7 +64,10 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
     status, cause = status_of(error), cause_of(error)
     detail = _PREFIXES.sub("", str(error).split("\nTraceback")[0]).strip() or type(error).__name__
     lacks_key = not agent.api_key and (status == 401 or (status == 500 and _ABOUT_KEY.search(detail)))
-    if lacks_key and (missing := litellm.validate_environment(agent.model)["missing_keys"]):
+    missing = lacks_key and litellm.validate_environment(agent.model)["missing_keys"]
+    if lacks_key and "Missing API key" in detail:  # That check knows no provider of decision models alone.
+        missing = missing or [f"{getattr(error, 'llm_provider', '').upper()}_API_KEY"]
+    if missing:
         return ProviderError(
             f"no API key. Set {' and '.join(missing)}, or give the agent an api_key; "
             "a server that needs none takes any text",
@@ -78,6 +81,8 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
         )
     if cause == "refused":
         return ProviderError(f"the provider's filter refused the prompt: {detail}", cause)
+    if "returned an unexpected response" in detail:  # LiteLLM calls this an error 500, but it won't pass.
+        return ProviderError(detail, "unreadable")
     if _NO_TOOLS.search(detail):
         return ProviderError(f"{NO_TOOLS}: {detail}", "rejected")
     # LiteLLM knows many wordings of an overflow, but doesn't raise its class for every provider.

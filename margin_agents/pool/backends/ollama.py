@@ -5,6 +5,7 @@ unless it has tools, whose nested schemas the package strips.
 """
 
 import asyncio
+import base64
 import os
 import urllib.request
 from collections.abc import AsyncIterator
@@ -17,7 +18,8 @@ from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import OLLAMA, Agent
 from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends import ollama_api
-from margin_agents.pool.backends.base import CallError, Reply, version_of
+from margin_agents.pool.backends.base import CallError, Reply, questionnaire_of, version_of
+from margin_agents.pool.backends.decisions import reply_of
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
@@ -68,7 +70,12 @@ class OllamaBackend(LiteLLMBackend):
         if (digest,) != self._described:
             self._description = await call_function(host.describe, self._model, self._key)
             self._described = (digest,)
+            self.decides = self.agent.confidence == "distribution" or self._description.only_decides
         self.version = version_of(self.agent, digest, self._spelt)
+
+    async def identify(self) -> None:
+        if self._described is None:
+            await self.prepare()
 
     def _is_missing(self) -> bool:
         host = self._host
@@ -195,6 +202,22 @@ class OllamaBackend(LiteLLMBackend):
                 stack.push_async_callback(more["client"].close)
             return replace(await super().complete(task, params, show, **more), cost=0.0)
 
+    async def decide(self, task: Task) -> Reply:
+        questionnaire, extra = questionnaire_of(task), self.agent.extra.get_secret_value()
+        images = ollama_api.as_ollama_message({"role": "user", "content": list(questionnaire.attachments)})[
+            "images"
+        ]
+        body = {
+            "model": self._model,
+            **questionnaire.as_sent(),
+            "images": [base64.b64encode(image).decode() for image in images] or None,
+            "keep_alive": extra.get("keep_alive"),
+        }
+        sent = ollama_api.systemone(
+            self._host.server, self._key, extra.get("extra_headers"), _without_none(body)
+        )
+        return replace(reply_of(await sent, None), cost=0.0)
+
     async def _with_logprobs(self, task: Task, params: dict[str, Any], show: OnText | None) -> Reply:
         chunks: list[Any] = []
         parts = ollama_api.chat(
@@ -206,6 +229,7 @@ class OllamaBackend(LiteLLMBackend):
             messages=list(map(ollama_api.as_ollama_message, task.messages)),
             stream=show is not None,
             logprobs=True,
+            top_logprobs=params.get("top_logprobs"),
         )
         async with aclosing(parts):
             async for part in parts:

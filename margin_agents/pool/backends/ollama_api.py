@@ -77,6 +77,24 @@ async def chat(
         raise
 
 
+async def systemone(
+    address: Address, key: str | None, headers: Mapping[str, str] | None, body: Mapping[str, Any]
+) -> Any:
+    """The package's types refuse a whole reply for one answer that is amiss, so this returns it raw."""
+    import httpx
+
+    try:
+        async with httpx.AsyncClient(timeout=None, **_settings(address, key, headers)) as own:
+            response = await own.post(f"{address.url}/v1/systemone", json=body)
+    except httpx.TransportError as error:
+        raise ConnectionError(str(error)) from error
+    if not response.is_success:
+        refusal = load_ollama().ResponseError(response.text, response.status_code)
+        refusal.headers = response.headers
+        raise refusal
+    return response.json()
+
+
 def as_ollama_message(message: Message) -> dict[str, Any]:
     """Images go as bytes, because the package would take a text for the path of a file, and read it."""
     images = []

@@ -43,6 +43,14 @@ class Description(NamedTuple):
     capabilities: Sequence[str] | None = None
     """Empty if the server is too old to tell, and `None` if it doesn't answer."""
 
+    @property
+    def chats(self) -> bool:
+        return self.capabilities is not None and "completion" in (self.capabilities or ["completion"])
+
+    @property
+    def only_decides(self) -> bool:
+        return "decision" in (self.capabilities or ()) and not self.chats
+
 
 class OllamaHost(Limiter[str]):
     """A limiter whose claims are model names. Get one from `host_at`, so that all pools share it."""
@@ -196,16 +204,13 @@ class OllamaHost(Limiter[str]):
             return [int(part) for part in re.findall(r"\d+", version)] >= LOGPROBS_SINCE
         return False
 
-    def chat_models(self) -> list[str]:
-        """The installed models that run here, can chat, and fit in memory each alone; smallest first."""
+    def usable_models(self) -> dict[str, Description]:
+        """The installed models that run here and fit in memory each alone; smallest first."""
         self.refresh(force=True)
         models = sorted((self.models or {}).items(), key=lambda item: item[1].memory)
         # A copy under a second tag is the same model, and must not get a second vote.
         names = {m.digest: name for name, m in models if not m.remote and m.memory <= self.memory}
-        able = {name: self.describe(name).capabilities for name in names.values()}
-        return [
-            name for name, can in able.items() if can is not None and "completion" in (can or ["completion"])
-        ]
+        return {name: self.describe(name) for name in names.values()}
 
 
 def _short(name: str) -> str:
@@ -230,9 +235,10 @@ def host_at(api_base: str | None = None) -> OllamaHost:
 
 
 def default_models() -> list[str]:
-    """The chat models of a running Ollama that fit in memory, or else two small embedded ones."""
+    """Name a running Ollama's chat models, or else two small embedded ones, and then its decision models."""
     try:
-        names = host_at().chat_models()
+        models = {OLLAMA + name: about for name, about in host_at().usable_models().items()}
     except CallError:
-        names = []
-    return [OLLAMA + name for name in names] or list(EMBEDDED_DEFAULTS)
+        models = {}
+    chat_models = [name for name, about in models.items() if about.chats] or EMBEDDED_DEFAULTS
+    return [*chat_models, *(name for name, about in models.items() if about.only_decides)]

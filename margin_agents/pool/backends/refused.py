@@ -11,6 +11,7 @@ from margin_agents.pool.tools import allowed_tools
 
 # In the order in which they go, each with the words that providers use for it.
 _DISPENSABLE = {
+    "top_logprobs": "top_?log_?probs",
     "logprobs": "log_?probs",
     "tool_choice": "tool_?choice|forces tool use",
     **{name: name for name in LOCAL_SAMPLING},
@@ -51,6 +52,8 @@ def _without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any
             and (name, params[name]) != ("tool_choice", "none")
         ):
             rest = {other: value for other, value in params.items() if other != name}
+            if name == "logprobs":
+                rest.pop("top_logprobs", None)
             if name == "tool_choice":
                 rest["tools"] = allowed_tools(params)
             return rest
