@@ -18,7 +18,6 @@ from margin_agents.learning.checks import Worths
 from margin_agents.learning.exploration import BlindSpots
 from margin_agents.learning.features import logit
 from margin_agents.learning.grades import (
-    grade_of_choice,
     implied_grades,
     outcome_of_probability,
     outcomes_of_checked,
@@ -211,7 +210,7 @@ class Learner:
             states[index] = state._replace(shadow=False) if state.shadow else state
         if self.tracks_accuracy:
             accuracy = self._accuracy_with({index: states[index].prior for index in grades})
-            self.accuracy = accuracy.after(grades, waits, grade_of_choice(scores.observation, given))
+            self.accuracy = accuracy.after(grades, waits, scores.grade_of_vote(given))
         self.roster = Roster(settings, states, now)
 
     def _accuracy_with(self, priors: Mapping[int, float | None]) -> AccuracyTracker:

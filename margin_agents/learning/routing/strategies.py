@@ -195,9 +195,8 @@ class Cascade(InTurn):
 
     def _second_opinion(self, round_: Round[Any]) -> str | None:
         utilities, leader = round_.utilities, round_.leader()
-        net = (
-            utilities.gains(round_.heard, _expected_grade(round_, leader)) - utilities.price * utilities.cost
-        )
+        gains = utilities.gains(round_.heard, _expected_grade(round_, leader), round_.scores.advantage)
+        net = gains - utilities.price * utilities.cost
         agent = utilities.best(net, round_.unasked)
         return agent if leader.abstained or net[utilities.agents.index(agent)] > 0 else None
 

@@ -70,10 +70,13 @@ class Utilities:
         by_name = dict(zip(self.agents, merits.round(9).tolist(), strict=True))
         return max(among, key=by_name.__getitem__)
 
-    def gains(self, heard: Collection[str], probability: float) -> Array:
-        """Estimate what each agent's answer would add to the `probability` of the leading one."""
-        top = self._odds.take(list(map(self.agents.index, heard))).max()
-        return self._gains(np.array(probability), top)
+    def gains(self, heard: Collection[str], probability: float, advantage: float = 0) -> Array:
+        """Estimate what each agent's answer would add to the `probability` of the leading one.
+
+        That is usually right more often than the best of the `heard` agents, by the `advantage`.
+        """
+        top = _bounded(self.accuracy.take(list(map(self.agents.index, heard))).max() + advantage)
+        return self._gains(np.array(probability), top / (1 - top))
 
     def challengers(self, leader: str, allowance: float, draw: float) -> list[str]:
         """Pick agents to try beside the leader, in case they are better, at a mean cost of `allowance`."""

@@ -11,6 +11,7 @@ from margin_agents.answers.comparison.evidence import Candidate, FieldChances, G
 from margin_agents.learning.abstention import ErrorBudget
 from margin_agents.learning.agents.roster import Roster
 from margin_agents.learning.features import summed_confidence
+from margin_agents.learning.grades import grade_of_choice
 from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.policy import VoteRule
@@ -23,6 +24,8 @@ class Scores(ABC):
 
     is_exclusive = False
     """What speaks for one answer speaks against the others."""
+    advantage = 0.0
+    """What the scorer knows beside the votes has lately added this much to the accuracy."""
 
     def __init__(self, observation: Observation, roster: Roster) -> None:
         self.observation, self.roster = observation, roster
@@ -85,6 +88,10 @@ class Scores(ABC):
     def fields(self, candidate: Candidate, *, abstained: bool) -> FieldChances | None:
         """Give the probabilities of a record's fields."""
         return None
+
+    def grade_of_vote(self, grades: Grades) -> float | None:
+        """Grade what the agents' votes chose. Its lead over the best of them shows whether voting helps."""
+        return grade_of_choice(self.observation, grades)
 
     def unsaid(self) -> int | None:
         """Name a label that no vote gave, if it is likelier than all that they gave."""

@@ -23,6 +23,7 @@ NEARNESS = 1.5
 """Among the ratings that agents gave, a vote counts this much against one for each level between them."""
 FIXED_SHARE = 0.005
 """Neither side of the blend falls below this share, so each can take over within a few outcomes."""
+ADVANTAGE_MEMORY = 100
 ALONE = {"student": (0.0, 16.0), "frequency": (0.0, 0.5)}
 """These weights score the labels when no agent is asked. They start at 0, so only outcomes make it sure."""
 ALONE_PRIOR = BayesianLogit.new(ALONE.values())
@@ -59,6 +60,7 @@ class LabelScores(Scores):
         self.rows = [shortlist.row_of(vote.label) for vote in observation.votes]
         self.signs_alone = np.array([shortlist.scores, shortlist.frequencies]).T
         self.plain: AnswerScores | None = None
+        self.advantage = max(scorer.advantage, 0)
         heard = observation.heard
         if not heard:
             self._chances = _chances(self.signs_alone @ scorer.alone.mean, shortlist)
@@ -112,6 +114,10 @@ class LabelScores(Scores):
         rest = sum(chance for row, chance in enumerate(self._chances.tolist()) if row not in graded)
         scale = (1 - max(graded.values(), default=0)) / max(rest, 1e-300)
         return [graded.get(row, min(float(self._chances[row]) * scale, 1.0)) for row in self.rows]
+
+    def grade_of_vote(self, grades: Grades) -> float | None:
+        """What the student adds is no reason to ask more agents."""
+        return grades.known.get(self.plain.names[self.plain.top]) if self.plain else None
 
     def information(self) -> float:
         return self.plain.information() if self.plain else 0.0
@@ -171,7 +177,7 @@ class LabelScores(Scores):
 
 
 def _floored(vote: Vote, shortlist: Shortlist) -> Array:
-    """Give the probability that the vote states for a label of each row. A confidence leaves the rest even."""
+    """Give what the vote states for a label of each row. A mere confidence leaves the rest even."""
     if vote.probabilities:
         stated = np.zeros(len(shortlist.scores))
         for label, probability in vote.probabilities:
@@ -202,6 +208,7 @@ class LabelScorer(Scorer[Scores]):
     alone: BayesianLogit = ALONE_PRIOR
     share: float = 0.5
     """The rest of the blend is the plain vote, which takes over when the examples start to mislead."""
+    advantage: float = 0.0
 
     takes = staticmethod(AnswerScorer.takes)
 
@@ -233,6 +240,7 @@ class LabelScorer(Scorer[Scores]):
 
     def stored(self) -> dict[str, Any]:
         own = {"weights": self.weights.stored(), "alone": self.alone.stored(list(ALONE)), "share": self.share}
+        own["advantage"] = self.advantage
         return self.plain.stored() | ({"labels": own} if self.weights.agents else {})
 
     @classmethod
@@ -241,7 +249,7 @@ class LabelScorer(Scorer[Scores]):
         if (own := data.get("labels")) is None:
             return cls(plain)
         alone = ALONE_PRIOR.restored(own["alone"], list(ALONE))
-        return cls(plain, LabelWeights.restored(own["weights"]), alone, own["share"])
+        return cls(plain, LabelWeights.restored(own["weights"]), alone, own["share"], own["advantage"])
 
     def _with_votes(
         self, scores: LabelScores, plain: AnswerScores, grades: Grades, graded: Mapping[int, float]
@@ -254,8 +262,11 @@ class LabelScorer(Scorer[Scores]):
         model = scores.model.model.updated_in_part(scores.options, scores.by_all.tolist(), graded)
         ours, theirs = (_likelihood(own, graded) for own in (scores.by_all, scores.by_vote))
         share = self.share * ours / (self.share * ours + (1 - self.share) * theirs)
+        # The expected lead needs no grade, so it is fair under any feedback.
+        lead = scores.probability(scores.candidates("learned")[0]) - scores.probability(Candidate(plain.top))
         return replace(
             self,
+            advantage=self.advantage + (lead - self.advantage) / ADVANTAGE_MEMORY,
             plain=self.plain.learn(plain, grades) if is_heard else self.plain,
             weights=scores.model.drifted(model, plain.agents),
             share=FIXED_SHARE + (1 - 2 * FIXED_SHARE) * share,

@@ -1,6 +1,6 @@
 """How many of 24 made-up, model-labelled tickets small local models label readably, and rightly.
 
-python benchmarks/labels.py [--meanings] MODEL [MODEL ...]
+python benchmarks/small_labellers.py [--meanings] MODEL [MODEL ...]
 """
 
 import csv
