@@ -53,6 +53,11 @@ class Request:
     asked: Asked | None = None
     """This is the request as a decision model takes it."""
 
+    def with_examples(self, examples: Sequence[Solved]) -> Request:
+        """The models must see a stored label under the name that they know."""
+        shown = {stored: label for label, stored in self.asked.stored_labels.items()} if self.asked else {}
+        return replace(self, examples=[Solved(task, shown.get(label, label)) for task, label in examples])
+
 
 @dataclass(frozen=True)
 class Task:

@@ -117,7 +117,7 @@ class Router:
             if pending.comparison.labels:
                 students, count = self._async_store.students, None if row else self._options["examples"]
                 if examples := await self._async_store.off_loop(pending.consult, students, count):
-                    request = replace(request, examples=examples)
+                    request = request.with_examples(examples)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
             try:
                 record = await asking.run(state, draw)

@@ -283,3 +283,14 @@ async def test_langchains_auto_mode_blocks_by_it(risk, runs):
     [(seen, questions)] = model.seen
     assert seen["tool_call"]["args"] == {"path": "drafts"}
     assert await classifier.afeedback(key="run", truth=dict.fromkeys(questions, not runs)) == 1
+
+
+def test_a_chat_model_may_copy_a_label_from_a_worked_example():
+    def copying(messages):
+        return messages[-2]["content"] if "twice" in messages[-3]["content"] else "Answer: bugs"
+
+    classifier = MarginClassifier([Agent(copying, name="chat")], examples=2, store_text=True)
+    first = asking(classifier, "I was charged twice.", team=QUESTIONS["team"])
+    classifier.feedback(first.request_id, truth={"team": "billing"})
+    second = asking(classifier, "You charged me twice!", team=QUESTIONS["team"])
+    assert classifier.router.decisions(second.request_id)[0].responses[0].answer.startswith("billing")
