@@ -16,6 +16,7 @@ class VoteFeatures(NamedTuple):
     """The stated confidence lies this far above the agent's usual one, in log-odds."""
     peer_score: float = 0.0
     pool_factor: float = 1.0
+    calls_tools: bool = False
 
     @property
     def relative(self) -> float:

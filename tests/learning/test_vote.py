@@ -120,3 +120,19 @@ def test_a_thumb_moves_the_weights_along_the_gradient_of_its_likelihood(grade):
     gradient = (options[0] - chances @ options) * (1 if grade else -chances[0] / (1 - chances[0]))
     after = vote.after(vote.agents, options, {0: grade}).model
     assert after.mean - vote.model.mean == pytest.approx(after.covariance @ gradient, abs=1e-3)
+
+
+def test_two_agents_that_agree_on_a_call_gain_on_the_best_sooner_than_on_other_answers():
+    """The best has always been in a right majority, which doesn't show that it outweighs the other two."""
+
+    def lead_of_the_two(calls_tools):
+        def votes(*groups):
+            return [VoteFeatures(at, group, 0.5, calls_tools=calls_tools) for at, group in enumerate(groups)]
+
+        vote = LearnedVote.new((0, 1, 2))
+        for groups in ([(0, 0, 0)] * 7 + [(0, 0, 1), (0, 1, 0), (0, 0, 1)]) * 10:
+            vote = vote.after(vote.agents, vote.options(votes(*groups)), {0: 1})
+        best, others, _ = vote.scores(votes(0, 1, 1))
+        return others - best
+
+    assert lead_of_the_two(True) > max(lead_of_the_two(False), 0) + 0.5

@@ -46,10 +46,10 @@ class Roster:
                 unlearned = self._unlearned(state)
                 stated, calibrated = (own + unlearned * (vote.prior - own) for own in (stated, calibrated))
                 peer_score += unlearned * PRIOR_WEIGHT * (logit(vote.prior) - logit(USUAL_ACCURACY))
-            centered = state.centered_logit(vote.confidence)
+            centered, factor = state.centered_logit(vote.confidence), factors[vote.source]
             features.append(
                 VoteFeatures(
-                    index, vote.group, calibrated, stated, centered, peer_score, factors[vote.source]
+                    index, vote.group, calibrated, stated, centered, peer_score, factor, bool(vote.checksum)
                 )
             )
         return features

@@ -20,6 +20,8 @@ class LearnedVote(AgentWeights):
         "centered_logit": (0.0, 0.2),
         "none": (1.0, 1.0),
         "peers": (1.0, 0.2),
+        # Agreement on a tool call can be worth far more, and would else be credited to the best agent.
+        "call": (0.0, 1.0),
     }
     OWN: ClassVar = {"vote": (0.0, 0.3), "centered_logit": (0.0, 0.03)}
 
@@ -55,6 +57,7 @@ class LearnedVote(AgentWeights):
             sums[1] += vote.relative
             sums[2] += vote.centered_logit
             sums[4] += vote.peer_score
+            sums[5] += vote.calls_tools
             place = places[vote.agent]
             rows[vote.group, place], rows[vote.group, place + 1] = 1, vote.centered_logit
         rows[:groups, : len(self.SHARED)], rows[groups, 3] = shared, 1
