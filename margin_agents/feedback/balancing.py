@@ -11,6 +11,7 @@ from margin_agents.feedback.grading import Feedback
 from margin_agents.feedback.runs import shared_out
 from margin_agents.learning import estimates, silence
 from margin_agents.learning.calibration import Settings
+from margin_agents.learning.learner import Learner
 from margin_agents.learning.silence import Fate
 from margin_agents.store import NewGrades, Store, StoredDecision, views
 from margin_agents.store.metrics import state_of
@@ -55,9 +56,11 @@ def _with(reported: Mapping[str, Fate], fates: Sequence[Fate]) -> list[Fate]:
     return [reported.get(fate.ids[0], fate)._replace(is_picked=fate.is_picked) for fate in fates]
 
 
-def _untaught(store: Store, fates: Sequence[Fate], settings: Settings) -> float:
+def _untaught(store: Store, fates: Sequence[Fate], settings: Settings) -> list[float]:
     sample = views.observations(store, [fate.ids[0] for fate in fates[:: 1 + len(fates) // SAMPLE]])
-    return fmean([estimates.untaught_probability(seen, settings) for seen in sample] or [0.5])
+    learner = Learner.new(settings)
+    pairs = [estimates.probabilities_of_choice(learner, seen) for seen in sample]
+    return [fmean(side) for side in zip(*pairs, strict=True)] or [0.5]
 
 
 def _presumed(store: Store, units: Sequence[Fate]) -> Iterator[tuple[StoredDecision, Grades]]:

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 from margin_agents.answers.comparison.evidence import Candidate, Grades
 from margin_agents.learning.agents import dawid_skene
-from margin_agents.learning.calibration import Settings
 from margin_agents.learning.checks import checks_in, weighed
-from margin_agents.learning.choose import choose
 from margin_agents.learning.grades import implied_grades
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
@@ -101,14 +99,14 @@ def _if_silent(seen: Observation, scores: Scores, rates: ReportRates) -> Grades:
     return Grades(dict.fromkeys(alike, rates.if_silent(stated)), winner_only=True)
 
 
-def untaught_probability(observation: Observation, settings: Settings) -> float:
-    """Say how sure a scope without outcomes would be of its answer to this task."""
-    learner = Learner.new(settings)
+def probabilities_of_choice(learner: Learner, observation: Observation) -> tuple[float, float]:
+    """Say how sure this learner would be of its answer to a recorded task, without the checks and with."""
     scores = learner.predict(observation)
     candidates = scores.candidates("learned")
-    checks = checks_in(observation)
-    checked = weighed(scores, candidates, checks, learner.worths) if checks else []
-    return choose(scores, candidates, learner.budget, checked).probability
+    voted = scores.probability(candidates[0])
+    if not (checks := checks_in(observation)):
+        return voted, voted
+    return voted, max(weighed(scores, candidates, checks, learner.worths), key=lambda own: own.rank).probability
 
 
 def picks(worths: Sequence[float], count: int, random: Random) -> list[int]:

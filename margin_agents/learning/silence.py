@@ -132,11 +132,12 @@ def runs_of(fates: Iterable[Fate], *, by_key: bool = True) -> list[Fate]:
     ]
 
 
-def fit(fates: Sequence[Fate], untaught: Callable[[], float]) -> ReportRates:
+def fit(fates: Sequence[Fate], untaught: Callable[[], Sequence[float]]) -> ReportRates:
     """Fit the rates to a scope's latest decisions, which come oldest first.
 
     `untaught` gives the mean probability that they would have had with no outcomes. The fit is anchored to
-    that, since the stated probabilities rest on earlier fits.
+    that, since the stated probabilities rest on earlier fits. A check may be worth much or nothing, so there
+    is one mean with the checks and one without, and the anchor is anywhere between.
     """
     if not (reports := runs_of(fate for fate in fates if fate.graded_at and not fate.is_picked)):
         return ReportRates()
@@ -160,7 +161,7 @@ def fit(fates: Sequence[Fate], untaught: Callable[[], float]) -> ReportRates:
         ~chosen & right,
     ]
     # A whole run gets the anchor of one step. The product would take every long run for a failure.
-    rates = _likeliest(scores, kinds, logit(untaught()))
+    rates = _likeliest(scores, kinds, [logit(mean) for mean in untaught()])
     # More complaints than usual mean more mistakes, so the balance is struck over the latest of them.
     mistakes = np.flatnonzero(kinds[0][chosen])
     lately = graded[chosen][mistakes[-41] + 1 if len(mistakes) > 40 else 0 :].mean()
@@ -192,7 +193,7 @@ def _silent_until(fates: Sequence[Fate], reports: Sequence[Fate]) -> float:
     return float(made[max(len(made) - 1 - round(fmean(np.maximum(waits[:, 0] - waits[:, 1], 0))), 0)])
 
 
-def _likeliest(scores: Array, kinds: Sequence[Array], anchor: float) -> ReportRates:
+def _likeliest(scores: Array, kinds: Sequence[Array], anchors: Sequence[float]) -> ReportRates:
     """Weigh each habit, level and slope. Arrays go by those three, and then by bin of the scores."""
     bins = np.unique(np.round(2 * scores), return_inverse=True)[1]
     wrong, right, silent, asked_wrong, asked_right = (np.bincount(bins, kind) for kind in kinds)
@@ -211,7 +212,8 @@ def _likeliest(scores: Array, kinds: Sequence[Array], anchor: float) -> ReportRa
     evidence = np.log(complaint) @ wrong + np.log(praise) @ right + np.log(1 - complaint - praise) @ silent
     evidence += np.log(1 - chances) @ asked_wrong + np.log(chances) @ asked_right
     # The prior on the level is Student's, since some pools are far worse than they say.
-    apart = np.log(accuracy / (1 - accuracy)) - anchor
+    odds = np.log(accuracy / (1 - accuracy))
+    apart = odds - odds.clip(min(anchors), max(anchors))
     evidence -= 2.5 * np.log1p((apart / np.where(apart < 0, BELOW, ABOVE)) ** 2 / 4)
     evidence += np.log(priors)[:, None, None] - (np.log(SLOPES / 0.9) / 0.4) ** 2 / 2
     belief = np.exp(evidence - evidence.max())

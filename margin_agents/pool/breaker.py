@@ -51,9 +51,10 @@ class Breaker:
 class Breakers(dict[str, Breaker]):
     """A pool has a breaker for each agent, by name."""
 
-    def __init__(self, agents: Sequence[Agent]) -> None:
+    def __init__(self, agents: Sequence[Agent], *, is_optional: bool = False) -> None:
+        """Nobody needs an answer from a pool that `is_optional`, so all its agents can be left out."""
         super().__init__({agent.name: Breaker(agent.timeout) for agent in agents})
-        self._voters = {agent.name for agent in agents if not agent.shadow}
+        self._voters = {agent.name for agent in agents if not (agent.shadow or is_optional)}
 
     def left_out(self) -> list[str]:
         """Name those whose breaker is open. If that is every voter, the voters are all tried."""

@@ -39,7 +39,7 @@ class Pool:
     """
 
     def __init__(
-        self, agents: Sequence[Agent | Model], *, concurrency: int = 16, prompts: Prompts | None = None
+        self, agents: Sequence[Agent | Model], *, concurrency: int = 16, prompts: Prompts | None = None, is_optional: bool = False
     ) -> None:
         if isinstance(agents, str | Agent) or callable(agents) or is_langchain(agents):
             raise InputError("Give the agents as a list, as in ['ollama_chat/qwen3:8b'].")
@@ -55,7 +55,7 @@ class Pool:
         if self.shadows and not self.voters:
             raise InputError("Every agent is a shadow, so none could answer. Add one without shadow=True.")
         self.concurrency = concurrency
-        self.breakers = Breakers(self.agents)
+        self.breakers = Breakers(self.agents, is_optional=is_optional)
         self._slots = dict.fromkeys(self.voters, FairSlots(concurrency, self.voters))
         self._slots |= {name: FairSlots(concurrency, [name]) for name in self.shadows}
         self._prompts = prompts or Prompts()

@@ -91,6 +91,8 @@ class Asking:
         prices: dict[str, float | None] = dict.fromkeys(pool.voters)
         if self.caller.budget:
             check_prices(await pool.prices([*pool.voters, *pool.shadows]), "budget")
+        if self.pending.checking:  # Later, the error would cost the answers.
+            await self.pending.checking.judges.check_prices()
         if strategy_of(policy).weighs_prices:
             prices = await pool.prices(pool.voters)
         if policy["cost_target"]:

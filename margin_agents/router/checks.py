@@ -17,6 +17,7 @@ from margin_agents.learning.calibration import check_share
 from margin_agents.learning.observation import Check
 from margin_agents.pool import Agent, Pool
 from margin_agents.pool.agent import is_langchain
+from margin_agents.pool.breaker import Breaker
 from margin_agents.pool.judging import grade_in, request_to_judge
 from margin_agents.pool.prompts import Prompts
 from margin_agents.pool.task import Result
@@ -31,7 +32,10 @@ _log = logging.getLogger("margin_agents")
 class Judges:
     """The models among them make a pool of their own, so that each has a breaker."""
 
-    def __init__(self, judges: Sequence[Any], caller: Caller, prompts: Prompts) -> None:
+    def __init__(
+        self, judges: Sequence[Any], caller: Caller, prompts: Prompts, breakers: dict[str, Breaker]
+    ) -> None:
+        """The `breakers` are the router's, since judges that one ask names don't outlast it."""
         self.functions: dict[Check, Verifier] = {}
         models = []
         for judge in judges:
@@ -45,8 +49,13 @@ class Judges:
                 raise InputError("Each judge must be a function, a model's name, a chat model or an Agent.")
         if any(isinstance(model, Agent) and model.shadow for model in models):
             raise InputError("A judge can't be a shadow. Leave out shadow=True.")
-        pool = Pool(models, concurrency=caller.pool.concurrency, prompts=prompts)
+        pool = Pool(models, concurrency=caller.pool.concurrency, prompts=prompts, is_optional=True)
+        pool.breakers.update({name: breakers.setdefault(name, own) for name, own in pool.breakers.items()})
         self.caller, self.models = caller._replace(pool=pool), [Check("judge", name) for name in pool.voters]
+
+    async def check_prices(self) -> None:
+        if self.caller.budget and self.models:
+            check_prices(await self.caller.pool.prices(self.caller.pool.voters), "budget")
 
 
 def check_of(role: Any, function: Any) -> Check:
@@ -88,8 +97,7 @@ class Checking:
     ) -> None:
         """`options` are those of the kind, such as its labels."""
         caller = self.judges.caller
-        if caller.budget:
-            check_prices(await caller.pool.prices(caller.pool.voters), "budget")
+        await self.judges.check_prices()
         new = dict.fromkeys(answer for _, answer in self._new(self.judges.models, answers))
         if new and time.monotonic() >= self.deadline:
             self._warn("The judges were not asked, since the deadline had passed.")

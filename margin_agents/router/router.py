@@ -77,8 +77,9 @@ class Router:
         self._async_store = AsyncStore(self._store, options)
         budget = None if options["budget"] is None else Budget(self._store, options["budget"])
         self._caller = Caller(self._pool, budget, Background())
-        self._judges = Judges(options["judges"], self._caller, self._prompts)
         self._past_prices = PastPrices(self._pool, self._store)
+        self._judges_of = partial(Judges, caller=self._caller, prompts=self._prompts, breakers={})
+        self._judges = self._judges_of(options["judges"])
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -234,7 +235,7 @@ class Router:
         audited = audit is not None and self._random.random() < audit
         scope = scope or self._options["scope"] or kind.name
         named = options.get("judges")
-        judges = self._judges if named is None else Judges(named, self._caller, self._prompts)
+        judges = self._judges if named is None else self._judges_of(named)
         is_checked = verifier or judges.functions or judges.models
         checking = Checking(verifier, judges, task, messages) if is_checked else None
         priors = {agent.name: agent.prior for agent in self.agents if agent.prior}

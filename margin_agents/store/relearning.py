@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.learning.learner import Learner
 from margin_agents.store import log, writes
+from margin_agents.store.cache import Cached
 from margin_agents.store.database import Database
 from margin_agents.store.schema import checkpoints, events
 
@@ -47,6 +48,11 @@ class Relearning:
     @property
     def learner(self) -> Learner:
         return self._learners[max(self._learners)]
+
+    def start_from(self, earlier: Cached | None) -> None:
+        """Spare the way from the last checkpoint, with a learner that was current after a later event."""
+        if earlier and earlier.last_event >= self.since - self.since % log.CHECKPOINT_EVERY:
+            self._learners, self._seen = {earlier.last_event: earlier.learner}, earlier.last_event
 
     def catch_up(self, database: Database) -> None:
         while True:

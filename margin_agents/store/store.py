@@ -157,6 +157,8 @@ class Store:
             return True
         names = {new.stored.record.decision.scope for new in news}
         relearnings = _relearnings(news)
+        for relearning in relearnings.values():
+            relearning.start_from(self._cache.before(relearning.scope, relearning.since))
         drafts = self._drafts(names - relearnings.keys(), news) if len(news) > FEW_OUTCOMES else {}
         with self.locked(names, relearnings.values()) as (connection, heads):
             if _have_changed(connection, [*(new.stored for new in news), *(silent for silent, _ in hints)]):

@@ -87,7 +87,8 @@ def fates(store: Store, scope: str, count: int, until: float = sys.float_info.ma
         for row in rows:
             # Outside a run, a grade that says nothing of the answer is neither a report nor silence.
             if row.probability is not None and (row.state != "graded" or row.key or not row.graded_at):
-                told = row.graded_at, row.state == "right", bool(row.picked)
+                is_right = bool(row.graded_at) and row.state == "right"  # A verifier's pass is no report.
+                told = row.graded_at, is_right, bool(row.picked)
                 found.append(Fate((row.id,), row.key, row.time, row.probability, *told))
             if (graded := graded + bool(row.graded_at)) > MOST_REPORTS:
                 break
