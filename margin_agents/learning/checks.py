@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from margin_agents.answers.comparison.evidence import PASS_MARK, Candidate
 from margin_agents.learning.features import logit
-from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift
-from margin_agents.learning.observation import Check, CheckGrades, Observation
+from margin_agents.learning.linear.logit import Array, BayesianLogit, Drift, sigmoid
+from margin_agents.learning.observation import Check, CheckGrades, Observation, Posterior
 from margin_agents.learning.scorers.base import Scores
 
 WEIGHTS = ("constant", "gap")
@@ -21,6 +21,9 @@ PRIORS = {
     "verifier": BayesianLogit.new([(0, 0.5), (10, 4)]),
     "judge": BayesianLogit.new([(0, 0.1), (2.2, 1.2)]),
 }
+CORRECTION_WEIGHTS = ("constant", "odds", "by_rivals")
+CORRECTION = BayesianLogit.new([(0, 0.3), (1, 0.1), (1, 0.3)])
+CORRECTION_DRIFT = Drift.toward(CORRECTION, 0.002)
 DRIFTS = {role: Drift.toward(prior, 0.001) for role, prior in PRIORS.items()}
 LEAST_PRIOR = 0.005
 """The vote is never so sure of an answer that no check could change its mind."""
@@ -52,9 +55,12 @@ class Worth(NamedTuple):
     def features(self, grade: float) -> Array:
         return np.array([1, grade - self.pass_rate])
 
-    def evidence(self, grade: float) -> float:
-        """Say how far this grade moves an answer's log-odds."""
-        return float(self.features(grade) @ self.model.mean)
+    def evidence(self, grade: float, *, outranks: bool) -> float:
+        """Say how far this grade moves an answer's log-odds.
+
+        The constant also takes up the vote's own errors. In what a judge teaches, it would feed them back.
+        """
+        return self.gap * (grade - self.pass_rate) + (float(self.model.mean[0]) if outranks else 0)
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ class Worths:
     """A scope keeps the checks that it has heard from most lately."""
 
     by_check: Mapping[Check, Worth] = field(default_factory=dict)
+    correction: BayesianLogit = CORRECTION
+    """Judges may err with the vote, or with each other. This turns Bayes' posterior into the probability."""
 
     def of(self, check: Check) -> Worth:
         return self.by_check.get(check) or Worth(PRIORS[check.role])
@@ -76,7 +84,12 @@ class Worths:
         return next((grade for check, grade in grades.items() if self.outranks(check)), None)
 
     def evidence(self, grades: CheckGrades) -> float:
-        return sum(self.of(check).evidence(grade) for check, grade in grades.items())
+        return sum(
+            self.of(check).evidence(grade, outranks=self.outranks(check)) for check, grade in grades.items()
+        )
+
+    def corrected(self, posterior: Posterior) -> float:
+        return self.correction.probability(np.array([1, *posterior]))
 
     def can_teach(self, checks: Iterable[Check]) -> bool:
         return any(self.of(check).gap >= LEAST_GAP for check in checks)
@@ -84,15 +97,15 @@ class Worths:
     def after_judging(self, grades: CheckGrades) -> Self:
         changed = {}
         for check, grade in grades.items():
-            if check.role == "judge":
-                worth = self.of(check)
-                rate = worth.pass_rate + (grade - worth.pass_rate) / min(worth.judged + 20, MEMORY)
-                changed[check] = worth._replace(judged=worth.judged + 1, pass_rate=rate)
+            worth = self.of(check)
+            rate = worth.pass_rate + (grade - worth.pass_rate) / min(worth.judged + 20, MEMORY)
+            changed[check] = worth._replace(judged=worth.judged + 1, pass_rate=rate)
         return self._with(changed)
 
     def after_outcome(self, prior: float, grades: CheckGrades, outcome: float) -> Self:
         """Learn what each check adds to the vote's `prior` and to the other checks."""
-        chance, changed = 1 / (1 + math.exp(-logit(prior, LEAST_PRIOR) - self.evidence(grades))), {}
+        evidence = sum(self.of(check).evidence(grade, outranks=True) for check, grade in grades.items())
+        chance, changed = float(sigmoid(logit(prior, LEAST_PRIOR) + evidence)), {}
         for check, grade in grades.items():
             worth, kept = self.of(check), 1 - 1 / MEMORY
             model = worth.model.updated_once(worth.features(grade), outcome, chance)
@@ -103,24 +116,31 @@ class Worths:
             )
         return self._with(changed)
 
-    def without(self, name: str) -> Self:
-        return type(self)({check: worth for check, worth in self.by_check.items() if check.name != name})
+    def after_returning(self, posterior: Posterior, outcome: float) -> Self:
+        learned = self.correction.updated_once(np.array([1, *posterior]), outcome)
+        return replace(self, correction=learned.drifted(CORRECTION_DRIFT))
 
-    def stored(self) -> list[Any]:
-        return [[*check, worth.model.stored(WEIGHTS), *worth[1:]] for check, worth in self.by_check.items()]
+    def without(self, name: str) -> Self:
+        kept = {check: worth for check, worth in self.by_check.items() if check.name != name}
+        return replace(self, by_check=kept) if kept else type(self)()
+
+    def stored(self) -> dict[str, Any]:
+        checks = [[*check, worth.model.stored(WEIGHTS), *worth[1:]] for check, worth in self.by_check.items()]
+        return {"checks": checks, "correction": self.correction.stored(CORRECTION_WEIGHTS)} if checks else {}
 
     @classmethod
-    def restored(cls, data: Sequence[Any]) -> Self:
-        return cls(
-            {
-                Check(role, name): Worth(PRIORS[role].restored(model, WEIGHTS), *counts)
-                for role, name, model, *counts in data
-            }
-        )
+    def restored(cls, data: Mapping[str, Any]) -> Self:
+        by_check = {
+            Check(role, name): Worth(PRIORS[role].restored(model, WEIGHTS), *counts)
+            for role, name, model, *counts in data.get("checks", ())
+        }
+        if "correction" not in data:
+            return cls(by_check)
+        return cls(by_check, CORRECTION.restored(data["correction"], CORRECTION_WEIGHTS))
 
     def _with(self, changed: Mapping[Check, Worth]) -> Self:
         others = [(check, worth) for check, worth in self.by_check.items() if check not in changed]
-        return type(self)(dict([*others, *changed.items()][-MOST_CHECKS:]))
+        return replace(self, by_check=dict([*others, *changed.items()][-MOST_CHECKS:]))
 
 
 class Weighed(NamedTuple):
@@ -132,6 +152,7 @@ class Weighed(NamedTuple):
     grades: CheckGrades
     ruling: float | None
     evidence: float
+    posterior: Posterior = Posterior(0, 0)
     probability: float = 0
     merit: float = 0
     """Among candidates with the same ruling, the highest merit wins. It is in log-odds."""
@@ -173,12 +194,11 @@ def weighed(
         # Another spelling of the same answer may have been checked in its place.
         evidence = own.evidence if own.grades else by_group[own.group].evidence
         rivals = sum(mass for group, mass in masses.items() if group != own.group)
-        mass, against = (
-            own.prior * math.exp(evidence),
-            none + rivals if scores.is_exclusive else 1 - own.prior,
-        )
+        by_rivals = math.log((1 - own.prior) / (none + rivals)) if scores.is_exclusive else 0
+        posterior = Posterior(logit(own.prior, LEAST_PRIOR) + evidence, by_rivals)
         # With equal evidence the vote's order stands, whichever rule made it.
         ceiling = min(ceiling, own.prior)
         merit = evidence + (math.log(ceiling) if scores.is_exclusive else logit(ceiling, LEAST_PRIOR))
-        results.append(own._replace(evidence=evidence, probability=mass / (mass + against), merit=merit))
+        probability = worths.corrected(posterior) if own.ruling is None else posterior.chance
+        results.append(own._replace(evidence=evidence, posterior=posterior, probability=probability, merit=merit))
     return results

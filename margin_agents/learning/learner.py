@@ -188,6 +188,9 @@ class Learner:
         if grades.source != "verifier" and observation.drawn is not False:
             for checked, outcome in outcomes_of_checked(observation, grades.without_verifier):
                 self.worths = self.worths.after_outcome(checked.prior, checked.grades, outcome)
+            came_true = outcome_of_probability(observation, grades)
+            if observation.posterior is not None and came_true is not None:
+                self.worths = self.worths.after_returning(observation.posterior, came_true)
             self._count_report(observation, grades)
 
     def _count_report(self, observation: Observation, grades: Grades) -> None:

@@ -1,5 +1,6 @@
 """What learning needs to know of a decision. The store keeps it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -74,6 +75,19 @@ class Shortlist(NamedTuple):
         return list(spread.tolist())
 
 
+class Posterior(NamedTuple):
+    """An answer's log-odds after the checks, in two parts."""
+
+    odds: float
+    """The vote and its own checks gave it these."""
+    by_rivals: float
+    """The checks of the other answers added this, which holds as far as only one can be right."""
+
+    @property
+    def chance(self) -> float:
+        return (1 + math.tanh(sum(self) / 2)) / 2
+
+
 @dataclass(frozen=True)
 class Observation:
     """What a learner predicts from and, with the result filled in, learns from. A new signal goes here."""
@@ -90,6 +104,8 @@ class Observation:
     probability: float | None = None
     """The caller was told this probability."""
     checked: tuple[Checked, ...] = ()
+    posterior: Posterior | None = None
+    """Where judges had a say, the probability was worked out from this."""
     verified: bool = False
     """A verifier that outranks the vote graded the returned answer, whether as a pass or as a fail."""
     max_error: float | None = None

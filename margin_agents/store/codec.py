@@ -17,7 +17,7 @@ from margin_agents.answers.comparison.evidence import Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marks
 from margin_agents.answers.comparison.fields.slots import Column, Slot
 from margin_agents.errors import StoreError
-from margin_agents.learning.observation import Check, Checked, Observation, Shortlist
+from margin_agents.learning.observation import Check, Checked, Observation, Posterior, Shortlist
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.silence import ReportRates
 from margin_agents.records import Decision
@@ -223,6 +223,8 @@ def observation_data(observation: Observation) -> dict[str, Any]:
         data["shadows_before_outcome"] = observation.shadows_before_outcome
     if observation.checked:
         data |= _fields(observation, CHECKED) | {"checked": list(map(_checked_data, observation.checked))}
+    if observation.posterior:
+        data["posterior"] = observation.posterior
     if observation.pace:
         data["pace"] = observation.pace
     if observation.shortlist:
@@ -284,6 +286,7 @@ def read_observation(text: str, names: Sequence[Sequence[str]] = ()) -> Observat
             shadows_before_outcome=data.get("shadows_before_outcome"),
             pace=Pace(*data["pace"]) if "pace" in data else None,
             shortlist=Shortlist(*data["shortlist"][: len(SHORTLIST)]) if "shortlist" in data else None,
+            posterior=Posterior(*data["posterior"]) if "posterior" in data else None,
             checked=tuple(_read_checked(*own) for own in data.get("checked", ())),
             **_known(data, (*OBSERVATION, *CHECKED)),
         )

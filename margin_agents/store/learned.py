@@ -47,7 +47,7 @@ def learner_text(learner: Learner) -> str:
         "blind_spots": learner.blind_spots,
         "abstention": vars(learner.budget),
         "silence": learner.reports,
-        "checks": learner.worths.stored(),
+        **learner.worths.stored(),
         "hints": dict(learner.hints),
     }
     for scorer in learner.scorers.values():
@@ -70,7 +70,7 @@ def read_learner(text: str) -> Learner:
             BlindSpots(*data.get("blind_spots", ())),
             ErrorBudget(recent, grades, budget["debts"], budget["answers"]),
             Reports(*reports)._replace(rates=ReportRates(*rates)),
-            Worths.restored(data.get("checks", ())),
+            Worths.restored(data),
             data.get("hints", {}),
         )
 

@@ -233,7 +233,8 @@ class Round(Generic[Answer]):
             chosen = chosen._replace(reason="exploration")
         # The vote learns how its own choice did, but feedback on fields can only be about the shown record.
         winner = returned if chosen.candidate.column else scores.speaker(voted.candidate)
-        is_verified = any(own.ruling is not None for own in checked if own.candidate is chosen.candidate)
+        best = next((own for own in checked if own.candidate is chosen.candidate), None)
+        is_verified = best is not None and best.ruling is not None
         votes = scores.observation.votes
         if self._follow_ups:
             votes = tuple(vote._replace(follow_up=vote.agent in self._follow_ups) for vote in votes)
@@ -246,6 +247,7 @@ class Round(Generic[Answer]):
             preferred=None if returned == winner else returned,
             probability=chosen.probability,
             checked=tuple(Checked(own.candidate.vote, own.prior, own.grades) for own in distinct.values()),
+            posterior=best.posterior if best and not is_verified else None,
             verified=is_verified,
             max_error=None if is_verified else self.policy["max_error"],
             abstained=chosen.abstained,
@@ -275,5 +277,5 @@ class Round(Generic[Answer]):
         if chosen.candidate.column:
             return Grades(thumb=chosen.probability, source="judge")
         told = (own for own in checked if own.evidence or self.scores.is_exclusive)
-        chances = {self.scores.names[self.scores.speaker(own.candidate)]: own.probability for own in told}
+        chances = {self.scores.names[self.scores.speaker(own.candidate)]: own.posterior.chance for own in told}
         return Grades(chances, source="judge")

@@ -138,7 +138,7 @@ class AnswerScorer(Scorer[AnswerScores]):
         observation, probability = scores.observation, self.probability
         by_group = group_grades(observation.votes, grades.known)
         group = observation.votes[scores.top if observation.winner is None else observation.winner].group
-        if group in by_group:
+        if group in by_group and grades.source != "judge":  # A judge's hints echo this very probability.
             probability = probability.updated_once(scores.signs_for(group), by_group[group])
             probability = probability.drifted(DRIFT)
         return type(self)(scores.vote.after(scores.agents, scores.options, by_group), probability)
