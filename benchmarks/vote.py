@@ -1,4 +1,4 @@
-"""The learned vote under late, sparse and one-sided feedback, drift, clones and unequal prices.
+"""The learned vote under late and sparse feedback, drift, clones and unequal prices.
 
     python -m benchmarks.vote TRACE [TRACE ...]
 
@@ -55,15 +55,11 @@ def play(
     *,
     delay=0,
     graded=1.0,
-    complaints=False,
     thumbs=False,
     prices=None,
     **policy,
 ):
-    """Play the rounds that a router plays.
-
-    `complaints` reports every mistake besides the `graded` share.
-    """
+    """Play the rounds that a router plays."""
     learner, rng, pending, played = Learner(), random.Random(0), deque(), Played([], [], Counter(), [])
     policy = completed(Policy, {"vote": vote, **policy})
     scope = RecordedScope(learner, policy, prices or {entry.agent: 1 for entry in stream[0]})
@@ -76,7 +72,7 @@ def play(
         played.abstained.append(one.choice.abstained)
         played.asked.update(entry.agent for entry in one.asked)
         played.seconds += one.seconds
-        if drawn or (complaints and not shown.correct):
+        if drawn:
             seen = [
                 e if not thumbs or e is shown or e.answer == (shown.answer or 0) else e._replace(correct=None)
                 for e in one.graded
@@ -121,11 +117,10 @@ def with_clones(stream):
     return 100 * (fmean(play(cloned(stream)).right) - fmean(plain(stream).right))
 
 
-def error_with_complaints(stream, audit):
-    """Tasks are drawn with replacement for the audit, whose 2% of one stream would be 30 outcomes."""
+def error_under_an_audit(stream):
+    """Tasks are drawn with replacement, since 2% of one stream would be 30 outcomes."""
     # Not the seed of `play`, whose draws would then audit the same few tasks again and again.
-    tasks = random.Random(1).choices(stream, k=AUDITED_LENGTH) if audit else stream
-    played = play(tasks, graded=AUDIT, complaints=True, audit=audit)
+    played = play(random.Random(1).choices(stream, k=AUDITED_LENGTH), graded=AUDIT, audit=AUDIT)
     return ece(np.array(played.probability), np.array(played.right))
 
 
@@ -166,8 +161,7 @@ MEASURES = [
     ),
     ("Best agent turns bad: lead over the new best", after_the_best_turns_bad, (-2, 100)),
     ("Four clones of the weakest: change in accuracy", with_clones, (-1, 100)),
-    ("Mostly mistakes reported: ECE", lambda s: error_with_complaints(s, None), None),
-    ("The same with audit=0.02: ECE", lambda s: error_with_complaints(s, AUDIT), (0, 5)),
+    ("With audit=0.02: ECE", error_under_an_audit, (0, 5)),
     ("Best costs 20 times more: cascade's cost, %", lambda s: against_the_dear_best(s)[0], None),
     ("Best costs 20 times more: cascade's lead", lambda s: against_the_dear_best(s)[1], None),
 ]

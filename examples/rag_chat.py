@@ -10,7 +10,7 @@ import sys
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from margin_agents import Agent, Router
+from margin_agents import Agent
 from margin_agents.langchain import ChatMargin
 
 MODELS = sys.argv[1:] or ["ollama_chat/llama3.2", "ollama_chat/qwen3:8b"]
@@ -32,16 +32,6 @@ def retrieve(question: str) -> str:
     return max(PASSAGES, key=lambda passage: len(words & set(passage.lower().split())))
 
 
-judge = Router([Agent(MODELS[-1], temperature=0, max_tokens=60)])
-
-
-async def is_grounded(task: str, answer: str, messages: list[dict]) -> bool:
-    """A verifier that names `messages` gets the whole conversation, and so the retrieved passage."""
-    passage = messages[0]["content"].partition("Passage: ")[2]
-    question = f"Passage: {passage}\nReply: {answer}\nIs the reply true, by the passage?"
-    return (await judge.aask(question, choices=["yes", "no"])).answer == "yes"
-
-
 def chat_graph(llm: ChatMargin):
     def reply(state: MessagesState) -> dict:
         passage = retrieve(state["messages"][-1].text)
@@ -51,19 +41,19 @@ def chat_graph(llm: ChatMargin):
     return StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compile(InMemorySaver())
 
 
-def talk(llm: ChatMargin, *, thumbs: bool) -> None:
+def talk(llm: ChatMargin) -> None:
     graph = chat_graph(llm)
     for question, hoped_for in CUSTOMER:
         message = graph.invoke({"messages": question}, {"configurable": {"thread_id": "7"}})["messages"][-1]
         decision = message.response_metadata["margin"]
-        marks = [mark for mark in ("verified", "explored") if decision[mark]]
-        print(f"> {question}\n{message.text}\n  {decision['agent']}, {decision['probability']:.0%}", *marks)
-        if thumbs:
-            llm.feedback(decision["id"], correct=hoped_for in message.text)
+        print(f"> {question}\n{message.text}\n  {decision['agent']}, {decision['probability']:.0%}")
+        llm.feedback(decision["id"], correct=hoped_for in message.text)
 
 
-options = {"store": "chat.db", "temperature": 0, "max_tokens": 120}
-print("With thumbs, which grade the shown reply:")
-talk(ChatMargin(MODELS, **options), thumbs=True)
-print("\nWith a judge, which grades every reply before one is shown:")
-talk(ChatMargin(MODELS, verifier=is_grounded, **options), thumbs=False)
+# The judge sees the whole conversation, and so the retrieved passage.
+judge = Agent(MODELS[-1], temperature=0, max_tokens=20)
+llm = ChatMargin(MODELS, judges=[judge], store="chat.db", temperature=0, max_tokens=120)
+talk(llm)
+for check in llm.router.status().scopes[0].checks:
+    print(f"\nThumbs were compared with {check.compared} of the judge's grades.", end=" ")
+    print(f"Its pass makes a reply {check.odds_ratio:.1f} times as likely to be right as its fail.")

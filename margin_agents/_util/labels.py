@@ -7,7 +7,11 @@ MAX_LABEL = 500
 
 def check_label(label: object, what: str) -> None:
     """Scopes, keys and ids go into a database's index and onto terminals."""
-    if not (isinstance(label, str) and label.strip() and len(label) <= MAX_LABEL and label.isprintable()):
+    if isinstance(label, str) and not label.strip():
+        raise InputError(
+            f"{what} can't be blank. Give 1 to {MAX_LABEL} printable characters, or leave it out."
+        )
+    if not (isinstance(label, str) and len(label) <= MAX_LABEL and label.isprintable()):
         raise InputError(f"{what} must be 1 to {MAX_LABEL} printable characters, not {repr(label)[:80]}.")
 
 

@@ -66,15 +66,16 @@ def _check(name: str, describe: Callable[[], str], otherwise: State = "problem")
 
 def _models(setup: Setup) -> Iterator[Finding]:
     try:
-        agents = Pool(setup.agents()).agents
+        agents, judges = Pool(setup.agents()).agents, Pool(setup.judges()).agents
     except MarginError as error:
         yield Finding("pool", "problem", hide_shapes(str(error)))
         return
     to_call = []
-    for agent in agents:
+    judges = tuple(judge.model_copy(update={"name": f"{judge.name} (judge)"}) for judge in judges)
+    for agent in (*agents, *judges):
         if agent.model.startswith(EMBEDDED):
             yield _check(agent.name, partial(_embedded, agent))
-        elif setup.models or setup.config.agents:
+        elif setup.models or setup.config.agents or agent in judges:
             to_call.append(agent)
         elif host_at().describe(agent.model.removeprefix(OLLAMA)).only_decides:
             yield Finding(agent.name, "ok", f"installed, and fits in memory. {_DECIDES}")

@@ -125,11 +125,14 @@ class Setup:
             note("--samples has no effect without --confidence consistency.")
         return agents
 
+    def judges(self) -> list[Agent]:
+        entries = [{"model": model} for model in self.flags.get("judges", ())] or self.config.judges
+        return [Agent(**with_key(entry)) for entry in entries]
+
     def router(
         self, for_local: LocalOptions = lambda model: {}, agents: Sequence[Agent] = (), **options: Any
     ) -> Router:
-        entries = [{"model": model} for model in self.flags.get("judges", ())] or self.config.judges
-        options = {"judges": [Agent(**with_key(entry)) for entry in entries]} | options
+        options = {"judges": self.judges()} | options
         router = Router(agents or self.agents(for_local), **self.router_options | options)
         if context := click.get_current_context(silent=True):
             context.call_on_close(router.close)  # which lets shadow agents finish
@@ -258,6 +261,10 @@ def _with_setup(command: Command, names: Collection[str], *others: Callable[[Com
 
 def store_options(command: Command) -> Command:
     return _with_setup(command, ["store", "scope"])
+
+
+def all_scopes_options(command: Command) -> Command:
+    return _with_setup(command, ["store"])
 
 
 def replay_options(command: Command) -> Command:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from margin_agents.cli import output
-from margin_agents.cli.options import Setup, json_option, store_options
+from margin_agents.cli.options import Setup, all_scopes_options, json_option, store_options
 from margin_agents.errors import InputError
 from margin_agents.evaluation.files import json_lines, read_trace, write_trace
 from margin_agents.evaluation.history import read_history, warm_start
@@ -63,14 +63,12 @@ def reset(setup: Setup, agent: str, as_json: bool) -> None:
 @click.argument("decision_id", metavar="[ID]", required=False)
 @click.option("--user", help="Erase all decisions of this user.")
 @click.option("--key", help="Erase all decisions under this key.")
-@store_options
+@all_scopes_options
 @json_option
 def forget(setup: Setup, as_json: bool, **named: str | None) -> None:
-    """Erase the decision ID, or those of a user or a key, and learn again without them."""
+    """Erase the decision ID, or those of a user or a key, in every scope, and learn again without them."""
     if sum(label is not None for label in named.values()) != 1:
         raise InputError("Say what to forget by exactly one of a decision's ID, --key and --user.")
-    if setup.flags.get("scope"):
-        raise InputError("Decisions are forgotten in every scope. Leave out --scope.")
     with closing(setup.existing_router()) as router:
         count = router.forget(**named)
     if as_json:

@@ -38,6 +38,7 @@ COLUMNS = {
     "prior": (),
     "checks": (),
     "lessons": (),
+    "call_fits": (),
     "labelled": (),
     "probabilities": (),
     "prompt": ("question", "question_text", "text"),
@@ -60,6 +61,7 @@ _OPTIONAL: tuple[str, ...] = (
     "prior",
     "checks",
     "lessons",
+    "call_fits",
 )
 _OPTIONAL += ("labelled", "probabilities")
 
@@ -196,6 +198,7 @@ def _cells(entry: Entry) -> dict[str, Any]:
         "likeness": entry.likeness._asdict() if entry.likeness else "",
         "fields": entry.fields._asdict() if entry.fields else "",
         "prior": entry.prior or "",
+        "call_fits": "" if entry.call_fits is None else entry.call_fits,
         "checks": checks_cell(entry.checks) if entry.checks else "",
         "lessons": "" if entry.lessons is None else lessons_cell(entry.lessons),
         "labelled": labelled_cell(entry.labelled) if entry.labelled else "",
@@ -278,6 +281,7 @@ def _entry(row: Row, scale: _Scale) -> Entry:
         *extras,
         *taught,
         *labels,
+        call_fits=_chance(row, "call_fits"),
     )
 
 

@@ -95,7 +95,7 @@ def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
     decisions = [(stored.record.observation, stored.grades or Grades()) for stored in found]
     expected, tasks = estimates.expected_grades(store.learner(scope), decisions), []
     for stored, (seen, grades), answers, own in zip(found, decisions, expected, lessons, strict=True):
-        certain = replace(grades, known={}) if grades.is_guess else grades
+        certain = replace(grades, known={}) if grades.is_guess else grades.without_verifier
         entries, checks = _entries(stored.record.decision.id, stored.record, seen, certain), checks_in(seen)
         tasks.append(
             [
@@ -178,6 +178,7 @@ def _entries(
             seconds=responses[vote.agent].seconds if record else None,
             time=iso(record.time) if record else None,
             prior=vote.prior,
+            call_fits=float(vote.fits) if vote.checksum or not vote.fits else None,
             labelled=labelled,
             probabilities=responses[vote.agent].probabilities if labelled else None,
         )

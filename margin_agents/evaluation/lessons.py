@@ -4,18 +4,18 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import NonNegativeInt, TypeAdapter
 
 from margin_agents._util.tables import Row
-from margin_agents.answers.comparison.evidence import Grades
+from margin_agents.answers.comparison.evidence import Grades, Teacher
 from margin_agents.learning.observation import Check, CheckGrades
 from margin_agents.records import Probability
 from margin_agents.store import codec
 
 T = TypeVar("T")
 _CHECKS = TypeAdapter(list[tuple[Literal["verifier", "judge"], str, Probability]])
-_LESSONS = TypeAdapter(list[tuple[int, int, Literal["outcome", "hint", "verdict"], dict[str, Any]]])
-_GRADES = TypeAdapter(tuple[dict[str, Probability], Probability | None, Probability | None])
+_LESSONS = TypeAdapter(list[tuple[NonNegativeInt, int, Literal["outcome", "hint", "verdict"], dict[str, Any]]])
+_GRADES = TypeAdapter(tuple[dict[str, Probability], Probability | None, Probability | None, Teacher])
 
 
 class Lesson(NamedTuple):
@@ -48,7 +48,7 @@ def read_lessons(row: Row) -> Sequence[Lesson] | None:
 
 def _lesson(delay: int, number: int, type_: str, data: dict[str, Any]) -> Lesson:
     grades = codec.read_grades(json.dumps(data))
-    _GRADES.validate_python((grades.known, grades.thumb, grades.run), strict=True)
+    _GRADES.validate_python((grades.known, grades.thumb, grades.run, grades.source), strict=True)
     return Lesson(delay, number, type_, grades)
 
 

@@ -138,7 +138,7 @@ class RecordedScope:
             votes_in,
             draw,
             may_explore=strategy_of(self._policy).asks_one and outcomes > 0,
-            peers=self._peers.get(outcomes, lambda: self._latest),
+            peers=self._peers.get(self._learner.roster.told, lambda: self._latest),
             pace=self._pacer.pace,
             priors={entry.agent: entry.prior for entry in entries if entry.prior},
             graded_share=self._pacer.graded_share(outcomes),

@@ -52,6 +52,8 @@ class Entry(NamedTuple):
     labelled: Labelled | None = None
     """All of a task's entries have the same."""
     probabilities: Mapping[str, float] | None = None
+    call_fits: float | None = None
+    """It is 1 for a valid tool call, and 0 for an invalid one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +196,8 @@ def votes_in(entries: Sequence[Entry]) -> tuple[Vote, ...]:
                 entry.version,
                 entry.likeness,
                 column,
+                fits=entry.call_fits != 0,
+                checksum="unknown" if entry.call_fits else "",
                 prior=entry.prior,
             )
         )

@@ -69,7 +69,7 @@ def _presumed(store: Store, units: Sequence[Fate]) -> Iterator[tuple[StoredDecis
     for unit in units:
         steps = [found[decision] for decision in unit.ids if decision in found]
         graded = (
-            shared_out(steps, unit.is_right)
+            shared_out(steps, float(unit.is_right))
             if len(steps) > 1
             else [(step, Feedback(correct=unit.is_right).added_to(None, step.record, {})) for step in steps]
         )

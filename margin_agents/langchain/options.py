@@ -47,7 +47,7 @@ def fields_from(
         ours: value for name, ours in _AGENT_OPTIONS.items() if (value := fields.pop(name, None)) is not None
     }
     if "router" not in fields:
-        fields["router"] = Router(_with_settings(agents, for_agents) if for_agents else agents, **for_router)
+        fields["router"] = _router(agents, for_agents, for_router)
     elif agents or for_agents or for_router.keys() - PARAMS:
         raise InputError("Give either router= or the agents and options for a new one, and not both.")
     fields["model_kwargs"] = {**(fields.get("model_kwargs") or {}), **params}
@@ -111,10 +111,20 @@ def _tool_choice(choice: object, tools: Sequence[Mapping[str, Any]]) -> object:
     return {"type": "function", "function": {"name": choice}}
 
 
-def _with_settings(agents: Sequence[Agent | Model], settings: Mapping[str, Any]) -> Sequence[Agent | Model]:
+def _router(agents: Sequence[Agent | Model], settings: Mapping[str, Any], options: dict[str, Any]) -> Router:
+    """Judges get the settings too. Otherwise a conversation would go to the provider, past `base_url`."""
+    judges = options.get("judges", ())
+    if not (settings and isinstance(agents, list | tuple) and isinstance(judges, list | tuple)):
+        return Router(agents, **options)  # which says what is wrong
+    models = [judge for judge in judges if isinstance(judge, str | Agent)]
+    changed = _with_settings([*agents, *models], settings)
+    others = [judge for judge in judges if not isinstance(judge, str | Agent)]
+    options["judges"] = [*others, *changed[len(agents) :]]
+    return Router(changed[: len(agents)], **options)
+
+
+def _with_settings(agents: Sequence[Agent | Model], settings: Mapping[str, Any]) -> list[Agent]:
     """Give the model's time-out, retries, key and address to the agents that set none of their own."""
-    if not isinstance(agents, list | tuple):
-        return agents  # the router says what is wrong
     listed = [agent if isinstance(agent, Agent) else Agent(agent) for agent in agents]
     access = settings.keys() & {"api_key", "api_base"}
     if access and len({_provider(agent) for agent in listed if _takes_access(agent)}) > 1:

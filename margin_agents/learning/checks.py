@@ -200,5 +200,7 @@ def weighed(
         ceiling = min(ceiling, own.prior)
         merit = evidence + (math.log(ceiling) if scores.is_exclusive else logit(ceiling, LEAST_PRIOR))
         probability = worths.corrected(posterior) if own.ruling is None else posterior.chance
-        results.append(own._replace(evidence=evidence, posterior=posterior, probability=probability, merit=merit))
+        results.append(
+            own._replace(evidence=evidence, posterior=posterior, probability=probability, merit=merit)
+        )
     return results

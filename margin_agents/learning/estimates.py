@@ -106,7 +106,9 @@ def probabilities_of_choice(learner: Learner, observation: Observation) -> tuple
     voted = scores.probability(candidates[0])
     if not (checks := checks_in(observation)):
         return voted, voted
-    return voted, max(weighed(scores, candidates, checks, learner.worths), key=lambda own: own.rank).probability
+    return voted, max(
+        weighed(scores, candidates, checks, learner.worths), key=lambda own: own.rank
+    ).probability
 
 
 def picks(worths: Sequence[float], count: int, random: Random) -> list[int]:

@@ -214,7 +214,7 @@ class Learner:
         if self.tracks_accuracy:
             accuracy = self._accuracy_with({index: states[index].prior for index in grades})
             self.accuracy = accuracy.after(grades, waits, scores.grade_of_vote(given))
-        self.roster = Roster(settings, states, now)
+        self.roster = Roster(settings, states, now, self.roster.presumed + (given.source == "silence"))
 
     def _accuracy_with(self, priors: Mapping[int, float | None]) -> AccuracyTracker:
         """Take in those of these agents that have a record or a prior, and that the tracker doesn't know."""

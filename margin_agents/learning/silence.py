@@ -222,8 +222,15 @@ def _likeliest(scores: Array, kinds: Sequence[Array], anchors: Sequence[float]) 
     if (sure := belief[side].sum()) < 0.5:
         return ReportRates()
     overall = (wrong + right).sum() / sizes.sum()
-    higher = 1 / ((belief / np.minimum(top, 0.99))[side].sum() + (1 - sure) / overall)
+    # Complaints alone can't rule out a very poor pool, and a mean would be dragged down by that.
+    higher = 1 / (sure / min(_median(top[side], belief[side]), 0.99) + (1 - sure) / overall)
     lower = max((belief * top * np.exp(-np.abs(biases))[:, None, None])[side].sum() + (1 - sure) * overall, 0)
     doubt = math.sqrt((belief * (accuracy - (belief * accuracy).sum()) ** 2).sum())
     both = float(higher), float(min(lower, overall))
     return ReportRates(*(both if biases[side][0] > 0 else both[::-1]), doubt=doubt)
+
+
+def _median(values: Array, weights: Array) -> float:
+    order = values.argsort(axis=None)
+    below = weights.flat[order].cumsum()
+    return float(values.flat[order[below.searchsorted(below[-1] / 2)]])

@@ -18,6 +18,7 @@ from margin_agents.learning.observation import Observation
 
 MOST_DOUBT = 0.08
 """If what was never graded leaves this standard deviation, the feedback can't tell the accuracy."""
+UNTAUGHT_DOUBT = 0.12
 NOISE = 0.15
 """This is the variance of one grade about its chance."""
 CHANCES_OFF = {True: (0.07, 0.05, 0.05), False: (0.15, 0.15, 0.25)}
@@ -53,6 +54,7 @@ class Standing:
     doubt: float
     """What was never graded leaves this standard deviation."""
     doubt_if_unasked: float
+    ungraded_share: float
 
     def accuracy(self, more_doubt: float) -> Estimate | None:
         if (doubt := math.hypot(self.doubt, self.doubt_if_unasked)) > MOST_DOUBT:
@@ -67,6 +69,12 @@ class Standing:
         lead = paired(np.array(pool) - self.grades)
         guessing = self.guessed.mean() / math.sqrt(1 + self.differences)
         return Estimate(lead.mean, math.hypot(lead.spread, guessing, self.doubt_if_unasked))
+
+
+def doubt_of_level(learner: Learner, standing: Standing) -> float:
+    """Until people have taught the pool its level, all its chances may be off together."""
+    untaught = UNTAUGHT_DOUBT * standing.ungraded_share / math.sqrt(1 + learner.evidence)
+    return math.hypot(untaught, learner.reports.rates.doubt)
 
 
 def paired(differences: Array) -> Estimate:
@@ -95,8 +103,9 @@ def standings(
         guessed[tasks] = [answer.has_lost and not answer.is_graded for answer in answers]
         unasked = np.delete(ease, tasks, axis=0).sum(axis=0) / len(ease)
         differences = sum(answer.has_lost and answer.is_graded for answer in answers)
+        ungraded = fmean(not answer.is_graded for answer in answers)
         found[agent] = Standing(
-            grades, guessed, differences, doubt, math.sqrt(unasked @ covariance @ unasked)
+            grades, guessed, differences, doubt, math.sqrt(unasked @ covariance @ unasked), ungraded
         )
     return found
 

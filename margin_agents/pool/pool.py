@@ -39,7 +39,12 @@ class Pool:
     """
 
     def __init__(
-        self, agents: Sequence[Agent | Model], *, concurrency: int = 16, prompts: Prompts | None = None, is_optional: bool = False
+        self,
+        agents: Sequence[Agent | Model],
+        *,
+        concurrency: int = 16,
+        prompts: Prompts | None = None,
+        is_optional: bool = False,
     ) -> None:
         if isinstance(agents, str | Agent) or callable(agents) or is_langchain(agents):
             raise InputError("Give the agents as a list, as in ['ollama_chat/qwen3:8b'].")

@@ -27,8 +27,10 @@ class Figures(BaseModel):
     """Of the pool, or of one agent."""
 
     graded: int
+    presumed: int
+    """Where feedback is one-sided, so many outcomes of silent decisions were presumed, to balance it."""
     accuracy: float | None
-    """This is the mean of those grades, with what silence implies. The pool's leaves out abstentions."""
+    """This is the mean of the graded and the presumed. The pool's leaves out abstentions."""
     median_seconds: float | None
     p95_seconds: float | None
     slowest_seconds: float | None
@@ -201,6 +203,7 @@ def _figures(tally: Tally, who: str, paid_to: list[str]) -> dict[str, Any]:
     cost += sum(tally.parts(who, "judging").values())
     return {
         "graded": graded - tally.of(who, "presumed"),
+        "presumed": tally.of(who, "presumed"),
         "accuracy": _mean(grades, graded),
         "median_seconds": _quantile(times, 0.5),
         "p95_seconds": _quantile(times, 0.95),

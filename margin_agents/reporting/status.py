@@ -16,7 +16,7 @@ from margin_agents.learning.checks import Worth
 from margin_agents.learning.estimates import Expected
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Check
-from margin_agents.learning.standings import Standing, standings
+from margin_agents.learning.standings import Standing, doubt_of_level, standings
 from margin_agents.records import STUDENT
 from margin_agents.reporting import findings, warnings
 from margin_agents.reporting.activity import Activity, BudgetStatus, Periods, budgets_of, periods
@@ -253,7 +253,7 @@ def _agent_status(
     accuracies = _field_accuracies(learner, index)
     fields = {field_names[digest]: own for digest, own in accuracies.items() if digest in field_names}
     overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
-    estimate = standing.accuracy(learner.reports.rates.doubt) if standing else None
+    estimate = standing.accuracy(doubt_of_level(learner, standing)) if standing and learner.outcomes else None
     return AgentStatus(
         agent=state.agent,
         version=None if state.version in ("", ANY_VERSION) else state.version,

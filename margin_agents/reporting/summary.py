@@ -42,11 +42,14 @@ def decisions_made(activity: Activity) -> str:
     return counted(activity.decisions, "decision") + f" ({'; '.join(others)})" * bool(others)
 
 
+def graded(activity: Activity) -> str:
+    presumed = f" and {activity.presumed:,} presumed from silence" if activity.presumed else ""
+    return f"{activity.graded:,} graded{presumed}"
+
+
 def how_right(now: Activity, before: Activity | None) -> str:
     earlier = f", against {percent(before.accuracy)} in the period before" if before and before.graded else ""
-    answered = (
-        f"{percent(now.accuracy)} of {now.graded:,} graded{earlier}" if now.graded else "none is graded"
-    )
+    answered = f"{percent(now.accuracy)} of {graded(now)}{earlier}" if now.graded else "none is graded"
     if now.accuracy_if_answered is None:
         return answered
     return f"{answered}. Where it abstained, it would have had {percent(now.accuracy_if_answered)}"

@@ -104,7 +104,7 @@ class AsyncStore:
     def _peers_of(self, scope: str, learner: Learner) -> PeerScores:
         latest = self._remembered(scope).peers
         try:
-            return latest.get(learner.outcomes, partial(self._store.observations, scope, WINDOW))
+            return latest.get(learner.roster.told, partial(self._store.observations, scope, WINDOW))
         except Unreachable:
             return latest.fitted or PeerScores()
 

@@ -63,7 +63,7 @@ def read_learner(text: str) -> Learner:
         budget, (*reports, rates) = data["abstention"], data.get("silence", [()])
         recent, grades = tuple(budget["recent"]), tuple(budget.get("grades", budget["recent"]))
         return Learner(
-            Roster(settings, states, data["outcomes"]),
+            Roster(settings, states, data["outcomes"], data.get("hints", {}).get("silence", 0)),
             {scorer.name: scorer.restored(data) for scorer in SCORERS},
             data["taught"],
             AccuracyTracker.restored(data.get("skills")),

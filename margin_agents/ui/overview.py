@@ -77,9 +77,8 @@ def _charts(steps: Sequence[Activity], hours: int, colours: dict[str, str]) -> I
         ]
         accuracies.append(Series("the pool", "pool", _accuracies(steps)))
         axis = scale(min(min(_known(accuracies), default=0) // 0.2 * 0.2, 0.8), 1, percent)
-        yield _with_lines(
-            Chart("Accuracy", "Of the graded answers", slots(times), axis), times, accuracies, percent
-        )
+        note = f"Of the graded {'and presumed ' if any(step.presumed for step in steps) else ''}answers"
+        yield _with_lines(Chart("Accuracy", note, slots(times), axis), times, accuracies, percent)
     graded = Series("graded", "pool", [step.graded for step in steps])
     others = Series("not graded", "faint", [step.decisions - step.graded for step in steps])
     failed = Series("no answer", "bad", [step.unanswered for step in steps])
@@ -128,10 +127,12 @@ def _known(series: Sequence[Series]) -> list[float]:
 
 def _accuracies(steps: Sequence[Figures | None]) -> list[float | None]:
     points: list[float | None] = [None] * len(steps)
-    left, count, right = sum(step.graded for step in steps if step), 0, 0.0
+    left, graded, count, right = sum(step.graded for step in steps if step), 0, 0, 0.0
     for index, step in enumerate(steps):
-        if step and step.graded and step.accuracy is not None:
-            left, count, right = left - step.graded, count + step.graded, right + step.accuracy * step.graded
-            if min(count, left) >= FEWEST_GRADED or not left:
-                points[index], count, right = right / count, 0, 0.0
+        if step and step.accuracy is not None:
+            outcomes = step.graded + step.presumed
+            left, graded = left - step.graded, graded + step.graded
+            count, right = count + outcomes, right + step.accuracy * outcomes
+            if min(graded, left) >= FEWEST_GRADED or not left:
+                points[index], graded, count, right = right / count, 0, 0, 0.0
     return points

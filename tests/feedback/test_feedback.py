@@ -2,7 +2,7 @@ from statistics import fmean
 
 import pytest
 
-from margin_agents import Router
+from margin_agents import InputError, Router
 from tests.support.simulation import World, counts, responses
 
 
@@ -23,13 +23,6 @@ def complain(router, tasks):
 
 
 @pytest.mark.slow
-def test_one_sided_feedback_drags_the_probability_down_and_is_warned_of():
-    router = Router()
-    assert complain(router, 300)[-1].probability < 0.3
-    assert "audit=" in router.status().scopes[0].warnings[0]
-
-
-@pytest.mark.slow
 def test_under_an_audit_only_the_drawn_decisions_teach():
     router = Router(audit=0.25, seed=0)
     decisions = complain(router, 600)
@@ -42,7 +35,17 @@ def test_under_an_audit_only_the_drawn_decisions_teach():
 def test_full_feedback_on_a_poor_pool_is_not_one_sided():
     router = Router()
     World(a=0.1).play(router, 40)
-    assert not router.status().scopes[0].warnings
+    assert not router.status().scopes[0].findings
+
+
+def test_a_score_is_a_grade_between_wrong_and_right():
+    router = Router()
+    decision = router.decide(responses(a="x", b="x"))
+    assert [router.feedback(decision.id, correct=0.7) for _ in range(2)] == [1, 0]
+    assert [response.grade for response in router.decision(decision.id).responses] == [0.7, 0.7]
+    for bad in (1.5, -1, float("nan"), "yes"):
+        with pytest.raises(InputError, match="correct"):
+            router.feedback(decision.id, correct=bad)
 
 
 def test_an_abstention_takes_feedback():

@@ -37,7 +37,7 @@ def test_agreement_alone_finds_the_good_agent_and_is_no_evidence(address):
     assert share_right(later, tasks(100, 1)) > share_right(Router(vote="margin"), tasks(100, 1)) + 0.04
     [scope] = later.status().scopes
     assert (scope.outcomes, later.decide(next(tasks(1))).evidence) == (0, 0)
-    assert max(scope.agents, key=lambda one: one.estimated_accuracy).agent == "good"
+    assert max(scope.agents, key=lambda agent: agent.agreement).agent == "good"
 
 
 def test_status_shows_agreement_from_the_first_decision():

@@ -39,6 +39,7 @@ from tests.support.simulation import Rounds, World, responses
                 "pace",
                 "shortlist",
                 "checked",
+                "posterior",
                 *codec.OBSERVATION,
                 *codec.CHECKED,
             ],

@@ -12,6 +12,8 @@ UNSTATED_CONFIDENCE = 0.5
 PASS_MARK = 0.5
 """A grade from here up counts as right."""
 
+Teacher = Literal["person", "run", "verifier", "judge", "silence"]
+
 
 class Likeness(NamedTuple):
     """How one reply stands beside the others."""
@@ -109,7 +111,7 @@ class Grades:
     marks: Marks | None = None
     thumb: float | None = None
     """This says whether a merged record was right as a whole, or how likely that is."""
-    source: Literal["person", "run", "verifier", "judge", "silence"] = "person"
+    source: Teacher = "person"
     """The last two are hints: they teach the pool, but are not the decision's grades."""
     run: float | None = None
     """This is the outcome of the run from which the grades were worked out."""

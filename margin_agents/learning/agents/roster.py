@@ -20,6 +20,12 @@ class Roster:
     states: Mapping[int, AgentState]
     outcomes: int
     """The scope has had this many outcomes. They are its clock."""
+    presumed: int = 0
+    """So many of them were presumed from silence."""
+
+    @property
+    def told(self) -> int:
+        return self.outcomes - self.presumed
 
     def states_of(self, votes: Sequence[Vote]) -> list[tuple[int, AgentState]]:
         """Find each vote's index and state. A new version starts anew, unless it inherits a recording."""
@@ -37,7 +43,7 @@ class Roster:
 
     def features(self, votes: Sequence[Vote], found: Sequence[tuple[int, AgentState]]) -> list[VoteFeatures]:
         factors = {source: self.pool_factor(source) for source in {vote.source for vote in votes}}
-        faded = peer_weight(self.outcomes)
+        faded = peer_weight(self.told)
         features = []
         for vote, (index, state) in zip(votes, found, strict=True):
             stated, calibrated = vote.confidence, state.trust.calibrate(vote.confidence, self.settings)

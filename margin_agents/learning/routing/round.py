@@ -277,5 +277,7 @@ class Round(Generic[Answer]):
         if chosen.candidate.column:
             return Grades(thumb=chosen.probability, source="judge")
         told = (own for own in checked if own.evidence or self.scores.is_exclusive)
-        chances = {self.scores.names[self.scores.speaker(own.candidate)]: own.posterior.chance for own in told}
+        chances = {
+            self.scores.names[self.scores.speaker(own.candidate)]: own.posterior.chance for own in told
+        }
         return Grades(chances, source="judge")
