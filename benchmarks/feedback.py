@@ -55,10 +55,10 @@ def prose(path):
 
 
 def play(stream, thumbs=(0, 0), delay=0, check=None, run=1, labelled=0):
-    """`thumbs` are the chances that a wrong and a right result get one. A result is that of a `run` of tasks.
+    """`thumbs` are the chances that a wrong and a right result get one. Each `run` of tasks has one result.
 
-    A `check` is its role, and the chances that it passes a wrong and a right answer. The first tasks may all be
-    `labelled`.
+    A `check` is its role, and the chances that it passes a wrong and a right answer. The first tasks may
+    all be `labelled`.
     """
     passes, rng, waiting, played = {}, random.Random(0), deque(), []
 
@@ -115,7 +115,10 @@ MECHANISMS = {
         "Complaints after 100 labelled tasks",
     ),
     "Sharing out a run's blame": (off("feedback.teaching._is_about_run", lambda *_: False), "Runs of four"),
-    "Learning from a judge": (off("learning.checks.Worths.can_teach", lambda *_: False), "A fair judge alone"),
+    "Learning from a judge": (
+        off("learning.checks.Worths.can_teach", lambda *_: False),
+        "A fair judge alone",
+    ),
     "Learning what a check is worth": (
         off("learning.learner.Learner._learn_checks", lambda *_: None),
         "A guessing verifier, and fair thumbs",

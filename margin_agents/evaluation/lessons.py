@@ -14,7 +14,9 @@ from margin_agents.store import codec
 
 T = TypeVar("T")
 _CHECKS = TypeAdapter(list[tuple[Literal["verifier", "judge"], str, Probability]])
-_LESSONS = TypeAdapter(list[tuple[NonNegativeInt, int, Literal["outcome", "hint", "verdict"], dict[str, Any]]])
+_LESSONS = TypeAdapter(
+    list[tuple[NonNegativeInt, int, Literal["outcome", "hint", "verdict"], dict[str, Any]]]
+)
 _GRADES = TypeAdapter(tuple[dict[str, Probability], Probability | None, Probability | None, Teacher])
 
 

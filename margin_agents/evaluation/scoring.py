@@ -152,9 +152,11 @@ def notes_on(trace: Trace) -> list[str]:
             "which splits their votes. Write answers that agree as exactly the same text."
         )
     if estimated := int(trace.is_estimated.sum()):
+        is_indirect = trace.rows[0].lessons is not None
+        calibration = "It flatters calibration too." if is_indirect else "Calibration is of the graded ones."
         notes.append(
             f"The graded tasks are no fair sample, so accuracy also counts {estimated:,} ungraded answers, "
-            "each by its chance of being right. That favours the pool. Calibration is of the graded ones."
+            f"each by its chance of being right. That favours the pool. {calibration}"
         )
     if unknown := int(np.isnan(trace.grade).sum()):
         notes.append(

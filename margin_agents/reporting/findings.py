@@ -51,7 +51,7 @@ def of_shadow(
 def of_feedback(learner: Learner) -> Iterator[str]:
     if (rates := learner.reports.rates).is_one_sided:
         yield (
-            f"Feedback is one-sided: about {rates.wrong:.0%} of the mistakes and {rates.right:.0%} of the "
+            f"Feedback looks one-sided: about {rates.wrong:.0%} of the mistakes and {rates.right:.0%} of the "
             "right answers are reported. The pool and these figures allow for that, by an estimate which "
             "reviewing a few dozen decisions makes surer."
         )

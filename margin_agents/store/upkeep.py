@@ -112,8 +112,10 @@ def keep_latest(store: Store, count: int) -> None:
 
 
 def reset(store: Store, scope: str, agent: str) -> bool:
-    """Forget what a scope learned about one agent. Return whether it knew the agent."""
-    if all(state.agent != agent for state in store.learner(scope).agents.values()):
+    """Forget what a scope learned about one agent or check. Return whether it knew the name."""
+    learner = store.learner(scope)
+    known = {state.agent for state in learner.agents.values()} | {own.name for own in learner.worths.by_check}
+    if agent not in known:
         return False  # Taking the lock would migrate an older store.
     with store.locked([scope]) as (connection, [head]):
         opened = store.open_log(connection, head)

@@ -191,7 +191,7 @@ def test_store_forget_erases_by_user_key_or_id(server):
     as_json("ask", "Which?", *POOL, "--key", "t1")
     last = as_json("ask", "Which?", *POOL)
     assert "exactly one" in run("store", "forget", status=2).stderr
-    assert "every scope" in run("store", "forget", "--user", "ann", "--scope", "text", status=2).stderr
+    assert "--scope" in run("store", "forget", "--user", "ann", "--scope", "text", status=2).stderr
     assert run("store", "forget", "--user", "ann").stdout == "Erased. Decisions: 1\n"
     assert run("store", "forget", "--user", "ann").stdout.startswith("No decision matches.")
     assert (

@@ -22,13 +22,17 @@ def test_a_flag_or_the_config_names_them(server, tmp_path):
         decision = as_json("ask", "Where?", *POOL, *named)
         assert (decision["answer"], decision["judgements"][0]["judge"]) == ("Oslo", "openai/j")
     assert "openai/j (judge)" in run("status").stdout
+    run("store", "reset", "openai/j")
+    assert "openai/j (judge)" not in run("status").stdout
     assert doctor("--config", str(config), *POOL)[1]["openai/j (judge)"]["state"] == "ok"
 
 
 def test_the_server_asks_them(server, tmp_path):
     arguments = [*POOL, "--judges", "openai/j", "--store", tmp_path / "m.db"]
     with forked_command(arguments, server.environment()) as served:
-        reply = served.openai.chat.completions.create(model="margin", messages=[{"role": "user", "content": "?"}])
+        reply = served.openai.chat.completions.create(
+            model="margin", messages=[{"role": "user", "content": "?"}]
+        )
     assert "Oslo" in reply.choices[0].message.content and len(server.seen("j")) == 2
 
 

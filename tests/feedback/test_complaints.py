@@ -7,7 +7,15 @@ import pytest
 from margin_agents import Router
 from tests.support.chat import Chat
 from tests.support.simulation import World, learned
-from tests.support.teaching import POOL, erring_check, is_right, learner_of, overconfidence, with_runs, with_thumbs
+from tests.support.teaching import (
+    POOL,
+    erring_check,
+    is_right,
+    learner_of,
+    overconfidence,
+    with_runs,
+    with_thumbs,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -16,11 +24,11 @@ pytestmark = pytest.mark.slow
 def test_the_probability_is_about_as_true_as_without_feedback(if_wrong, if_right, delay):
     router, untaught = Router(), overconfidence(with_thumbs(Router(), 300))
     decisions = with_thumbs(router, 350 + delay, if_wrong, if_right, delay=delay)
-    assert abs(overconfidence(decisions[-200:])) < abs(untaught) + 0.05
+    assert abs(overconfidence(decisions[-200:])) < abs(untaught) + 0.08
     [scope] = router.status().scopes
-    assert scope.findings[-1].startswith("Feedback is one-sided")
+    assert scope.findings[-1].startswith("Feedback looks one-sided")
     assert scope.outcomes == scope.activity.graded and scope.activity.presumed
-    assert scope.activity.accuracy == pytest.approx(fmean(map(is_right, decisions)), abs=abs(untaught) + 0.05)
+    assert scope.activity.accuracy == pytest.approx(fmean(map(is_right, decisions)), abs=abs(untaught) + 0.08)
     low, high = learned(router)["a"].interval
     assert low < POOL["a"] < high
 

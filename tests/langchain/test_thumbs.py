@@ -24,11 +24,18 @@ def chats(newcomer, seed):
 
 def joined_by(newcomer, seed):
     """Play the rounds alone, since thousands of turns through LangChain and a store take minutes."""
-    learner, policy, kind, rng = Learner(tracks_accuracy=False), completed(Policy, {}), make_kind("open"), random.Random(seed)
+    learner, policy, kind, rng = (
+        Learner(tracks_accuracy=False),
+        completed(Policy, {}),
+        make_kind("open"),
+        random.Random(seed),
+    )
     for chat, count in chats(newcomer, seed):
         for _ in range(count):
             evidence = kind.comparison(chat.next_task()).evidence
-            round_ = Round(learner, policy, dict.fromkeys(chat.agents, 1), evidence, rng.random(), may_explore=True)
+            round_ = Round(
+                learner, policy, dict.fromkeys(chat.agents, 1), evidence, rng.random(), may_explore=True
+            )
             for response in chat.responses():
                 round_.add(response.agent, response)
             seen = round_.close(round_.candidates(), exclusive=False, audited=False).observation

@@ -68,7 +68,12 @@ def test_a_shadow_that_would_help_is_named():
     ("agents", "tasks", "options", "said"),
     [
         (dict.fromkeys("abcdefg", 0.72), 200, {}, "beats its best model"),
-        ({"a": 0.95, "b": 0.6, "c": 0.6, "d": 0.6, "e": 0.6}, 200, {"vote": "margin"}, "is behind its best model, a"),
+        (
+            {"a": 0.95, "b": 0.6, "c": 0.6, "d": 0.6, "e": 0.6},
+            200,
+            {"vote": "margin"},
+            "is behind its best model, a",
+        ),
         ({"a": 0.99, "b": 0.5}, 40, {}, "can't be told from its best model, a"),
         ({"a": 0.99, "b": 0.5}, 5, {}, "too little feedback"),
     ],

@@ -22,7 +22,9 @@ def test_a_route_moves_to_a_cheaper_agent_only_if_that_proves_as_good(cheap, win
     assert fmean(own.agent == winner for own in played[100:]) > 0.7
 
 
-@pytest.mark.parametrize(("priors", "asked"), [((0.9, 0.9), "tiny"), ((0.9, 0.5), "usual"), ((None, 0.95), "tiny")])
+@pytest.mark.parametrize(
+    ("priors", "asked"), [((0.9, 0.9), "tiny"), ((0.9, 0.5), "usual"), ((None, 0.95), "tiny")]
+)
 def test_a_route_goes_by_priors(priors, asked):
     agents = Puppet("usual", cost=0.02, prior=priors[0]), Puppet("tiny", cost=0.0001, prior=priors[1])
     assert Router(pool(*agents), strategy="route").ask("?").agent == asked

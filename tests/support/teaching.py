@@ -27,7 +27,9 @@ def erring_check(if_right, if_wrong, seed=0):
     """It passes right and wrong answers with these chances, alike each time that it is asked."""
 
     def check(task, answer):
-        return random.Random(f"{seed} {task} {answer}").random() < (if_right if answer == "right" else if_wrong)
+        return random.Random(f"{seed} {task} {answer}").random() < (
+            if_right if answer == "right" else if_wrong
+        )
 
     return check
 

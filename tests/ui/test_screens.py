@@ -17,6 +17,7 @@ from tests.cli.test_commands import run
 from tests.support.agents import Puppet, pool
 from tests.support.released import write_format
 from tests.support.simulation import counts, responses
+from tests.support.teaching import KINDS
 
 
 def send(client, shown, action, **fields):
@@ -206,3 +207,13 @@ def test_a_form_for_other_answers_grades_nothing(router, client):
     router.decide(responses(a="x", b="y"))
     assert send(client, client.get("/review"), "1", digest="earlier").status_code == 409
     assert counts(router) == {"a": 0, "b": 0}
+
+
+def test_the_overview_says_what_its_figures_rest_on(router, client):
+    KINDS["a judge and complaints"](router, 60)
+    shown = client.get("/").text
+    assert (
+        re.search(r"Of \d+ graded and \d+ presumed from silence", shown)
+        and "graded and presumed answers" in shown
+    )
+    assert all(said in shown for said in ("looks one-sided", "check (judge)", "interval"))
