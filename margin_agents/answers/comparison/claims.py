@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ class Claims:
 
     def __init__(self, reply: str, asked: frozenset[str] = frozenset()) -> None:
         self._text, self._asked = reply[:OPENING], asked
+        self._known: dict[str, _Clause] = {}
 
     def conflict_with(self, other: "Claims") -> float:
         """Measure from 0 to 1 how far the two contradict each other."""
@@ -73,8 +75,12 @@ class Claims:
     def denies(self, other: "Claims") -> bool:
         """Does one of its clauses deny what the nearest clause of the other affirms?"""
         for clause in self.denials:
-            nearest = _nearest(clause, other.clauses)
-            if nearest and clause.opposes(nearest) and not _is_among(nearest, self.clauses):
+            nearest = _nearest(clause, other.clauses_with(clause.denied or clause.prefixed))
+            if (
+                nearest
+                and clause.opposes(nearest)
+                and not _is_among(nearest, self.clauses_with(nearest.words))
+            ):
                 return True
         return False
 
@@ -83,13 +89,15 @@ class Claims:
         """This is the yes or no that the reply opens with."""
         return _VERDICTS.get("".join(self._tokens[0]).lower()) if self._tokens else None
 
-    @cached_property
-    def clauses(self) -> list[_Clause]:
-        return list(map(_clause, self._lowered))
+    def clauses_with(self, stems: frozenset[str]) -> Iterator[_Clause]:
+        """Take apart only the clauses that may have one of these stems, which most don't."""
+        for text in self._lowered:
+            if any(map(text.__contains__, stems)):
+                yield self._known.get(text) or self._known.setdefault(text, _clause(text.split()))
 
     @cached_property
     def denials(self) -> list[_Clause]:
-        clauses = (_clause(words) for words in self._lowered if _may_deny(words))
+        clauses = (_clause(words) for words in map(str.split, self._lowered) if _may_deny(words))
         return [clause for clause in clauses if clause.denied or clause.prefixed][:MOST_DENIALS]
 
     @cached_property
@@ -97,8 +105,8 @@ class Claims:
         return Facts(self._tokens, self._asked)
 
     @cached_property
-    def _lowered(self) -> list[list[str]]:
-        return [list(map(str.lower, tokens)) for tokens in self._tokens]
+    def _lowered(self) -> list[str]:
+        return [" ".join(tokens).lower() for tokens in self._tokens]
 
     @cached_property
     def _tokens(self) -> list[list[str]]:
@@ -133,7 +141,7 @@ def _clause(words: list[str]) -> _Clause:
     return _Clause(stems, denied, _stems(list(bases.values())))
 
 
-def _nearest(denial: _Clause, clauses: list[_Clause]) -> _Clause | None:
+def _nearest(denial: _Clause, clauses: Iterable[_Clause]) -> _Clause | None:
     """Find the clause that is about the same thing. Of two that are as near, one that denies it too wins."""
     scope = denial.denied or denial.prefixed
     near = (
@@ -152,6 +160,6 @@ def _overlap(first: frozenset[str], second: frozenset[str]) -> bool:
     return len(first & second) >= SAME_CLAUSE * min(len(first), len(second))
 
 
-def _is_among(affirmed: _Clause, clauses: list[_Clause]) -> bool:
+def _is_among(affirmed: _Clause, clauses: Iterable[_Clause]) -> bool:
     """A reply may affirm a thing and deny it of another case."""
     return any(affirmed.words <= clause.words and not affirmed.opposes(clause) for clause in clauses)

@@ -4,7 +4,7 @@ import operator
 import re
 import unicodedata
 from collections import defaultdict
-from itertools import chain, filterfalse
+from itertools import chain
 
 from margin_agents.answers.parsing.words import CARDINALS, spelt_out
 
@@ -34,6 +34,7 @@ _THOUSANDS = re.compile(r"[.,](?=\d{3}(?!\d))")
 _OPTIONAL_MARKS = re.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
 _DIGITS = {word: str(size) for word, size in CARDINALS.items() if word != "one"}
 """The word "one" is mostly a pronoun."""
+_SPECIAL = {*_DIGITS, "cannot"}
 
 
 def unaccented(text: str) -> str:
@@ -44,19 +45,21 @@ def unaccented(text: str) -> str:
 
 def terms_of(text: str) -> Terms:
     """Numbers weigh most, and short words least, since those are mostly grammar."""
-    text = unaccented(spelt_out(" ".join(set(text.casefold().split()))))
-    runs = [] if text.isascii() else _RUN.findall(text)
-    # Most words have only letters, and need no search.
-    tokens = text.split()
-    words = set() if runs else set(filter(str.isalpha, tokens))
-    text = " ".join(filterfalse(words.__contains__, tokens))
+    tokens = set(text.casefold().split())
+    # Most words have only letters, and need no search but that for a script without spaces.
+    words = set(filter(str.isalpha, tokens)) - _SPECIAL
+    if not (text.isascii() or _RUN.search(" ".join(words)) is None):
+        words.clear()
+    text = unaccented(spelt_out(" ".join(tokens - words)))
+    stems = set(unaccented(" ".join({word[:STEM] for word in words})).split())
+    runs = _RUN.findall(text)
     terms: Terms = defaultdict(set)
     terms[1] = set(chain.from_iterable(map(operator.add, run, run[1:]) for run in runs))
     terms[CHARACTER_WEIGHT] = set("".join(runs))
     terms[NUMBER_WEIGHT] = set(map(plain_number, _NUMBER.findall(text)))
-    words.update(_WORD.findall(text))
+    words = set(_WORD.findall(text))
     terms[NUMBER_WEIGHT].update(_DIGITS[word] for word in words & _DIGITS.keys())
-    for stem in {word[:STEM] for word in words - _DIGITS.keys()}:
+    for stem in stems | {word[:STEM] for word in words - _DIGITS.keys()}:
         terms[len(stem) / STEM].add(stem)
     return terms
 
