@@ -1,24 +1,29 @@
 """The labelled rows of a file, as worked examples for the prompts of similar ones."""
 
+from typing import Any
+
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Question
-from margin_agents.learning.student.index import LetterIndex
+from margin_agents.learning.student.index import index_for
 from margin_agents.learning.student.student import MOST_EXAMPLES, NEIGHBOURS
 from margin_agents.pool.task import Solved, examples_for
+from margin_agents.router.options import RouterOptions
 
 USUAL_COUNT = 6
 
 
 class Examples:
-    def __init__(self, file: TaskFile, count: int | None) -> None:
+    def __init__(self, file: TaskFile, options: RouterOptions) -> None:
+        count, embed = options["examples"], options["embed"]
         self._count = (USUAL_COUNT if count is None else count) if file.labels else 0
         questions = (task for task in file.tasks if isinstance(task, Question) and self._count)
         labelled = {task.prompt: task.truth for task in questions if task.truth is not None}
         self._solved = list(map(Solved._make, labelled.items()))[:: len(labelled) // MOST_EXAMPLES + 1]
-        self._index = LetterIndex()
-        for slot, solved in enumerate(self._solved):
-            self._index.add(slot, solved.task)
+        self._index = index_for(embed if self._solved else None)
+        for slot, reading in enumerate(self._index.read([solved.task for solved in self._solved])):
+            self._index.add(slot, reading)
 
     def like(self, prompt: str) -> list[Solved]:
-        similar = map(self._solved.__getitem__, self._index.nearest(prompt, NEIGHBOURS).slots)
+        [reading] = self._index.read([prompt])
+        similar = map(self._solved.__getitem__, self._index.nearest(reading, NEIGHBOURS).slots)
         return examples_for(prompt, similar, self._count)

@@ -75,7 +75,7 @@ class _Run:
     def __init__(self, router: Router, file: TaskFile, scope: str | None) -> None:
         self._router, self._file, self._scope = router, file, scope
         self._ledger = Ledger(router, file, scope)
-        self._examples = Examples(file, router.options["examples"])
+        self._examples = Examples(file, router.options)
         self._running: dict[Future[Decision], _Job] = {}
         self._silent = self.answered = 0
         if file.labels:

@@ -38,7 +38,7 @@ class Plan:
 
 def first_prompt(router: Router, file: TaskFile) -> list[Message]:
     first = next((task for task in file.tasks if task.prompt), file.tasks[0])
-    examples = Examples(file, router.options["examples"]).like(first.prompt)
+    examples = Examples(file, router.options).like(first.prompt)
     verbalized = router.agents[0].confidence == "verbalized"
     return Prompts(router.options["prompts"]).prepare(
         messages_for(file, first.prompt), file.kind, examples, verbalized=verbalized
@@ -56,7 +56,7 @@ def plan(router: Router, file: TaskFile, scope: str | None) -> Plan:
                     prompts[agent.name].append(task.prompt)
     pool = Pool(router.agents, prompts=Prompts(router.options["prompts"]))
     run_sync(pool.prices(list(prompts)))
-    examples, agents = Examples(file, router.options["examples"]), {}
+    examples, agents = Examples(file, router.options), {}
     for agent in router.agents:
         own, costs = prompts[agent.name], []
         for prompt in own[:: len(own) // PRICED + 1]:

@@ -22,7 +22,7 @@ from margin_agents.learning.routing.cost_controller import Pace, Pacer, relative
 from margin_agents.learning.routing.round import Labelling, Round
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.learning.scorers.base import Scores
-from margin_agents.learning.student.student import Example, Student
+from margin_agents.learning.student.student import Example, Lesson, Student
 from margin_agents.records import STUDENT
 
 
@@ -118,7 +118,9 @@ class RecordedScope:
         if labelled and type_ != "verdict" and observation.drawn is not False:
             answers = [entry.answer or "" for entry in played.voters]
             example = Example.of(labelled.choices, observation.votes, answers, grades)
-            self._student.learn(next(self._examples), example, None if grades.is_hint else labelled.text)
+            self._student.learn(
+                [Lesson(next(self._examples), example, None if grades.is_hint else labelled.text)]
+            )
 
     def _labelling(self, entry: Entry) -> Labelling[Entry] | None:
         if (labelled := entry.labelled) is None:

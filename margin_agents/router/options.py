@@ -11,6 +11,7 @@ from margin_agents._util.options import Label, strictly
 from margin_agents._util.paths import StrPath
 from margin_agents.answers import Kind
 from margin_agents.learning.policy import Policy
+from margin_agents.learning.student.index import Embed
 from margin_agents.router.file_task import FileTask
 
 Grade = bool | float | None
@@ -57,6 +58,7 @@ class RouterOptions(Policy, total=False):
             None, ge=0, le=32, description="Show the models so many similar tasks with their verified labels."
         ),
     ]
+    embed: Annotated[Embed | None, Field(None, examples=["a function from a list of texts to their vectors"])]
     alpha: Annotated[float | None, Field(None)]
     bands: Annotated[int | None, Field(None)]
     shrinkage: Annotated[float | None, Field(None)]

@@ -58,7 +58,7 @@ class AsyncStore:
     def __init__(self, store: Store, options: RouterOptions) -> None:
         self._store, self._options, self._recorded = store, options, itertools.count(1)
         self._remembered = lru_cache(REMEMBERED_SCOPES)(lambda scope: _Remembered())
-        self.students = Students(store)
+        self.students = Students(store, options["embed"])
         self._asks = asks = Slots(ASK_THREADS)
         self._feedback = Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, ScopeState] = Batches(lambda scope, _: _off_loop(asks, self.state, scope))

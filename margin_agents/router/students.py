@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from margin_agents.answers.comparison.labels import LabelSet
+from margin_agents.learning.student.index import Embed
 from margin_agents.learning.student.student import Advice, name_of
 from margin_agents.pool.task import Solved, examples_for
 from margin_agents.store import Store
@@ -18,8 +19,8 @@ MOST_SCOPES, MOST_EXAMPLES = 1000, 100_000
 
 
 class Students:
-    def __init__(self, store: Store) -> None:
-        self._store, self._process = store, os.getpid()
+    def __init__(self, store: Store, embed: Embed | None) -> None:
+        self._store, self._embed, self._process = store, embed, os.getpid()
         self._by_scope: OrderedDict[str, tuple[threading.Lock, Follower]] = OrderedDict()
 
     def consult(self, scope: str, labels: LabelSet, text: str, key: str | None, digest: str | None) -> Advice:
@@ -59,5 +60,5 @@ class Students:
             self._by_scope.pop(name, None)
             examples -= count
         return self._by_scope.setdefault(
-            scope, (threading.Lock(), Follower(self._store.database, scope, lent))
+            scope, (threading.Lock(), Follower(self._store.database, scope, self._embed, lent))
         )

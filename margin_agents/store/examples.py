@@ -8,7 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from margin_agents.learning.student.student import MOST_EXAMPLES, Example, Student, name_of
+from margin_agents.learning.student.index import Embed
+from margin_agents.learning.student.student import MOST_EXAMPLES, Example, Lesson, Student, name_of
 from margin_agents.store import codec, log, queries
 from margin_agents.store.database import Database
 from margin_agents.store.schema import decisions, events, options, texts
@@ -43,58 +44,61 @@ _TASKS = sa.select(decisions.c.id, queries.TEXT).where(
 class Follower:
     """Teaches a student the events that it hasn't seen. Only one thread may use it at a time."""
 
-    def __init__(self, database: Database, scope: str, lent: Mapping[str | None, str]) -> None:
+    def __init__(
+        self, database: Database, scope: str, embed: Embed | None, lent: Mapping[str | None, str]
+    ) -> None:
         """`lent` has texts that may not be stored, by their tasks' digests."""
-        self._database, self._scope, self._lent = database, scope, lent
+        self._database, self._scope, self._embed, self._lent = database, scope, embed, lent
         self._labels = lru_cache(16)(partial(_labels, database))
-        self.student, self.seen = Student(), 0
+        self.student, self.seen = Student(embed), 0
 
     def catch_up(self) -> None:
         with self._database.connection() as connection:
             start, last = log.bounds(connection, self._scope)
         if not 0 < self.seen <= last < self.seen + MOST_EXAMPLES:
             self._start_anew(last)
-        for event in self._events(self.seen, last):
-            if event.type == "rebuild":  # Earlier events may have been erased.
+        for page in self._pages(self.seen, last):
+            if any(event.type == "rebuild" for event in page):  # Earlier events may have been erased.
                 self._start_anew(last)
                 break
-            self._teach(self.student, event)
+            self._teach(self.student, page)
         self.student.drop_until(start)
         self.seen = last
 
     def _start_anew(self, last: int) -> None:
         with self._database.connection() as connection:
             after = connection.scalar(_BEFORE_THE_LATEST, {"scope": self._scope}) or 0
-        student = Student()
-        for event in self._events(after, last):
-            self._teach(student, event)
+        student = Student(self._embed)
+        for page in self._pages(after, last):
+            self._teach(student, page)
         self.student, self.seen = student, last
 
-    def _events(self, after: int, last: int) -> Iterator[Any]:
+    def _pages(self, after: int, last: int) -> Iterator[Sequence[Any]]:
         while after < last:
             with self._database.connection() as connection:
                 page = connection.execute(_PAGE, {"scope": self._scope, "after": after, "last": last}).all()
-            yield from page
+            yield page
             after = page[-1].number if len(page) == AT_ONCE else last
 
-    def _teach(self, student: Student, event: Any) -> None:
-        if event.type == "reset":
-            student.forget(codec.reset_agent(event.given))
-        elif event.options and (labels := self._labels(event.options)):
-            with suppress(codec.Unreadable):  # A damaged decision must not stop new ones.
-                votes, answers, task, digest = codec.labelled_task(
-                    event.observation, event.record, event.text
-                )
-                example = Example.of(labels, votes, answers, codec.read_grades(event.grades, event.truth))
-                example = example and example._replace(number=event.number, decision=event.id)
-                if event.type == "hint":  # Silence balances the counts, but verifies no text's label.
-                    student.learn(event.number, example)
-                else:
-                    student.learn(
-                        name_of(event.key, digest or task) or event.id,
-                        example,
-                        task or self._lent.get(digest),
-                    )
+    def _teach(self, student: Student, page: Sequence[Any]) -> None:
+        lessons: list[Lesson] = []
+        for event in page:
+            if event.type == "reset":
+                student.learn(lessons)
+                student.forget(codec.reset_agent(event.given))
+                lessons = []
+            elif event.options and (labels := self._labels(event.options)):
+                with suppress(codec.Unreadable):  # A damaged decision must not stop new ones.
+                    lessons.append(self._lesson(event, labels))
+        student.learn(lessons)
+
+    def _lesson(self, event: Any, labels: Sequence[str]) -> Lesson:
+        votes, answers, task, digest = codec.labelled_task(event.observation, event.record, event.text)
+        example = Example.of(labels, votes, answers, codec.read_grades(event.grades, event.truth))
+        example = example and example._replace(number=event.number, decision=event.id)
+        if event.type == "hint":  # Silence balances the counts, but verifies no text's label.
+            return Lesson(event.number, example)
+        return Lesson(name_of(event.key, digest or task) or event.id, example, task or self._lent.get(digest))
 
 
 def tasks_of(database: Database, ids: Sequence[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from margin_agents.evaluation.orders import Schedule
 from margin_agents.evaluation.prequential import play
 from margin_agents.records import STUDENT
 from margin_agents.store import upkeep
-from tests.support.tickets import LABELS, Tickets
+from tests.support.tickets import LABELS, WORDS, Tickets
 
 ABC = ["a", "b", "c"]
 
@@ -25,7 +25,7 @@ def said(**answers):
     return [Response(agent=agent, answer=answer, confidence=0.9) for agent, answer in answers.items()]
 
 
-def taught(count=150, **options):
+def taught(count, **options):
     router, tickets = Router(store_text=True, **options), Tickets()
     tickets.play(router, count)
     return router, tickets
@@ -132,6 +132,7 @@ class TestConfusions:
 
 
 class TestStudent:
+    @pytest.mark.slow
     def test_the_pool_ends_far_ahead_of_its_agents(self):
         played = Tickets().play(Router(store_text=True), 200)[100:]
         assert fmean(right for _, right in played) > 0.9 > Tickets.ACCURACY + 0.2
@@ -139,6 +140,7 @@ class TestStudent:
     @pytest.mark.parametrize(
         "script", ["一丁七万丈三上下不与丐丑专且世", "абвгдежзиклмноп", "कखगघचछजझटठडढतथि"]
     )
+    @pytest.mark.slow
     def test_any_script_will_do(self, script):
         played = Tickets(script).play(Router(store_text=True), 120)[80:]
         assert fmean(right for _, right in played) > 0.85
@@ -188,12 +190,40 @@ class TestStudent:
         assert asked("row 1").probabilities["login"] == pytest.approx(first.probabilities["login"], abs=0.05)
         assert asked("row 2").answer == "login"
 
+    def test_an_embedding_takes_the_place_of_the_letters(self, store):
+        batches = []
+
+        def embed(texts):
+            batches.append(len(texts))
+            hints = [[*words, "quokka"] if label == "login" else words for label, words in WORDS.items()]
+            return [[sum(word in text for word in words) for words in hints] for text in texts]
+
+        taught(40, store=store)
+        decision = Router(store=store, embed=embed).decide(said(x="billing"), choices=LABELS, task="quokka")
+        assert (decision.answer, len(batches)) == ("login", 2)
+        with pytest.raises(InputError, match="as many vectors"):
+            on_refund(Router(store=store, embed=lambda texts: [1.0]))
+
+    @pytest.mark.slow
+    def test_complaints_alone_do_not_turn_it_against_the_agents(self):
+        router, tickets = Router(), Tickets()
+        tickets.ACCURACY = 0.85
+
+        def complain(decision, truth):
+            if decision.answer != truth:
+                router.feedback(decision.id, truth=truth)
+
+        played = tickets.play(router, 500, complain)[100:]
+        assert fmean(right for _, right in played) > 0.8
+        assert fmean(own.probability - right for own, right in played) == pytest.approx(0, abs=0.1)
+
     def test_labels_may_change(self):
         router, _ = taught(60)
         decision = router.decide(said(x="other"), choices=["other", "refund"], task="money back, repay")
         assert list(decision.probabilities) == ["other", "refund"]
         assert router.decide(said(x="p"), choices=["p", "q"], task="money back, repay").answer == "p"
 
+    @pytest.mark.slow
     def test_thumbs_teach_it(self):
         router = Router(store_text=True)
 
@@ -202,6 +232,7 @@ class TestStudent:
 
         assert fmean(right for _, right in Tickets().play(router, 200, thumb)[120:]) > 0.85
 
+    @pytest.mark.slow
     def test_replay_shows_the_same_gain(self, store):
         played = Tickets().play(Router(store=store, store_text=True), 100)
         trace = evaluation.read_history(store)
@@ -217,6 +248,7 @@ class TestFirstStep:
         router = Router(tickets.agents(), store_text=True, seed=0, **options)
         return router, tickets.ask(router, count)
 
+    @pytest.mark.slow
     def test_when_it_is_sure_nobody_is_called_but_for_a_small_share(self, strategy):
         router, played = self.play(260, strategy=strategy)
         assert all(decision.agent != STUDENT for decision, _ in played[:3])
@@ -251,6 +283,7 @@ class TestDistributions:
         chances = Router().decide(given, choices=ABC).probabilities
         assert chances["a"] > chances["c"] > 2 * chances["b"]
 
+    @pytest.mark.slow
     def test_the_bias_of_a_lone_agent_is_corrected(self):
         router, rng, ours, its = Router(), random.Random(0), [], []
         for _ in range(400):

@@ -2,15 +2,20 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from margin_agents.errors import InputError
 from margin_agents.learning.linear.logit import Array
 
 Row = NDArray[np.float32]
 Hashes = NDArray[np.uint16]
+Reading = TypeVar("Reading")
+Embed = Callable[[list[str]], Any]
 
 MOST_CHARACTERS = 1000
 """A longer text is known by its beginning and its end."""
@@ -24,7 +29,24 @@ class Neighbours(NamedTuple):
     """These are the cosines between each two of them. The last row and column are the new text's."""
 
 
-class LetterIndex:
+class Index(ABC, Generic[Reading]):
+    """It keeps what it has read of each text in a numbered slot."""
+
+    @abstractmethod
+    def read(self, texts: Sequence[str]) -> list[Reading]:
+        """This may be slow, and needs no lock."""
+
+    @abstractmethod
+    def add(self, slot: int, reading: Reading) -> None: ...
+
+    @abstractmethod
+    def remove(self, slot: int) -> None: ...
+
+    @abstractmethod
+    def nearest(self, reading: Reading, count: int, apart_from: int | None = None) -> Neighbours: ...
+
+
+class LetterIndex(Index[Hashes]):
     """Knows a text by its runs of two, three and five characters, which suits any language."""
 
     def __init__(self, bits: int = 14) -> None:
@@ -35,12 +57,15 @@ class LetterIndex:
         self._sizes = np.zeros(0, np.float32)
         self._hashes: dict[int, Hashes] = {}
 
-    def add(self, slot: int, text: str) -> None:
+    def read(self, texts: Sequence[str]) -> list[Hashes]:
+        return list(map(self._hashed, texts))
+
+    def add(self, slot: int, reading: Hashes) -> None:
         if slot >= len(self._sizes):
             more = max(slot // 8 + 1, 8)
             self._holders = np.pad(self._holders, [(0, 0), (0, more)])
             self._sizes = np.pad(self._sizes, (0, 8 * more), constant_values=1)
-        self._hashes[slot] = hashes = self._hashed(text)
+        self._hashes[slot] = hashes = reading
         self._holders[hashes, slot // 8] |= 128 >> slot % 8
         self._counts[hashes] += 1
         self._sizes[slot] = max(len(hashes), 1) ** 0.5
@@ -50,19 +75,17 @@ class LetterIndex:
             self._holders[hashes, slot // 8] ^= 128 >> slot % 8
             self._counts[hashes] -= 1
 
-    def nearest(self, text: str, count: int, apart_from: int | None = None) -> Neighbours:
+    def nearest(self, reading: Hashes, count: int, apart_from: int | None = None) -> Neighbours:
         if not self._hashes:
             return Neighbours([], np.ones((1, 1)))
-        own = self._hashed(text)
-        known = own[self._counts[own] > 0]
+        known = reading[self._counts[reading] > 0]
         # The rarer runs say most, and a byte can count 255 of them.
         telling = known[np.argsort(self._counts[known], kind="stable")[: min(len(known) * 2 // 3 + 1, 255)]]
         shared = np.unpackbits(self._holders[telling], axis=1).sum(axis=0, dtype=np.uint8) / self._sizes
         if apart_from in self._hashes:
             shared[apart_from] = 0
-        best = np.argpartition(-shared, count)[:count] if count < len(shared) else np.arange(len(shared))
-        slots = best[shared[best] > 0].tolist()
-        return _in_order(slots, self._vectors([*map(self._hashes.__getitem__, slots), own]))
+        slots = _highest(shared, count)
+        return _in_order(slots, self._vectors([*map(self._hashes.__getitem__, slots), reading]))
 
     def _hashed(self, text: str) -> Hashes:
         if len(text) > MOST_CHARACTERS:
@@ -82,6 +105,47 @@ class LetterIndex:
         vectors = np.zeros(len(texts) * width, np.float32)
         np.add.at(vectors, places, (weights * (1 - 2 * (hashes & 1))).astype(np.float32))
         return vectors.reshape(len(texts), width)
+
+
+class EmbeddingIndex(Index[Row]):
+    """Knows a text by the vector that the user's function gives it."""
+
+    def __init__(self, embed: Embed) -> None:
+        self._embed, self._vectors = embed, np.zeros((0, 0), np.float32)
+
+    def read(self, texts: Sequence[str]) -> list[Row]:
+        if not texts:
+            return []
+        vectors = np.asarray(self._embed(list(texts)), np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+            raise InputError("embed= must turn a list of texts into as many vectors of finite numbers.")
+        return list(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9))
+
+    def add(self, slot: int, reading: Row) -> None:
+        if slot >= len(self._vectors):
+            self._vectors = np.pad(
+                self._vectors, [(0, slot + 64), (0, len(reading) - self._vectors.shape[1])]
+            )
+        self._vectors[slot] = reading
+
+    def remove(self, slot: int) -> None:
+        self._vectors[slot : slot + 1] = 0
+
+    def nearest(self, reading: Row, count: int, apart_from: int | None = None) -> Neighbours:
+        if not len(self._vectors):
+            return Neighbours([], np.ones((1, 1)))
+        slots = [slot for slot in _highest(self._vectors @ reading, count) if slot != apart_from]
+        return _in_order(slots, np.vstack([self._vectors[slots], reading]))
+
+
+def index_for(embed: Embed | None) -> Index[Any]:
+    return EmbeddingIndex(embed) if embed else LetterIndex()
+
+
+def _highest(scores: NDArray[Any], count: int) -> list[int]:
+    """Pick up to so many slots whose score is above 0."""
+    best = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
+    return list(best[scores[best] > 0].tolist())
 
 
 def _in_order(slots: list[int], vectors: Row) -> Neighbours:

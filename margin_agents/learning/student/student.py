@@ -7,7 +7,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Vote
 from margin_agents.answers.comparison.labels import LabelSet
 from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.observation import Shortlist
-from margin_agents.learning.student.index import LetterIndex
+from margin_agents.learning.student.index import Embed, index_for
 
 MOST_EXAMPLES = 8000
 NEIGHBOURS, RIDGE = 40, 0.5
@@ -54,6 +54,13 @@ class Example(NamedTuple):
         return cls(given, truth, frozenset() if truth else wrong)
 
 
+class Lesson(NamedTuple):
+    name: Hashable
+    example: Example | None
+    """Without one, the student drops what it has under this name."""
+    text: str | None = None
+
+
 def name_of(key: str | None, task: str | None) -> int | None:
     """A task that is asked again under its key keeps its name, so it counts once and never helps itself."""
     return hash((key, task)) if key and task else None
@@ -62,12 +69,13 @@ def name_of(key: str | None, task: str | None) -> int | None:
 class Student:
     """All that it knows follows from its examples, so a new process learns the same from the store."""
 
-    def __init__(self, most: int = MOST_EXAMPLES) -> None:
+    def __init__(self, embed: Embed | None = None, most: int = MOST_EXAMPLES) -> None:
         self._most, self._lock = most, threading.Lock()
         self._slots: OrderedDict[Hashable, int] = OrderedDict()
         self._examples: dict[int, Example] = {}
         self._free: list[int] = []
-        self._index = LetterIndex()
+        self._index = index_for(embed)
+        self._has_texts = False
         self._truths: defaultdict[Hashable, Counter[str | None]] = defaultdict(Counter)
         """They are counted for all tasks under `None`, and under each agent together with its label."""
         self._records: Counter[tuple[AgentVersion, bool]] = Counter()
@@ -75,19 +83,23 @@ class Student:
     def __len__(self) -> int:
         return len(self._slots)
 
-    def learn(self, name: Hashable, example: Example | None, text: str | None = None) -> None:
-        """Take the example in the place of any other with this name. The oldest one makes room for it."""
-        with self._lock:
-            self._drop(name)
-            if example is None:
-                return
-            if len(self._slots) >= self._most:
-                self._drop(next(iter(self._slots)))
-            self._slots[name] = slot = self._free.pop() if self._free else len(self._slots)
-            self._examples[slot] = example
-            self._count(example, 1)
-            if text and text.strip():
-                self._index.add(slot, text)
+    def learn(self, lessons: Sequence[Lesson]) -> None:
+        """Take each example in the place of any other with its name. The oldest ones make room."""
+        texts = list(dict.fromkeys(text for _, example, text in lessons if example and text and text.strip()))
+        readings: dict[str | None, Any] = dict(zip(texts, self._index.read(texts), strict=True))
+        for name, example, text in lessons:
+            with self._lock:
+                self._drop(name)
+                if example is None:
+                    continue
+                if len(self._slots) >= self._most:
+                    self._drop(next(iter(self._slots)))
+                self._slots[name] = slot = self._free.pop() if self._free else len(self._slots)
+                self._examples[slot] = example
+                self._count(example, 1)
+                if text in readings:
+                    self._index.add(slot, readings[text])
+                    self._has_texts = True
 
     def drop_until(self, number: int) -> None:
         with self._lock:
@@ -104,8 +116,11 @@ class Student:
 
     def consult(self, labels: LabelSet, text: str, name: Hashable = None) -> Advice:
         """Score each label by kernel ridge regression on the most similar texts."""
+        if not (self._has_texts and text.strip()):
+            return Advice(self, labels, name, np.zeros(len(labels.names)), [])
+        [reading] = self._index.read([text])
         with self._lock:
-            slots, similarities = self._index.nearest(text, NEIGHBOURS, self._slots.get(name))
+            slots, similarities = self._index.nearest(reading, NEIGHBOURS, self._slots.get(name))
             found = [self._examples[slot] for slot in slots]
         shares = np.linalg.solve(similarities[:-1, :-1] + RIDGE * np.eye(len(slots)), similarities[-1, :-1])
         scores = np.zeros(len(labels.names))
