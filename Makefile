@@ -59,5 +59,5 @@ $(BIN)/python:
 	@echo "Installing margin-agents and PyTorch (about 200 MB as a CPU build)."
 	@$(CPU_TORCH) || $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu \
 		|| echo "Taking PyTorch's default build. On Linux that is several GB."
-	$(INSTALL) --editable '.[embedded]'
+	$(INSTALL) --editable '.[embedded,server]'
 	@touch $@

@@ -8,9 +8,9 @@ import time
 
 import numpy as np
 
+from benchmarks.arithmetic import arithmetic_tasks
 from benchmarks.recorded import auroc
 from margin_agents import Agent, NoAnswerError, Router
-from margin_agents.batch.arithmetic import arithmetic_tasks
 
 SOURCES = {
     "verbalized": {"temperature": 0},

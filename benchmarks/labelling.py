@@ -2,6 +2,7 @@
 
     python benchmarks/labelling.py FILE [FILE ...] [--only NAME]
 
+It needs `pip install scikit-learn`.
 A file is as in recorded.py, and each task also has its `truth`. The pool is the three best agents. Every
 label is chosen before its truth is seen, from a cold start, in the rounds that a router plays.
 """
@@ -11,6 +12,7 @@ import gzip
 import json
 import random
 import sys
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -21,8 +23,7 @@ from margin_agents.evaluation.trace import Entry, grades_of
 from margin_agents.learning.learner import Learner
 from margin_agents.router import Router
 
-WINDOW = 300
-"""The accuracy at a point is that on so many tasks after it or, at the end, before it."""
+HELD_OUT = 500
 
 
 def read(path):
@@ -59,10 +60,25 @@ def entries(task, pool, labelled, told):
     ]
 
 
-def play(tasks, pool, labels, *, text=True, noise=0.0, thumbs=False, plain=False, **options):
+def new_scope(pool, **options):
+    return RecordedScope(Learner(), Router(**options).options, dict.fromkeys(pool, 1))
+
+
+def play(
+    tasks,
+    pool,
+    labels,
+    scope=None,
+    *,
+    text=True,
+    noise=0.0,
+    thumbs=False,
+    plain=False,
+    taught=True,
+    **options,
+):
     """Give whether each answer was right, and the calls per task."""
-    rng, right, calls = random.Random(1), [], 0
-    scope = RecordedScope(Learner(), Router(**options).options, dict.fromkeys(pool, 1))
+    rng, right, calls, scope = random.Random(1), [], 0, scope or new_scope(pool, **options)
     for task in tasks:
         others = [label for label in labels if label != task["truth"]] if rng.random() < noise else None
         told = rng.choice(others) if others else task["truth"]
@@ -76,7 +92,8 @@ def play(tasks, pool, labels, *, text=True, noise=0.0, thumbs=False, plain=False
         grades = (
             Grades(shown, winner_only=len(shown) < len(played.voters)) if thumbs else grades_of(played.graded)
         )
-        scope.learn(played, "outcome", grades)
+        if taught:
+            scope.learn(played, "outcome", grades)
     return right, calls / len(tasks)
 
 
@@ -92,11 +109,13 @@ def classifier(train, test):
     return model.score([task["text"] for task in test], [task["truth"] for task in test])
 
 
-def beside_classifier(tasks, right):
-    """The classifier is fitted at the start of each window. The pool's figure is of the window before."""
-    for count in (100, 1000, len(tasks) - WINDOW):
-        ours = fmean(right[max(count - WINDOW, 0) : count])
-        yield count, 100 * ours, 100 * classifier(tasks[:count], tasks[count : count + WINDOW])
+def beside_classifier(tasks, pool, labels):
+    """Both learn from the same first tasks, and are scored on the same last ones, which teach neither."""
+    scope, test = new_scope(pool), tasks[-HELD_OUT:]
+    for start, count in pairwise((0, 100, 1000, len(tasks) - HELD_OUT)):
+        play(tasks[start:count], pool, labels, scope)
+        ours = fmean(play(test, pool, labels, scope, taught=False)[0])
+        yield count, 100 * ours, 100 * classifier(tasks[:count], test)
 
 
 def new_labels_late(tasks, labels):
@@ -123,9 +142,11 @@ def measure(path, only):
     for name in (name for name in VARIANTS if not only or name in only):
         right, calls = play(tasks, pool, labels, **VARIANTS[name])
         print(f"  {name}: {100 * (fmean(right) - best):+.1f} on {calls:.2f} calls", flush=True)
-        for count, ours, theirs in beside_classifier(tasks, right) if name == "default" else ():
-            print(f"    at {count:,} outcomes: {ours:.1f}, and scikit-learn {theirs:.1f}")
-            holds &= ours > theirs
+    for count, ours, theirs in (
+        beside_classifier(tasks, pool, labels) if not only or "scikit-learn" in only else ()
+    ):
+        print(f"  after {count:,} outcomes: {ours:.1f}, and scikit-learn {theirs:.1f}", flush=True)
+        holds &= ours > theirs
     if not only or "new labels" in only:
         shifted = new_labels_late(tasks, labels)
         start = sum(labels.index(task["truth"]) % 2 == 0 for task in tasks)
@@ -139,6 +160,6 @@ def measure(path, only):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+")
-    parser.add_argument("--only", action="append", choices=[*VARIANTS, "new labels"])
+    parser.add_argument("--only", action="append", choices=[*VARIANTS, "scikit-learn", "new labels"])
     arguments = parser.parse_args()
     sys.exit(not all([measure(path, arguments.only) for path in arguments.files]))  # noqa: C419

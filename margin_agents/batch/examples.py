@@ -1,7 +1,5 @@
 """The labelled rows of a file, as worked examples for the prompts of similar ones."""
 
-from typing import Any
-
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Question
 from margin_agents.learning.student.index import index_for

@@ -1,88 +1,99 @@
 """`margin-agents demo`"""
 
 import sys
-from dataclasses import asdict
-from statistics import fmean
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import click
 
-from margin_agents.answers import make_kind
-from margin_agents.batch.arithmetic import LEVELS, MAX_PER_LEVEL, arithmetic_tasks
-from margin_agents.batch.files import TaskFile
-from margin_agents.batch.loop import run_tasks
+from margin_agents._util.figures import percent
+from margin_agents.batch.by_label import LabelFigures, LabelTally
+from margin_agents.batch.files import TaskFile, read_tasks
+from margin_agents.batch.grading import graded
+from margin_agents.batch.loop import OUTAGE
 from margin_agents.batch.summary import Summary, summarize
+from margin_agents.batch.task import Question, Result
 from margin_agents.cli import output, scoreboard
 from margin_agents.cli.options import Setup, json_option, pool_options
-from margin_agents.reporting.status import AgentStatus
-from margin_agents.store import MEMORY
+from margin_agents.errors import NoAnswerError
+from margin_agents.router import Router
 
-_SCOPE = "demo"
-_LONGEST_TINY_REPLY = 48
+TICKETS = Path(__file__).with_name("tickets.csv")
+"""These support tickets are model-written and model-labelled."""
+EXAMPLES = 2
+_LONGEST_TINY_REPLY = 24
 """A tiny model that goes on for longer has lost its way, and would take most of the time."""
 
 
 @click.command("demo")
 @click.option(
-    "--per-level",
-    type=click.IntRange(1, MAX_PER_LEVEL),
-    default=10,
+    "--seconds",
+    type=click.FloatRange(0),
+    default=140,
     show_default=True,
-    help="How many easy, medium and hard tasks to ask.",
+    help="Stop so long after the first answer, if tickets are left.",
 )
 @pool_options
 @json_option
-def command(setup: Setup, per_level: int, as_json: bool) -> None:
-    """Ask live models sums that turn from easy to hard, and watch trust being learned.
+def command(setup: Setup, seconds: float, as_json: bool) -> None:
+    """Have live models label support tickets, and watch the pool learn.
 
-    What is learned is thrown away, unless you name a store with --store.
+    What is learned goes into a new store in a temporary folder, unless you name one with --store.
     """
-    tasks = list(arithmetic_tasks(per_level))
-    scope = setup.flags.get("scope") or _SCOPE
-    router = setup.router(_for_local, store=setup.flags.get("store") or MEMORY, scope=scope)
-    output.note(f"{len(tasks)} sums, from '{tasks[0].prompt}' to '{tasks[-1].prompt}'")
-    output.note("The pool picks each answer, and only then learns the truth.\n")
-    results = run_tasks(router, TaskFile(_SCOPE, make_kind("number"), tasks), scope=scope)
-    summary = summarize(
-        scoreboard.with_progress(results, len(tasks)),
-        [agent.name for agent in router.agents if not agent.shadow],
-    )
+    file = read_tasks(TICKETS)
+    own = {"store": str(Path(tempfile.mkdtemp(prefix="margin-demo-"), "demo.db")), "scope": "demo"}
+    setup = replace(setup, flags=own | {"store_text": True, "examples": EXAMPLES} | setup.flags)
+    router = setup.router(_for_local)
+    output.note(f"The models label made-up support tickets as one of: {', '.join(file.labels)}.")
+    output.note("The pool picks each label, and only then learns the truth.\n")
+    tally = LabelTally(router, file)
+    results = tally.gathered(_asked(router, file, seconds))
+    voters = [agent.name for agent in router.agents if not agent.shadow]
+    summary = summarize(scoreboard.with_progress(results, len(file.tasks)), voters)
     if as_json:
         output.say_json(asdict(summary))
-    elif summary.unanswered < summary.tasks:
-        _report(summary, router.status(scope).scopes[0].agents)
+    elif summary.unanswered < summary.tasks and (figures := tally.figures()):
+        _report(summary, figures)
+        output.say(f"\nTo look at this run in your browser:\n\n    {setup.command('ui')}")
     if summary.unanswered == summary.tasks:
         sys.exit(output.ExitStatus.NO_ANSWER)
 
 
 def _for_local(model: str) -> dict[str, Any]:
     """Larger models may think first."""
-    return {"confidence": "logprob"} | (
-        {"max_tokens": _LONGEST_TINY_REPLY} if "smollm2" in model.lower() else {}
-    )
+    return {"max_tokens": _LONGEST_TINY_REPLY, "temperature": 0} if "smollm2" in model.lower() else {}
 
 
-def _report(summary: Summary, learned: list[AgentStatus]) -> None:
+def _asked(router: Router, file: TaskFile, seconds: float) -> Iterator[Result]:
+    """Unlike `run`, this lets no ticket see the truth of a later one. The clock starts at the first answer."""
+    end = None
+    for number, task in enumerate(file.tasks, 1):
+        assert isinstance(task, Question)
+        result = Result(task.id, "all", None, [], truth=task.truth)
+        try:
+            decision = router.ask(task.prompt, kind=file.kind)
+        except NoAnswerError as error:
+            yield replace(result, failures=error.failures)
+        else:
+            yield graded(
+                replace(result, decision=decision, failures=decision.failures), task, file.kind, router
+            )
+            end = end or time.monotonic() + seconds
+        if time.monotonic() >= end if end else number == OUTAGE:
+            return
+
+
+def _report(summary: Summary, figures: LabelFigures) -> None:
     output.say("\nWhat each model claimed, what the pool made of that, and how often it was right:\n")
     scoreboard.show_trust(summary.groups)
-    output.say()
-    scoreboard.show_accuracy(summary)
+    output.say("\nHow often the pool and its best model were right, along the way:\n")
+    scoreboard.show_curve(figures)
     best, score = max(summary.agents.items(), key=lambda named: named[1].correct)
-    output.say(f"Its best agent, {best}, got {score.correct}.")
-    hardest = list(LEVELS)[-1]
-    gaps = [
-        (abs(score.stated - score.actual), abs(score.calibrated - score.actual))
-        for score in summary.groups[hardest].agents.values()
-        if score.stated is not None and score.calibrated is not None and score.actual is not None
-    ]
-    if gaps:
-        stated, calibrated = (100 * fmean(column) for column in zip(*gaps, strict=True))
-        output.say(
-            f"On the {hardest} tasks, stated confidence missed the actual accuracy by {stated:.0f} points "
-            f"on average, and calibrated confidence by {calibrated:.0f}."
-        )
     output.say(
-        "Calibration follows roughly the last 25 outcomes, so it trails a change as sudden as this one."
+        f"\nThe pool got {summary.correct:g} of {summary.tasks} right ({percent(summary.pool.accuracy)}). "
+        f"Its best model, {best}, got {score.correct:g} ({percent(score.accuracy)})."
     )
-    output.say("\nWhat each model's vote now counts for, from the outcomes so far:\n")
-    output.table(["", "weight"], [[one.agent, f"{one.weight:.2f}"] for one in learned if one.outcomes])

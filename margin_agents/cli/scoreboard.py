@@ -126,16 +126,20 @@ def show_labels(by_label: LabelFigures) -> None:
         output.table(["true label", "taken for", "rows"], mistakes[:_SHOWN])
     if len(by_label.curve) > 1:
         output.say()
-        output.table(
-            ["up to row", "pool", f"{by_label.best_agent} (best agent)"],
-            [(step.tasks, *map(figures.percent, (step.pool, step.best_agent))) for step in by_label.curve],
-        )
+        show_curve(by_label)
     if suspects := by_label.suspects[:_SHOWN]:
         output.say()
         output.table(
             ["label that looks wrong", "given", "likelier", "probability"],
             [(own.task, own.given, own.likelier, figures.percent(own.probability)) for own in suspects],
         )
+
+
+def show_curve(by_label: LabelFigures) -> None:
+    output.table(
+        ["up to task", "pool", f"{by_label.best_agent} (best agent)"],
+        [(step.tasks, *map(figures.percent, (step.pool, step.best_agent))) for step in by_label.curve],
+    )
 
 
 def show_plan(plan: Plan, *, asks_all: bool) -> None:

@@ -9,6 +9,7 @@ import json
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from statistics import mode
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -122,9 +123,9 @@ def decision_rows(record: DecisionRecord, *, store_text: bool) -> tuple[dict[str
     """Give the decision's `observation` and `record`, which hold none of its text, and then that text."""
     level = ON_REQUEST if store_text else IF_SHORT if record.short else ALWAYS
     decision = record.decision.model_dump(exclude_defaults=True)
-    if chances := decision.get("probabilities"):  # Of many labels, most share the least one.
-        least = min(chances.values())
-        decision["probabilities"] = [least, {label: own for label, own in chances.items() if own > least}]
+    if chances := decision.get("probabilities"):  # Of many labels, most have the same one.
+        usual = mode(chances.values())
+        decision["probabilities"] = [usual, {label: own for label, own in chances.items() if own != usual}]
     data: dict[str, Any] = {"decision": _kept(decision, [ALWAYS]), "pool": record.pool}
     data |= {name: value for name, value in _fields(record, RECORD).items() if value}
     if record.kind_options is None:
@@ -153,8 +154,8 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
             messages = [{"content": words["task"]} | message for message in conversation["messages"]]
             others["conversation"] = Conversation(messages, conversation["is_cut"])
         if "probabilities" in fields:
-            least, likelier = fields["probabilities"]
-            fields["probabilities"] = dict.fromkeys(labels_in(options), least) | likelier
+            usual, unusual = fields["probabilities"]
+            fields["probabilities"] = dict.fromkeys(labels_in(options), usual) | unusual
         decision = Decision.model_validate(fields)
         return DecisionRecord(
             # A user's kind may have the name of one of ours, whose values are parsed.

@@ -1,9 +1,7 @@
 import json
-import re
 
 import pytest
 
-from margin_agents.batch.arithmetic import MAX_PER_LEVEL, arithmetic_tasks
 from margin_agents.batch.files import read_tasks
 from margin_agents.batch.task import Question
 from margin_agents.errors import InputError
@@ -166,12 +164,3 @@ def test_a_template_a_wrapped_list_totals_and_several_answers(read):
     assert [(one.prompt, one.truth, one.also_right) for one in wrapped.tasks] == [("Who?", "Al", ("Alan",))]
     summed = read("question,answer\nOne?,1\nTotal:,1\n")
     assert (len(summed.tasks), "totals" in summed.notes[0]) == (1, True)
-
-
-def test_made_tasks_are_distinct_and_their_answers_are_right():
-    tasks = list(arithmetic_tasks(MAX_PER_LEVEL))
-    assert len({task.prompt for task in tasks}) == 3 * MAX_PER_LEVEL
-    for task in tasks:
-        a, b, *c = map(int, re.findall(r"\d+", task.prompt))
-        expected = a * b - sum(c) if "*" in task.prompt else a + b if "+" in task.prompt else a - b
-        assert int(task.truth) == expected

@@ -1,3 +1,4 @@
+import csv
 import json
 import multiprocessing
 import re
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 
 from margin_agents import Router
 from margin_agents.cli import main
+from margin_agents.cli.demo import TICKETS
 from margin_agents.pool.backends.litellm import load_litellm
 from margin_agents.router.file_task import FileTask
 from tests.support.loopback import Loopback, Reply
@@ -93,13 +95,22 @@ def test_names_and_answers_cannot_steer_the_terminal(server, tmp_path):
     assert "\x1b" not in result.output
 
 
-def test_the_demo_shows_trust_falling_and_leaves_the_users_store_alone(server, tmp_path, monkeypatch):
+def test_the_demo_finds_a_boaster_out_and_leaves_the_users_store_alone(server, tmp_path, monkeypatch):
     monkeypatch.setenv("MARGIN_AGENTS_STORE", str(tmp_path / "mine.db"))
-    groups = json.loads(invoke("demo", *POOL, "--per-level", "4", "--json").stdout)["groups"]
-    easy, hard = (groups[level]["agents"]["openai/boaster"] for level in ("easy", "hard"))
-    assert hard["actual"] == 0 < hard["calibrated"] < easy["calibrated"] < hard["stated"]
-    assert "Its best agent, openai/adder, got 2." in invoke("demo", *POOL, "--per-level", "1").stdout
-    assert [path.name for path in tmp_path.iterdir()] == ["sums.jsonl"]
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    server.script("boaster", "Answer: bug\nConfidence: 99%")
+    shown = invoke("demo", "-m", "openai/boaster").stdout
+    assert re.search(r"openai/boaster +all +99% +\d\d% +20%", shown)
+    assert int(re.search(r"The pool got (\d+) of 125 right", shown)[1]) > 2 * 25
+    [scope] = Router(store=re.search(r"margin-agents ui --store (.*)", shown)[1]).status().scopes
+    assert scope.outcomes == 125
+    assert not (tmp_path / "mine.db").exists()
+    first = server.requests[0]
+    assert (
+        sum(text in str(first.messages) for text, _ in csv.reader(TICKETS.read_text().splitlines()[1:])) == 1
+    )
+    assert json.loads(invoke("demo", "-m", "openai/boaster", "--seconds", "0", "--json").stdout)["tasks"] == 1
 
 
 @pytest.mark.parametrize("option", ["--vote=margin", "--max-error=0.1", "--max-tokens=900"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from margin_agents.batch.arithmetic import arithmetic_tasks
+from benchmarks.arithmetic import arithmetic_tasks
 from margin_agents.cli import main
 
 pytestmark = pytest.mark.live

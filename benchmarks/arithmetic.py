@@ -1,5 +1,9 @@
-"""Short arithmetic tasks in three levels, made from a seed, so that their answers are certain."""
+"""Short arithmetic tasks in three levels, made from a seed, so that their answers are certain.
 
+python benchmarks/arithmetic.py > arithmetic.jsonl
+"""
+
+import json
 from collections.abc import Iterator
 from operator import add, mul, sub
 from random import Random
@@ -34,3 +38,8 @@ def arithmetic_tasks(per_level: int, seed: int = 0) -> Iterator[Question]:
             made[question.format(*numbers)] = solve(*numbers)
         for number, (prompt, answer) in enumerate(made.items(), 1):
             yield Question(f"{level}/{number}", level, prompt, str(answer))
+
+
+if __name__ == "__main__":
+    for task in arithmetic_tasks(per_level=50, seed=1):
+        print(json.dumps({"id": task.id, "group": task.group, "question": task.prompt, "answer": task.truth}))
