@@ -69,7 +69,7 @@ def _for_local(model: str) -> dict[str, Any]:
 
 
 def _asked(router: Router, file: TaskFile, seconds: float) -> Iterator[Result]:
-    """Unlike `run`, this lets no ticket see the truth of a later one. The clock starts at the first answer."""
+    """Unlike `run`, this lets no ticket see the truth of a later one. Time counts from the first answer."""
     end = None
     for number, task in enumerate(file.tasks, 1):
         assert isinstance(task, Question)
