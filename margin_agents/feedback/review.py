@@ -11,13 +11,26 @@ CANDIDATES = 2000
 """How many of a scope's latest ungraded decisions are weighed."""
 
 
-def to_review(store: Store, count: int, scope: str | None, random: Random) -> list[StoredDecision]:
+def to_review(
+    store: Store, count: int, scope: str | None, random: Random, *, needs_task: bool = False
+) -> list[StoredDecision]:
+    """A program can look a task up by its key. A person `needs_task` to be stored, or has nothing to read."""
     if not (type(count) is int and count >= 0):
         raise InputError(f"Say how many decisions to review with a whole number, not {count!r}.")
     ids, worths = [], []
     for name in store.scopes(scope):
         learner, fitted = store.learner(name), dawid_skene.fit(store.observations(name, dawid_skene.WINDOW))
-        for one in views.waiting(store, name, max(CANDIDATES, count)):
-            ids.append(one.id)
-            worths.append(learner.predict(fitted.rescored(one.observation)).information())
-    return [one for index in estimates.picks(worths, count, random) for one in store.find("id", ids[index])]
+        waiting = views.waiting(store, name, max(CANDIDATES, count))
+        if needs_task:
+            readable = views.with_a_task(store, [decision.id for decision in waiting])
+            waiting = [decision for decision in waiting if decision.id in readable]
+        for decision in waiting:
+            ids.append(decision.id)
+            worths.append(learner.predict(fitted.rescored(decision.observation)).information())
+    return [
+        found for index in estimates.picks(worths, count, random) for found in store.find("id", ids[index])
+    ]
+
+
+def any_waiting(store: Store, scope: str) -> bool:
+    return bool(views.waiting(store, scope, 1))

@@ -2,13 +2,19 @@
 
 import hashlib
 import json
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from statistics import fmean
+from typing import Any, Literal, NamedTuple, Self
 
+from margin_agents._util.text import one_line
 from margin_agents.answers import built_in_class
 from margin_agents.answers.comparison.evidence import PASS_MARK, Grades
-from margin_agents.answers.comparison.fields.corrections import statements
+from margin_agents.answers.comparison.fields.corrections import Node, in_words, statements, told
+from margin_agents.answers.comparison.fields.reconciling import Conflict
+from margin_agents.answers.comparison.fields.values import MISSING, Path
 from margin_agents.errors import FeedbackConflictError
 from margin_agents.feedback.corrected import corrected_record
 from margin_agents.feedback.grading import Feedback
@@ -51,20 +57,55 @@ class ReviewItem:
             return "reply"
         return "record" if kind.structured else "answer"
 
+    @property
+    def is_prose(self) -> bool:
+        """Its answers are written for people, unlike code and tool calls."""
+        kind = built_in_class(self.decision.kind)
+        has_calls = any(response.tool_calls for response in self.decision.responses)
+        return bool(kind and self.stored.record.kind_options == {} and not kind.exclusive and not has_calls)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """These are the caller's labels in their order, each with its meaning or an empty string."""
+        choices = self._kind_options.get("choices", ())
+        return choices if isinstance(choices, dict) else dict.fromkeys(choices, "")
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self._kind_options.get("ordered"))
+
+    @property
+    def is_multiple(self) -> bool:
+        return bool(self._kind_options.get("multiple"))
+
+    @property
+    def _kind_options(self) -> dict[str, Any]:
+        return self.stored.record.kind_options or {}
+
+    @property
+    def support(self) -> Counter[str]:
+        """Where an answer is several labels, this counts the agents that gave each."""
+        return Counter(label for own in self.decision.responses for label in json.loads(own.answer))
+
+    @property
+    def corrected(self) -> Any:
+        """This is the pool's record, or its list of labels, with the corrections so far."""
+        return corrected_record(self.stored.record, self.stored.grades).value
+
     @cached_property
     def options(self) -> list[Option]:
-        """The pool's answer, its rivals, and then the labels that nobody gave, the likeliest first."""
+        """The pool's answer comes first, and then its rivals and the other labels, the likeliest first."""
         decision, seen = self.decision, self.stored.record.observation
         grouped = (*seen.votes, *seen.shadows) if scorer_for(seen.votes).goes_by_groups else ()
         groups = {vote.agent: vote.group for vote in grouped}
         spelt: dict[int | str, str] = {}
         agents: dict[str, list[str]] = {decision.answer: []}
-        for one in sorted(decision.responses, key=lambda one: one.agent != decision.agent):
-            answer = spelt.setdefault(groups.get(one.agent, one.agent), one.answer)
-            agents.setdefault(answer, []).extend({one.agent} - {STUDENT})
-        labels = () if seen.shown else (self.stored.record.kind_options or {}).get("choices", ())
-        labels = sorted(labels, key=lambda label: -decision.probabilities.get(label, 0))
-        return [Option(answer, agents.get(answer, [])) for answer in dict.fromkeys([*agents, *labels])]
+        for response in sorted(decision.responses, key=lambda own: own.agent != decision.agent):
+            answer = spelt.setdefault(groups.get(response.agent, response.agent), response.answer)
+            agents.setdefault(answer, []).extend({response.agent} - {STUDENT})
+        first, *others = dict.fromkeys([*agents, *(() if seen.shown else self.labels)])
+        others.sort(key=lambda label: -decision.probabilities.get(label, 0))
+        return [Option(answer, agents.get(answer, [])) for answer in (first, *others)]
 
     @property
     def agents(self) -> int:
@@ -84,26 +125,58 @@ class ReviewItem:
     @property
     def on_record(self) -> str | None:
         grades = self.stored.grades
-        return self._in_words(grades) if grades and not grades.is_empty else None
+        return self.in_words(grades) if grades and not grades.is_empty else None
 
-    def meaning_of(self, feedback: Feedback) -> str:
-        return self._in_words(feedback.added_to(None, self.stored.record, {}))
+    def grades_by(self, feedback: Feedback) -> Grades:
+        """Give what this feedback would say if there were no other."""
+        return feedback.added_to(None, self.stored.record, {})
 
-    def _in_words(self, grades: Grades) -> str:
-        """Without agents' names."""
+    def in_words(self, grades: Grades) -> str:
+        """It names no agent."""
         if grades.truth and self.form == "record" and self.decision.answer:
-            said = list(statements(corrected_record(self.stored.record, grades).tree))
-            corrected = "; ".join(words for is_correction, words in said if is_correction)
-            confirmed = "; ".join(words for is_correction, words in said if not is_correction)
-            parts = {"Corrected": corrected, "Confirmed": confirmed}
+            corrected = corrected_record(self.stored.record, grades)
+            if self.is_multiple:
+                return f"The right labels are: {in_words(corrected.value)}"
+            said = list(statements(corrected.tree))
+            parts = {
+                "Corrected": "; ".join(words for is_correction, words in said if is_correction),
+                "Confirmed": "; ".join(words for is_correction, words in said if not is_correction),
+            }
+            if corrected.tree.is_all_checked:
+                parts["Confirmed"] = "all other fields" if parts["Corrected"] else "all fields"
             return ". ".join(f"{title}: {words}" for title, words in parts.items() if words)
         if grades.truth:
             return f"The right answer is {grades.truth}"
         state = state_of(self.stored.record, grades)
         if state in ("right", "wrong") and (grades.winner_only or len(grades.known) < 2):
             return f"The pool's answer is {state}"
-        right = sum(grade >= PASS_MARK for grade in grades.known.values())
-        return f"Right: {right} of the {len(grades.known)} graded replies"
+        if not self.decision.answer:
+            right = sum(grade >= PASS_MARK for grade in grades.known.values())
+            return f"Right: {right} of the {len(grades.known)} graded replies"
+        quoted: dict[str, list[str]] = {"right": [], "wrong": []}
+        for option in sorted(self.options):
+            if verdict := self.verdict(option, grades):
+                quoted[verdict].append(f"“{one_line(option.answer, 50)}”")
+        return ". ".join(f"{name.title()}: {', '.join(own)}" for name, own in quoted.items() if own)
+
+    def verdict(self, option: Option, grades: Grades | None) -> str | None:
+        """Say whether these grades call an option right or wrong, if they speak of it."""
+        known = [grades.known[agent] for agent in option.agents if grades and agent in grades.known]
+        return ("right" if fmean(known) >= PASS_MARK else "wrong") if known else None
+
+    def differences(self, mine: Any) -> list[Conflict]:
+        """List where a record differs from the one that feedback has established. Rows pair by content."""
+        grades = self.stored.grades
+        if not (grades and (grades.truth or state_of(self.stored.record, grades) == "right")):
+            return []
+        if self.is_multiple:
+            saved = self.corrected
+            return [
+                Conflict((label,), _fits(label in saved), _fits(label in mine))
+                for label in self.labels
+                if (label in saved) != (label in mine)
+            ]
+        return list(_changes(told(Node.of(self.corrected), mine, whole=True), ()))
 
     def picked(self, option: Option) -> Feedback:
         """That this one is right."""
@@ -114,12 +187,36 @@ class ReviewItem:
         return Feedback(truth=option.answer)
 
 
+def _fits(is_ticked: bool) -> str:
+    return "fits" if is_ticked else "doesn't fit"
+
+
+def _changes(node: Node, path: Path) -> Iterator[Conflict]:
+    for key, field in (node.fields or {}).items():
+        yield from _changes(field, (*path, key))
+    for row in node.rows or ():
+        if row.place is None:
+            yield Conflict(path, MISSING, row.value)
+        elif row.removed:
+            yield Conflict((*path, row.place), row.given, MISSING)
+        else:
+            yield from _changes(row, (*path, row.place))
+    if node.is_corrected and not (node.fields or node.rows):
+        yield Conflict(path, node.given, node.value)
+
+
 def grade(store: Store, decision_id: str, feedback: Feedback, replacing: int | None = None) -> int:
     """Returns the version that `undo` goes back to. Only the version `replacing` may be contradicted."""
 
     def graded(stored: StoredDecision) -> NewGrades:
         replace = stored.is_graded and replacing == stored.last_event
         grades = feedback.added_to(None if replace else stored.own, stored.record, {})
+        item = ReviewItem(stored)
+        # Elsewhere a truth may add to a list. A reviewer who leaves a label out has said that it is wrong.
+        if item.is_multiple and stored.own and not replace and feedback.truth is not None:
+            mine = corrected_record(stored.record, item.grades_by(feedback)).value
+            if item.differences(mine):
+                raise FeedbackConflictError(f"This contradicts earlier feedback. {item.on_record}.")
         return NewGrades(stored, feedback.given(), grades, replace)
 
     return regrade(store, decision_id, graded)

@@ -1,5 +1,6 @@
 """Why a stored decision went as it did, in words."""
 
+import math
 from collections import defaultdict
 
 from margin_agents._util.times import iso
@@ -15,6 +16,17 @@ _SPARED = {
     "deadline": "Too little was left of the deadline.",
 }
 _UNSAID = "No agent gave this label, but what the scope has learned of the labels makes it the likeliest."
+_EXPLORED = (
+    "The pool was exploring: it showed the reply of {} though another agent looked better, because "
+    "feedback on a shown reply is how it learns what that agent is worth."
+)
+_FURTHER_CALLS = {
+    "comparison": "was asked at the same time as the first agent, so that feedback can compare them",
+    "failure": "was asked because no earlier call gave an answer",
+    "slow": "was asked because half of the deadline had passed with a call still running",
+    "rejected": "was asked because the verifier failed the answers so far",
+    "doubt": "was asked because the answers so far left doubt",
+}
 _KEPT_OUT = {"left_out": "It was left out after several outages in a row.", "budget": "The budget was spent."}
 
 
@@ -40,6 +52,7 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
     [ours] = (group for group in groups.values() if decision.winner in group)
     rival = max((group for group in groups.values() if group is not ours), key=score, default=[])
     runner_up = max(rival, key=_weight).agent if rival else None
+    is_tie = bool(rival) and math.isclose(score(ours), score(rival), abs_tol=1e-9)
     if decision.agent == STUDENT and not seen.checked:
         why = _UNSAID if rival else "Similar tasks had this label, so no agent was asked."
     elif not rival:
@@ -52,7 +65,7 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
         why = (
             "The verifier failed the answer that the vote chose."
             if seen.verified or not decision.judgements
-            else f"The vote was for {seen.votes[seen.winner].agent}, but the judges outweighed it."
+            else f"The vote was for {_name(seen.votes[seen.winner].agent)}, but the judges outweighed it."
         )
     elif decision.winner.weight is None:
         why = f"It had {len(ours)} of {len(seen.votes)} votes. The release that made it kept no weights."
@@ -60,6 +73,8 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
         why = f"Each field had a vote of its own, and {decision.agent} gave most of those that won."
         if not record.rule:
             why += " A weight is the share of an agent's fields that were likely to be right."
+    elif is_tie and not decision.explored:
+        why = _tie(ours, rival, score(ours), has_labels=bool(seen.shortlist) and not record.rule)
     elif is_summed:
         why = (
             f"The weights behind this answer add up to {score(ours):.2f} ({_names(ours)}), against "
@@ -73,10 +88,25 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
             f"{score(rival):.2f} for that of {runner_up}."
         )
     if decision.explored:
-        why += f" Another agent looked better, but {decision.agent} was tried, to learn how good it is."
+        why = f"{_EXPLORED.format(decision.agent)} {why}"
+    calls = (record.further_calls or {}).items()
+    why += "".join(f" {agent} {_FURTHER_CALLS.get(cause, 'was asked too')}." for agent, cause in calls)
     if decision.abstained:
         why += " The pool abstained, since it was not sure enough for its max_error."
     return why, runner_up
+
+
+def _tie(ours: list[Response], rival: list[Response], score: float, *, has_labels: bool) -> str:
+    """Name what broke it, in the order in which the scorers go."""
+    own, other = (max(response.calibrated or 0 for response in group) for group in (ours, rival))
+    if own > other:
+        broken = "The answer with the higher calibrated confidence won."
+    elif has_labels:
+        broken = "What the scope has learned of the labels decided, or else the order of the agents' names."
+    else:
+        broken = "Nothing else told them apart, so the agent whose name sorts first won."
+    sides = f"this answer ({_names(ours)}) and the runner-up ({_names(rival)})"
+    return f"It was a tie at {score:.2f} between {sides}. {broken}"
 
 
 def _not_asked(record: DecisionRecord) -> dict[str, str]:
@@ -98,4 +128,8 @@ def _weight(response: Response) -> float:
 
 
 def _names(group: list[Response]) -> str:
-    return ", ".join(one.agent for one in group)
+    return ", ".join(_name(response.agent) for response in group)
+
+
+def _name(agent: str) -> str:
+    return "a label that no agent gave" if agent == STUDENT else agent

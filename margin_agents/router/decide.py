@@ -110,6 +110,7 @@ class PendingDecision:
             task=earlier.task,
             awaited=earlier.awaited,
             spared=earlier.spared,
+            further_calls=earlier.further_calls,
             span=earlier.span,
         )
 
@@ -226,6 +227,7 @@ class PendingDecision:
             self.digest,
             rule=None if rule == "learned" else rule,
             spared=round_.spared,
+            further_calls=round_.further_calls or None,
             span=tracing.current_span(),
             lesson=closed.lesson,
             digests=self.digests,

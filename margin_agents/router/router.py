@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from margin_agents import tracing
 from margin_agents._util.background import Background
@@ -40,6 +40,7 @@ from margin_agents.router.scopes import AsyncStore
 from margin_agents.router.shadows import add_late
 from margin_agents.store import MEMORY, DecisionRecord, Store, erasing
 from margin_agents.store.conversation import conversation_of
+from margin_agents.store.entries import Unanswered
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from margin_agents.pool.agent import Model
 
 CLOSING_SECONDS = 10
+Stored = TypeVar("Stored", DecisionRecord, Unanswered)
 
 
 class Router:
@@ -120,14 +122,16 @@ class Router:
                 if examples := await self._async_store.off_loop(pending.consult, students, count):
                     request = request.with_examples(examples)
             asking = Asking(self._caller, pending, request, deadline, options.get("listener"))
+            # The server and ChatMargin hand on OpenAI's `user` among the parameters.
+            user = options.get("user") or request.params.get("user")
             try:
                 record = await asking.run(state, draw)
             except NoAnswerError as error:
-                await self._async_store.unanswered(pending.scope, error.failures)
+                ask = Unanswered(pending.id, pending.scope, pending.key, error.failures)
+                await self._async_store.unanswered(self._with_origin(ask, messages, user))
                 raise
             self._remember(pending.comparison.kind)  # The vote may have settled which fields count.
-            # The server and ChatMargin hand on OpenAI's `user` among the parameters.
-            record = self._with_origin(record, messages, options.get("user") or request.params.get("user"))
+            record = self._with_origin(record, messages, user)
             decision = ended(await self._async_store.arecord(record, across_scopes=bool(asked)))
         asking.follow_up(record, partial(add_late, self._store, own_kinds=self._own_kinds))
         return decision
@@ -207,9 +211,7 @@ class Router:
         self._caller.background.finish(FOLLOWING, CLOSING_SECONDS)
         self._store.close()
 
-    def _with_origin(
-        self, record: DecisionRecord, messages: list[Message], user: str | None
-    ) -> DecisionRecord:
+    def _with_origin(self, record: Stored, messages: list[Message], user: str | None) -> Stored:
         conversation = conversation_of(messages) if self._options["store_text"] else None
         return record._replace(user=user or None, conversation=conversation)
 

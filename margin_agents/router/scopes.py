@@ -16,11 +16,12 @@ from margin_agents.learning.exploration import PATIENCE
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.routing.cost_controller import Pace, Pacer
 from margin_agents.learning.routing.strategies import strategy_of
-from margin_agents.records import Decision, Failure
+from margin_agents.records import Decision
 from margin_agents.router.options import RouterOptions
 from margin_agents.router.students import Students
 from margin_agents.store import DecisionRecord, Store, upkeep
 from margin_agents.store.database import Unreachable
+from margin_agents.store.entries import Unanswered
 
 ASK_THREADS = 8
 FEEDBACK_THREADS = 128
@@ -94,9 +95,9 @@ class AsyncStore:
             )
         return record.decision
 
-    async def unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
+    async def unanswered(self, ask: Unanswered) -> None:
         with suppress(StoreError):  # the failures are what the caller needs to hear of
-            await self.off_loop(self._store.record_unanswered, scope, failures)
+            await self.off_loop(self._store.record_unanswered, ask)
 
     async def feedback(self, give: Callable[[], int]) -> int:
         return await _off_loop(self._feedback, give)

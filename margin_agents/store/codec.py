@@ -21,9 +21,9 @@ from margin_agents.errors import StoreError
 from margin_agents.learning.observation import Check, Checked, Observation, Posterior, Shortlist
 from margin_agents.learning.routing.cost_controller import Pace
 from margin_agents.learning.silence import ReportRates
-from margin_agents.records import Decision
+from margin_agents.records import Decision, Failure
 from margin_agents.store.conversation import Conversation
-from margin_agents.store.entries import DecisionRecord, Digests
+from margin_agents.store.entries import DecisionRecord, Digests, Unanswered
 
 # A field is kept always, if the kind's answers are short, or only under `store_text`.
 # The last two are users' text, which lies in a table of its own.
@@ -50,7 +50,7 @@ FAILURE = {
 }
 _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error": ""})
 """Each list in a decision comes with its items' fields, and with stand-ins for text that isn't kept."""
-RECORD = ("digest", "awaited", "rule", "spared", "span", "digests")
+RECORD = ("digest", "awaited", "rule", "spared", "further_calls", "span", "digests")
 """These are kept only where they are set."""
 OBSERVATION = ("exclusive", "unheard", "winner", "probability", "max_error", "abstained", "drawn")
 CHECKED = ("preferred", "verified")
@@ -76,6 +76,8 @@ SLOT = ("parent", "role", "key", "name", "size", "compared", "digest")
 SHORTLIST = ("size", "is_ordered", "labels", "scores", "frequencies", "confusions")
 """So is a shortlist."""
 GRADES = ("known", "winner_only", "thumb", "source", "run", "label")
+WITH_A_TASK, WITH_AN_EMPTY_TASK = '%,"task":"%', '%,"task":""%'
+"""In SQL, the text of a decision that has its task is `LIKE` these."""
 FROM_A_JUDGE = '%"source":"judge"%'
 """In SQL, the stored grades of a judge are `LIKE` this."""
 
@@ -167,6 +169,19 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
             time=time,
             **others,
         )
+
+
+def unanswered_text(ask: Unanswered, *, store_text: bool) -> str:
+    kept = {name for name, level in FAILURE.items() if store_text or level == ALWAYS}
+    failures = [failure.model_dump(include=kept, exclude_defaults=True) for failure in ask.failures]
+    return dumps({"failures": failures, "conversation": ask.conversation if store_text else None})
+
+
+def read_unanswered(ask_id: str, scope: str, key: str | None, time: float, text: str) -> Unanswered:
+    with loaded(text, "an ask") as data:
+        failures = [Failure(**_joined(FAILURE, {"error": ""}, failure)) for failure in data["failures"]]
+        conversation = data["conversation"] and Conversation(*data["conversation"][:2])
+        return Unanswered(ask_id, scope, key, failures, conversation, time=time)
 
 
 @lru_cache(maxsize=16)

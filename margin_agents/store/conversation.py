@@ -9,7 +9,7 @@ MOST_CHARACTERS = 100_000
 """The limit for all messages together. The last user message is the task, and is kept whole beside them."""
 _OF_A_MESSAGE = 20
 """Each message counts for this many more, so that there is also a limit to empty ones."""
-_INSTRUCTING = ("system", "developer")
+INSTRUCTING = ("system", "developer")
 
 
 class Conversation(NamedTuple):
@@ -23,7 +23,7 @@ def conversation_of(messages: Sequence[Message]) -> Conversation:
     """Keep the task, then the system prompt in up to half of the room, and then the latest messages."""
     plain, task = list(map(_plain, messages)), question_in(messages)
     asked = [place for place, message in enumerate(plain) if message["role"] == "user"][-1:]
-    instructions = [place for place, message in enumerate(plain) if message["role"] in _INSTRUCTING]
+    instructions = [place for place, message in enumerate(plain) if message["role"] in INSTRUCTING]
     kept = {place: plain[place] | {"content": task} for place in asked}
     kept |= _fitting(plain, instructions, MOST_CHARACTERS // 2)
     room = MOST_CHARACTERS - sum(_size(kept[place]) for place in instructions if place in kept)

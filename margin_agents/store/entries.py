@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.silence import ReportRates
-from margin_agents.records import Decision
+from margin_agents.records import Decision, Failure, question_in
 from margin_agents.store.conversation import Conversation
 
 State = Literal["waiting", "right", "wrong", "graded", "passed_over"]
@@ -45,6 +45,8 @@ class DecisionRecord(NamedTuple):
     """That of the vote, if not the learned one."""
     spared: str | None = None
     """Why some agents were not asked."""
+    further_calls: Mapping[str, str] | None = None
+    """Where agents are asked in turn, this says why each one after the first was asked."""
     span: str | None = None
     """The trace and the span in which it was made."""
     time: float = 0.0
@@ -61,6 +63,22 @@ class DecisionRecord(NamedTuple):
     def voting_pool(self) -> tuple[str, ...]:
         """Without the shadow agents, which come last."""
         return self.pool[: len(self.observation.heard) + self.observation.unheard]
+
+
+class Unanswered(NamedTuple):
+    """An ask in which every agent failed. It is kept only so that people can look it up."""
+
+    id: str
+    scope: str
+    key: str | None
+    failures: Sequence[Failure]
+    conversation: Conversation | None = None
+    user: str | None = None
+    time: float = 0.0
+
+    @property
+    def task(self) -> str | None:
+        return self.conversation and question_in(self.conversation.messages)
 
 
 class RecentDecision(NamedTuple):

@@ -14,7 +14,7 @@ from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database
 from margin_agents.store.metrics import POOL, tally_of, tally_of_presumed
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.schema import TABLES, decisions, events
+from margin_agents.store.schema import TABLES, decisions, events, unanswered
 from margin_agents.store.store import Store
 
 TRY_MILLISECONDS = 500
@@ -30,15 +30,17 @@ _OLDER_TRANSACTIONS = sa.text(
 def forget(store: Store, by: str, label: str) -> int:
     """Erase the decisions whose `by` ("id", "key" or "user") is `label`, and return how many there were.
 
+    Their asks that got no answer go too.
     The files are rewritten even if there were none, which completes an erasure that was broken off.
     """
     if by == "user" and isinstance(label, str) and label:  # OpenAI's `user` can be any string.
-        theirs = decisions.c.user_digest == codec.digest(label)
+        by, label = "user_digest", codec.digest(label)
     else:
         check_label(label, f"The {by}")
-        theirs = decisions.c[by] == label
+    theirs = decisions.c[by] == label
     store.database.migrate()
-    with store.database.connection() as connection:
+    with store.database.transaction() as connection:
+        connection.execute(unanswered.delete().where(unanswered.c[by] == label))
         scopes = connection.scalars(sa.select(decisions.c.scope).where(theirs).distinct()).all()
     count = sum(_erase(store, scope, theirs) for scope in scopes)
     try:

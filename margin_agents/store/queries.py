@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from margin_agents.store import codec, log
 from margin_agents.store.entries import DecisionRecord, StoredDecision
-from margin_agents.store.schema import NO_EVENT, decisions, events, options, scopes, texts
+from margin_agents.store.schema import NO_EVENT, decisions, events, options, scopes, texts, unanswered
 
 IDS_AT_ONCE = 500
 
@@ -90,6 +90,13 @@ RECENT = (
     .execution_options(yield_per=100)
 )
 RECENT_WAITING = RECENT.where(decisions.c.state == "waiting")
+_SURPLUS = (
+    sa.select(unanswered.c.id)
+    .where(unanswered.c.scope == sa.bindparam("scope"))
+    .order_by(unanswered.c.time.desc())
+    .offset(sa.bindparam("kept"))
+)
+DROP_UNANSWERED = unanswered.delete().where(unanswered.c.id.in_(_SURPLUS.correlate(None)))
 _REVISIONS = sa.select(decisions.c.id, decisions.c.revision).where(
     decisions.c.id.in_(sa.bindparam("ids", expanding=True))
 )

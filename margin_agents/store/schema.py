@@ -29,11 +29,12 @@ events = table(
 checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "part", "learner")))
 texts = table("margin_texts", *map(column, ("decision", "event", "text")))
 options = table("margin_options", *map(column, ("digest", "options")))
+unanswered = table("margin_unanswered", *map(column, ("id", "scope", "key", "time", "user_digest", "text")))
 
 spending = table("margin_spending", *map(column, ("day", "scope", "amount", "budget")))
 tallies = table("margin_tallies", *map(column, ("scope", "width", "hour", "part", "sums")))
 
-TABLES = (scopes, decisions, events, checkpoints, texts, options, spending, tallies)
+TABLES = (scopes, decisions, events, checkpoints, texts, options, unanswered, spending, tallies)
 
 NO_EVENT = 0
 """The `event` of a decision's own text. Its other rows hold the truths that its events brought."""

@@ -13,19 +13,21 @@ from margin_agents.errors import InputError
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
-from margin_agents.records import Failure
 from margin_agents.store import codec, log, queries, shortcut
 from margin_agents.store.cache import Cached, LearnerCache
 from margin_agents.store.changes import Changes
 from margin_agents.store.database import Database, Unreachable
-from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision
+from margin_agents.store.entries import DecisionRecord, NewGrades, RecentDecision, StoredDecision, Unanswered
 from margin_agents.store.log import Log
 from margin_agents.store.metrics import tally_of_unanswered
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.schema import decisions, scopes
+from margin_agents.store.schema import decisions, scopes, unanswered
+from margin_agents.store.writes import insert
 
 RECENT_TEXT = 4_000_000
 """Characters of observations that are read at once. Those of long records are large."""
+MOST_UNANSWERED = 1000
+"""A scope keeps only its latest asks without an answer, so that an outage can't fill the store."""
 FEW_OUTCOMES = 20
 """More at once are learned before the lock is taken."""
 
@@ -106,13 +108,17 @@ class Store:
                     )
             self.save(connection, changes, *logs)
 
-    def record_unanswered(self, scope: str, failures: Sequence[Failure]) -> None:
+    def record_unanswered(self, ask: Unanswered) -> None:
         """There is no decision to keep, but the failures and their cost count."""
-        changes = Changes()
-        changes.tally(scope, changes.now).update(tally_of_unanswered(failures))
+        changes, scope = Changes(), ask.scope
+        changes.tally(scope, changes.now).update(tally_of_unanswered(ask.failures))
+        row = {"id": ask.id, "scope": scope, "key": ask.key, "time": changes.now}
+        row["user_digest"] = ask.user and codec.digest(ask.user)
+        row["text"] = codec.unanswered_text(ask, store_text=self._store_text)
         with self.database.transaction() as connection:
             self._start(connection, scope)
-            changes.save(connection)
+            connection.execute(queries.DROP_UNANSWERED, {"scope": scope, "kept": MOST_UNANSWERED - 1})
+            changes.save(connection, insert(unanswered, row))
 
     def find(self, by: str, *labels: str) -> list[StoredDecision]:
         """The decisions whose `by` ("id" or "key") is one of up to some hundred `labels`, oldest first."""

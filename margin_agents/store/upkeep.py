@@ -12,7 +12,7 @@ from margin_agents.store.database import Database
 from margin_agents.store.metrics import POOL
 from margin_agents.store.queries import IDS_AT_ONCE
 from margin_agents.store.relearning import Relearning
-from margin_agents.store.schema import checkpoints, decisions, events, options, scopes, texts
+from margin_agents.store.schema import checkpoints, decisions, events, options, scopes, texts, unanswered
 from margin_agents.store.store import Store
 
 MEMORY_BOUND = 10_000
@@ -46,6 +46,8 @@ def prune(store: Store, scope: str, before: float, pause: float = PAUSE_SECONDS)
         start = min(cut, (start // log.CHECKPOINT_EVERY + 1) * log.CHECKPOINT_EVERY)
         dropped += _fold(store, scope, start)
         time.sleep(pause)
+    with store.database.transaction() as connection:
+        connection.execute(unanswered.delete().where(unanswered.c.scope == scope, unanswered.c.time < before))
     graded = sa.exists().where(events.c.decision == decisions.c.id)
     stale = sa.select(decisions.c.id).where(decisions.c.scope == scope, decisions.c.time < before, ~graded)
     while True:

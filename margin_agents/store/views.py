@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,14 +13,17 @@ from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.silence import MOST_REPORTS, Fate
 from margin_agents.store import codec, log, queries, rollups
-from margin_agents.store.entries import RecentDecision, State, StoredDecision
+from margin_agents.store.entries import RecentDecision, State, StoredDecision, Unanswered
 from margin_agents.store.metrics import Tally
-from margin_agents.store.schema import decisions, events, scopes, texts
+from margin_agents.store.schema import NO_EVENT, decisions, events, scopes, texts, unanswered
 from margin_agents.store.store import RECENT_TEXT, Store, recent_in
 
 AT_ONCE = 250
 
-_OF_SCOPE = decisions.c.scope == sa.bindparam("scope")
+Place = tuple[float, str]
+"""A list goes on after the row with this time and id."""
+
+_UNANSWERED = sa.select(*unanswered.c["id", "scope", "key", "time", "text"])
 _RECENT_TEXTS = queries.RECENT.with_only_columns(queries.TEXT).select_from(decisions)
 _FATES = queries.RECENT.with_only_columns(
     *decisions.c["id", "key", "time", "probability", "graded_at", "state", "picked"]
@@ -140,23 +145,65 @@ def field_names(store: Store, scope: str, digests: Collection[str], count: int) 
     return names
 
 
+def with_a_task(store: Store, ids: Sequence[str]) -> set[str]:
+    """Pick those of these decisions whose task was stored, and is not empty."""
+    has_task = sa.and_(texts.c.text.like(codec.WITH_A_TASK), texts.c.text.not_like(codec.WITH_AN_EMPTY_TASK))
+    query = sa.select(texts.c.decision).where(texts.c.event == NO_EVENT, has_task)
+    pages = (ids[start : start + queries.IDS_AT_ONCE] for start in range(0, len(ids), queries.IDS_AT_ONCE))
+    with store.database.connection() as connection:
+        return {
+            found for page in pages for found in connection.scalars(query.where(texts.c.decision.in_(page)))
+        }
+
+
+def has_key(store: Store, scope: str, key: str) -> bool:
+    found = (sa.exists().where(own.c.key == key, own.c.scope == scope) for own in (decisions, unanswered))
+    with store.database.connection() as connection:
+        return bool(connection.scalar(sa.select(sa.or_(*found))))
+
+
+def by_id(store: Store, ids: Sequence[str]) -> dict[str, StoredDecision]:
+    """Find up to some hundred decisions. A damaged one is left out."""
+    with store.database.connection() as connection:
+        return queries.readable(connection, ids)
+
+
 def newest_first(
-    store: Store, scope: str, state: State | None, before: tuple[float, str] | None, step: int
+    store: Store, scope: str, state: State | None, before: Place | None, step: int, key: str | None = None
 ) -> Iterator[StoredDecision]:
-    """All, or those in a `state`, that come `before` this time and id. A damaged one is left out."""
-    query = sa.select(decisions.c.time, decisions.c.id).where(_OF_SCOPE).limit(step)
-    query = query.order_by(decisions.c.time.desc(), decisions.c.id.desc())
+    """Give all decisions, or those in a `state` or under a `key`. A damaged one is left out."""
+    query = sa.select(decisions.c.time, decisions.c.id).where(decisions.c.scope == scope)
     query = query.where(decisions.c.state == state) if state else query
-    while True:
-        page = query
-        if before:
-            page = query.where(decisions.c.time <= before[0]).where(
-                sa.or_(decisions.c.time < before[0], decisions.c.id < before[1])
-            )
-        with store.database.connection() as connection:
-            places = connection.execute(page, {"scope": scope}).all()
-            found = queries.readable(connection, [place.id for place in places])
+    for places in _pages(store, query.where(decisions.c.key == key) if key else query, before, step):
+        found = by_id(store, [place.id for place in places])
         yield from (found[place.id] for place in places if place.id in found)
-        if len(places) < step:
+
+
+def newest_unanswered(
+    store: Store, scope: str, before: Place | None, step: int, key: str | None = None
+) -> Iterator[Unanswered]:
+    query = _UNANSWERED.where(unanswered.c.scope == scope)
+    for rows in _pages(store, query.where(unanswered.c.key == key) if key else query, before, step):
+        for row in rows:
+            with suppress(codec.Unreadable):
+                yield codec.read_unanswered(*row)
+
+
+def unanswered_ask(store: Store, ask_id: str) -> Unanswered | None:
+    with store.database.connection() as connection:
+        row = connection.execute(_UNANSWERED.where(unanswered.c.id == ask_id)).first()
+    return codec.read_unanswered(*row) if row else None
+
+
+def _pages(store: Store, query: sa.Select[Any], before: Place | None, step: int) -> Iterator[Sequence[Any]]:
+    """Page back in time through rows that have a `time` and an `id`."""
+    time, name = query.selected_columns["time", "id"]
+    query = query.order_by(time.desc(), name.desc()).limit(step)
+    while True:
+        page = query.where(time <= before[0], sa.or_(time < before[0], name < before[1])) if before else query
+        with store.database.connection() as connection:
+            rows = connection.execute(page).all()
+        yield rows
+        if len(rows) < step:
             return
-        before = places[-1].time, places[-1].id
+        before = rows[-1].time, rows[-1].id

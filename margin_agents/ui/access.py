@@ -1,13 +1,14 @@
 """Who may use the page: a browser on this machine, or one that was given the key. Never another page."""
 
-import hmac
+import secrets
+import time
 
 from fastapi import Request, Response
 
 from margin_agents.server.access import Key, check_local
 from margin_agents.server.errors import HTTPError
 
-COOKIE = "margin_agents"
+SESSION_SECONDS = 12 * 3600
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; "
@@ -22,10 +23,11 @@ HEADERS = {
 
 
 class Access:
+    """Sessions are kept in memory, so that signing out really ends one. A restart ends them all."""
+
     def __init__(self, key: str | None) -> None:
         self._key = None if key is None else Key(key)
-        # Every port of a host gets its cookies, so this is not the key, which also opens the API.
-        self._cookie = hmac.new((key or "").encode(), b"margin-agents ui", "sha256").hexdigest()
+        self._ends: dict[str, float] = {}
 
     def check(self, request: Request) -> None:
         """Another page may link here, and no more."""
@@ -44,11 +46,28 @@ class Access:
             check_local(request)
 
     def admits(self, request: Request) -> bool:
-        cookie = request.cookies.get(COOKIE, "").encode()
-        return not self._key or hmac.compare_digest(cookie, self._cookie.encode()) or self._key.is_in(request)
+        return not self._key or self.has_session(request) or self._key.is_in(request)
+
+    def has_session(self, request: Request) -> bool:
+        return time.time() < self._ends.get(request.cookies.get(_cookie(request), ""), 0)
+
+    def had_session(self, request: Request) -> bool:
+        return _cookie(request) in request.cookies
 
     def sign_in(self, given: str, request: Request, response: Response) -> bool:
         if is_right := bool(self._key and self._key.matches(given)):
+            now, token = time.time(), secrets.token_urlsafe()
+            self._ends = {own: end for own, end in self._ends.items() if end > now}
+            self._ends[token] = now + SESSION_SECONDS
             is_https = request.headers.get("origin", "").startswith("https:")
-            response.set_cookie(COOKIE, self._cookie, httponly=True, samesite="lax", secure=is_https)
+            response.set_cookie(_cookie(request), token, httponly=True, samesite="lax", secure=is_https)
         return is_right
+
+    def sign_out(self, request: Request, response: Response) -> None:
+        self._ends.pop(request.cookies.get(_cookie(request), ""), None)
+        response.delete_cookie(_cookie(request))
+
+
+def _cookie(request: Request) -> str:
+    """A browser shares cookies between a host's ports, and two pages must not sign each other out."""
+    return f"margin_agents_{request.url.port or ''}"

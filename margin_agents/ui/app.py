@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -23,6 +23,7 @@ _SCREENS: dict[tuple[str, str], Callable[[Visit], Response]] = {
     ("GET", ""): overview.show,
     ("GET", "decisions"): decisions.listed,
     ("GET", "decision"): decisions.one,
+    ("GET", "unanswered"): decisions.unanswered,
     ("GET", "review"): review.show,
     ("POST", "review"): review.submit,
 }
@@ -32,7 +33,7 @@ _FILES = {
     "keys.js": ("ui/static", "text/javascript"),
     "icon.svg": ("ui/static", "image/svg+xml"),
 }
-_OWN_ADDRESS = re.compile(r"\./(?:decisions?|review)?(?:\?[!-~]*)?")
+_OWN_ADDRESS = re.compile(r"\./(?:decisions?|review|unanswered)?(?:\?[!-~]*)?")
 
 _log = logging.getLogger("margin_agents")
 
@@ -48,7 +49,7 @@ def create_app(router: Callable[[], Router], *, key: str | None = None, scope: s
             store_of(opened).scopes(named)
         chosen = named or (scope if scope in scopes else next(iter(scopes), None))
         browser = request.cookies.get(BROWSER_COOKIE) or secrets.token_urlsafe()
-        response = show(Visit(opened, query, form, scopes, chosen, browser))
+        response = show(Visit(opened, query, form, scopes, chosen, browser, access.has_session(request)))
         if BROWSER_COOKIE not in request.cookies:
             response.set_cookie(BROWSER_COOKIE, browser, httponly=True, samesite="lax")
         return response
@@ -60,17 +61,20 @@ def create_app(router: Callable[[], Router], *, key: str | None = None, scope: s
             folder, media_type = _FILES[path]
             content = files("margin_agents").joinpath(folder, path).read_bytes()
             return Response(content, media_type=media_type)
+        is_admitted = access.admits(request)
+        form = await _form(request) if method == "POST" else {}
         if (method, path) == ("POST", "sign-in"):
-            form = await _form(request, 100_000)
-            back = form["back"] if _OWN_ADDRESS.fullmatch(form.get("back", "")) else "./"
-            if access.sign_in(form.get("key", ""), request, response := redirect(back)):
-                return response
-            return page("sign_in", None, 403, back=back, is_wrong=True)
-        if not access.admits(request):
-            return page("sign_in", None, 403, back=f"./{path}?{request.url.query}", is_wrong=False)
+            return _sign_in(access, request, form)
+        if (method, path) == ("POST", "sign-out"):
+            access.sign_out(request, response := redirect("./"))
+            response.delete_cookie(BROWSER_COOKIE)  # The next person here must not undo these grades.
+            return response
+        form = _fields(form["unsent"]) if "unsent" in form else form
+        if not is_admitted:
+            back, has_ended = f"./{path}?{request.url.query}", access.had_session(request)
+            return page("sign_in", None, 403, back=back, unsent=urlencode(form), has_ended=has_ended)
         if (method, path) not in _SCREENS:
             raise HTTPError(404, "not_found", "There is no such page here.")
-        form = await _form(request, MAX_FORM) if method == "POST" else {}
         return await run_in_threadpool(screen, _SCREENS[method, path], request, form)
 
     app = FastAPI(openapi_url=None)
@@ -95,5 +99,17 @@ def _guarded(
     return route
 
 
-async def _form(request: Request, limit: int) -> dict[str, str]:
-    return dict(parse_qsl((await read_body(request, limit)).decode("latin-1"), keep_blank_values=True))
+def _sign_in(access: Access, request: Request, form: dict[str, str]) -> Response:
+    """`unsent` is a form that came after its session had ended. A 307 has the browser send it again."""
+    back, unsent = form["back"] if _OWN_ADDRESS.fullmatch(form.get("back", "")) else "./", form.get("unsent")
+    if access.sign_in(form.get("key", ""), request, response := redirect(back, 307 if unsent else 303)):
+        return response
+    return page("sign_in", None, 403, back=back, unsent=unsent, is_wrong=True)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    return _fields((await read_body(request, MAX_FORM)).decode("latin-1"))
+
+
+def _fields(body: str) -> dict[str, str]:
+    return dict(parse_qsl(body, keep_blank_values=True))

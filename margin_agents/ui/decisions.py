@@ -8,8 +8,9 @@ from fastapi import Response
 from margin_agents.answers.comparison.fields.corrections import Node
 from margin_agents.feedback.review_item import ReviewItem
 from margin_agents.reporting.activity import periods
-from margin_agents.reporting.listing import MOST_READ, PAGE, Filter, page_of
+from margin_agents.reporting.listing import MOST_READ, NO_ANSWER, PAGE, Filter, page_of, unanswered_ask
 from margin_agents.router import store_of
+from margin_agents.server.errors import HTTPError
 from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page
 
@@ -19,7 +20,9 @@ FILTERS = {
     "right": "Right",
     "wrong": "Wrong",
     "abstained": "Abstained",
+    "uncalled": "Needed no call",
     "failures": "An agent failed",
+    NO_ANSWER: "Got no answer",
 }
 
 
@@ -37,11 +40,17 @@ def listed(visit: Visit) -> Response:
     )
 
 
+def unanswered(visit: Visit) -> Response:
+    if (ask := unanswered_ask(store_of(visit.router), visit.query.get("id", ""))) is None:
+        raise HTTPError(404, "not_found", "The store has no such ask. It keeps only a scope's latest ones.")
+    return page("unanswered", replace(visit, scope=ask.scope), ask=ask)
+
+
 def one(visit: Visit) -> Response:
     item = ReviewItem.of(store_of(visit.router), visit.query.get("id", ""))
     visit = replace(visit, scope=item.decision.scope)
     fields = []
-    if item.decision.fields:
+    if item.decision.fields and not item.is_multiple:
         form = RecordForm(item.stored.record, Node.of(json.loads(item.decision.answer)), {})
         fields = [part for part in form.root.shown() if part.text or part.rivals or part.probability]
     return page("decision", visit, item=item, fields=fields)

@@ -2,10 +2,10 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from margin_agents._util.text import printable
 from margin_agents.answers.comparison.fields.allowed import choices_in, takes_null, type_of, types_in
 from margin_agents.answers.comparison.fields.corrections import in_words
 from margin_agents.answers.comparison.fields.values import is_hollow
@@ -15,9 +15,14 @@ _PLAIN = ("string", "number", "boolean")
 _WANTED = {"boolean": "true or false", "number": "a number such as 1250 or 1250.5"}
 
 
+def carried(text: str) -> str:
+    """Change only what no HTML form can carry."""
+    return re.sub(r"[\x00\ud800-\udfff]", "\ufffd", re.sub(r"\r\n?", "\n", text))
+
+
 def text_of(value: Any) -> str:
     """As a browser sends it back if nobody touches it."""
-    return printable(value if isinstance(value, str) else "" if is_hollow(value) else in_words(value))
+    return carried(value if isinstance(value, str) else "" if is_hollow(value) else in_words(value))
 
 
 def likely_types(shape: Shape, seen: Iterable[Any]) -> list[str]:

@@ -8,15 +8,18 @@ from urllib.parse import urlencode
 import jinja2
 from fastapi import Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from margin_agents._util import figures
 from margin_agents._util.text import one_line, printable
-from margin_agents._util.times import minute
+from margin_agents._util.times import iso, minute
 from margin_agents.answers.comparison.fields.corrections import in_words
 from margin_agents.answers.comparison.fields.values import path_name
+from margin_agents.records import STUDENT
 from margin_agents.reporting import summary
 from margin_agents.router import Router
+from margin_agents.ui.inputs import carried
+from margin_agents.ui.prose import markdown
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Visit:
     """`None` in an empty store."""
     browser: str = ""
     """A secret that tells this browser from other reviewers'."""
+    is_signed_in: bool = False
 
 
 def link(path: str, **query: object) -> str:
@@ -39,8 +43,8 @@ def link(path: str, **query: object) -> str:
     return f"./{path}{'?' * bool(given)}{urlencode(given)}"
 
 
-def redirect(address: str) -> Response:
-    return RedirectResponse(address, 303)
+def redirect(address: str, status: int = 303) -> Response:
+    return RedirectResponse(address, status)
 
 
 def page(template: str, visit: Visit | None, status: int = 200, /, **values: Any) -> Response:
@@ -48,11 +52,27 @@ def page(template: str, visit: Visit | None, status: int = 200, /, **values: Any
 
 
 def _shown(value: object) -> object:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(str(value), keeps_direction=True) if is_text else value
+
+
+def exact(value: object) -> Markup:
+    """The browser sends an input's value back, so none of its characters may be spelt out."""
+    return escape(carried(str(value)))
+
+
+def call_in_words(call: Any) -> str:
+    """A stored message may hold a tool call of any shape."""
+    match call:
+        case {"function": {"name": name, "arguments": arguments}}:
+            return f"{name}({arguments})"
+    return in_words(call)
 
 
 def chance(probability: float | None) -> str:
     """Rounding must not make it look certain."""
+    if probability and probability < 0.005:
+        return "under 1%"
     return "over 99%" if probability and 0.995 <= probability < 1 else figures.percent(probability)
 
 
@@ -64,11 +84,11 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"link": link, "summary": summary}
+_TEMPLATES.globals |= {"link": link, "summary": summary, "STUDENT": STUDENT}
 _TEMPLATES.filters |= {
     function.__name__: function
     for function in (
         *(figures.counted, figures.dollars, figures.percent, figures.seconds),
-        *(chance, in_words, minute, one_line, path_name),
+        *(call_in_words, chance, exact, in_words, iso, markdown, minute, one_line, path_name, printable),
     )
 }

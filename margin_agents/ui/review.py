@@ -10,14 +10,16 @@ from typing import Any
 
 from fastapi import Response
 
-from margin_agents.answers.comparison.fields.corrections import in_words, same
+from margin_agents.answers.comparison.evidence import Grades
+from margin_agents.answers.comparison.fields.corrections import same
 from margin_agents.answers.comparison.fields.reconciling import Conflict, Side
 from margin_agents.errors import FeedbackConflictError, InputError
 from margin_agents.feedback import record_review
 from margin_agents.feedback.grading import Feedback
-from margin_agents.feedback.review import to_review
+from margin_agents.feedback.review import any_waiting, to_review
 from margin_agents.feedback.review_item import Option, ReviewItem, grade, undo
 from margin_agents.router import store_of
+from margin_agents.ui.labels import offers
 from margin_agents.ui.queue import SKIPPED, TAKEN, Queue, version_in
 from margin_agents.ui.record_form import RecordForm
 from margin_agents.ui.rendering import Visit, page, redirect
@@ -31,9 +33,10 @@ def show(visit: Visit) -> Response:
         return page("empty", visit, screen="review")
     if (queue := Queue.of(visit)).ids:
         return _screen(visit, queue)
-    if picked := to_review(store_of(visit.router), BATCH, visit.scope, Random()):
+    store, needs_task = store_of(visit.router), not visit.query.get("without_tasks")
+    if picked := to_review(store, BATCH, visit.scope, Random(), needs_task=needs_task):
         return redirect(Queue([stored.record.decision.id for stored in picked], []).address(visit.scope))
-    return page("reviewed", visit, queue=queue)
+    return page("reviewed", visit, queue=queue, has_unreadable=any_waiting(store, visit.scope))
 
 
 def submit(visit: Visit) -> Response:
@@ -49,6 +52,9 @@ def submit(visit: Visit) -> Response:
         problem = "The answers changed while you were reading, so nothing was saved. Please check again."
         return _screen(visit, queue, problem, 409)
     try:
+        if item.is_multiple and action == "ticked":
+            ticked = [label for place, label in enumerate(item.labels) if f"label{place}" in visit.form]
+            return _graded(visit, queue, item, Feedback(truth=ticked), ticked)
         if item.form == "record" and item.decision.answer and action in ("", "record", "changes", "wrong"):
             return _submit_record(visit, queue, item)
         return _graded(visit, queue, item, _feedback(item, visit.form))
@@ -56,12 +62,13 @@ def submit(visit: Visit) -> Response:
         return _screen(visit, queue, str(error), 400)
 
 
-def _graded(visit: Visit, queue: Queue, item: ReviewItem, feedback: Feedback) -> Response:
+def _graded(visit: Visit, queue: Queue, item: ReviewItem, feedback: Feedback, record: Any = None) -> Response:
+    """`record` is what the feedback calls right, where that is a record or a list of labels."""
     replacing = item.version if visit.form.get("replacing") == str(item.version) else None
     try:
         version = grade(store_of(visit.router), item.decision.id, feedback, replacing)
     except FeedbackConflictError:
-        return _conflict(visit, queue, yours=item.meaning_of(feedback))
+        return _conflict(visit, queue, item.grades_by(feedback), record)
     return _next(visit, queue, queue.receipt(visit, version))
 
 
@@ -81,7 +88,7 @@ def _submit_record(visit: Visit, queue: Queue, item: ReviewItem) -> Response:
         if not whole:
             raise InputError("No field was changed.")
         if not form.base.is_corrected:
-            return _graded(visit, queue, item, item.picked(item.options[0]))
+            return _graded(visit, queue, item, item.picked(item.options[0]), form.base.value)
     settled = None
     if visit.form.get("replacing") == str(item.version):
         settled = item.version, _SIDES.get(visit.form.get("side", ""), "mine")
@@ -91,7 +98,7 @@ def _submit_record(visit: Visit, queue: Queue, item: ReviewItem) -> Response:
     except record_review.FieldConflicts as error:
         return _conflict(visit, queue, conflicts=error.conflicts)
     except FeedbackConflictError:
-        return _conflict(visit, queue, yours=in_words(edit.mine.value))
+        return _conflict(visit, queue, record=edit.mine.value)
     return _next(visit, queue, queue.receipt(visit, version))
 
 
@@ -106,9 +113,19 @@ def _version_shown(visit: Visit, item: ReviewItem) -> int:
     return int(sent) if re.fullmatch("[0-9]{1,18}", sent) else item.version
 
 
-def _conflict(visit: Visit, queue: Queue, yours: str = "", conflicts: Sequence[Conflict] = ()) -> Response:
+def _conflict(
+    visit: Visit,
+    queue: Queue,
+    yours: Grades | None = None,
+    record: Any = None,
+    conflicts: Sequence[Conflict] = (),
+) -> Response:
+    """`conflicts` are the fields that prevent a merge. Without any, one grade replaces the other."""
     item = ReviewItem.of(store_of(visit.router), queue.current or "")
-    return page("conflict", visit, 409, queue=queue, item=item, yours=yours, conflicts=conflicts)
+    fields = conflicts or ([] if record is None else item.differences(record))
+    replies = _options(item) if item.form == "reply" and item.decision.answer else []
+    values = {"yours": yours, "record": record, "conflicts": conflicts, "fields": fields, "replies": replies}
+    return page("conflict", visit, 409, queue=queue, item=item, **values)
 
 
 def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int = 200) -> Response:
@@ -117,6 +134,9 @@ def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int 
     item = ReviewItem.of(store_of(visit.router), queue.current)
     values: dict[str, Any] = {"queue": queue, "item": item, "problem": problem, "options": _options(item)}
     is_thumb = not item.decision.answer or (item.form == "reply" and len(item.options) == 1)
+    if (item.form == "answer" or item.is_multiple) and not is_thumb:
+        values["first"], values["rest"] = offers(item)
+        return page("review_labels" if item.is_multiple else "review_answer", visit, status, **values)
     if item.form == "record" and not is_thumb:
         values |= {"form": _record_form(visit, item), "version": _version_shown(visit, item)}
     return page(f"review_{'thumb' if is_thumb else item.form}", visit, status, **values)

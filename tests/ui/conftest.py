@@ -1,6 +1,6 @@
 import socket
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import pytest
@@ -26,8 +26,11 @@ def running(app):
 
 
 @pytest.fixture
-def router(tmp_path):
-    return Router(store=tmp_path / "margin.db", store_text=True)
+def router(request, tmp_path):
+    is_shared = getattr(request, "param", None) == "postgresql"
+    store = request.getfixturevalue("postgres").new_store() if is_shared else tmp_path / "margin.db"
+    with closing(Router(store=store, store_text=True)) as router:
+        yield router
 
 
 @pytest.fixture

@@ -2,17 +2,27 @@
 
 import json
 import shutil
+import time
+from types import SimpleNamespace
 
 import pytest
 from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect, sync_playwright
 
+from margin_agents import Agent, NoAnswerError, Response, Router
+from margin_agents.ui import access
+from tests.support.agents import Puppet, pool
 from tests.support.invoices import as_corrected, replies
 from tests.support.machine import need
 from tests.support.simulation import counts, responses
 
 HOSTILE = '</div><img src=x onerror="document.title=1"><script>document.title=1</script>'
 LONG = "unbroken" * 60
+HEBREW = "\u202bשלום\u202c \u2066ACME\u2069"
+LABELS = {f"topic_{number}": f"About matter {number}" for number in range(38)}
+LABELS |= {"lost_card": "The card is missing or was stolen", "new_card": "They want another card"}
+
+on_both_stores = pytest.mark.parametrize("router", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +85,9 @@ def test_a_doubtful_field_is_corrected_and_that_is_undone(router, serve, page):
     def invoice(total):
         return {"from": "Ash\nand Co", "lines": [{"item": "tea", "total": total}], "paid": True}
 
-    decision = router.decide(replies(a=invoice(12), b=invoice(12), c=invoice(1.2)), per_field=True)
+    decision = router.decide(
+        replies(a=invoice(12), b=invoice(12), c=invoice(1.2)), per_field=True, task="Bill"
+    )
     page.goto(f"{serve()}/review")
     expect(page.locator(".doubtful label")).to_contain_text(["lines[0].total"])
     page.keyboard.press("e")
@@ -214,13 +226,165 @@ def test_another_page_can_neither_read_nor_drive_it(router, serve, page):
     assert grades(router, decision) == {"a": None}
 
 
-def test_a_key_is_asked_for_once(router, serve, page):
-    router.decide(responses(a="Oslo"), task="Secret")
-    page.goto(f"{serve(key='sesame')}/review")
-    for key in ("open", "sesame"):
+def asking(router, *agents):
+    return Router(agents, store=router.options["store"], store_text=True)
+
+
+@on_both_stores
+def test_a_chat_is_read_whole_and_right_to_left_text_survives_an_edit(router, serve, page):
+    reply = f"It is **blue**.\n\n![pixel](/p.png) [go](javascript:alert(1)) {HOSTILE}\n\n{HEBREW}"
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    messages = [
+        {"role": "system", "content": "You sell lamps."},
+        {"role": "user", "content": [{"type": "text", "text": "What is the red lamp?"}, picture]},
+        {"role": "assistant", "content": "The red one costs *ten* euros."},
+        {"role": "user", "content": "And the blue one?"},
+    ]
+    asking(router, Agent(lambda messages: reply, name="a")).ask(messages, kind="open")
+    page.goto(f"{(url := serve())}/review")
+    shown = ["You sell lamps.", "What is the red lamp?", "The red one costs ten euros.", "And the blue one?"]
+    expect(page.locator(".task .text:visible")).to_have_text(shown)
+    expect(page.locator(".task .note")).to_contain_text("The models saw more than this")
+    rendered = page.get_by_role("region", name="The reply", exact=True)
+    expect(rendered.locator("strong")).to_have_text("blue")
+    expect(rendered.locator("img, script, [href^=javascript]")).to_have_count(0)
+    expect(rendered).to_contain_text("(/p.png)")
+    expect(rendered.locator("p").last).to_have_css("direction", "rtl")
+    assert rendered.locator("p").last.text_content() == HEBREW
+    page.get_by_text("As it was written").last.click()
+    expect(page.get_by_role("region", name="The reply, as written")).to_contain_text("**blue**")
+
+    decision = router.decide(replies(a={"to": f"{HEBREW}\x1d"}), per_field=True, task="Who?")
+    page.goto(f"{url}/review?queue={decision.id}")
+    page.get_by_label("to").press("Control+End")
+    page.keyboard.type("!")
+    press(page, "Enter")
+    assert as_corrected(router, decision) == {"to": f"{HEBREW}\x1d!"}
+
+
+@on_both_stores
+def test_a_conflict_shows_what_each_chose_and_only_the_fields_that_differ(router, serve, page):
+    url, other = serve(), page.context.new_page()
+
+    def both_open(decision):
+        for own in (page, other):
+            own.goto(f"{url}/review?queue={decision.id}")
+
+    both_open(router.decide(responses(a="Green.", b="Blue.", c="Red."), kind="open", task="Sky?"))
+    for own, reply in ((page, "Green."), (other, "Blue.")):
+        press(own, own.locator("article", has_text=reply).locator("kbd").inner_text())
+    for reply, saved, mine in (
+        ("Green.", "right", "wrong"),
+        ("Blue.", "wrong", "right"),
+        ("Red.", "wrong", "wrong"),
+    ):
+        verdicts = other.locator("article", has_text=reply).locator(".verdicts")
+        expect(verdicts).to_have_text(f"On record: {saved} Yours: {mine}")
+
+    invoice = {"number": "A1", "total": 12, "lines": ["tea", "oil"]}
+    for per_field in (True, False):
+        both_open(router.decide(replies(a=invoice), kind="json", per_field=per_field, task="Bill"))
+        page.get_by_label("total").fill("21")
+        press(page, "Enter")
+        press(other, "y")
+        expect(other.locator("tbody tr > *")).to_have_text(["total", "21", "12"])
+
+
+@on_both_stores
+def test_a_session_ends_and_a_grade_sent_afterwards_is_kept(router, serve, page, monkeypatch):
+    def sign_in(key):
         assert "Secret" not in page.content()
         page.get_by_label("Key").fill(key)
         press(page, "Enter")
-    press(page, "1")
-    assert counts(router) == {"a": 1}
+
+    router.decide(responses(a="Oslo"), task="Secret")
+    page.goto(f"{(url := serve(key='sesame'))}/review")
+    sign_in("sesame")
     assert page.evaluate("document.cookie") == ""
+    later = time.time() + access.SESSION_SECONDS
+    monkeypatch.setattr(access, "time", SimpleNamespace(time=lambda: later))
+    press(page, "1")
+    expect(page.get_by_role("alert")).to_contain_text("not saved yet")
+    sign_in("open")
+    assert counts(router) == {"a": 0}
+    sign_in("sesame")
+    assert counts(router) == {"a": 1}
+
+    cookies = page.context.cookies()
+    click(page, "Sign out")
+    page.context.add_cookies(cookies)  # The session is over, even for one who kept its cookie.
+    page.goto(f"{url}/decisions")
+    expect(page.get_by_role("status")).to_have_text("Your session has ended.")
+    assert "Secret" not in page.content()
+
+
+@on_both_stores
+def test_find_takes_words_in_any_order_and_keeps_to_the_scope_and_the_filters(router, serve, page):
+    def find(words, show="All"):
+        page.get_by_label("Show").select_option(label=show)
+        page.get_by_label("Find").fill(words)
+        press(page, "Enter")
+        return page.locator(".what").all_inner_texts()
+
+    router.decide(responses(a="x"), task="Elsewhere, a broken lamp", key="k1", scope="work")
+    for task in ("My LAMP at the café is broken", "The lamp works"):
+        decision = router.decide(responses(a="x"), task=task, key="k1")
+    router.feedback(decision.id, correct=True)
+    with pytest.raises(NoAnswerError):
+        asking(router, *pool(Puppet("a", ValueError("boom")))).ask("A broken lamp again", key="k2")
+    page.goto(f"{serve()}/decisions?scope=text")
+    assert find("broken lamp") == ["A broken lamp again", "My LAMP at the café is broken"]
+    assert find('"is broken" cafe') == ["My LAMP at the café is broken"]
+    assert find("k1") == ["The lamp works", "My LAMP at the café is broken"]
+    assert find("k1", "Right") == ["The lamp works"]
+    assert find("k2") == find("", "Got no answer") == ["A broken lamp again"]
+    page.locator(".what").click()
+    expect(page.locator("main")).to_contain_text("boom")
+
+
+@on_both_stores
+def test_of_forty_labels_the_likeliest_come_first_and_the_rest_are_found(router, serve, page):
+    stated = [Response(agent="a", probabilities={"topic_30": 0.5, "topic_35": 0.3, "topic_20": 0.2})]
+    router.decide(stated, choices=LABELS, scope="labels")  # It has no task, and so nothing to read.
+    decision = router.decide(stated, choices=LABELS, task="My card is gone", scope="labels")
+    page.goto(f"{(url := serve())}/review")
+    expect(page.locator("h1")).to_contain_text("1 of 1")
+    shown = page.locator(".option:visible")
+    assert shown.locator("b").all_inner_texts()[:3] == ["topic_30", "topic_35", "topic_20"]
+    expect(shown.locator(".meaning").first).to_have_text("About matter 30")
+    page.keyboard.press("t")
+    page.keyboard.type("card")
+    page.keyboard.press("Enter")  # Two labels match, so it grades nothing.
+    expect(shown.locator("b")).to_have_text(["lost_card", "new_card"])
+    page.get_by_role("searchbox").fill("stolen card")
+    press(page, "Enter")
+    assert router._store.find("id", decision.id)[0].grades.truth == "lost_card"
+
+    rating = router.decide(responses(a="2", b="2", c="0"), choices=[0, 1, 2], ordered=True, task="Good?")
+    page.goto(f"{url}/review?queue={rating.id}")
+    expect(shown.locator("b")).to_have_text(["0", "1", "2"])
+    press(page, "0")
+    assert grades(router, rating) == {"a": 0, "b": 0, "c": 1}
+
+
+@on_both_stores
+def test_several_labels_are_ticked(router, serve, page):
+    given = replies(a=["topic_7", "topic_9"], b=["topic_7", "topic_9"], c=["topic_7"])
+    decision = router.decide(given, choices=LABELS, multiple=True, task="My card is gone")
+    page.goto(address := f"{serve()}/review?queue={decision.id}")
+    expect(page.locator(".option:has(:checked) .meaning")).to_have_text(["About matter 7", "About matter 9"])
+    page.keyboard.press("2")
+    page.get_by_role("searchbox").fill("stolen")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    press(page, "y")
+    assert sorted(as_corrected(router, decision)) == ["lost_card", "topic_7"]
+    assert grades(router, decision)["c"] > grades(router, decision)["a"]
+
+    page.goto(address)
+    for label in ("lost_card", "topic_7"):
+        page.get_by_role("checkbox", name=label).uncheck()
+    press(page, "y")
+    expect(page.locator("tbody th")).to_have_text(["topic_7", "lost_card"])
+    press(page, "r")
+    assert as_corrected(router, decision) == []

@@ -44,6 +44,7 @@ def test_an_empty_store_says_what_to_do(client, path):
     [
         ("/nowhere", 404, "no such page"),
         ("/decision?id=gone", 404, "has no decision"),
+        ("/unanswered?id=%00", 404, "no such ask"),
         ("/decision?id=%00", 400, "printable"),
         ("/?scope=typo", 400, "It has: text"),
         ("/?since=soon", 400, "7d"),
@@ -69,7 +70,7 @@ def test_a_bad_address_is_explained(router, client, path, status, message):
     ],
 )
 def test_strangers_change_nothing(router, client, headers):
-    router.decide(responses(a="x"))
+    router.decide(responses(a="x"), task="Which?")
     shown = client.get("/review")
     client.headers.update(headers)
     assert send(client, shown, "1").status_code == 403
@@ -87,7 +88,7 @@ def test_the_key(router, serve):
     router.decide(responses(a="x"))
     elsewhere = {"host": "team.example", "origin": "http://team.example"}
     with httpx.Client(base_url=serve(key="sesame"), headers=elsewhere, trust_env=False) as client:
-        for headers in ({}, {"cookie": "margin_agents=sesame"}, {"authorization": "Bearer other"}):
+        for headers in ({}, {"cookie": "margin_agents_=sesame"}, {"authorization": "Bearer other"}):
             assert client.get("/decisions", headers=headers).status_code == 403
         assert client.get("/decisions", headers={"authorization": "Bearer sesame"}).status_code == 200
         signed = client.post("/sign-in", data={"key": "sesame", "back": "//other.example"})
@@ -147,8 +148,8 @@ def test_a_decision_opens_to_its_reasons(router, client):
 
 def test_without_text_review_says_how_to_keep_it_and_takes_a_thumb(router, client):
     Router(store=router.options["store"]).decide(responses(a="Hi", b="Hello"), kind="open")
-    shown = client.get("/review")
-    assert "store_text=True" in shown.text
+    assert "store_text=True" in (shown := client.get("/review")).text and "Nothing to read" in shown.text
+    shown = client.get("/review?without_tasks=1")
     send(client, shown, "wrong")
     assert router.status().scopes[0].activity.accuracy == 0
     assert "Nothing awaits review" in client.get("/review").text
@@ -175,7 +176,7 @@ def test_a_store_of_the_first_release_and_a_damaged_row(serve, tmp_path):
 
 
 def test_an_undo_never_drops_the_grade_of_a_reviewer_who_agrees(router, client):
-    router.decide(responses(a="x", b="y"))
+    router.decide(responses(a="x", b="y"), task="Which?")
     shown = client.get("/review")
     first, second = send(client, shown, "1"), send(client, shown, "1")
     assert send(client, first, "undo").status_code == 409
@@ -184,7 +185,7 @@ def test_an_undo_never_drops_the_grade_of_a_reviewer_who_agrees(router, client):
 
 
 def test_of_many_reviewers_at_once_one_side_wins_and_the_other_is_told(router, client):
-    decision = router.decide(responses(a="x", b=("y", 0.5)))
+    decision = router.decide(responses(a="x", b=("y", 0.5)), task="Which?")
     shown = client.get("/review")
     with ThreadPoolExecutor(6) as threads:
         statuses = list(threads.map(lambda key: send(client, shown, key).status_code, "121212"))
@@ -194,7 +195,7 @@ def test_of_many_reviewers_at_once_one_side_wins_and_the_other_is_told(router, c
 
 def test_what_another_has_graded_meanwhile_is_passed(router, client):
     for _ in range(3):
-        router.decide(responses(a="x", b="y"))
+        router.decide(responses(a="x", b="y"), task="Which?")
     shown = client.get("/review")
     router.feedback(shown.url.params["queue"].split(".")[1], truth="x")
     shown = send(client, shown, "1")
@@ -204,7 +205,7 @@ def test_what_another_has_graded_meanwhile_is_passed(router, client):
 
 
 def test_a_form_for_other_answers_grades_nothing(router, client):
-    router.decide(responses(a="x", b="y"))
+    router.decide(responses(a="x", b="y"), task="Which?")
     assert send(client, client.get("/review"), "1", digest="earlier").status_code == 409
     assert counts(router) == {"a": 0, "b": 0}
 

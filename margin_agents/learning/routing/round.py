@@ -74,6 +74,8 @@ class Round(Generic[Answer]):
     """These grades go by agent. Under `None` are those of an answer that no agent gave."""
     pending: set[str] = field(default_factory=set)
     asked: dict[str, Answer | None] = field(default_factory=dict)
+    further_calls: dict[str, str] = field(default_factory=dict)
+    """Where agents are asked in turn, this says why each one after the first was asked."""
     _is_left_to_student: bool = False
     _explored: bool = False
     _follow_ups: set[str] = field(default_factory=set)
@@ -89,11 +91,20 @@ class Round(Generic[Answer]):
         if step and step.ask:
             if self.heard:
                 self._follow_ups.update(step.ask)
+            if self.strategy.weighs_prices:
+                self.further_calls |= dict.fromkeys(step.ask[not self.asked :], self._why_ask_on())
             self.asked |= dict.fromkeys(step.ask)
             self.pending.update(step.ask)
             self._explored |= step.explored
         self._is_left_to_student = bool(self.unasked) and not self.asked
         return step
+
+    def _why_ask_on(self) -> str:
+        if not self.asked:
+            return "comparison"
+        if self.pending or not self.heard:
+            return "slow" if self.pending else "failure"
+        return "rejected" if self.verified else "doubt"
 
     def add(self, agent: str, answer: Answer | None) -> None:
         """Take an agent's answer, or `None` if it failed."""

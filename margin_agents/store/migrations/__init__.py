@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from margin_agents.store import queries
 from margin_agents.store.changes import Changes
 from margin_agents.store.metrics import POOL, state_of, tally_of
-from margin_agents.store.migrations import feedback, format2, format3
+from margin_agents.store.migrations import feedback, format2, format3, unanswered
 from margin_agents.store.migrations.sql import AT_ONCE, pages
 from margin_agents.store.schema import TABLES, decisions
 from margin_agents.store.writes import update
@@ -24,6 +24,7 @@ STEPS: list[tuple[int, Callable[[sa.Connection], None]]] = [
     (2, format2.keep_tallies),
     (3, format3.set_text_apart),
     (3, feedback.tell_sources_apart),
+    (3, unanswered.keep_unanswered),
 ]
 """Each has the format that it leaves. One that only adds what older workers can ignore keeps the number."""
 FORMAT = STEPS[-1][0]
