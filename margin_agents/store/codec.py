@@ -194,10 +194,14 @@ def labels_in(options: str | None) -> tuple[str, ...]:
 def labelled_task(
     observation: str, record: str, text: str
 ) -> tuple[list[Vote], list[str], str | None, str | None]:
-    """Read no more of a decision than its votes, their answers, its task and the task's digest."""
+    """Read no more of a decision than its votes, their answers, its task and the task's digest.
+
+    One that an audit passed over comes without votes, since it must teach nothing.
+    """
     with loaded(text, "a decision") as words:
         answers = [response["answer"] for response in words["decision"]["responses"]]
-        votes = _read_votes(json.loads(observation)["votes"])
+        seen = json.loads(observation)
+        votes = [] if seen.get("drawn") is False else _read_votes(seen["votes"])
         return votes, answers, words.get("task"), json.loads(record).get("digests", [None])[0]
 
 

@@ -31,6 +31,10 @@ def taught(count, **options):
     return router, tickets
 
 
+def student_of(router):
+    return router._async_store.students._by_scope["choice"][1].student
+
+
 def on_refund(router, **options):
     return router.decide(said(x="billing"), choices=LABELS, task="money back, repay, refund", **options)
 
@@ -152,7 +156,7 @@ class TestStudent:
         )
         tickets.play(router, 30, feedback=lambda decision, truth: None)
         assert on_refund(router).agent == "x"
-        assert len(router._async_store.students._by_scope["choice"][1].student) == 0
+        assert len(student_of(router)) == 0
 
     def test_another_process_knows_the_same(self, store):
         router, _ = taught(60, store=store)
@@ -216,6 +220,12 @@ class TestStudent:
         played = tickets.play(router, 500, complain)[100:]
         assert fmean(right for _, right in played) > 0.8
         assert fmean(own.probability - right for own, right in played) == pytest.approx(0, abs=0.1)
+
+    def test_under_an_audit_it_learns_from_the_drawn_tasks_alone(self):
+        router = Router(store_text=True, audit=0.3, seed=0)
+        played = Tickets().play(router, 20)
+        on_refund(router)
+        assert 0 < len(student_of(router)) == sum(decision.audit for decision, _ in played) < 20
 
     def test_labels_may_change(self):
         router, _ = taught(60)
