@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
 
 class MarginError(Exception):
-    """The base of all errors here."""
+    """Every error of the package derives from this one."""
 
 
 class InputError(MarginError, ValueError):
-    """An argument, option or file is not usable as given."""
+    """An argument, option or file is not usable as given. This is also a `ValueError`."""
 
 
 def unknown_option(name: object, known: Sequence[str]) -> str:
@@ -25,7 +25,7 @@ def unknown_option(name: object, known: Sequence[str]) -> str:
 
 
 class MissingExtraError(MarginError, ImportError):
-    """A feature needs an optional dependency."""
+    """A feature needs an extra, and the message says how to install it. This is an `ImportError`."""
 
     @classmethod
     def naming(cls, feature: str, extra: str) -> MissingExtraError:

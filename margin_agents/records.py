@@ -68,9 +68,13 @@ class Usage(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     cost: float | None = None
+    """The calls cost this many dollars. It is `None` if a price is unknown."""
     input_tokens: int | None = None
+    """The models read this many tokens. It is `None` if one of them didn't say."""
     output_tokens: int | None = None
+    """The models wrote this many tokens. It is `None` if one of them didn't say."""
     seconds: float | None = None
+    """It took this many seconds, if it was timed."""
 
     @field_validator(
         "answer",
@@ -89,29 +93,39 @@ class Usage(BaseModel):
 
 
 class Response(Usage):
-    """One agent's answer. Only `agent` and `answer` are required."""
+    """A response is one agent's answer. To make one for `Router.decide`, give `agent` and `answer`.
+
+    The router fills in `calibrated`, `weight`, `grade` and `shadow`.
+    """
 
     agent: str = Field(min_length=1)
+    """This is the name under which the agent's trust is kept."""
     answer: str = Field(coerce_numbers_to_str=True)
+    """This is the answer alone, as text."""
     confidence: Probability | None = None
+    """The agent is this sure, from 0 to 1. It is `None` if the agent didn't say."""
     probabilities: dict[str, Probability] | None = None
-    """Under `choices`, this is the agent's whole distribution. A label that it leaves out has 0."""
+    """Under `choices`, this is the agent's whole distribution. A label that it leaves out has 0. If you give
+    it, you can leave out `answer` and `confidence`.
+    """
     source: Source = "verbalized"
+    """The confidence is `verbalized`, `consistency`, `logprob`, `distribution` or `unstated`."""
     version: str | None = None
+    """This is the agent's version. Each version earns its own trust."""
     text: str | None = None
-    """The whole reply, without its reasoning tags or its statement of confidence."""
+    """This is the whole reply, without its reasoning or its statement of confidence."""
     tool_calls: list[dict[str, Any]] = Field(default_factory=list)
-    """The reply's tool calls, in OpenAI's shape."""
+    """These are the reply's tool calls, in OpenAI's shape."""
     samples: list[str | None] = Field(default_factory=list)
-    """The answer of each consistency sample, or `None` where a sample had none."""
+    """If the agent was sampled, this has each sample's answer, or `None` where it had none."""
     calibrated: Probability | None = None
-    """Set by the router: the confidence after MARGIN."""
+    """This is the confidence after it was corrected by the agent's record."""
     weight: float | None = None
-    """Set by the router: what this answer counted for. `Decision.reason` says in what terms."""
+    """The answer counted for this much in the vote. A stored decision's `reason` gives the unit."""
     grade: Probability | None = None
-    """Set by the router: what the verifier made of this answer or, from the store, feedback."""
+    """A verifier or, in a stored decision, feedback gave the answer this grade, from 0 to 1."""
     shadow: bool = False
-    """Set by the router: it had no vote, being a shadow agent's or too late."""
+    """The answer had no vote, because it came from a shadow agent or came too late."""
 
     def __init__(self, **fields: Any) -> None:
         if fields.get("probabilities") is not None:
@@ -146,22 +160,25 @@ def _with_distribution(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 class Failure(Usage):
-    """Why an agent has no vote. A failure is not a wrong answer, and teaches nothing."""
+    """A failure says why an agent has no vote. It is not a wrong answer, and teaches nothing."""
 
     agent: str
+    """This is the agent's name."""
     error: str
-    """Free of secrets."""
+    """This is the error's message, with any API key removed."""
     cause: Cause = "error"
+    """This is one word for what went wrong, such as `timeout`. See docs/models.md#failures."""
     cut_off: str | None = None
-    """The text so far, if the reply ran into `max_tokens`."""
+    """If the reply ran into `max_tokens`, this is its text so far."""
 
 
 class Judgement(Usage):
-    """What one judge made of a task's answers, and what that took."""
+    """A judgement is what one judge made of a task's answers, and what that cost."""
 
     judge: str
+    """This is the judge's name."""
     grades: dict[str, float]
-    """These go by the agent that gave the answer."""
+    """This maps each agent whose answer was judged to a grade from 0 to 1."""
 
 
 def voters(responses: Sequence[Response]) -> list[Response]:
@@ -178,18 +195,20 @@ def summed_usage(results: Sequence[Usage]) -> dict[str, Any]:
 
 
 class RecordField(BaseModel):
-    """One field of a record that was merged field by field."""
+    """This is one field of a record that was merged under `per_field`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: tuple[str | int, ...]
+    """These keys and indexes lead to the field, as in `("lines", 0, "quantity")`."""
     value: Any
+    """This value won the field's vote."""
     probability: float
-    """That `value` is right."""
+    """The value is right with this probability."""
     agents: list[str]
-    """Those that gave it."""
+    """These agents gave the value."""
     doubtful: bool = False
-    """More likely to be wrong than `max_error` allows."""
+    """The value is more likely to be wrong than `max_error` allows."""
 
 
 def number_value(answer: str) -> int | float:
@@ -225,50 +244,65 @@ FROM_THE_STORE = {"task", "time", "reason", "runner_up", "not_asked"}
 
 
 class Decision(Usage):
-    """The pool's answer to one task. Cost and tokens are summed over the agents and the judges."""
+    """A decision is the pool's answer to one task. Its cost and tokens cover all agents and judges."""
 
     id: str
+    """Give this to `Router.feedback` when you learn the outcome."""
     answer: str
+    """This is the winning answer, as text."""
     text: str
-    """The winner's whole reply, without its statement of confidence."""
+    """This is the winner's whole reply, without its statement of confidence."""
     agent: str
+    """This agent gave the answer. It is `"(student)"` for a label that no agent gave, and for a merged record
+    it is the agent that gave most of the fields.
+    """
     probability: float
-    """That `answer` is right."""
+    """The answer is right with this probability."""
     probabilities: dict[str, float] = Field(default_factory=dict)
     """Under `choices`, each label has one. They add up to 1, and that of `answer` is `probability`."""
     evidence: int
-    """How many outcomes stand behind `probability`."""
+    """People and verifiers have given the scope this many outcomes. Under about 50, the probability is mostly
+    a guess.
+    """
     abstained: bool = False
+    """The pool was not sure enough for `max_error`. `answer` is still its best one."""
     verified: bool = False
-    """A verifier passed `answer`."""
+    """A verifier passed the answer."""
     audit: bool = False
-    """Drawn for checking under `Router(audit=...)`."""
+    """The decision was drawn for checking under `audit`, so you should grade it."""
     explored: bool = False
-    """The reply was shown to learn about its agent, though another scored higher."""
+    """The reply was shown in order to learn about its agent, though another scored higher."""
     kind: str
+    """This is the name of the kind of answer."""
     scope: str
+    """Feedback on the decision teaches this scope."""
     key: str | None = None
+    """This is the key that you gave the task, if any."""
     responses: list[Response]
+    """These are all the agents' answers."""
     failures: list[Failure] = Field(default_factory=list)
+    """Each agent that has no vote is listed here, with the cause."""
     judgements: list[Judgement] = Field(default_factory=list)
+    """Each judge that was asked is listed here, with its grades."""
     warnings: list[str] = Field(default_factory=list)
+    """These are faults that didn't stop the decision, such as a verifier's exception."""
     fields: list[RecordField] = Field(default_factory=list)
-    """Under `per_field`. `agent` is then whoever gave most of them."""
+    """Under `per_field` or `multiple`, each field or label is listed here with its probability."""
     task: str | None = None
-    """This and the rest are set in a decision from the store. The task is, if its text was kept."""
+    """In a decision from the store, this is the last user message, if its text was kept."""
     time: str | None = None
-    """When it was made, in ISO 8601 and UTC."""
+    """In a decision from the store, this is when it was made, in ISO 8601 and UTC."""
     reason: str | None = None
-    """Why this answer won."""
+    """In a decision from the store, this says why the answer won."""
     runner_up: str | None = None
-    """The agent whose other answer came closest."""
+    """In a decision from the store, this is the agent whose different answer came closest."""
     not_asked: dict[str, str] = Field(default_factory=dict)
-    """By agent, why."""
+    """In a decision from the store, this maps each agent that wasn't asked to the reason."""
     _parser: ValueParser = ValueParser()
 
     @property
     def value(self) -> Any:
-        """The answer, parsed: an instance of the schema's class, plain JSON data, a number, or else text."""
+        """This is the answer parsed: a number, JSON data, an instance of the schema's class, or text."""
         if self._parser.parse:
             return self._parser.parse(self.answer)
         with suppress(ValueError):  # A user's kind may have one of these names.
@@ -281,4 +315,5 @@ class Decision(Usage):
 
     @property
     def winner(self) -> Response:
+        """This is the response of the agent that won."""
         return next(response for response in self.responses if response.agent == self.agent)

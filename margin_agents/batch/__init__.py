@@ -23,7 +23,10 @@ def run(
     scope: str | None = None,
     **options: Unpack[TaskOptions],
 ) -> list[dict[str, Any]]:
-    """`margin-agents run --out`, on rows in memory. Returns them with the pool's predictions."""
+    """Learn from the rows that have a truth, and predict the others, as `margin-agents run --out` does.
+
+    This returns new dicts, which have the rows' columns and the predictions. See docs/run.md#from-python.
+    """
     refuse_unknown(options, ["scope", *TaskOptions.__annotations__])
     file = tasks_of(Table("the rows", rows_in_memory(rows)), "rows", options)
     if not (file.kind.short or router.options["store_text"]):

@@ -26,18 +26,28 @@ _TOTALS = re.compile(r"(?:grand |sub)?totals?:?|sum|summe|gesamt|totaal|totale|Ð
 
 
 class TaskOptions(TypedDict, total=False):
-    """What to ask, and where the truth is. docs/run.md describes them."""
+    """These options say what to ask, and where the truth is."""
 
     question: str | None
+    """This template makes a task of a row, as in `"{subject}: {body}"`."""
     answer: str | None
+    """This column has the truth. An empty name says that none has."""
     instructions: str | None
+    """This text is sent with each task."""
     kind: str | None
+    """This is the kind of answer. By default the truths tell it."""
     choices: Sequence[str] | Mapping[str, str] | None
+    """These are the labels. By default a column of truths that repeat gives them."""
     ordered: bool | None
+    """The labels are the levels of a rating, from lowest to highest."""
     multiple: bool | None
+    """A row may have any number of the labels."""
     schema: dict[str, Any] | type | None
+    """Each answer is a record that fits this JSON Schema or pydantic class."""
     compare: Sequence[str] | None
+    """Only these fields of a record count."""
     per_field: bool | None
+    """The pool votes on each field of a record."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,11 @@ from margin_agents.verify.workspace import DEFAULT_OUT
 
 
 class Assistant:
-    """Has a router's pool write code. With `tests`, every candidate is tested and every result is learned."""
+    """An assistant has a router's pool write or fix code. See docs/code.md#in-python.
+
+    With `tests`, every candidate is tested and the pool learns from each result. `kind` says how programs are
+    compared without tests, and `prompts` is a folder of your own prompts.
+    """
 
     def __init__(
         self,
@@ -37,7 +41,10 @@ class Assistant:
     def write(
         self, task: str, *, file: Paths | None = None, context: Paths = (), out: StrPath | None = None
     ) -> Attempt:
-        """The first round. `file` names files to change or to make, and `context` files to read."""
+        """Have the pool write code, and return an `Attempt`.
+
+        `file` names files to change or to make, and `context` files to read. `out` is where new code goes.
+        """
         if not task.strip():
             raise InputError("The task is empty. Say what the code should do.")
         named = listed(file or ())
@@ -54,9 +61,10 @@ class Assistant:
     def fix(
         self, report: str, *, file: Paths = (), context: Paths = (), size: int = DEFAULT_SIZE
     ) -> FixAttempt:
-        """Find the code that a bug report is about, and have the models fix it and test each other.
+        """Find the code that a bug report is about, have the models fix it, and return a `FixAttempt`.
 
-        They are sent at most `size` characters of the project, as it is now, beginning with any `file`.
+        It works on the project around the working folder, and finds its tests if the assistant has none. The
+        models are sent at most `size` characters of the project, beginning with any `file`.
         """
         if self._tests:
             tests = self._tests.anew()
@@ -68,7 +76,7 @@ class Assistant:
         return job.ask(self._router)
 
     def repair(self, attempt: Attempt) -> Attempt:
-        """A further round, in which every model sees the best failed attempt and why it failed."""
+        """Hold a further round, in which every model sees the best failed attempt and why it failed."""
         if attempt.failure is None:
             raise InputError("Only an attempt that failed its tests can be repaired. Check attempt.failure.")
         if isinstance(attempt, FixAttempt):

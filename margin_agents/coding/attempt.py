@@ -12,24 +12,25 @@ _REPAIRS = "/repair"
 
 @dataclass(frozen=True)
 class Attempt:
-    """One round. `decision.answer` is its best code, and `decision.verified` says whether that passed."""
+    """An attempt is the result of one round. It changes no file until you call `apply`."""
 
     decision: Decision
+    """Its `answer` is the best code, and its `verified` says whether that passed the tests."""
     checks: dict[str, Check]
-    """By agent. Without tests, only for those whose edits can't be used."""
+    """This maps each agent to its `Check`. Without tests, it has only those whose edits can't be used."""
     task: str
-    """As first put to the models, with the files."""
+    """This is the task as it was first put to the models, with the files."""
     _kind: Editing | None = field(default=None, repr=False, compare=False)
 
     @property
     def failure(self) -> str | None:
-        """What the tests printed, if the best code failed them. Or why its edits can't be used."""
+        """If the best code failed, this is the tests' output, or says why its edits can't be used."""
         check = self.checks.get(self.decision.agent)
         return check.output if check and not check.passed else None
 
     @property
     def changes(self) -> dict[str, str | None]:
-        """By path, the new text of each file that the best code changes, or `None` if it deletes the file."""
+        """This maps each changed file's path to its new text, or to `None` if it is deleted."""
         if not self._kind:
             return {}
         files, changes = self._kind.files, self._kind.candidates[self.decision.answer].changes
@@ -37,6 +38,7 @@ class Attempt:
 
     @property
     def diff(self) -> str:
+        """These are the changes as a unified diff."""
         return self._kind.files.diff(self.changes) if self._kind else ""
 
     @property

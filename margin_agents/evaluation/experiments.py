@@ -46,7 +46,11 @@ def replay(
     progress: Progress | None = None,
     **policy: Unpack[Policy],
 ) -> Replay:
-    """Is the pool better than its best agent, and does calibration help? docs/replay.md has the options."""
+    """Play a trace from a cold start, to see whether the pool beats its best agent.
+
+    The arguments are the command's options, and `progress` is a function that is told how far it is. The
+    result's `model_dump()` is what `--json` prints. See docs/replay.md.
+    """
     policy = completed(Policy, policy)
     vote, strategy, max_error = policy["vote"], policy["strategy"], policy["max_error"]
     trace, schedule = prepared(trace, agents, shuffles, delay, policy["audit"], seed)
@@ -119,7 +123,7 @@ def shift(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Shift:
-    """Learn on one group of tasks, then meet another. Every method is scored on the second."""
+    """Learn on the group of tasks `before`, and score each calibrator on the group `after`."""
     trace, schedule = prepared(trace, agents, shuffles, delay, audit, seed, SHIFT_SHUFFLES)
     if before == after:
         raise InputError("A shift needs two different groups: the one before, and the one after.")

@@ -28,10 +28,10 @@ MOST_ESTIMATED, MOST_DECISIONS = 5000, 50_000
 
 
 def read_history(store: StrPath, scope: str | None = None, *, ungraded: bool = False) -> Trace:
-    """The tasks that a scope has learned from, in that order. A store's only scope needs no naming.
+    """Return the tasks that a scope has learned from, in that order, as a trace.
 
-    If feedback was selective, the ungraded tasks follow, with estimates. With `ungraded`, it is every
-    decision on record, oldest first.
+    A store's only scope needs no naming. If feedback was selective, the ungraded tasks follow, with estimated
+    grades. With `ungraded`, the trace has every decision on record, oldest first.
     """
     with closing(Store(existing(store))) as opened:
         if ungraded:

@@ -17,11 +17,17 @@ from margin_agents.store import NewGrades, Store, StoredDecision
 
 class FeedbackOptions(TypedDict, total=False):
     key: str | None
+    """The feedback is about the decisions under this key. See docs/feedback.md#keys."""
     scope: str | None
+    """A key is looked for only in this scope."""
     truth: Any
+    """This is the right answer, which grades every agent."""
     correct: bool | float | None
+    """This says whether the pool's answer was right. It may be a score from 0 to 1."""
     outcomes: Mapping[str, bool | float] | None
+    """This maps agents to their grades, each a bool or a score from 0 to 1."""
     replace: bool
+    """The feedback takes the place of all earlier feedback, which it may then contradict."""
 
 
 class FeedbackRequest(NamedTuple):

@@ -31,19 +31,21 @@ _OPENAI_MEDIA = ("image_url", "input_audio", "file")
 
 
 class MarginClassifier(BaseDecisionModel):
-    """Puts typed questions to a pool, and learns from outcomes what each question's probabilities should be.
+    """This LangChain decision model puts typed questions to a pool, and learns from their outcomes.
 
-    Beside the fields below it takes the options of `Router`, and for its agents `timeout`, `max_retries`,
-    `api_key` and `base_url`. docs/decisions.md describes it.
+    Beside its own fields it takes the options of `Router`. It hands `timeout`, `max_retries`, `api_key` and
+    `base_url` to its agents. See docs/decisions.md#marginclassifier.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True, arbitrary_types_allowed=True)
 
     model: str = MODEL_NAME
     router: Router = Field(exclude=True, repr=False)
+    """This holds the pool and the store. You can pass an existing one in place of `agents`."""
     scope: str | None = None
     """Each question has a scope of its own below this one."""
     on_abstain: Literal["raise", "return"] = "raise"
+    """When the pool abstains, `"raise"` raises `AbstainedError`, and `"return"` returns the answer."""
     _classifier: Classifier
 
     def __init__(self, agents: Sequence[Agent | Model] = (), **options: Any) -> None:
@@ -85,6 +87,7 @@ class MarginClassifier(BaseDecisionModel):
         key: str | None = None,
         replace: bool = False,
     ) -> int:
+        """Give feedback from async code."""
         news: int = await call_function(teach_answers, self.router, request_id, key, truth, replace)
         return news
 

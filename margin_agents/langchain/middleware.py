@@ -42,9 +42,10 @@ class MarginState(AgentState[Any]):
 
 
 class MarginMiddleware(AgentMiddleware[MarginState, Any, Any]):
-    """The plugin for an agent whose model is a `ChatMargin`. docs/langchain.md describes it.
+    """This is the plugin for an agent whose model is a `ChatMargin`. It needs the `agents` extra.
 
-    A run's result has its `margin_key`, by which one feedback grades all of its steps.
+    A run's result has its `margin_key`, by which one feedback grades all of its steps. See
+    docs/langchain.md#marginmiddleware.
 
     Args:
         approve_below: The run pauses for a person before tool calls with a lower probability. The interrupt

@@ -44,7 +44,10 @@ Stop = list[str] | None
 
 
 class ChatMargin(BaseChatModel):
-    """Asks a pool of models, and returns the message of the agent that wins the vote.
+    """This LangChain chat model asks a pool, and returns the message of the agent that wins the vote.
+
+    Beside its own fields it takes the options of `Router`, and model parameters such as `temperature`. It
+    hands `timeout`, `max_retries`, `api_key` and `base_url` to its agents. See docs/langchain.md.
 
     >>> llm = ChatMargin([Agent(lambda messages: "Hello!\\nConfidence: 90%", name="greeter")])
     >>> message = llm.invoke("Hi")
@@ -52,25 +55,27 @@ class ChatMargin(BaseChatModel):
     'Hello!'
     >>> llm.feedback(message.response_metadata["margin"]["id"], correct=True)
     1
-
-    Beside the fields below it takes the options of `Router`, model parameters such as `top_p`, and for its
-    agents `timeout`, `max_retries`, `api_key` and `base_url`.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
     router: Router = Field(exclude=True, repr=False)
-    """Holds the pool, its concurrency limit and the store. Every copy of the model shares it."""
+    """This holds the pool and the store, and every copy of the model shares it. You can pass an existing one
+    in place of `agents`.
+    """
     kind: str | Kind = "open"
+    """This is the kind of answer. Under a short kind, the message reads like `Answer: 391`."""
     scope: str | None = None
+    """This names work that is learned separately."""
     on_abstain: Literal["raise", "return"] = "raise"
+    """When the pool abstains, `"raise"` raises `AbstainedError`, and `"return"` returns the message."""
     temperature: float | None = None
     max_tokens: int | None = None
     stop: list[str] | str | None = None
     model_kwargs: dict[str, Any] = Field(default_factory=dict)
     streaming: bool | None = None
     cache: BaseCache | bool | None = Field(default=False, exclude=True)
-    """Off, whatever the global setting: a hit would repeat a decision's id."""
+    """The cache is off whatever the global setting, because a hit would repeat a decision's id."""
     _step: Step | None = None
 
     def __init__(self, agents: Sequence[Agent | Model] = (), **options: Any) -> None:
@@ -92,10 +97,11 @@ class ChatMargin(BaseChatModel):
         return MODEL_NAME
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
-        """`Router.feedback`: by the id in `response_metadata["margin"]`, or by a run's `margin_key`."""
+        """Call `Router.feedback` with the id in `response_metadata["margin"]`, or with a run's key."""
         return self.router.feedback(_checked_id(decision_id), **given)
 
     async def afeedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
+        """Give feedback from async code."""
         return await self.router.afeedback(_checked_id(decision_id), **given)
 
     def for_step(self, step: Step) -> Self:
@@ -119,9 +125,9 @@ class ChatMargin(BaseChatModel):
         compare: Compare | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """Agents vote on the tools' names and arguments, and one agent's whole message is returned.
+        """Offer tools. Agents vote on the calls, and one agent's whole message is returned.
 
-        `compare` maps a tool's name to the only arguments that count. By default, all but free text do.
+        `compare` maps a tool's name to the only arguments that count. See docs/langchain.md#tool-calls.
         """
         converted = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
         if compare is not None:
@@ -139,7 +145,10 @@ class ChatMargin(BaseChatModel):
         per_field: bool = False,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, Any]:
-        """Agents vote on the validated value, on the fields in `compare`, or `per_field` on each."""
+        """Have the agents vote on a value that fits the schema.
+
+        `compare` names the only fields that count, and `per_field` holds a vote on each field.
+        """
         model = self.bind(
             **{**kwargs, **structured.arguments_for(schema, method, strict, compare, per_field)},
             ls_structured_output_format={"kwargs": {"method": method, "strict": strict}, "schema": schema},

@@ -89,7 +89,10 @@ class Trust(NamedTuple):
 
 
 class MarginCalibrator:
-    """Learns, per agent and band of confidence, how often the agent is really right.
+    """This is the paper's calibrator, which works without a router too.
+
+    It learns how often each agent is really right, in each band of stated confidence. The arguments are the
+    router's options of the same names.
 
     >>> calibrator = MarginCalibrator()
     >>> for outcome in [True, False] * 100:

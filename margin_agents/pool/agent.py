@@ -35,29 +35,32 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 class Agent(BaseModel):
-    """A member of a pool.
+    """An agent is a member of a pool: a model, and how it is to be asked. See docs/models.md.
 
     >>> Agent("ollama/qwen3:8b", confidence="consistency", samples=5, num_ctx=8192)
     Agent('ollama_chat/qwen3:8b', confidence='consistency', samples=5)
 
     Args:
-        model: A LiteLLM name, `embedded/<Hugging Face id>`, a LangChain chat model or decision model, or a
-            function (sync or async) from a list of OpenAI-style messages to the reply's text.
-        name: What trust is kept under. Defaults to the model's name; a function must be given one.
-        confidence: `"verbalized"` asks the model for it; `"consistency"` measures how far samples agree;
-            `"logprob"` takes it from the probabilities of the answer's tokens; `"distribution"` asks it as a
-            decision model, which is needed only where LiteLLM or Ollama doesn't list it as one.
-        samples: How many samples measure consistency.
-        agreement: `"majority"` answers with the most common sample; `"first"`, with the first (Eq. 9).
-        timeout: The whole deadline in seconds, with samples and retries but without queueing.
-        retries: How often a call to a LiteLLM or Ollama model is repeated after a passing error.
-        cost: The price of one call, in place of LiteLLM's.
-        version: Change it when the model behind the name changes, and its evidence counts as new.
-        num_ctx: The context size of an Ollama model.
-        shadow: It is asked and graded, but never wins, sways or delays a decision.
-        prior: How often you expect it to be right. That counts until it has outcomes.
-        extra: Further arguments for the provider, passed on unchecked and kept secret.
-        params: Model parameters such as `temperature`, `max_tokens` and `stop`.
+        model: This is a LiteLLM name, `embedded/<Hugging Face id>`, a LangChain chat model or decision model,
+            or a function from a list of OpenAI-style messages to the reply's text.
+        name: Trust is kept under this name. The default is the model's name, and a function needs one.
+        confidence: `"verbalized"` asks the model how sure it is, `"consistency"` measures how far its samples
+            agree, and `"logprob"` uses the probabilities of the answer's tokens. `"distribution"` asks it as
+            a decision model, where LiteLLM or Ollama doesn't list it as one.
+        samples: Consistency is measured on this many samples.
+        agreement: `"majority"` answers with the most common sample, and `"first"` with the first one.
+        api_base: The model is at this address. The default comes from the provider's environment variable.
+        api_key: This key is sent to the model. See docs/models.md#keys.
+        timeout: The agent has this many seconds for all its samples and retries, without time spent in a
+            queue or on a download. The default is 120, or 300 for a local model.
+        retries: A call to a LiteLLM or Ollama model is repeated this often after a passing error.
+        cost: One call costs this many dollars. The default is the reported cost, or LiteLLM's price.
+        version: Change this when the model behind the name changes, and it earns its trust anew.
+        num_ctx: This is the context size of an Ollama model, in tokens.
+        shadow: The agent is asked and graded, but never wins, sways or delays a decision.
+        prior: You expect the agent to be right this often. That fades over its first 25 to 50 outcomes.
+        extra: These further arguments go to the provider unchecked, and are hidden like a key.
+        params: These are model parameters, such as `temperature`. See docs/models.md#agent-options.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)

@@ -24,20 +24,24 @@ _BUDGET_MEMORY = timedelta(31)
 
 
 class Figures(BaseModel):
-    """Of the pool, or of one agent."""
+    """The pool and each agent have these figures."""
 
     graded: int
+    """This many answers were graded."""
     presumed: int
     """Where feedback is one-sided, so many outcomes of silent decisions were presumed, to balance it."""
     accuracy: float | None
     """This is the mean of the graded and the presumed. The pool's leaves out abstentions."""
     median_seconds: float | None
+    """Half of the answers took at most this long."""
     p95_seconds: float | None
+    """Nineteen answers in twenty took at most this long."""
     slowest_seconds: float | None
+    """The slowest answer took this long."""
     cost: float | None
-    """Of the calls with a known price. `None` if there were only others."""
+    """The calls with a known price cost this many dollars. It is `None` if there were only others."""
     unpriced: int
-    """Answers whose price is unknown."""
+    """The price of this many answers is unknown."""
 
     @property
     def cost_in_words(self) -> str:
@@ -47,35 +51,48 @@ class Figures(BaseModel):
 
 
 class AgentActivity(Figures):
+    """This is what one agent did in a period."""
+
     agent: str
+    """This is the agent's name."""
     asked: int
+    """It was asked this many times."""
     wins: int
+    """Its answer was returned this many times."""
     failures: dict[str, int]
-    """By cause, the commonest first."""
+    """This counts its failures by cause, the commonest first."""
 
 
 class Reliability(BaseModel):
-    """The graded decisions whose probability lay in one tenth of the scale."""
+    """These figures are of the graded decisions whose probability lay in one tenth of the scale."""
 
     graded: int
+    """There were this many such decisions."""
     probability: float
+    """This was their mean probability."""
     accuracy: float
+    """They were right this often."""
 
 
 class Activity(Figures):
-    """A grade counts in the period of its decision, whenever it came."""
+    """This is what a scope did in a period. A grade counts in the period of its decision."""
 
     since: str | None
+    """The period began at this time. It is `None` for all time."""
     decisions: int
+    """The scope made this many decisions."""
     unanswered: int
-    """Asks in which every agent failed."""
+    """In this many asks, every agent failed."""
     without_a_call: int
     """The student made so many of the decisions alone."""
     abstained: int
+    """The pool abstained this many times."""
     accuracy_if_answered: float | None
     """The answers on which the pool abstained were right this often."""
     agents: list[AgentActivity]
+    """There is an entry for each agent."""
     reliability: list[Reliability]
+    """These entries set the pool's probability against how often it was right."""
 
     def of(self, agent: str) -> AgentActivity | None:
         return next((one for one in self.agents if one.agent == agent), None)
@@ -91,12 +108,16 @@ class Activity(Figures):
 
 
 class BudgetStatus(BaseModel):
+    """This says how much of the budget is spent."""
+
     limit: float
+    """The budget is this many dollars."""
     period: str
+    """The budget is for a `day` or for a `month`."""
     spent: float
-    """By this scope, in the current day or month."""
+    """This scope has spent this much in the current day or month."""
     spent_by_all: float
-    """All scopes share the budget."""
+    """All scopes together have spent this much, and they share the budget."""
 
     @property
     def in_words(self) -> str:

@@ -26,84 +26,119 @@ from margin_agents.store.metrics import POOL, UNITS, Tally
 
 
 class BandStatus(BaseModel):
-    """Recent averages over the replies whose confidence lay from `low` to `high`."""
+    """These are recent averages over an agent's replies in one band of confidence."""
 
     low: float
+    """The band begins at this confidence."""
     high: float
+    """The band ends at this confidence."""
     outcomes: int
+    """This many replies in the band were graded."""
     stated: float | None
+    """This was their mean confidence."""
     accuracy: float | None
+    """They were right this often."""
     factor: float
-    """What a stated confidence in this band is multiplied by (Eq. 6)."""
+    """A stated confidence in the band is multiplied by this (Eq. 6)."""
 
 
 class FieldStatus(BaseModel):
-    """One agent's record at one field, under `per_field`."""
+    """This is one agent's record at one field, under `per_field`."""
 
     name: str
-    """The field's path without indexes. `lines[]` is whether an item belongs, and `*` any key."""
+    """This is the path without indexes. `lines[]` is whether an item belongs, and `*` is any key."""
     outcomes: int
+    """The field was graded this many times."""
     accuracy: float
+    """The agent had it right this often."""
 
 
 class AgentStatus(BaseModel):
+    """This is what a scope has learned about one agent, in one version and with one source of confidence."""
+
     agent: str
+    """This is the agent's name."""
     version: str | None
+    """This is the version that you gave it, or a hash of its address and its weights."""
     source: str
+    """Its confidence comes from this source, such as `verbalized`."""
     shadow: bool = False
-    """It has been graded, but has never had a vote."""
+    """It has never had a vote."""
     outcomes: int
+    """This many of its answers were graded."""
     stated: float | None
+    """This was its mean confidence in its recent graded answers."""
     accuracy: float | None
-    """Over its recent graded answers, which may have been picked for being hard."""
+    """Its recent graded answers were right this often. They may have been picked for being hard."""
     answers: int = 0
-    """In the scope's latest decisions, graded or not. The next two are over these."""
+    """It answered this many of the scope's latest 1,000 tasks, graded or not."""
     estimated_accuracy: float | None = None
-    """It would be right this often on all those tasks. It is `None` where the feedback can't tell."""
+    """It would be right this often on all of the latest 1,000 tasks, so compare agents by this. It is `None`
+    where the feedback can't tell.
+    """
     interval: tuple[float, float] | None = None
-    """The accuracy lies in here, with a chance of 95%."""
+    """This is the 95% interval of the estimated accuracy."""
     agreement: float | None = None
-    """With the other agents."""
+    """It agreed with the other agents this often."""
     weight: float
-    """What its usual vote adds to an answer's log-odds, given the other agents."""
+    """Its usual vote adds this much to an answer's log-odds, given the other agents."""
     bands: list[BandStatus]
+    """These are its figures in each band of confidence."""
     fields: list[FieldStatus] = []
+    """Under `per_field`, these are its figures for each field."""
 
 
 class CheckStatus(BaseModel):
-    """What a verifier or a judge has turned out to be worth."""
+    """This is what a verifier or a judge has turned out to be worth."""
 
     name: str
+    """Its record is kept under this name."""
     role: str
+    """It is a `verifier` or a `judge`."""
     compared: int
     """People have graded so many of the answers that it graded. Older ones fade."""
     agreement: float | None
+    """It agreed with those people this often."""
     odds_ratio: float
     """Its pass makes an answer this many times as likely as its fail does."""
     cost: float
+    """Its calls have cost this many dollars."""
 
 
 class ScopeStatus(BaseModel):
+    """This is what one scope has done and learned."""
+
     scope: str
+    """This is the scope's name."""
     settings: dict[str, int | float]
+    """These are its `alpha`, `bands` and `shrinkage`."""
     decisions: int
-    """On record now. Pruned ones don't count."""
+    """The store has this many of its decisions. Pruned ones don't count."""
     outcomes: int
-    """All that have ever taught."""
+    """It has learned from this many outcomes, pruned ones included."""
     awaiting_review: int
+    """This many decisions can still be reviewed."""
     agents: list[AgentStatus]
+    """There is an entry for each agent, version and source of confidence."""
     checks: list[CheckStatus]
+    """There is an entry for each verifier and each judge."""
     findings: list[str]
+    """These sentences say whether the pool beats its best model, and what its feedback is worth."""
     activity: Activity
-    """In the period that was asked for, or else ever."""
+    """This is what it did in the period that you asked for, or else ever."""
     before: Activity | None
-    """In as long a time before that period."""
+    """This is what it did in an equally long time before that period."""
     budget: BudgetStatus | None
+    """Under a budget, this says how much is spent."""
     warnings: list[str]
+    """These sentences name what needs attention, such as an agent that got worse."""
 
 
 class Status(BaseModel):
+    """`Router.status` returns this, and `margin-agents status --json` prints it."""
+
     scopes: list[ScopeStatus]
+    """There is an entry for each scope."""
 
 
 Identity = int | tuple[str, str, str]

@@ -52,7 +52,10 @@ Stored = TypeVar("Stored", DecisionRecord, Unanswered)
 
 
 class Router:
-    """Puts tasks to a pool of agents, and learns how far to trust each. docs/api.md lists the options.
+    """A router puts tasks to a pool of agents, and learns from feedback how far to trust each.
+
+    Each agent is an `Agent`, a LiteLLM name or a LangChain model. A router that only takes feedback, or only
+    calls `decide`, needs none. Threads and event loops can share a router, and it survives a fork.
 
     >>> router = Router()
     >>> decision = router.decide([Response(agent="a", answer="Oslo", confidence=0.9)])
@@ -85,6 +88,7 @@ class Router:
 
     @property
     def agents(self) -> tuple[Agent, ...]:
+        """These are the agents of the pool."""
         return self._pool.agents
 
     @property
@@ -93,7 +97,11 @@ class Router:
         return self._options.copy()
 
     def ask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
-        """Put a task, as a string or a list of messages, to the pool, and wait for the decision."""
+        """Put a task to the pool, and return the `Decision`.
+
+        The task is a string, or a list of OpenAI-style or LangChain messages, of up to 4,000,000 characters.
+        If no agent answers, this raises `NoAnswerError`.
+        """
         return run_sync(self.aask(task, **options))
 
     async def aask(self, task: inputs.Task, **options: Unpack[AskOptions]) -> Decision:
@@ -139,7 +147,11 @@ class Router:
     def decide(
         self, responses: Iterable[Response], *, task: str = "", **options: Unpack[DecideOptions]
     ) -> Decision:
-        """Vote on responses that were gathered elsewhere. `task` is the question that they answer."""
+        """Vote on responses that were gathered elsewhere, and return the `Decision`.
+
+        `task` is the question that they answer. Verifiers, judges, the student and the comparison of prose
+        read it. The options are those of `ask`, without `params` and `deadline`.
+        """
         refuse_unknown(options, ["task", *DecideOptions.__annotations__])
         options = completed(DecideOptions, options)
         responses = inputs.checked_responses(responses)
@@ -154,9 +166,10 @@ class Router:
             return ended(self._async_store.record(record))
 
     def feedback(self, decision_id: str | None = None, **given: Unpack[FeedbackOptions]) -> int:
-        """Teach by the right answer, by whether the winner was right, or by each agent's outcome.
+        """Teach the pool by exactly one of `truth`, `correct` and `outcomes`.
 
-        Returns the number of decisions for which this was news, so 0 for a repeat.
+        Name the decision by its id or by `key`. This returns the number of decisions for which the feedback
+        was news, so a repeat returns 0. See docs/feedback.md.
         """
         refuse_unknown(given, FeedbackOptions.__annotations__)
         return teach(self._store, [FeedbackRequest.of(decision_id, given)], self._own_kinds)
@@ -170,7 +183,8 @@ class Router:
     ) -> int:
         """Erase one decision, or all of a key or of a user, and learn again without them.
 
-        Returns the number of decisions that were erased. It rewrites the store's files, which takes time.
+        This returns the number of decisions that were erased. It rewrites the store's files, which takes
+        time. See docs/store.md#forgetting.
         """
         named = {"id": decision_id, "key": key, "user": user}
         given = [(by, label) for by, label in named.items() if label is not None]
@@ -183,7 +197,7 @@ class Router:
         return explained(stored_decision(self._store, decision_id))
 
     def decisions(self, key: str) -> list[Decision]:
-        """Read the decisions under a key, oldest first, with their grades. Unstored text is empty."""
+        """Read the decisions under a key, oldest first. Text that was not stored is empty."""
         check_label(key, "A key")
         return list(map(explained, self._store.find("key", key)))
 
@@ -196,7 +210,7 @@ class Router:
         return list(map(explained, picked))
 
     def status(self, scope: str | None = None, since: str | date | timedelta | None = None) -> Status:
-        """Report what every scope or one has learned, and what the pool has done `since`, as in "7d"."""
+        """Return the `Status` of every scope, or of one. `since` limits its activity, as in `"7d"`."""
         start = None if since is None else moment_of(since)
         return status_of(self._store, scope, start, self._options["budget"])
 
@@ -207,7 +221,7 @@ class Router:
         return RouterRunnable(self, options)
 
     def close(self) -> None:
-        """Give shadow agents a moment to finish, and close the store's connections."""
+        """Wait up to ten seconds for shadow agents to finish, and close the store's connections."""
         self._caller.background.finish(FOLLOWING, CLOSING_SECONDS)
         self._store.close()
 

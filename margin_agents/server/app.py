@@ -42,13 +42,13 @@ def create_app(
     max_requests: int = 128,
     max_body: int = 8_000_000,
 ) -> FastAPI:
-    """An ASGI app that serves `router` as the model "margin". docs/server.md describes it.
+    """Make an ASGI app that serves `router` as the model "margin". See docs/server.md.
 
     Args:
-        api_key: What clients must send. Without one, only programs on this machine are served.
-        scopes: Each is served as the model "margin/<scope>", and learned separately.
-        max_requests: How many chat requests may be in flight. As many again may bring feedback.
-        max_body: The largest request body, in bytes.
+        api_key: Clients must send this key. Without one, only programs on this machine are served.
+        scopes: Each is served as the model `margin/<scope>`, and learned separately.
+        max_requests: This many chat requests may be in flight. As many again may bring feedback.
+        max_body: A request's body may have this many bytes.
     """
     check_pool(router.agents)
     if isinstance(scopes, str):

@@ -11,17 +11,21 @@ from margin_agents.records import Response
 
 
 class Kind:
-    """Subclass this, give it a `name`, and override what differs."""
+    """A kind says how an answer is asked for, found in a reply, and compared with others.
+
+    Subclass it, give it a `name`, and override what differs. See docs/extending.md#a-kind.
+    """
 
     name: str
+    """This names the kind, its default scope and its prompt file."""
     short = True
-    """Answers are short enough to store. If not, only which of them agreed is kept."""
+    """Answers are short enough to store. If not, the store keeps only which of them agreed."""
     exclusive = True
     """Two different answers can't both be right."""
     slow = False
-    """`group` blocks, so it is called off the event loop."""
+    """`same` or `group` takes long, so it is called off the event loop."""
     instructions = ""
-    """What to tell the models, in place of a prompt file."""
+    """The models are told this. If it is empty, they get the prompt file `<name>.txt`."""
     can_stream = False
     """A reply is its own answer, so it can be shown while it is written."""
     structured = False
@@ -50,7 +54,7 @@ class Kind:
         return without_started_statement(reply)
 
     def read(self, text: str) -> str | None:
-        """Find the answer in a reply from which reasoning tags and the confidence are gone."""
+        """Return the answer in a reply, or `None`. The reasoning and the confidence are already gone."""
         return text.strip() or None
 
     def why_unread(self, text: str) -> str:
@@ -90,10 +94,15 @@ class Kind:
         return lambda cell: cell
 
     def same(self, first: str, second: str) -> bool:
+        """Say whether two answers agree. By default they do if they are equal."""
         return first == second
 
     def group(self, responses: Sequence[Response], task: str) -> list[int]:
-        """Number the responses so that those which agree share a number."""
+        """Number the responses so that those which agree share a number.
+
+        Override `same` where you can. When a truth is graded later, `group` gets the task and the whole
+        replies only if they were stored under `store_text`.
+        """
         return grouped(partial(_remembered, self.same) if self.slow else self.same, responses)
 
     def comparison(self, task: str | None) -> Comparison:

@@ -44,7 +44,10 @@ class ModelTest(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FixAttempt(Attempt):
-    """`decision.answer` is the fix alone. `changes` and `diff` have the best test too."""
+    """This is the `Attempt` that `Assistant.fix` returns.
+
+    `decision.answer` is the fix alone, while `changes` and `diff` have the best test too.
+    """
 
     basis: str
     """This says in words what the result rests on."""
@@ -55,6 +58,7 @@ class FixAttempt(Attempt):
     results: dict[str, str]
     """This says in a few words how each agent's fix did."""
     tests: list[ModelTest]
+    """These are the tests that the models wrote."""
     sent: list[str]
     """The models saw all or part of these files."""
     refuted: list[str]

@@ -35,13 +35,12 @@ class Behaviour(NamedTuple):
 
 
 class CodeKind(Kind):
-    """A Python program.
+    """This is the kind `code` with options. Its answer is a Python program.
 
-    Programs are run in a sandbox on the example calls in the task and the replies, and agree if every call
-    ends alike. One that misses a result which the task states is ruled out.
-
-    With `out`, each runs at that path in a copy of the project. With `probe=False` nothing is
-    run, and programs agree if they differ only in layout, comments and docstrings.
+    Programs run in a sandbox on the example calls in the task and the replies, and agree if every call ends
+    alike. With `out`, each runs at that path in a copy of the project. With `probe=False` nothing runs, and
+    programs agree if they differ only in layout, comments and docstrings. The other arguments are those of
+    `CodeVerifier`.
     """
 
     name = "code"

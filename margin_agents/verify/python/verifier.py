@@ -40,14 +40,16 @@ _BROKEN = re.compile(
 
 @dataclass(frozen=True)
 class Check:
-    """How one candidate did."""
+    """A check says how one candidate did in the tests."""
 
     passed: bool
+    """The tests passed."""
     output: str
-    """The end of what the tests printed, and the limit that stopped them if one did."""
+    """This is the end of what the tests printed, with the limit that stopped them if one did."""
     seconds: float
+    """The tests took this long."""
     teaches: bool = True
-    """False if the result may not be the code's own doing, as when the tests need the network."""
+    """This is false if the result may not be the code's own doing, as when the tests need the network."""
 
     @property
     def grade(self) -> bool | None:
@@ -55,14 +57,20 @@ class Check:
 
 
 class CodeVerifier:
-    """A verifier for `Router(verifier=...)` that runs tests on each answer, in a sandbox.
-
-    `tests` are files, folders or pytest node ids; they run in a copy of their project, taken now, with the
-    answer laid at `out`. Or give plain asserts or doctests as `source`, and no files are copied. Or give
-    a shell `command`, which runs in a copy of the project around the working folder.
+    """This verifier runs tests on each answer, in a sandbox. Give it to a `Router` or an `Assistant`.
 
     >>> CodeVerifier(source="assert double(2) == 4").check("def double(x): return x + x").passed
     True
+
+    Args:
+        tests: These files, folders or pytest node ids run in a copy of their project, which is taken now.
+        source: These asserts or doctests run in place of `tests`, and no files are copied.
+        command: This shell command runs in place of `tests`, in a copy of the working folder's project.
+        out: The answer is put at this path for the tests to find.
+        python: This interpreter or virtual environment runs the code.
+        sandbox: The code runs in this sandbox. The default is the one that `find_sandbox` returns.
+        limits: A run that exceeds these `Limits` has failed.
+        readable: The code may also read these files and folders.
     """
 
     def __init__(
@@ -116,9 +124,10 @@ class CodeVerifier:
         return None if self.passes_untouched else grade
 
     def check(self, code: str | Mapping[Any, str | None], *, main: Path | None = None) -> Check:
-        """Run the tests on `code`: the text for `out`, or each file's by its path, of which `main` is `out`.
+        """Run the tests on some code, and return a `Check`.
 
-        A text of `None` deletes its file. If it is the tests or the sandbox that failed, raise instead.
+        `code` is the text for `out`, or a dict of texts by path, of which `main` stands for `out`. A text of
+        `None` deletes its file. If the tests themselves or the sandbox are at fault, this raises.
         """
         changes = {self.workspace.out: code} if isinstance(code, str) else self._placed(code, main)
         if self._rehearsed_on is None:

@@ -59,7 +59,7 @@ class Run:
 
 
 class Sandbox:
-    """Get one from `find_sandbox`, which tries it first."""
+    """A sandbox confines the code that a model wrote. Get one from `find_sandbox`, which tries it first."""
 
     name: str
 
@@ -113,7 +113,7 @@ class Sandbox:
 
 
 class NoSandbox(Sandbox):
-    """Runs code with all your rights. Only the scratch copy, the clean environment and the limits remain."""
+    """This runs code with all your rights. Only the scratch copy, clean environment and limits remain."""
 
     name = "none"
 

@@ -94,7 +94,7 @@ _BY_PLATFORM = {"linux": ["bubblewrap", "landlock"], "darwin": ["sandbox-exec"]}
 
 @cache
 def find_sandbox(name: str | None = None) -> Sandbox:
-    """The first sandbox that passes its trial here, or the one named. Raises `SandboxError` if none does."""
+    """Return the first sandbox that works here, or the named one. If none does, raise `SandboxError`."""
     if name is not None and name not in _SANDBOXES:
         raise InputError(f"There is no sandbox called {name!r}. Choose from: {', '.join(_SANDBOXES)}.")
     causes = ""

@@ -21,14 +21,20 @@ _TICK = 0.1
 
 @dataclass(frozen=True)
 class Limits:
-    """What one run may use. A run that needs more has failed."""
+    """These limits say what one run may use. A run that needs more has failed."""
 
     seconds: float = 30
+    """It may take this many seconds."""
     memory_mb: int = 2048
+    """It may use this many megabytes of memory."""
     processes: int = 64
+    """It may have this many processes."""
     output_mb: float = 4
+    """It may print this many megabytes."""
     file_mb: int = 256
+    """Each file that it writes may have this many megabytes."""
     disk_mb: int = 2048
+    """All files that it writes may have this many megabytes together."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(value, int | float) and 0 < value < 1e9 for value in astuple(self)):
