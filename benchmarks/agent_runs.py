@@ -21,7 +21,7 @@ from langgraph.types import Command
 from margin_agents import Agent
 from margin_agents.langchain import ChatMargin, MarginMiddleware
 
-STEPS, APPROVE_BELOW = 10, 0.8
+STEPS, APPROVE_BELOW = 10, 0.9
 SKILLS = {"small": 0.78, "medium": 0.9, "large": 0.97}
 LEAD, WITH_PERSON, MOST_ASKED = 0.08, 0.95, 0.1
 OPENINGS = ["The customer says", "Our records show", "It appears", "The carrier confirms", "I found"]

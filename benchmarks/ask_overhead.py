@@ -39,7 +39,8 @@ async def measure(address: str, folder: str) -> tuple[float, float]:
     return statistics.median(bare[WARM_UP:]), statistics.median(ours[WARM_UP:])
 
 
-def main() -> int:
+def compare(measure, target: float) -> int:
+    """Run `measure` against 200 ms models, and report the ratio of its two medians."""
     command = [sys.executable, "-m", "tests.support.loopback", "0.2"]
     with (
         subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as server,
@@ -49,10 +50,10 @@ def main() -> int:
             bare, ours = asyncio.run(measure(server.stdout.readline().strip(), folder))
         finally:
             server.terminate()
-    print(f"bare gather {bare * 1000:.1f} ms, ask {ours * 1000:.1f} ms (medians of {ROUNDS})")
-    print(f"ratio {ours / bare:.3f}, target at most {TARGET:.2f}")
-    return int(ours / bare > TARGET)
+    print(f"bare {bare * 1000:.1f} ms, ours {ours * 1000:.1f} ms (medians of {ROUNDS})")
+    print(f"ratio {ours / bare:.3f}, target at most {target:.2f}")
+    return int(ours / bare > target)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(compare(measure, TARGET))

@@ -5,20 +5,18 @@ Every request gets feedback, outside the timing, so that each question has a stu
 
 import asyncio
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from langchain_core.decisions import Choice, Noul, Score
 
+from benchmarks.ask_overhead import ROUNDS, WARM_UP, compare
 from margin_agents import Agent
 from margin_agents.langchain import MarginClassifier
 from margin_agents.pool.backends.litellm import load_litellm
 
 TARGET = 1.25
-ROUNDS, WARM_UP = 40, 5
 MODEL = "typesafe/jev-latest"
 TEAMS = {"billing": "Payments and refunds", "bugs": "Faults", "sales": "Offers", "other": None}
 QUESTIONS = {
@@ -52,20 +50,5 @@ async def measure(address: str, folder: str) -> tuple[float, float]:
     return statistics.median(bare[WARM_UP:]), statistics.median(ours[WARM_UP:])
 
 
-def main() -> int:
-    command = [sys.executable, "-m", "tests.support.loopback", "0.2"]
-    with (
-        subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as server,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        try:
-            bare, ours = asyncio.run(measure(server.stdout.readline().strip(), folder))
-        finally:
-            server.terminate()
-    print(f"bare call {bare * 1000:.1f} ms, request {ours * 1000:.1f} ms (medians of {ROUNDS})")
-    print(f"ratio {ours / bare:.3f}, target at most {TARGET:.2f}")
-    return int(ours / bare > TARGET)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(compare(measure, TARGET))

@@ -96,7 +96,14 @@ class _Text(TypedDict):
     text: str
 
 
-class _Refusal(TypedDict):
+class ItemText(TypedDict):
+    """The Responses and Decisions APIs spell a text part this way."""
+
+    type: Literal["input_text", "output_text"]
+    text: str
+
+
+class Refusal(TypedDict):
     type: Literal["refusal"]
     refusal: str
 
@@ -131,7 +138,7 @@ class _File(TypedDict):
     file: Lenient[_FileData]
 
 
-_Part = Annotated[_Text | _Refusal | _Image | _Audio | _File, Discriminator("type")]
+_Part = Annotated[_Text | Refusal | _Image | _Audio | _File, Discriminator("type")]
 _Content = Annotated[
     Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")], Discriminator(text_or_parts)
 ]

@@ -9,20 +9,10 @@ from typing_extensions import TypedDict
 from margin_agents._util.text import as_written
 from margin_agents.questions import Answers, question_of
 from margin_agents.server import bodies
-from margin_agents.server.bodies import ImageURL, Lenient
+from margin_agents.server.bodies import ImageURL, ItemText, Lenient, Refusal
 from margin_agents.server.questions.shared import Common, Inquiry
 
 _IGNORED = {"prompt_cache_key", "prompt_cache_options"}
-
-
-class _Text(TypedDict):
-    type: Literal["input_text", "output_text"]
-    text: str
-
-
-class _Refusal(TypedDict):
-    type: Literal["refusal"]
-    refusal: str
 
 
 class _Data(TypedDict):
@@ -37,7 +27,7 @@ class _Image(TypedDict):
 
 _Content = Annotated[
     Annotated[str, Tag("")]
-    | Annotated[list[Annotated[_Text | _Refusal | _Data | _Image, Discriminator("type")]], Tag("parts")],
+    | Annotated[list[Annotated[ItemText | Refusal | _Data | _Image, Discriminator("type")]], Tag("parts")],
     Discriminator(bodies.text_or_parts),
 ]
 

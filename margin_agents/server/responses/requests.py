@@ -12,7 +12,17 @@ from typing_extensions import TypedDict
 from margin_agents.pool import PARAMS
 from margin_agents.records import Message
 from margin_agents.server import bodies
-from margin_agents.server.bodies import Chat, Function, ImageURL, Lenient, NamedSchema, Options, PDFData
+from margin_agents.server.bodies import (
+    Chat,
+    Function,
+    ImageURL,
+    ItemText,
+    Lenient,
+    NamedSchema,
+    Options,
+    PDFData,
+    Refusal,
+)
 
 _SEND_IT_ALL = "The server keeps no responses. Send the whole conversation as input, and set store to false"
 _NEEDS_STATE = {
@@ -33,16 +43,6 @@ def _refused(advice: str) -> Any:
     return AfterValidator(refuse)
 
 
-class _Text(TypedDict):
-    type: Literal["input_text", "output_text"]
-    text: str
-
-
-class _Refusal(TypedDict):
-    type: Literal["refusal"]
-    refusal: str
-
-
 _StoredFile = Annotated[object, _refused("the server keeps and fetches no files. Send the content in base64")]
 
 
@@ -61,7 +61,7 @@ class _File(TypedDict):
     filename: NotRequired[str]
 
 
-_Part = Lenient[Annotated[_Text | _Refusal | _Image | _File, Discriminator("type")]]
+_Part = Lenient[Annotated[ItemText | Refusal | _Image | _File, Discriminator("type")]]
 _Content = Annotated[
     Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")], Discriminator(bodies.text_or_parts)
 ]
