@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import NamedTuple
 
-from margin_agents._util.figures import percent
+from margin_agents._util.figures import even_dollars, percent
 from margin_agents._util.text import printable
 
 Format = Callable[[float], str]
@@ -28,6 +28,11 @@ class Axis(NamedTuple):
 def scale(low: float, high: float, shown: Format, steps: int = _STEPS) -> Axis:
     values = (low + (high - low) * step / steps for step in range(steps + 1))
     return Axis(low, high, [(value, shown(value)) for value in values])
+
+
+def money_scale(highest: float) -> Axis:
+    axis = round_scale(highest, str)
+    return scale(0, axis.high, even_dollars(value for value, _ in axis.ticks))
 
 
 def round_scale(highest: float, shown: Format) -> Axis:

@@ -53,7 +53,7 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
     rival = max((group for group in groups.values() if group is not ours), key=score, default=[])
     runner_up = max(rival, key=_weight).agent if rival else None
     is_tie = bool(rival) and math.isclose(score(ours), score(rival), abs_tol=1e-9)
-    if decision.agent == STUDENT and not seen.checked:
+    if decision.agent == STUDENT and not (rival and seen.checked):
         why = _UNSAID if rival else "Similar tasks had this label, so no agent was asked."
     elif not rival:
         why = (

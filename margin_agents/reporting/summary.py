@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from margin_agents._util.figures import counted, dollars, percent, seconds
-from margin_agents.records import Decision, Response
+from margin_agents._util.figures import counted, even_dollars, percent, seconds
+from margin_agents.records import STUDENT, Decision, Response
 from margin_agents.reporting.activity import Activity
 from margin_agents.reporting.status import AgentStatus, ScopeStatus
 
@@ -55,11 +55,18 @@ def how_right(now: Activity, before: Activity | None) -> str:
     return f"{answered}. Where it abstained, it would have had {percent(now.accuracy_if_answered)}"
 
 
+def shadows_in(scope: ScopeStatus) -> set[str]:
+    """Name the agents of which no version has had a vote."""
+    voters = {agent.agent for agent in scope.agents if not agent.shadow}
+    return {agent.agent for agent in scope.agents} - voters
+
+
 def activity_table(scope: ScopeStatus) -> Table:
     before = scope.before if scope.before and scope.before.graded else None
+    dollars, shadows = even_dollars(agent.cost for agent in scope.activity.agents), shadows_in(scope)
     rows = [
         [
-            one.agent,
+            one.agent + " (shadow)" * (one.agent in shadows),
             *(f"{count:,}" for count in (one.asked, one.wins, one.graded)),
             percent(scope.activity.accuracy_of(one.agent)),
             *([percent(before.accuracy_of(one.agent))] if before else []),
@@ -80,7 +87,7 @@ def trust_table(scope: ScopeStatus) -> Table:
             " to ".join(map(percent, agent.interval)) if agent.interval else "-",
             f"{agent.outcomes:,}",
             agent.source,
-            percent(agent.stated),
+            percent(None if agent.source == "unstated" else agent.stated),
             f"{agent.weight:.2f}",
             percent(agent.agreement),
         ]
@@ -109,6 +116,7 @@ def bands_table(scope: ScopeStatus) -> Table:
 
 
 def checks_table(scope: ScopeStatus) -> Table:
+    dollars = even_dollars(check.cost for check in scope.checks)
     rows = [
         [
             f"{check.name} ({check.role})",
@@ -124,9 +132,10 @@ def checks_table(scope: ScopeStatus) -> Table:
 
 def votes_table(decision: Decision) -> Table:
     """A row for each response, in their order."""
+    dollars = even_dollars(response.cost for response in decision.responses)
     rows = [
         [
-            one.agent + _role(one, decision),
+            ("no model" if one.agent == STUDENT else one.agent) + _role(one, decision),
             percent(one.confidence),
             percent(one.calibrated),
             "-" if one.weight is None else f"{one.weight:.2f}",

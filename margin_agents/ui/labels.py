@@ -28,7 +28,7 @@ def offers(item: ReviewItem) -> tuple[list[Offer], list[Offer]]:
     if item.is_ordered:
         places = {label: place for place, label in enumerate(item.labels)}
         shown = len(listed) if len(listed) <= LONGEST_SCALE else AT_FIRST
-        listed[:shown] = sorted(listed[:shown], key=lambda offer: places[offer.answer])
+        listed[:shown] = sorted(listed[:shown], key=lambda offer: places.get(offer.answer, -1))
     else:
         shown = max(AT_FIRST, sum(offer.is_ticked or offer.is_pools for offer in listed))
     if any(label.lstrip("+-").isdecimal() for label in item.labels):

@@ -1,5 +1,6 @@
 """A model's Markdown as HTML. It can't bring markup of its own, load anything, or hide an address."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from margin_agents._util.text import printable
 LONGEST = 20_000
 """A longer text is shown as it was written, because parsing it could hold up the page."""
 _PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak"}
+_OPERAND = re.compile(r"[0-9A-Za-z)\]]")
 _HEADINGS = {"h1": "h4", "h2": "h4", "h3": "h5", "h4": "h5", "h5": "h6"}
 """A reply's headings rank below the page's own."""
 
@@ -27,6 +29,7 @@ def markdown(text: str) -> Markup | None:
     if all(token.type in _PLAIN for token in everything):
         return None
     for token in everything:
+        _keep_products(token.children or [])
         token.tag = _HEADINGS.get(token.tag, token.tag)
         token.attrs.pop("style", None)  # The page's policy forbids it.
         if token.tag == "code":  # Here, a direction mark would disguise what the code does.
@@ -34,6 +37,17 @@ def markdown(text: str) -> Markup | None:
         elif token.nesting == 1 and token.level == 0 and token.block:
             token.attrs["dir"] = "auto"
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def _keep_products(tokens: Sequence[Token]) -> None:
+    """Markdown would show 2*3*4 as 234 with an italic 3, and a reviewer would grade that."""
+    are_literal: list[bool] = []
+    for place, token in enumerate(tokens):
+        if token.markup in ("*", "**") and token.nesting:
+            if token.nesting == 1:
+                are_literal.append(place > 0 and bool(_OPERAND.fullmatch(tokens[place - 1].content[-1:])))
+            if are_literal[-1] if token.nesting == 1 else are_literal.pop():
+                token.type, token.content = "text", token.markup
 
 
 def _link_close(renderer: RendererHTML, tokens: Sequence[Token], place: int, *_: Any) -> str:

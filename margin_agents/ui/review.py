@@ -132,6 +132,7 @@ def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int 
     if queue.current is None:
         return page("reviewed", visit, status, queue=queue)
     item = ReviewItem.of(store_of(visit.router), queue.current)
+    visit = replace(visit, scope=item.decision.scope)
     values: dict[str, Any] = {"queue": queue, "item": item, "problem": problem, "options": _options(item)}
     is_thumb = not item.decision.answer or (item.form == "reply" and len(item.options) == 1)
     if (item.form == "answer" or item.is_multiple) and not is_thumb:
