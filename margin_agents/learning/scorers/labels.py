@@ -209,6 +209,7 @@ class LabelScorer(Scorer[Scores]):
     share: float = 0.5
     """The rest of the blend is the plain vote, which takes over when the examples start to mislead."""
     advantage: float = 0.0
+    """The blend's choice has lately been this much likelier than the plain vote's."""
 
     takes = staticmethod(AnswerScorer.takes)
 
@@ -241,7 +242,9 @@ class LabelScorer(Scorer[Scores]):
     def stored(self) -> dict[str, Any]:
         own = {"weights": self.weights.stored(), "alone": self.alone.stored(list(ALONE)), "share": self.share}
         own["advantage"] = self.advantage
-        return self.plain.stored() | ({"labels": own} if self.weights.agents else {})
+        # Most scopes have no labels, and the learner is written at each outcome.
+        has_learned = self.weights.agents or self.share != LabelScorer.share
+        return self.plain.stored() | ({"labels": own} if has_learned else {})
 
     @classmethod
     def restored(cls, data: Mapping[str, Any]) -> Self:
