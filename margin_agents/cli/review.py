@@ -7,6 +7,7 @@ from textwrap import indent
 
 import click
 
+from margin_agents._util.text import one_line
 from margin_agents.cli import output
 from margin_agents.cli.decision import quoted_task
 from margin_agents.cli.options import Setup, json_option, store_options
@@ -16,6 +17,8 @@ from margin_agents.feedback.review_item import ReviewItem, grade, undo
 from margin_agents.records import Decision
 from margin_agents.router import Router, store_of
 
+_LONGEST_TURN = 400
+"""Of the other messages of a conversation, so many characters are shown."""
 _DIGITS = "123456789"
 
 
@@ -86,6 +89,10 @@ def _undo(router: Router, decisions: list[Decision], versions: list[int | None])
 def _show(item: ReviewItem, place: str) -> None:
     decision = item.decision
     output.say(f"\n[{place}] {item.key}")
+    conversation = item.stored.record.conversation
+    for message in conversation.messages if conversation and conversation.messages[1:] else ():
+        if message["content"] and message["content"] != decision.task:
+            output.say(f"{message['role']}: {one_line(message['content'], _LONGEST_TURN)}")
     output.say(quoted_task(decision) + "\n")
     for digit, (answer, agents) in zip(_DIGITS, item.options, strict=False):
         sure = f", probability {decision.probability:.0%}" * (digit == "1")

@@ -245,10 +245,14 @@ def _findings(
     agents: Sequence[tuple[_Answers, Standing]],
 ) -> Iterator[str]:
     pool = [_grade_of_pool(decision, own) for decision, own in zip(recent, expected, strict=True)]
-    # Of an agent's versions, the one that answered last counts.
+    # Of an agent's versions, the one that answered last counts, with its usual source of confidence.
+    versions = {
+        own.state.agent: own.state.version for own, _ in sorted(agents, key=lambda own: own[0].places[-1])
+    }
     latest = {
         own.state.agent: (own, standing)
-        for own, standing in sorted(agents, key=lambda own: own[0].places[-1])
+        for own, standing in sorted(agents, key=lambda own: len(own[0].places))
+        if own.state.version == versions[own.state.agent]
     }
     voters = {agent: standing for agent, (own, standing) in latest.items() if not own.state.shadow}
     yield from findings.against_best(pool, voters, learner.outcomes)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from margin_agents import InputError, NoAnswerError, Response, Router, UnknownDecisionError
+from margin_agents import Agent, InputError, NoAnswerError, Response, Router, UnknownDecisionError
 from margin_agents.learning.agents.drift import fall_in
 from tests.cli.test_commands import as_json, run
 from tests.support.agents import Puppet, pool
@@ -101,6 +101,24 @@ def test_falls_are_found_soon_and_noise_is_not():
 
     assert sum(bool(fall_in(grades(0.9, 300) + grades(0.6, 50))) for _ in range(200)) >= 170
     assert sum(bool(fall_in(grades(accuracy, 1000))) for accuracy in (0.5, 0.9) * 25) <= 1
+
+
+def test_a_dip_long_ago_and_a_poor_stretch_now_are_no_fall():
+    steady = [1, 1, 1, 0] * 75
+    assert fall_in(steady + [0] * 12)
+    assert not fall_in(steady + [0] * 12 + steady + [1, 1, 0, 1, 0] * 10)
+
+
+def test_a_review_in_the_terminal_shows_the_conversation(tmp_path):
+    router = Router([Agent(lambda messages: "Yes.", name="a")], store=tmp_path / "s.db", store_text=True)
+    turns = {"user": "Is the red one in stock?", "assistant": "It is.\x1b[2J"}
+    messages = [{"role": role, "content": content} for role, content in turns.items()]
+    router.ask([*messages, {"role": "user", "content": "And the blue one?"}], kind="open")
+    shown = run("review", "--store", str(tmp_path / "s.db")).stdout
+    assert (
+        shown.index("user: Is the red one") < shown.index("assistant: It is.") < shown.index("| And the blue")
+    )
+    assert "\x1b" not in shown
 
 
 def test_a_decision_has_its_weights_and_its_runner_up(tmp_path):

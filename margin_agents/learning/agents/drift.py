@@ -63,7 +63,8 @@ def fall_in(grades: Sequence[float], least_drop: float = LEAST_DROP) -> Fall | N
         usual, right = (right + 1) / (count + 2), right + grade
         if (chance := DETECTOR.after(chance, grade, usual, DETECTOR.fallen(usual))) > DETECTOR.alarm:
             fall = Fall(start, fmean(grades[:start]), fmean(grades[start:][-LATEST:]))
-            if fall.before - fall.lately >= least_drop:
+            # A short dip long ago and another one now are two accidents, and no fall.
+            if fall.before - max(fall.lately, fmean(grades[start:])) >= least_drop:
                 return fall
             chance = 0
     return None
