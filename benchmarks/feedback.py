@@ -54,16 +54,16 @@ def prose(path):
         ]
 
 
-def play(stream, thumbs=(0, 0), delay=0, check=None, run=1, labelled=0):
+def play(stream, thumbs=(0, 0), delay=0, check=None, run=1, labelled=0, checked=1):
     """`thumbs` are the chances that a wrong and a right result get one. Each `run` of tasks has one result.
 
     A `check` is its role, and the chances that it passes a wrong and a right answer. The first tasks may
-    all be `labelled`.
+    all be `labelled`, and only the first `checked` share of them is checked.
     """
     passes, rng, waiting, played = {}, random.Random(0), deque(), []
 
     def grade(task, answer):
-        return passes[answer]
+        return passes[answer] if len(played) < checked * len(stream) else None
 
     roles = {"judge": {"judges": [grade]}, "verifier": {"verifier": grade}}
     router = Router(store=":memory:", seed=0, **roles[check[0]] if check else {})
@@ -92,9 +92,10 @@ SITUATIONS = {
     "Mostly praise": {"thumbs": (0.05, 0.3)},
     "Runs of four": {"thumbs": (1, 1), "run": 4},
     "A fair judge alone": {"check": ("judge", 0.25, 0.9)},
+    "A fair judge on the first half": {"check": ("judge", 0.25, 0.9), "checked": 0.5},
     "A guessing verifier, and fair thumbs": {"check": ("verifier", 0.6, 0.6), "thumbs": FAIR},
 }
-ON_PROSE = ["No feedback", "Complaints", "A fair judge alone"]
+ON_PROSE = ["No feedback", "Complaints", "A fair judge alone", "A fair judge on the first half"]
 
 
 def off(name, value):
@@ -117,7 +118,7 @@ MECHANISMS = {
     "Sharing out a run's blame": (off("feedback.teaching._is_about_run", lambda *_: False), "Runs of four"),
     "Learning from a judge": (
         off("learning.checks.Worths.can_teach", lambda *_: False),
-        "A fair judge alone",
+        "A fair judge on the first half",
     ),
     "Learning what a check is worth": (
         off("learning.learner.Learner._learn_checks", lambda *_: None),

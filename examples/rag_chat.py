@@ -56,4 +56,4 @@ llm = ChatMargin(MODELS, judges=[judge], store="chat.db", temperature=0, max_tok
 talk(llm)
 for check in llm.router.status().scopes[0].checks:
     print(f"\nThumbs were compared with {check.compared} of the judge's grades.", end=" ")
-    print(f"Its pass makes a reply {check.odds_ratio:.1f} times as likely to be right as its fail.")
+    print(f"A reply's odds are {check.odds_ratio:.1f} times as high after its pass as after its fail.")

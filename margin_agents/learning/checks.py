@@ -28,7 +28,7 @@ DRIFTS = {role: Drift.toward(prior, 0.001) for role, prior in PRIORS.items()}
 LEAST_PRIOR = 0.005
 """The vote is never so sure of an answer that no check could change its mind."""
 LEAST_GAP = 0.7
-"""A judge teaches the pool only while its pass makes an answer twice as likely as its fail."""
+"""A judge teaches the pool only while its pass gives an answer twice the odds of its fail."""
 MEMORY, MOST_CHECKS = 500, 16
 
 

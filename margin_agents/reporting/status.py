@@ -100,7 +100,7 @@ class CheckStatus(BaseModel):
     agreement: float | None
     """It agreed with those people this often."""
     odds_ratio: float
-    """Its pass makes an answer this many times as likely as its fail does."""
+    """An answer's odds are this many times as high after its pass as after its fail."""
     cost: float
     """Its calls have cost this many dollars."""
 
