@@ -52,8 +52,8 @@ def of_feedback(learner: Learner) -> Iterator[str]:
     if (rates := learner.reports.rates).is_one_sided:
         yield (
             f"Feedback looks one-sided: about {rates.wrong:.0%} of the mistakes and {rates.right:.0%} of the "
-            "right answers are reported. The pool and these figures allow for that, by an estimate which "
-            "reviewing a few dozen decisions makes surer."
+            "right answers are reported. The pool and these figures allow for that, but its accuracy may "
+            f"be off by {200 * rates.doubt:.0f} points. Reviewing a few dozen decisions narrows that."
         )
     if (judged := learner.hints.get("judge")) and not learner.evidence:
         yield (

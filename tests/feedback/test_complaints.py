@@ -1,5 +1,6 @@
 """A router under feedback that people give mostly when an answer is wrong, or mostly when it is right."""
 
+import re
 from statistics import fmean
 
 import pytest
@@ -28,7 +29,8 @@ def test_the_probability_is_about_as_true_as_without_feedback(if_wrong, if_right
     [scope] = router.status().scopes
     assert scope.findings[-1].startswith("Feedback looks one-sided")
     assert scope.outcomes == scope.activity.graded and scope.activity.presumed
-    assert scope.activity.accuracy == pytest.approx(fmean(map(is_right, decisions)), abs=abs(untaught) + 0.08)
+    may_be_off = int(re.search(r"off by (\d+) points", scope.findings[-1])[1]) / 100
+    assert abs(scope.activity.accuracy - fmean(map(is_right, decisions))) < may_be_off < 0.3
     low, high = learned(router)["a"].interval
     assert low < POOL["a"] < high
 
