@@ -2,18 +2,23 @@
 
 The blocks of one page run in order, in one namespace and an empty folder. All providers are the loopback
 server, and port 8000 stands for `margin-agents serve`. A page that reaches for any other address fails.
+
+A `text` block right below a Python block is what that prints. `REWRITE_DOCS=1` brings those up to date.
 """
 
 import ast
 import asyncio
 import inspect
+import io
+import os
 import re
+import runpy
 import socket
 import sys
 import textwrap
 import threading
 import types
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -25,6 +30,7 @@ from tests.support.obliging import oblige
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```(?:python|py)\b.*\n((?s:.*?))^\1```$", re.M)
+OUTPUT = re.compile(r"\n\n```text\n((?s:.*?))^```$", re.M)
 SERVED = re.compile(r"(?:127\.0\.0\.1|localhost):8000")
 MODELS = ["ollama_chat/first", "ollama_chat/second"]
 DRAWN_PORTS = range(32768, 65536)
@@ -40,7 +46,16 @@ def blocks_in(path):
     ]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if blocks_in(page)]
+def with_outputs(text, printed):
+    """Put what each Python block printed into the output block below it, if it has one."""
+    for block, output in reversed(list(zip(BLOCK.finditer(text), printed, strict=True))):
+        if shown := OUTPUT.match(text, block.end()):
+            text = text[: shown.start(1)] + output + text[shown.end(1) :]
+    return text
+
+
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [page for page in MANUAL if blocks_in(page)]
 
 
 @contextmanager
@@ -96,9 +111,10 @@ def run(tmp_path, monkeypatch):
             if SERVED.search(source):
                 ports.append(stack.enter_context(serving()))
             refused = confine(monkeypatch, ports)
-            execute([SERVED.sub(f"127.0.0.1:{ports[-1]}", block) for block in blocks], path)
+            printed = execute([SERVED.sub(f"127.0.0.1:{ports[-1]}", block) for block in blocks], path)
         # A late call of an earlier test may still be retrying that test's server, on a port drawn at random.
         assert not [one for one in refused if one[1] not in DRAWN_PORTS or str(one[1]) in source]
+        return printed
 
     def execute(blocks, path):
         script = types.ModuleType("__main__")
@@ -107,23 +123,44 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "argv", [str(path), *MODELS])
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr("margin_agents.evaluation.experiments.COLD_STARTS", 2)  # most of a small replay
+        printed = []
         for block in blocks:
             code = compile(block, path, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            if inspect.iscoroutine(result := eval(code, vars(script))):
-                asyncio.run(result)
+            with redirect_stdout(io.StringIO()) as output:
+                if inspect.iscoroutine(result := eval(code, vars(script))):
+                    asyncio.run(result)
+            printed.append(output.getvalue())
+        return printed
 
     return run
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_page(run, page):
-    run(page)
+    text = page.read_text(encoding="utf-8")
+    current = with_outputs(text, run(page))
+    if os.environ.get("REWRITE_DOCS"):
+        page.write_text(current, encoding="utf-8")
+    else:
+        assert text == current, "The page shows other output than its code prints. See REWRITE_DOCS above."
+
+
+def test_output_replaces_only_the_block_right_below_its_code():
+    page = "```python\na\n```\n\n```text\nold\n```\n\n```python\nb\n```\n\nThen:\n\n```text\nother\n```\n"
+    assert with_outputs(page, ["new\n", "unshown\n"]) == page.replace("old", "new")
+
+
+def test_the_api_page_is_current_and_has_every_public_name():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run python docs/make_api.py."
+    modules = {f"margin_agents{module}" for _, module in script["SECTIONS"]}
+    public = {name for module in modules for name in sys.modules[module].__all__}
+    assert public <= {name for names in script["SECTIONS"].values() for name in names}
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example(run, example, capsys):
-    run(example)
-    assert capsys.readouterr().out
+def test_example(run, example):
+    assert any(run(example))
 
 
 def test_a_broken_block_fails_at_its_line_in_the_page(run, tmp_path):
@@ -146,11 +183,10 @@ def test_a_page_fails_if_a_member_reaches_for_another_address(run, tmp_path):
         assert other.paths == []
 
 
-def test_a_page_can_call_the_server(run, tmp_path, capsys):
+def test_a_page_can_call_the_server(run, tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
         "```python\nfrom openai import OpenAI\n"
         "print(OpenAI(base_url='http://localhost:8000/v1').models.list().data[0].id)\n```\n"
     )
-    run(page)
-    assert capsys.readouterr().out == "margin\n"
+    assert run(page) == ["margin\n"]
