@@ -157,6 +157,7 @@ class TestStudent:
         tickets.play(router, 30, feedback=lambda decision, truth: None)
         assert on_refund(router).agent == "x"
         assert len(student_of(router)) == 0
+        assert "labels" not in router._store.learner("choice").scorer().stored()
 
     def test_another_process_knows_the_same(self, store):
         router, _ = taught(60, store=store)

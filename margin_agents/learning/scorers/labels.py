@@ -221,8 +221,12 @@ class LabelScorer(Scorer[Scores]):
     def learn(self, scores: Any, grades: Grades) -> Self:
         if scores.observation.shortlist is None:
             return replace(self, plain=self.plain.learn(scores, grades))
+        learned = replace(self, plain=self._plain_after(scores, grades))
+        if grades.source == "judge":  # A judge's hints echo these very probabilities.
+            return learned
         graded = scores.graded(grades)
-        learned = self._with_votes(scores, scores.plain, grades, graded) if scores.plain else self
+        if scores.plain:
+            learned = replace(learned, **self._blend_after(scores, scores.plain, graded))
         if any(scores.shortlist.scores):
             chances = _chances(scores.signs_alone @ self.alone.mean, scores.shortlist)
             alone = self.alone.updated_in_part(scores.signs_alone, chances.tolist(), graded)
@@ -254,26 +258,28 @@ class LabelScorer(Scorer[Scores]):
         alone = ALONE_PRIOR.restored(own["alone"], list(ALONE))
         return cls(plain, LabelWeights.restored(own["weights"]), alone, own["share"], own["advantage"])
 
-    def _with_votes(
-        self, scores: LabelScores, plain: AnswerScores, grades: Grades, graded: Mapping[int, float]
-    ) -> Self:
-        # The plain vote learns how its own choice did or, failing that, the one that was shown.
+    def _plain_after(self, scores: LabelScores, grades: Grades) -> AnswerScorer:
+        """The plain vote learns how its own choice did or, failing that, the one that was shown."""
+        if (plain := scores.plain) is None or not any(name in grades.known for name in plain.names):
+            return self.plain
         shown, heard = scores.observation.winner, plain.observation
         is_own = plain.names[plain.top] in grades.known or shown not in range(len(heard.votes))
         plain.observation = replace(heard, winner=None if is_own else shown)
-        is_heard = any(name in grades.known for name in plain.names)
+        return self.plain.learn(plain, grades)
+
+    def _blend_after(
+        self, scores: LabelScores, plain: AnswerScores, graded: Mapping[int, float]
+    ) -> dict[str, Any]:
         model = scores.model.model.updated_in_part(scores.options, scores.by_all.tolist(), graded)
         ours, theirs = (_likelihood(own, graded) for own in (scores.by_all, scores.by_vote))
         share = self.share * ours / (self.share * ours + (1 - self.share) * theirs)
         # The expected lead needs no grade, so it is fair under any feedback.
         lead = scores.probability(scores.candidates("learned")[0]) - scores.probability(Candidate(plain.top))
-        return replace(
-            self,
-            advantage=self.advantage + (lead - self.advantage) / ADVANTAGE_MEMORY,
-            plain=self.plain.learn(plain, grades) if is_heard else self.plain,
-            weights=scores.model.drifted(model, plain.agents),
-            share=FIXED_SHARE + (1 - 2 * FIXED_SHARE) * share,
-        )
+        return {
+            "weights": scores.model.drifted(model, plain.agents),
+            "share": FIXED_SHARE + (1 - 2 * FIXED_SHARE) * share,
+            "advantage": self.advantage + (lead - self.advantage) / ADVANTAGE_MEMORY,
+        }
 
 
 def _likelihood(chances: Array, graded: Mapping[int, float]) -> float:
