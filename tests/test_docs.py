@@ -31,6 +31,7 @@ from tests.support.obliging import oblige
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```(?:python|py)\b.*\n((?s:.*?))^\1```$", re.M)
 OUTPUT = re.compile(r"\n\n```text\n((?s:.*?))^```$", re.M)
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 SERVED = re.compile(r"(?:127\.0\.0\.1|localhost):8000")
 MODELS = ["ollama_chat/first", "ollama_chat/second"]
 DRAWN_PORTS = range(32768, 65536)
@@ -52,6 +53,21 @@ def with_outputs(text, printed):
         if shown := OUTPUT.match(text, block.end()):
             text = text[: shown.start(1)] + output + text[shown.end(1) :]
     return text
+
+
+def prose_of(page):
+    return re.sub(r"^ *```(?s:.*?)^ *```$", "", page.read_text(encoding="utf-8"), flags=re.M)
+
+
+def broken_links(page):
+    for name, anchor in LINK.findall(prose_of(page)):
+        target = page.parent / name if name else page
+        if not target.exists():
+            yield name
+        elif anchor:
+            headings = re.findall(r"^#+ (.*)", prose_of(target), re.M)
+            if anchor not in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]:
+                yield f"{name}#{anchor}"
 
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -148,6 +164,17 @@ def test_page(run, page):
 def test_output_replaces_only_the_block_right_below_its_code():
     page = "```python\na\n```\n\n```text\nold\n```\n\n```python\nb\n```\n\nThen:\n\n```text\nother\n```\n"
     assert with_outputs(page, ["new\n", "unshown\n"]) == page.replace("old", "new")
+
+
+def test_links_lead_to_files_and_headings():
+    pages = [*MANUAL, ROOT / "CHANGELOG.md"]
+    assert [(page.name, link) for page in pages for link in broken_links(page)] == []
+
+
+def test_a_link_to_a_missing_file_or_heading_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# It's here\n[a](#its-here) [b](page.md#gone) [c](gone.md) [d](https://example.org#x)\n")
+    assert list(broken_links(page)) == ["page.md#gone", "gone.md"]
 
 
 def test_the_api_page_is_current_and_has_every_public_name():
