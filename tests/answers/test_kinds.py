@@ -210,7 +210,8 @@ def test_bad_options_are_explained(options, message):
 
 
 EVERY_KIND = [
-    *map(make_kind, KINDS),
+    *(make_kind(name) for name in KINDS if name != "labels"),
+    make_kind(choices=["A", "yes"], multiple=True),
     make_kind(choices=["A", "yes"]),
     make_kind(schema={"properties": {"a": {"type": "integer"}}}, compare=["a"]),
 ]

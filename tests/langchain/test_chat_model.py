@@ -57,7 +57,7 @@ WAYS_IN = {
 
 
 def test_exports():
-    assert margin_agents.langchain.__all__ == ["ChatMargin"]
+    assert margin_agents.langchain.__all__ == ["ChatMargin", "MarginClassifier"]
 
 
 @pytest.mark.parametrize("way_in", WAYS_IN)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from langchain_core.language_models import FakeListChatModel
 
-from margin_agents import Agent, NoAnswerError
+from margin_agents import AbstainedError, Agent, NoAnswerError
 from margin_agents.langchain import ChatMargin
 from tests.support.agents import eventually
 from tests.support.loopback import Reply
@@ -72,5 +72,6 @@ def test_a_langchain_model_streams_too():
 
 
 def test_a_pool_that_may_abstain_shows_nothing_early(server):
-    list(ChatMargin([server.agent("openai/a")], strategy="route", max_error=0.9).stream("?"))
+    with pytest.raises(AbstainedError):
+        next(ChatMargin([server.agent("openai/a")], strategy="route", max_error=0.9).stream("?"))
     assert not server.requests[0].body.get("stream")

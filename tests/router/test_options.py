@@ -50,7 +50,7 @@ def test_the_config_and_the_chat_model_take_them(tmp_path):
 def test_those_with_a_help_text_are_flags(command):
     flags = {name for name, option in declared(RouterOptions).items() if option.description}
     if command is replay.command:  # it makes no calls, and a trace can't say what else was shown
-        flags -= {"explore", "concurrency", "store_text", "deadline", "budget"}
+        flags -= {"explore", "concurrency", "store_text", "deadline", "budget", "examples"}
     assert {"vote", "seed"} <= flags <= {parameter.name for parameter in command.params}
 
 

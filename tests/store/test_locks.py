@@ -19,6 +19,7 @@ from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.router.shadows import add_late
 from margin_agents.store import database, rollups, shortcut, upkeep
+from margin_agents.store.cache import LearnerCache
 from margin_agents.store.learned import learner_text
 from margin_agents.store.schema import checkpoints
 from tests.store.test_rollups import check
@@ -161,6 +162,7 @@ def test_work_that_began_at_a_wrong_checkpoint_does_not_undo_a_rebuild(router, l
         # A prune's first step has something to learn only if the checkpoint lies before that step's end.
         wrong["number"] = 1 if work == "prune" else 7
         connection.execute(checkpoints.update().where(checkpoints.c.number == 7).values(wrong))
+    store._cache = LearnerCache()  # Otherwise a correction would begin at a recent learner.
     slow = {
         "correction": lambda: router.feedback(decisions[-1].id, truth="other", replace=True),
         "prune": lambda: upkeep.prune(store, "text", cut),
@@ -232,7 +234,7 @@ def test_a_streak_of_feedback_leaves_others_to_learn_its_end_from_the_log(router
 def test_a_first_outcome_takes_two_trips_to_postgresql(router, monkeypatch):
     monkeypatch.setattr(rollups, "FOLD_EVERY", 10**9)
     monkeypatch.setattr("margin_agents.store.engines.TRUSTED_SECONDS", 1000)
-    thumbed(router, 1)
+    thumbed(router, 25)  # The first outcomes, and then one in several, also fit who reports.
     decision, sent, execute = router.decide(responses(a="x")), [], psycopg.Cursor.execute
     monkeypatch.setattr(psycopg.Cursor, "execute", lambda *given: sent.append(given) or execute(*given))
     assert (router.feedback(decision.id, truth="x"), len(sent)) == (1, 2)

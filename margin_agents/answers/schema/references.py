@@ -14,7 +14,8 @@ MAX_REFERENCES = 20_000
 """This counts them as if each were written out, which libraries do for some providers."""
 KEYWORDS = ("$ref", "$dynamicRef", "$recursiveRef")
 
-_checked: ContextVar[dict[tuple[str, int], tuple[Any, list[Any]]]] = ContextVar("checked")
+_ENDLESS = "schema= refers to itself without end. Mend its $ref."
+_checked: ContextVar[dict[tuple[str, int], tuple[Any, list[Any] | None]]] = ContextVar("checked")
 
 
 def check_references(schema: dict[str, Any], target: Callable[[str], Any]) -> None:
@@ -50,10 +51,13 @@ def remembering(checker: Any) -> Any:
         def keyword(validator: Any, reference: str, value: Any, schema: Any) -> Iterator[Any]:
             checked, key = _checked.get(), (reference, id(value))
             if key not in checked:
+                checked[key] = value, None
                 errors = follow(validator, reference, value, schema)
                 distinct = {(*error.path, id(error.schema), error.message): error for error in errors}
                 checked[key] = value, list(distinct.values())  # Keeping the value keeps its id in use.
-            return map(_copied, checked[key][1])
+            if (found := checked[key][1]) is None:  # It is still being followed, for this very value.
+                raise InputError(_ENDLESS)
+            return map(_copied, found)
 
         return keyword
 
@@ -73,7 +77,7 @@ def errors_in(validator: Any, value: Any) -> list[Any]:
     try:
         return list(validator.iter_errors(value))
     except RecursionError:
-        raise InputError("schema= refers to itself without end. Mend its $ref.") from None
+        raise InputError(_ENDLESS) from None
     finally:
         _checked.reset(token)
 
