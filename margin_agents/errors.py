@@ -63,7 +63,8 @@ class AbstainedError(MarginError):
         self.decision = decision
         super().__init__(
             f"The pool abstained: its best answer is right with probability {decision.probability:.2f} "
-            f"(decision {decision.id}). Raise max_error to get more answers."
+            f"(decision {decision.id}). It answers once feedback has shown that it can keep to max_error, "
+            "so grade some decisions like this one, or raise max_error."
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
