@@ -1,22 +1,24 @@
 """What labelling costs at 250 labels, with five agents and the text stored, on SQLite.
 
 It measures the CPU time of decide plus feedback against that of a LiteLLM call, and how soon a new process
-has made its first decision. It does so after 20,000 outcomes, and again after ten times as many.
+has made its first decision. It does so after 20,000 outcomes, and again after ten times as many. Most of
+those are copies made in SQL, and the last 10,000 are taught in the usual way.
 """
 
 import asyncio
 import random
 import resource
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from string import ascii_lowercase
 
-from decide_cost import BATCH, ROUNDS, call, cpu_per_task, loopback
-
+from benchmarks.decide_cost import BATCH, ROUNDS, call, cpu_per_task, loopback
 from margin_agents import Response, Router
 
 MOST_CALLS, MOST_SECONDS, MOST_GROWTH = 2, 2, 1.25
@@ -61,17 +63,38 @@ def measure(router, store, address):
     return ours / litellm, seconds, fresh, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def main(outcomes=20_000):
-    figures, taught = [], 0
+def multiply(store, times):
+    """Append so many copies of every decision and outcome to the store."""
+    with closing(sqlite3.connect(store)) as connection, connection:
+        [last] = connection.execute("SELECT last_event FROM margin_scopes").fetchone()
+        for table in ("decisions", "texts", "events"):
+            connection.execute(f"CREATE TEMP TABLE first_{table} AS SELECT * FROM margin_{table}")
+            names = [column[1] for column in connection.execute(f"PRAGMA table_info(margin_{table})")]
+            for copy in range(1, times + 1):
+                changed = {name: f"{name} || '-{copy}'" for name in ("id", "decision")}
+                changed |= {name: f"{name} + ({name} > 0) * {copy * last}" for name in ("number", "event")}
+                columns = ", ".join(changed.get(name, f'"{name}"') for name in names)
+                connection.execute(f"INSERT INTO margin_{table} SELECT {columns} FROM first_{table}")
+        connection.execute("UPDATE margin_scopes SET last_event = ?, revision = 0", [(times + 1) * last])
+
+
+def count(store):
+    with closing(sqlite3.connect(store)) as connection:
+        return connection.execute("SELECT count(*) FROM margin_decisions").fetchone()[0]
+
+
+def main():
+    figures = []
     with loopback() as address, tempfile.TemporaryDirectory() as folder:
         router = Router(store=(store := Path(folder, "labels.db")), store_text=True)
-        for count in (int(outcomes), 10 * int(outcomes)):
-            work(router, count - taught)
-            taught = count + ROUNDS * BATCH
+        for copies, taught in ((0, 20_000), (9, 10_000)):
+            if copies:
+                multiply(store, copies)
+            work(router, taught)
             figures.append(measure(router, store, address))
             print(
-                "after {:,} outcomes: the CPU of {:.2f} LiteLLM calls; a new process is ready in {:.2f} s "
-                "with {:.0f} MB; this one has had {:.0f} MB".format(count, *figures[-1]),
+                "after {:,} decisions: the CPU of {:.2f} LiteLLM calls; a new process is ready in {:.2f} s "
+                "with {:.0f} MB; this one has had {:.0f} MB".format(count(store), *figures[-1]),
                 flush=True,
             )
     growth = max(late / early for early, late in zip(*figures, strict=True))
@@ -80,4 +103,4 @@ def main(outcomes=20_000):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

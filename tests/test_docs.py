@@ -167,7 +167,7 @@ def test_output_replaces_only_the_block_right_below_its_code():
 
 
 def test_links_lead_to_files_and_headings():
-    pages = [*MANUAL, ROOT / "CHANGELOG.md"]
+    pages = [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"]
     assert [(page.name, link) for page in pages for link in broken_links(page)] == []
 
 
