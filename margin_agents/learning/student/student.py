@@ -17,7 +17,8 @@ from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.observation import Shortlist
 from margin_agents.learning.student.index import Embed, index_for
 
-MOST_EXAMPLES = 8000
+MOST_EXAMPLES = 6000
+"""A new process can learn so many within two seconds of its launch."""
 NEIGHBOURS, RIDGE = 40, 0.5
 SHORTLIST = 12
 PSEUDO_COUNT = 4
