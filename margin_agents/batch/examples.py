@@ -17,11 +17,13 @@ class Examples:
         questions = (task for task in file.tasks if isinstance(task, Question) and self._count)
         labelled = {task.prompt: task.truth for task in questions if task.truth is not None}
         self._solved = list(map(Solved._make, labelled.items()))[:: len(labelled) // MOST_EXAMPLES + 1]
-        self._index = index_for(embed if self._solved else None)
+        self._index = index_for(embed)
         for slot, reading in enumerate(self._index.read([solved.task for solved in self._solved])):
             self._index.add(slot, reading)
 
     def like(self, prompt: str) -> list[Solved]:
+        if not self._solved:
+            return []
         [reading] = self._index.read([prompt])
         similar = map(self._solved.__getitem__, self._index.nearest(reading, NEIGHBOURS).slots)
         return examples_for(prompt, similar, self._count)

@@ -52,7 +52,7 @@ _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\$?\s*\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)")
 _HIGHEST_RATING = 10
 _NULLS = ("null", "NULL", "\\N")
-_OPTIONAL: tuple[str, ...] = (
+_OPTIONAL = (
     "likeness",
     "fields",
     "estimated_grade",
@@ -62,8 +62,9 @@ _OPTIONAL: tuple[str, ...] = (
     "checks",
     "lessons",
     "call_fits",
+    "labelled",
+    "probabilities",
 )
-_OPTIONAL += ("labelled", "probabilities")
 
 
 def read_trace(path: StrPath) -> Trace:

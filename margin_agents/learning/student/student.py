@@ -70,8 +70,8 @@ def name_of(key: str | None, task: str | None) -> int | None:
 class Student:
     """All that it knows follows from its examples, so a new process learns the same from the store."""
 
-    def __init__(self, embed: Embed | None = None, most: int = MOST_EXAMPLES) -> None:
-        self._most, self._lock = most, threading.Lock()
+    def __init__(self, embed: Embed | None = None) -> None:
+        self._lock = threading.Lock()
         self._slots: OrderedDict[Hashable, int] = OrderedDict()
         self._examples: dict[int, Example] = {}
         self._free: list[int] = []
@@ -93,7 +93,7 @@ class Student:
                 self._drop(name)
                 if example is None:
                     continue
-                if len(self._slots) >= self._most:
+                if len(self._slots) >= MOST_EXAMPLES:
                     self._drop(next(iter(self._slots)))
                 self._slots[name] = slot = self._free.pop() if self._free else len(self._slots)
                 self._examples[slot] = example
