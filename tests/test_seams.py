@@ -12,7 +12,7 @@ from margin_agents.learning.routing.strategies import STRATEGIES
 
 SOURCE = Path(margin_agents.__file__).parent
 MODULES = {str(path.relative_to(SOURCE)): ast.parse(path.read_text("utf-8")) for path in SOURCE.rglob("*.py")}
-MAY_ASK = ("answers/__init__.py", "router/inputs.py::kind_for", "store/codec.py", "store/migrations")
+MAY_ASK = ("answers/__init__.py", "router/inputs.py::kind_for", "store/codec", "store/migrations")
 """`kind_for` is the registry of the kind `code`, which lies in a layer above the others."""
 NAMES = {*KINDS, "code", *STRATEGIES, "answer", "reply", "field"}
 EVERYDAY = {"text", "number", "json", "open", "code", "all", "answer", "reply", "field"}

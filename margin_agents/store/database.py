@@ -20,7 +20,7 @@ from margin_agents.store.engines import MEMORY
 LOCK_WAIT_SECONDS = 60
 COPY_SECONDS = 2
 """A copy of an older store is read for this long, or for ten times as long as it took to make."""
-_SETUP_LOCK = 0x4D415247  # PostgreSQL's advisory locks go by number
+_SETUP_LOCK = 0x4D415247  # PostgreSQL's advisory locks go by number.
 
 
 class Unreachable(StoreError):
@@ -267,7 +267,7 @@ def may_exist(address: StrPath) -> bool:
 
 
 def existing(address: StrPath) -> StrPath:
-    """For commands that only read or mend a store, where a slip in the path shouldn't make a new one."""
+    """Check the address for a command that reads or mends a store, so that a slip doesn't make a new one."""
     if not may_exist(address):
         raise InputError(f"There is no store at {address}. Check the path.")
     return address

@@ -11,7 +11,7 @@ from margin_agents.records import Decision, Failure, question_in
 from margin_agents.store.conversation import Conversation
 
 State = Literal["waiting", "right", "wrong", "graded", "passed_over"]
-"""`graded` is with no word on the answer itself, and `passed_over` is by an audit."""
+"""Under `graded`, the feedback says nothing of the answer itself. `passed_over` is by an audit."""
 
 
 class Digests(NamedTuple):
@@ -31,37 +31,37 @@ class DecisionRecord(NamedTuple):
     decision: Decision
     observation: Observation
     kind_options: dict[str, Any] | None
-    """`None` for a kind of the user's own, which can't be rebuilt from data."""
+    """They are `None` for a kind of the user's own, which can't be rebuilt from data."""
     pool: tuple[str, ...]
-    """Everyone who could have been asked."""
+    """All these agents could have been asked."""
     task: str | None = None
     short: bool = False
     """Its answers may be stored."""
     digest: str | None = None
-    """Of all that `run` asked, by which it knows the decision again."""
+    """`run` knows the decision again by this digest of all that it asked."""
     awaited: tuple[str, ...] = ()
-    """The agents whose answers may come after it is stored."""
+    """These agents may answer after it is stored."""
     rule: str | None = None
-    """That of the vote, if not the learned one."""
+    """This names the vote's rule, unless that is the learned one."""
     spared: str | None = None
-    """Why some agents were not asked."""
+    """This says why some agents were not asked."""
     further_calls: Mapping[str, str] | None = None
     """Where agents are asked in turn, this says why each one after the first was asked."""
     span: str | None = None
-    """The trace and the span in which it was made."""
+    """It was made in this trace and span."""
     time: float = 0.0
-    """When it was stored."""
+    """It was stored at this time."""
     conversation: Conversation | None = None
     """It is kept under `store_text`. A decision from an older format has only its `task`."""
     user: str | None = None
-    """Whose task it is. The store keeps only a digest, so a record that was read from it has none."""
+    """The store keeps only a digest of the user, so a record that was read from it has none."""
     lesson: Grades | None = None
     """Its checks teach this as it is stored."""
     digests: Digests | None = None
 
     @property
     def voting_pool(self) -> tuple[str, ...]:
-        """Without the shadow agents, which come last."""
+        """This leaves out the shadow agents, which come last."""
         return self.pool[: len(self.observation.heard) + self.observation.unheard]
 
 
@@ -85,7 +85,7 @@ class RecentDecision(NamedTuple):
     id: str
     observation: Observation
     grades: Grades
-    """Empty without feedback."""
+    """They are empty without feedback."""
     time: float
 
 
@@ -102,7 +102,7 @@ class StoredDecision(NamedTuple):
     """It goes up with each change: feedback, a late answer or a new vote."""
     state: State
     log_end: int
-    """The last event of its scope when it was found."""
+    """This was the last event of its scope when it was found."""
 
     @property
     def own(self) -> Grades | None:
@@ -128,7 +128,7 @@ def is_feedback(grades: Grades | None) -> bool:
 class NewGrades(NamedTuple):
     stored: StoredDecision
     given: dict[str, Any]
-    """The feedback as it came."""
+    """This is the feedback as it came."""
     grades: Grades
     replace: bool
     rates: ReportRates | None = None

@@ -1,7 +1,7 @@
 """Erasing decisions: from the tables, from what was learned, and from the database's files."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import sqlalchemy as sa
@@ -65,22 +65,19 @@ def _erase(store: Store, scope: str, theirs: sa.ColumnElement[bool]) -> int:
         found = connection.execute(query).all()
         next_event = connection.execute(queries.HEAD, {"scope": scope}).one().last_event + 1
     # One that is ungraded now may get its outcome before we have the lock.
-    ids, since = (
-        [row.id for row in found],
-        min((row.outcome or next_event for row in found), default=next_event),
-    )
+    since = min((row.outcome or next_event for row in found), default=next_event)
+    ids = [row.id for row in found]
     relearning = Relearning(scope, since, erased=set(ids))
     with store.locked([scope], [relearning]) as (connection, [head]):
-        changes, step = Changes(), queries.IDS_AT_ONCE
-        pages = (ids[start : start + step] for start in range(0, len(ids), step))
-        count = sum(_delete(connection, page, changes) for page in pages)
+        changes = Changes()
+        count = sum(_delete(connection, page, changes) for page in queries.in_pages(ids))
         opened = store.open_log(connection, head, relearning)
         opened.rebuilt()
         store.save(connection, changes, opened)
     return count
 
 
-def _delete(connection: sa.Connection, ids: list[str], changes: Changes) -> int:
+def _delete(connection: sa.Connection, ids: Sequence[str], changes: Changes) -> int:
     """Their figures leave the tallies. Their events stay as blanks, so that the log has no gaps."""
     readable = queries.readable(connection, ids)
     found = sa.select(*decisions.c["id", "scope", "time", "state"]).where(decisions.c.id.in_(ids))

@@ -16,16 +16,16 @@ from margin_agents.learning.calibration import Settings
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.observation import Observation
 from margin_agents.store import codec, writes
+from margin_agents.store.codec.learners import learner_text, read_learner
 from margin_agents.store.entries import DecisionRecord, NewGrades
-from margin_agents.store.learned import learner_text, read_learner
-from margin_agents.store.schema import LEARNER, checkpoints, decisions, events, scopes, texts
+from margin_agents.store.schema import checkpoints, decisions, events, scopes, texts
 from margin_agents.store.writes import Write, insert, update
 
 CHECKPOINT_EVERY = 250
 
 
 def latest_grades(decision: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
-    """Those of the decision whose id is in this column of the outer query."""
+    """Select the grades of the decision whose id is in this column of the outer query."""
     later = events.alias("later")
     newest_first = (
         sa.select(later.c.grades).where(later.c.decision == decision).order_by(later.c.number.desc())
@@ -102,7 +102,7 @@ class Log:
         self._append("reset", {"agent": agent})
 
     def rebuilt(self) -> None:
-        """Tells those who are relearning that the checkpoint which they began at may have been wrong."""
+        """Tell those who are relearning that the checkpoint which they began at may have been wrong."""
         self._append("rebuild", {})
 
     def writes(self, now: float, unlearned: int = 0) -> list[Write]:
@@ -157,15 +157,14 @@ def start_log(connection: sa.Connection, scope: str, settings: Settings) -> None
 
 
 def checkpoint(scope: str, number: int, learner: Learner) -> Write:
-    row = {"scope": scope, "number": number, "part": LEARNER, "learner": learner_text(learner)}
-    return insert(checkpoints, row)
+    return insert(checkpoints, {"scope": scope, "number": number, "learner": learner_text(learner)})
 
 
 def checkpoint_by(connection: sa.Connection, scope: str, event: int) -> tuple[int, Learner]:
     """Read the last checkpoint up to this event, and give its number too."""
     number, text = connection.execute(
         sa.select(checkpoints.c.number, checkpoints.c.learner)
-        .where(checkpoints.c.scope == scope, checkpoints.c.number <= event, checkpoints.c.part == LEARNER)
+        .where(checkpoints.c.scope == scope, checkpoints.c.number <= event)
         .order_by(checkpoints.c.number.desc())
         .limit(1)
     ).one()
@@ -173,13 +172,13 @@ def checkpoint_by(connection: sa.Connection, scope: str, event: int) -> tuple[in
 
 
 def bounds(connection: sa.Connection, scope: str) -> tuple[int, int]:
-    """The oldest checkpoint, which stands for all that was pruned, and the last event."""
+    """Give the numbers of the oldest checkpoint, which stands for all that was pruned, and the last event."""
     start, last = connection.execute(_BOUNDS, {"scope": scope}).one()
     return start or 0, last
 
 
 def page(connection: sa.Connection, scope: str, after: int, last: int, query: Any = PAGE) -> list[Any]:
-    """Events in order. An outcome or an import has its `observation`, and its latest grades in `latest`."""
+    """Read events in order. One that teaches has its `observation`, and its newest grades in `latest`."""
     return list(connection.execute(query, {"scope": scope, "after": after, "last": last}))
 
 

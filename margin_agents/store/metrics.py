@@ -11,9 +11,9 @@ from margin_agents.records import NOT_CALLED, STUDENT, Failure, Response
 from margin_agents.store.entries import DecisionRecord, State
 
 POOL = ""
-"""In the place of an agent's name."""
+"""The pool's own sums have this in the place of an agent's name."""
 UNITS = 10**9
-"""To a dollar, a grade or a probability of 1."""
+"""A dollar, a grade of 1 and a probability of 1 each have so many units."""
 TIME_STEP = 1.05
 """Times are counted in bins, each so much wider than the last."""
 BINS = 10
@@ -26,7 +26,7 @@ Sum = Literal[
 
 
 class Tally(Counter[tuple[str, str]]):
-    """By agent and name. Some sums have parts, such as `failed` by cause."""
+    """The sums go by agent and name. Some have parts, such as `failed` by cause."""
 
     def count(self, agent: str, name: Sum, amount: int = 1, part: object = "") -> None:
         self[agent, f"{name}:{part}"] += amount
@@ -107,17 +107,17 @@ def tally_of_unanswered(failures: Sequence[Failure]) -> Tally:
 
 
 def _of_calls(results: Sequence[Response | Failure]) -> Tally:
-    tally, answered = Tally(), {one.agent for one in results if isinstance(one, Response)}
-    for one in results:
-        if isinstance(one, Failure):
-            tally.count(one.agent, "failed", part=one.cause)
-            if one.cause in NOT_CALLED or one.agent in answered:  # A late answer counts as a response.
+    tally, answered = Tally(), {result.agent for result in results if isinstance(result, Response)}
+    for result in results:
+        if isinstance(result, Failure):
+            tally.count(result.agent, "failed", part=result.cause)
+            if result.cause in NOT_CALLED or result.agent in answered:  # A late answer counts as a response.
                 continue
-        tally.count(one.agent, "asked")
-        tally.count(one.agent, "cost", _units(one.cost))
-        tally.count(one.agent, "unpriced", isinstance(one, Response) and not _is_amount(one.cost))
-        if isinstance(one, Response) or one.cause == "timeout":  # A quick refusal is no quick reply.
-            _count_time(tally, one.agent, one.seconds)
+        tally.count(result.agent, "asked")
+        tally.count(result.agent, "cost", _units(result.cost))
+        tally.count(result.agent, "unpriced", isinstance(result, Response) and not _is_amount(result.cost))
+        if isinstance(result, Response) or result.cause == "timeout":  # A quick refusal is no quick reply.
+            _count_time(tally, result.agent, result.seconds)
     return tally
 
 
@@ -136,7 +136,7 @@ def _is_amount(value: float | None) -> bool:
 
 
 def grade_of_answer(record: DecisionRecord, grades: Grades) -> float | None:
-    """For a merged record, its share of right fields."""
+    """Grade the answer that was returned. A merged record gets its share of right fields."""
     if (shown := record.observation.shown) is None:
         return grades.known.get(record.decision.agent)
     if grades.marks:

@@ -1,6 +1,6 @@
 """The statements of `Store`, built once, since making one costs more than running it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -102,6 +102,11 @@ _REVISIONS = sa.select(decisions.c.id, decisions.c.revision).where(
 )
 
 
+def in_pages(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    """A statement takes only so many values."""
+    return (ids[start : start + IDS_AT_ONCE] for start in range(0, len(ids), IDS_AT_ONCE))
+
+
 def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[StoredDecision]:
     if len(labels) == 1:  # A list has to be spelt out anew each time.
         return decisions_in(connection.execute(FIND_ONE[by], {"label": labels[0]}).all())
@@ -127,11 +132,8 @@ def readable(connection: sa.Connection, ids: Sequence[str]) -> dict[str, StoredD
 
 def revisions(connection: sa.Connection, ids: Sequence[str]) -> dict[str, int]:
     """Give the revision of each of these decisions that exists."""
-    return {
-        decision: revision
-        for start in range(0, len(ids), IDS_AT_ONCE)
-        for decision, revision in connection.execute(_REVISIONS, {"ids": ids[start : start + IDS_AT_ONCE]})
-    }
+    rows = (row for page in in_pages(ids) for row in connection.execute(_REVISIONS, {"ids": page}))
+    return {row.id: row.revision for row in rows}
 
 
 def record_in(row: sa.Row[Any]) -> DecisionRecord:

@@ -34,15 +34,15 @@ class Relearning:
 
     scope: str
     since: int
-    """The first event whose lesson is in doubt."""
+    """This is the first event whose lesson is in doubt."""
     amended: dict[str, Grades] = field(default_factory=dict)
-    """By decision, grades that are yet to be logged."""
+    """These grades go by decision, and are yet to be logged."""
     erased: Collection[str] = ()
     """These decisions are about to be deleted, and teach nothing."""
     until: int | None = None
-    """The last event to learn, if not the log's last."""
+    """Learning stops at this event, or else at the end of the log."""
     _learners: dict[int, Learner] = field(default_factory=dict)
-    """After each of these events: the one that we began at, the checkpoints and the latest ones."""
+    """They go by event. The first one, those at checkpoints and the latest ones are kept."""
     _seen: int = 0
 
     @property

@@ -21,7 +21,7 @@ from margin_agents.store.writes import Write, insert
 
 HOUR = 3600
 LOOSE, WIDTHS = 0, (32 * 24, 24, 1)
-"""In hours."""
+"""A row covers so many hours."""
 FOLD_EVERY = 64
 _LOCK = 0x4D415249
 
@@ -76,7 +76,7 @@ def first_hour(connection: sa.Connection, scope: str) -> int | None:
 
 
 def _cover(start: int, end: int, widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """The fewest rows that make up these hours: their width, and where the first and the last begin."""
+    """Cover these hours with the fewest rows. Give each width, and where its first and last rows begin."""
     if start >= end:
         return
     width, *narrower = widths

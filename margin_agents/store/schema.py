@@ -26,7 +26,7 @@ events = table(
     # A hint or a verdict is about a decision, but is no part of that decision's feedback.
     column("about"),
 )
-checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "part", "learner")))
+checkpoints = table("margin_checkpoints", *map(column, ("scope", "number", "learner")))
 texts = table("margin_texts", *map(column, ("decision", "event", "text")))
 options = table("margin_options", *map(column, ("digest", "options")))
 unanswered = table("margin_unanswered", *map(column, ("id", "scope", "key", "time", "user_digest", "text")))
@@ -38,5 +38,3 @@ TABLES = (scopes, decisions, events, checkpoints, texts, options, unanswered, sp
 
 NO_EVENT = 0
 """The `event` of a decision's own text. Its other rows hold the truths that its events brought."""
-LEARNER = "learner"
-"""The `part` of a checkpoint that holds the learner. A part too large to save at each outcome has another."""

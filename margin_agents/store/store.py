@@ -25,18 +25,18 @@ from margin_agents.store.schema import decisions, scopes, unanswered
 from margin_agents.store.writes import insert
 
 RECENT_TEXT = 4_000_000
-"""Characters of observations that are read at once. Those of long records are large."""
+"""At most so many characters of observations are read at once, since those of long records are large."""
 MOST_UNANSWERED = 1000
 """A scope keeps only its latest asks without an answer, so that an outage can't fill the store."""
 FEW_OUTCOMES = 20
-"""More at once are learned before the lock is taken."""
+"""If more come at once, they are learned before the lock is taken."""
 
 Head = Any
-"""A scope's row, with its `name`, `last_event` and `revision`."""
+"""This is a scope's row, with its `name`, `last_event` and `revision`."""
 
 
 class Store:
-    """Safe to share between threads and processes. A learner that it hands out must not be changed."""
+    """Threads and processes can share a store. A learner that it hands out must not be changed."""
 
     def __init__(
         self, address: StrPath, settings: Mapping[str, Any] | None = None, *, store_text: bool = False
@@ -65,7 +65,7 @@ class Store:
         return cached.last_event if cached else 0
 
     def learner_for_deciding(self, scope: str) -> Learner:
-        """Refuses other settings than the scope's. With the store away, gives what was last known."""
+        """Refuse other settings than the scope's. With the store away, give what was last known."""
         try:
             self.database.migrate()
             learner = self.learner(scope)
@@ -81,7 +81,7 @@ class Store:
         return learner
 
     def has_feedback_within(self, scope: str, latest: int) -> bool:
-        """Has any come since the `latest` decisions began? No, if the store is away."""
+        """Say whether any has come since the `latest` decisions began. With the store away, say no."""
         with suppress(Unreachable), self.database.connection() as connection:
             return connection.scalar(queries.LATER_DECISION, {"scope": scope, "skipped": latest - 1}) is None
         return False
@@ -121,7 +121,7 @@ class Store:
             changes.save(connection, insert(unanswered, row))
 
     def find(self, by: str, *labels: str) -> list[StoredDecision]:
-        """The decisions whose `by` ("id" or "key") is one of up to some hundred `labels`, oldest first."""
+        """Find the decisions whose `by` ("id" or "key") is one of some hundred `labels`, oldest first."""
         with self.database.connection() as connection:
             return queries.find(connection, by, labels)
 
@@ -140,12 +140,10 @@ class Store:
 
     def pick(self, ids: Sequence[str]) -> None:
         """Note that someone was asked to grade these, so that their feedback isn't taken as volunteered."""
+        ungraded = decisions.update().values(picked=1).where(decisions.c.graded_at.is_(None))
         with self.database.transaction() as connection:
-            for start in range(0, len(ids), queries.IDS_AT_ONCE):
-                some = decisions.c.id.in_(ids[start : start + queries.IDS_AT_ONCE])
-                connection.execute(
-                    decisions.update().values(picked=1).where(some, decisions.c.graded_at.is_(None))
-                )
+            for page in queries.in_pages(ids):
+                connection.execute(ungraded.where(decisions.c.id.in_(page)))
 
     def grade(self, news: Sequence[NewGrades]) -> bool:
         """Log and learn them all. If one's decision has changed since it was found, do nothing and say so."""
@@ -205,7 +203,7 @@ class Store:
         return True
 
     def recent(self, scope: str, count: int) -> list[RecentDecision]:
-        """The latest `count` decisions, or fewer if they are large. Oldest first."""
+        """Read the latest `count` decisions, oldest first, or fewer if they are large."""
         with self.database.snapshot() as connection:
             return recent_in(connection, queries.RECENT, {"scope": scope, "count": count})
 
@@ -232,7 +230,7 @@ class Store:
     def history(
         self, scope: str, latest: int | None = None
     ) -> Iterator[tuple[DecisionRecord | None, Observation, Grades]]:
-        """Each graded task among the `latest` events, as it was learned. Imported ones have no record."""
+        """Give each graded task among the `latest` events, as it was learned. An import has no record."""
         with self.database.snapshot() as connection:
             start, last = log.bounds(connection, scope)
             for after in range(max(start, last - (latest or last)), last, log.CHECKPOINT_EVERY):
@@ -245,7 +243,7 @@ class Store:
                     yield record, seen, codec.read_grades(event.latest, event.truth)
 
     def scopes(self, named: str | None = None) -> list[str]:
-        """All of them, or the one that is named, which must exist."""
+        """List all the scopes, or only the one that is named, which must exist."""
         with self.database.connection() as connection:
             if named and named.isprintable() and connection.execute(queries.HEAD, {"scope": named}).first():
                 return [named]
@@ -258,7 +256,7 @@ class Store:
     def locked(
         self, names: Collection[str], relearnings: Collection[Relearning] = ()
     ) -> Iterator[tuple[sa.Connection, list[Head]]]:
-        """A transaction that holds these scopes' locks, in which the relearnings have reached their end."""
+        """Give a transaction that holds these scopes' locks, once the relearnings have reached their end."""
         self.database.migrate()
         # Two long ones at once would each have to start again when the other ends.
         long = [relearning for relearning in relearnings if self._is_long(relearning)]
@@ -294,7 +292,7 @@ class Store:
             log.start_log(connection, scope, self._settings)
 
     def _drafts(self, names: Collection[str], news: Sequence[NewGrades]) -> dict[tuple[str, int], Log]:
-        """By scope, and by the revision that it must still have."""
+        """Learn without the lock. Each draft goes by its scope, and the revision that it began at."""
         with self.database.snapshot() as connection:
             heads = [connection.execute(queries.HEAD, {"scope": name}).one() for name in names]
             logs = {(head.name, head.revision): self.open_log(connection, head) for head in heads}
@@ -333,7 +331,7 @@ def _taught(opened: Log, news: Sequence[NewGrades]) -> Log:
 
 
 def _relearnings(news: Sequence[NewGrades]) -> dict[str, Relearning]:
-    """One for each scope in which grades change, from the first outcome of its oldest such decision."""
+    """Each scope in which grades change is learned again, from the first outcome of those decisions."""
     by_scope: dict[str, Relearning] = {}
     for new in news:
         if (first := new.stored.first_event) is not None and not new.only_confirms:

@@ -19,7 +19,7 @@ MEMORY_BOUND = 10_000
 """The memory store keeps at least this many of the latest decisions, and at most a tenth more."""
 
 PAUSE_SECONDS = 0.01
-"""Between the steps of long work. SQLite has no queue, so other processes need a gap in which to get in."""
+"""Long work pauses between its steps, since SQLite has no queue and other processes need a gap to get in."""
 
 
 def rebuild(store: Store, scope: str) -> int:

@@ -71,13 +71,13 @@ def first_hour(store: Store, scope: str) -> int | None:
 
 
 def waiting(store: Store, scope: str, count: int) -> list[RecentDecision]:
-    """The latest that await review, like `Store.recent`."""
+    """Read the latest decisions that await review, as `Store.recent` does."""
     with store.database.snapshot() as connection:
         return recent_in(connection, queries.RECENT_WAITING, {"scope": scope, "count": count})
 
 
 def latest_outcomes(store: Store, scope: str, count: int) -> list[RecentDecision]:
-    """The decisions that the latest `count` events graded, in the order in which they were made."""
+    """Read the decisions that the latest `count` events graded, in the order in which they were made."""
     with store.database.snapshot() as connection:
         after = log.bounds(connection, scope)[1] - count
         found = recent_in(connection, _LATEST_OUTCOMES, {"scope": scope, "after": after})
@@ -107,7 +107,7 @@ def observations(store: Store, ids: Sequence[str]) -> list[Observation]:
 
 
 def grades_of(store: Store, decision: str) -> dict[int, Grades]:
-    """As they stood after each of its events, by number."""
+    """Give a decision's grades as they stood after each of its events, by the event's number."""
     query = (
         sa.select(events.c.number, events.c.grades, texts.c.text)
         .outerjoin(texts, sa.and_(texts.c.decision == events.c.decision, texts.c.event == events.c.number))
@@ -149,11 +149,9 @@ def with_a_task(store: Store, ids: Sequence[str]) -> set[str]:
     """Pick those of these decisions whose task was stored, and is not empty."""
     has_task = sa.and_(texts.c.text.like(codec.WITH_A_TASK), texts.c.text.not_like(codec.WITH_AN_EMPTY_TASK))
     query = sa.select(texts.c.decision).where(texts.c.event == NO_EVENT, has_task)
-    pages = (ids[start : start + queries.IDS_AT_ONCE] for start in range(0, len(ids), queries.IDS_AT_ONCE))
+    queried = (query.where(texts.c.decision.in_(page)) for page in queries.in_pages(ids))
     with store.database.connection() as connection:
-        return {
-            found for page in pages for found in connection.scalars(query.where(texts.c.decision.in_(page)))
-        }
+        return {found for page in queried for found in connection.scalars(page)}
 
 
 def has_key(store: Store, scope: str, key: str) -> bool:

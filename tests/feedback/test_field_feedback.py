@@ -9,7 +9,7 @@ from margin_agents import FeedbackConflictError, InputError, Router
 from margin_agents.evaluation import read_history, read_trace, replay, warm_start, write_trace
 from margin_agents.learning.scorers.fields.known import MOST_FIELDS
 from margin_agents.store import Store, upkeep
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.support.invoices import replies, taught
 
 PEN, INK = {"item": "Pen", "price": 2}, {"item": "Ink", "price": 5}

@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 from margin_agents import FeedbackConflictError, Router
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.support.simulation import World, responses
 from tests.support.teaching import is_right, learner_of, with_runs
 

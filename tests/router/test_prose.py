@@ -10,7 +10,7 @@ import pytest
 from margin_agents import Agent, InputError, Response, Router
 from margin_agents.learning.exploration import PATIENCE
 from margin_agents.store import Store, upkeep
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.support.chat import Chat, explored, share_right
 from tests.support.simulation import World, learned, responses
 

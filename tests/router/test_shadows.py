@@ -6,7 +6,7 @@ from margin_agents.langchain import ChatMargin
 from margin_agents.router.revote import revoted
 from margin_agents.router.shadows import add_late, with_shadow
 from margin_agents.store import upkeep
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.support.agents import Puppet, eventually, pool
 from tests.support.simulation import World, counts, learned
 

@@ -20,8 +20,8 @@ from margin_agents import (
 from margin_agents.answers.comparison.evidence import Grades, Vote
 from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.store import codec, schema, upkeep
+from margin_agents.store.codec.learners import learner_text
 from margin_agents.store.database import Database
-from margin_agents.store.learned import learner_text
 from tests.support.simulation import World, counts, learned, responses
 
 pytestmark = pytest.mark.usefixtures("short_checkpoints")

@@ -14,7 +14,7 @@ from margin_agents.learning.linear.logit import BayesianLogit
 from margin_agents.learning.observation import Observation
 from margin_agents.learning.scorers import answers
 from margin_agents.store import codec, schema
-from margin_agents.store.learned import learner_text, read_learner
+from margin_agents.store.codec.learners import learner_text, read_learner
 from tests.support.simulation import Rounds, World, responses
 
 
@@ -22,14 +22,23 @@ from tests.support.simulation import Rounds, World, responses
     ("stored", "in_memory"),
     [
         (
-            [*codec.DECISION, "responses", "failures", "task", "time", "reason", "runner_up", "not_asked"],
+            [
+                *codec.decisions.DECISION,
+                "responses",
+                "failures",
+                "task",
+                "time",
+                "reason",
+                "runner_up",
+                "not_asked",
+            ],
             Decision.model_fields,
         ),
-        (codec.RESPONSE, Response.model_fields),
-        (codec.FAILURE, Failure.model_fields),
-        ([*codec.VOTE, "likeness", "column"], Vote._fields),
-        (codec.SLOT, Slot._fields),
-        (["shares", *codec.LIKENESS], Likeness._fields),
+        (codec.decisions.RESPONSE, Response.model_fields),
+        (codec.decisions.FAILURE, Failure.model_fields),
+        ([*codec.observations.VOTE, "likeness", "column"], Vote._fields),
+        (codec.observations.SLOT, Slot._fields),
+        (["shares", *codec.observations.LIKENESS], Likeness._fields),
         (
             [
                 "votes",
@@ -40,12 +49,12 @@ from tests.support.simulation import Rounds, World, responses
                 "shortlist",
                 "checked",
                 "posterior",
-                *codec.OBSERVATION,
-                *codec.CHECKED,
+                *codec.observations.OBSERVATION,
+                *codec.observations.CHECKED,
             ],
             [field.name for field in fields(Observation)],
         ),
-        ([*codec.GRADES, "truth", "marks", "by_verifier"], [field.name for field in fields(Grades)]),
+        ([*codec.events.GRADES, "truth", "marks", "by_verifier"], [field.name for field in fields(Grades)]),
     ],
 )
 def test_it_is_decided_for_every_field_whether_it_is_stored(stored, in_memory):

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from margin_agents import Router
 from margin_agents.store import upkeep
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.support.released import connected, everything, files_of, write_format
 from tests.support.simulation import counts
 from tests.support.workers import forget, send_feedback, spend

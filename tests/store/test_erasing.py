@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from margin_agents import Agent, InputError, Router, StoreError, UnknownDecisionError
 from margin_agents.store import database, erasing, upkeep
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.store.test_rollups import check
 from tests.support.invoices import replies
 from tests.support.released import connected, everything, files_of, write_format

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from margin_agents import FeedbackConflictError, InputError, Router
+from margin_agents import FeedbackConflictError, InputError, Response, Router
+from margin_agents.store import views
 from tests.support.released import DATA, assert_opens_whole, write_format
 from tests.support.simulation import counts
 
@@ -26,6 +27,16 @@ def test_it_opens_whole_and_its_log_rebuilds_its_state(router):
     said = ["You sell lamps.", "What is this one?", "A red lamp.", "And the blue one?"]
     assert ([message["content"].strip() for message in messages], is_cut) == (said, True)
     assert_opens_whole(router, WRITTEN)
+
+
+def test_it_keeps_what_its_student_knew_and_its_asks_without_an_answer(router):
+    guess = [Response(agent="a", answer="billing", confidence=0.9)]
+    labels = ["billing", "refund", "delivery"]
+    assert (
+        router.decide(guess, choices=labels, task="I want my money back.", scope="tickets").answer == "refund"
+    )
+    [ask] = views.newest_unanswered(router._store, "text", None, 10)
+    assert (ask.key, ask.task) == ("unanswered", "Is anyone there?")
 
 
 def test_it_goes_on_learning_and_forgetting(router):

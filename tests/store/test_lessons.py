@@ -8,7 +8,7 @@ from margin_agents import Router
 from margin_agents.learning.learner import Learner
 from margin_agents.router import store_of
 from margin_agents.store import upkeep
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from tests.support.released import connected, write_format
 from tests.support.simulation import World, responses
 from tests.support.teaching import KINDS, POOL, learner_of, with_thumbs

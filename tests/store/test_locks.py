@@ -20,7 +20,7 @@ from margin_agents.learning.observation import ANY_VERSION, Observation
 from margin_agents.router.shadows import add_late
 from margin_agents.store import database, rollups, shortcut, upkeep
 from margin_agents.store.cache import LearnerCache
-from margin_agents.store.learned import learner_text
+from margin_agents.store.codec.learners import learner_text
 from margin_agents.store.schema import checkpoints
 from tests.store.test_rollups import check
 from tests.support.postgres import pgbouncer

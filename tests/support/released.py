@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from margin_agents.store import migrations, upkeep
 
 DATA = Path(__file__).parents[1] / "data"
-STEPS_TAKEN = {1: 1, 2: 4, 3: 5}
+STEPS_TAKEN = {1: 1, 2: 4, 3: 7}
 
 
 @contextmanager

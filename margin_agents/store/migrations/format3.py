@@ -19,13 +19,7 @@ _TABLES = """
     ALTER TABLE margin_decisions ADD COLUMN options TEXT;
     ALTER TABLE margin_decisions ADD COLUMN graded_at DOUBLE PRECISION;
     ALTER TABLE margin_decisions ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
-    DROP INDEX margin_decisions_by_key;
-    ALTER TABLE margin_checkpoints RENAME TO margin_old_checkpoints;
-    CREATE TABLE margin_checkpoints (
-        scope TEXT NOT NULL, number BIGINT NOT NULL, part TEXT NOT NULL, learner TEXT NOT NULL,
-        CONSTRAINT margin_checkpoints_key PRIMARY KEY (scope, number, part));
-    INSERT INTO margin_checkpoints SELECT scope, number, 'learner', learner FROM margin_old_checkpoints;
-    DROP TABLE margin_old_checkpoints
+    DROP INDEX margin_decisions_by_key
 """
 _INDEXES = """
     CREATE INDEX margin_decisions_by_key ON margin_decisions ("key", graded_at) WHERE "key" IS NOT NULL;

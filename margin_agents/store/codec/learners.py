@@ -16,7 +16,7 @@ from margin_agents.learning.exploration import BlindSpots
 from margin_agents.learning.learner import Learner
 from margin_agents.learning.scorers import SCORERS
 from margin_agents.learning.silence import ReportRates, Reports
-from margin_agents.store.codec import loaded
+from margin_agents.store.codec.plain import loaded
 
 _AGENT = (
     "agent",
