@@ -44,7 +44,7 @@ class NoAnswerError(MarginError):
 
     @property
     def callers_fault(self) -> str | None:
-        """The cause, if every agent that was reached turned the request itself down."""
+        """This is the cause, if every agent that was reached turned the request itself down."""
         causes = {failure.cause for failure in self.failures} - {"left_out", "budget"}
         return max(causes) if causes and causes <= {"rejected", "too_long"} else None
 

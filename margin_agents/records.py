@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from margin_agents.errors import InputError
 
 Message = dict[str, Any]
-"""One OpenAI-style chat message."""
+"""This is one chat message, in OpenAI's shape."""
 
 Source = Literal["verbalized", "consistency", "logprob", "distribution", "unstated"]
 Outage = Literal["timeout", "unavailable", "rate_limit", "access", "error"]
@@ -24,7 +24,7 @@ OUTAGES = get_args(Outage)
 NOT_CALLED = ("left_out", "budget")
 BLAMELESS = ("late", "budget")
 RUN_KEY = "run/"
-"""How the keys begin that `run` makes up for rows without an id."""
+"""The keys that `run` makes up for rows without an id begin with this."""
 STUDENT = "(student)"
 """A label that no agent gave is given under this name."""
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -53,8 +53,8 @@ def with_whole_characters(data: Any) -> Any:
 
 
 def question_in(messages: Sequence[Message]) -> str:
-    """What a verifier or a kind is told of the task: the text of the last user message."""
-    return next((text_of(one) for one in reversed(messages) if one["role"] == "user"), "")
+    """Give the text of the last user message, which is what a verifier or a kind is told of the task."""
+    return next((text_of(message) for message in reversed(messages) if message["role"] == "user"), "")
 
 
 def explain(error: ValidationError) -> str:
@@ -182,14 +182,15 @@ class Judgement(Usage):
 
 
 def voters(responses: Sequence[Response]) -> list[Response]:
-    return [one for one in responses if not one.shadow]
+    return [response for response in responses if not response.shadow]
 
 
 def summed_usage(results: Sequence[Usage]) -> dict[str, Any]:
     """A sum is unknown if a response's share is. A failed call that reports none is taken to be free."""
     totals = {}
     for name in ("cost", "input_tokens", "output_tokens"):
-        shares = [getattr(one, name) for one in results if not isinstance(one, Failure) or getattr(one, name)]
+        counted = (call for call in results if not isinstance(call, Failure) or getattr(call, name))
+        shares = [getattr(call, name) for call in counted]
         totals[name] = None if None in shares else sum(shares)
     return totals
 
@@ -221,7 +222,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {"json": json.loads, "number": numbe
 
 
 class ValueParser:
-    """Holds what parses a decision's value. Decisions compare and pickle alike with it and without."""
+    """This holds what parses a decision's value. Decisions compare and pickle alike with it and without."""
 
     def __init__(self, parse: Callable[[str], Any] | None = None) -> None:
         self.parse = parse

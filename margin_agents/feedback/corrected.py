@@ -15,20 +15,17 @@ from margin_agents.store import DecisionRecord
 
 class CorrectedRecord(NamedTuple):
     value: Any
-    """The pool's record with every correction made."""
+    """This is the pool's record with every correction made."""
     unchecked: list[RecordField]
-    """Those of the decision's fields that no feedback has dealt with, under their paths in `value`."""
+    """No feedback has dealt with these of the decision's fields. They have their paths in `value`."""
     tree: Node
-    """What has been said of each field and row."""
+    """This holds what has been said of each field and row."""
 
 
 def corrected_record(record: DecisionRecord, grades: Grades | None) -> CorrectedRecord:
     """Apply all saved feedback to a decision of the kind `json`, whether it was voted on by field or whole.
 
-    Call it as `corrected_record(stored.record, stored.grades)`. `canonical(result.value)` is then the answer,
-    and `result.unchecked` stands in for `decision.fields`: the product of their probabilities is the chance
-    that the rest is right. With no grades, or with feedback that only calls the record wrong, the value is
-    the pool's own, so test `grades.truth` and `grades.thumb` to tell those cases apart.
+    With no grades, or with feedback that only calls the record wrong, the value is the pool's own.
     """
     decision, grades = record.decision, grades or Grades()
     tree = Node.of(json.loads(decision.answer))

@@ -20,9 +20,9 @@ from margin_agents.store import DecisionRecord, NewGrades, Store, StoredDecision
 
 class Edit(NamedTuple):
     base: Node
-    """The record that the reviewer was shown."""
+    """The reviewer was shown this record."""
     mine: Node
-    """The record as they left it."""
+    """They left it like this."""
     whole: bool
     """They also say that the rest is right."""
 
@@ -36,14 +36,14 @@ class FieldConflicts(FeedbackConflictError):
 
 
 def shown_at(store: Store, item: ReviewItem, version: int) -> Node:
-    """The corrected record as it stood at one version of its feedback."""
+    """Give the corrected record as it stood at one version of its feedback."""
     is_latest = version == item.version
     grades = item.stored.grades if is_latest else views.grades_of(store, item.decision.id).get(version)
     return corrected_record(item.stored.record, grades).tree
 
 
 def save(store: Store, decision_id: str, edit: Edit, settled: tuple[int, Side] | None = None) -> int:
-    """Returns the version that `undo` goes back to.
+    """Save an edit, and return the version that `undo` goes back to.
 
     `settled` is a version whose conflicts the reviewer has seen, and the side that they took.
     """

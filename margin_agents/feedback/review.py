@@ -8,7 +8,7 @@ from margin_agents.learning.agents import dawid_skene
 from margin_agents.store import Store, StoredDecision, views
 
 CANDIDATES = 2000
-"""How many of a scope's latest ungraded decisions are weighed."""
+"""So many of a scope's latest ungraded decisions are weighed."""
 
 
 def to_review(

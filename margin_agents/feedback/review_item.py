@@ -1,6 +1,5 @@
 """One decision before a reviewer: what can be picked, and a grade that can be taken back."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -22,13 +21,13 @@ from margin_agents.feedback.teaching import regrade, stored_decision
 from margin_agents.learning.scorers import scorer_for
 from margin_agents.records import RUN_KEY, STUDENT, Decision
 from margin_agents.reporting.reasons import explained
-from margin_agents.store import NewGrades, Store, StoredDecision, views
+from margin_agents.store import NewGrades, Store, StoredDecision, codec, views
 from margin_agents.store.metrics import state_of
 
 
 class Option(NamedTuple):
     answer: str
-    """Empty if it was not stored."""
+    """This is empty if it was not stored."""
     agents: list[str]
 
 
@@ -46,7 +45,7 @@ class ReviewItem:
 
     @property
     def key(self) -> str:
-        """If it means anything to a person."""
+        """A key that `run` made up means nothing to a person, and is left out."""
         return "" if (key := self.decision.key or "").startswith(RUN_KEY) else key
 
     @property
@@ -114,12 +113,12 @@ class ReviewItem:
 
     @property
     def digest(self) -> str:
-        """Of the options. A late answer or a new vote changes them."""
-        return hashlib.sha256(json.dumps([one.answer for one in self.options]).encode()).hexdigest()[:16]
+        """This stands for the options, which a late answer or a new vote may change."""
+        return codec.digest(json.dumps([option.answer for option in self.options]))
 
     @property
     def version(self) -> int:
-        """Of its feedback."""
+        """This is the version of its feedback."""
         return self.stored.last_event or 0
 
     @property
@@ -132,7 +131,7 @@ class ReviewItem:
         return feedback.added_to(None, self.stored.record, {})
 
     def in_words(self, grades: Grades) -> str:
-        """It names no agent."""
+        """Put grades into words, without naming an agent."""
         if grades.truth and self.form == "record" and self.decision.answer:
             corrected = corrected_record(self.stored.record, grades)
             if self.is_multiple:
@@ -179,7 +178,7 @@ class ReviewItem:
         return list(_changes(told(Node.of(self.corrected), mine, whole=True), ()))
 
     def picked(self, option: Option) -> Feedback:
-        """That this one is right."""
+        """Make the feedback which says that this option is right."""
         if option is self.options[0] and (self.decision.fields or not option.answer):
             return Feedback(correct=True)
         if self.form == "reply":
@@ -206,7 +205,7 @@ def _changes(node: Node, path: Path) -> Iterator[Conflict]:
 
 
 def grade(store: Store, decision_id: str, feedback: Feedback, replacing: int | None = None) -> int:
-    """Returns the version that `undo` goes back to. Only the version `replacing` may be contradicted."""
+    """Return the version that `undo` goes back to. Only the version `replacing` may be contradicted."""
 
     def graded(stored: StoredDecision) -> NewGrades:
         replace = stored.is_graded and replacing == stored.last_event

@@ -39,7 +39,7 @@ class FeedbackRequest(NamedTuple):
     scope: str | None = None
     replace: bool = False
     where: str = ""
-    """The row of a file that it came from."""
+    """This names the row of a file that it came from."""
 
     @classmethod
     def of(cls, decision_id: str | None, given: FeedbackOptions, where: str = "") -> "FeedbackRequest":

@@ -55,7 +55,7 @@ class ErrorBudget:
     def _has_shown(self, probability: float, max_error: float) -> bool:
         """Have real outcomes met `max_error`, down to this probability or further?
 
-        One error more than was seen is counted, so that a few lucky outcomes show nothing, and none don't.
+        One error more than was seen is counted, so that it takes more than a few lucky outcomes.
         """
         ranked = sorted(zip(self.recent, self.grades, strict=True), key=lambda pair: -pair[0])
         errors, fewest = 1.0, sum(stated > probability for stated in self.recent)

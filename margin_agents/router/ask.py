@@ -2,13 +2,12 @@
 
 import asyncio
 import inspect
-import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from margin_agents._util.threads import call_function
 from margin_agents.learning.routing.cost_controller import relative_costs
@@ -19,16 +18,14 @@ from margin_agents.pool.task import Result
 from margin_agents.records import Failure, Response, voters
 from margin_agents.router.budget import Account, check_prices
 from margin_agents.router.calls import Caller, Calls
-from margin_agents.router.decide import PendingDecision
+from margin_agents.router.decide import PendingDecision, logged_once
 from margin_agents.router.options import Listener
 from margin_agents.router.scopes import ScopeState
 from margin_agents.router.shadows import group_of, with_shadow
 from margin_agents.store import DecisionRecord
 
 FOLLOWING = "following"
-"""The label of the background jobs that add late answers to the store."""
-
-_log = logging.getLogger("margin_agents")
+"""The background jobs that add late answers to the store have this label."""
 
 
 @dataclass
@@ -124,7 +121,7 @@ class Asking:
             if not results:
                 until = end if round_.hurried or round_.streams else half
                 results = await calls.next(until - time.monotonic() if self.deadline else None)
-            if calls.has_shown and not results:  # it began in time
+            if calls.has_shown and not results:  # The reply began in time.
                 results = await calls.next(None)
             for result in results:
                 pending.add(round_, result)
@@ -164,13 +161,7 @@ class Asking:
         wanted = {agent.name for agent in self.caller.pool.agents if agent.confidence == "logprob"}
         for vote in voters(record.decision.responses) if wanted else ():
             if vote.agent in wanted and vote.confidence is None and not vote.tool_calls:
-                yield _logged_once(
+                yield logged_once(
                     f"{vote.agent} gave no log-probabilities for its answer, and votes without a confidence. "
                     "If it never does, give it confidence='verbalized' or 'consistency'."
                 )
-
-
-@cache
-def _logged_once(warning: str) -> str:
-    _log.warning("%s", warning)
-    return warning

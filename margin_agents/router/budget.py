@@ -89,7 +89,7 @@ class Account:
                 self.budget.why_spent(),
             )
             self.refusal = BudgetError(f"No agent was asked: {why}. Raise the budget, or add a free agent.")
-        except StoreError as error:  # money that can't be counted isn't spent
+        except StoreError as error:  # Money that can't be counted isn't spent.
             granted, why, self.refusal = {}, f"the budget can't be checked. {error}", error
         for meter, (day, amount) in granted.items():
             before = self.reserved[meter].amount if meter in self.reserved else 0

@@ -84,7 +84,7 @@ class Calls:
         failures = []
         for future, (meter, job) in self._running.items():
             future.cancel()
-            if job:  # its cost will come with its result
+            if job:  # Its cost will come with its result.
                 self.detached[meter.agent.name] = job
                 failures.append(Failure(agent=meter.agent.name, error=why, cause="late"))
             else:

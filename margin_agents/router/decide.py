@@ -1,10 +1,11 @@
 """From a task's answers to a decision: the round, the checks, and the record of the result."""
 
+import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeVar, cast
 
 from margin_agents import tracing
@@ -28,7 +29,25 @@ from margin_agents.router.students import Students
 from margin_agents.store import DecisionRecord
 from margin_agents.store.entries import Digests
 
+WITHOUT_TEXT = (
+    "examples= and embed= do nothing yet, since they go by the text of graded tasks and none is stored. "
+    "Set store_text=True."
+)
+
 T = TypeVar("T")
+
+_log = logging.getLogger("margin_agents")
+
+
+@cache
+def logged_once(warning: str) -> str:
+    _log.warning("%s", warning)
+    return warning
+
+
+def new_id() -> str:
+    """Ids that begin with the time keep the store's index cheap to extend."""
+    return f"{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"
 
 
 @dataclass
@@ -45,8 +64,9 @@ class PendingDecision:
     priors: Mapping[str, float] = field(default_factory=dict)
     advice: Advice | None = None
     """The student gives this, where the answers are labels."""
-    id: str = field(default_factory=lambda: new_id())
+    id: str = field(default_factory=new_id)
     failures: dict[str, Failure] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     _started: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -59,6 +79,8 @@ class PendingDecision:
             return []
         digest = self.digests.task if self.digests else None
         self.advice = students.consult(self.scope, labels, self.task, self.key, digest)
+        if students.lacks_text(self.advice) and not self.digests:  # `run` lends it the file's text.
+            self.warnings.append(logged_once(WITHOUT_TEXT))
         return students.examples(self.advice, self.task, examples) if examples else []
 
     def limit(self, seconds: float | None) -> None:
@@ -212,7 +234,7 @@ class PendingDecision:
             responses=responses,
             failures=failures,
             judgements=judgements,
-            warnings=[*warnings, *details.pop("warnings", ())],
+            warnings=[*self.warnings, *warnings, *details.pop("warnings", ())],
             seconds=time.monotonic() - self._started,
             **details,
             **summed_usage([*responses, *failures, *judgements]),
@@ -252,8 +274,3 @@ def _cleaned(response: Response, kind: Kind) -> Response | Failure:
     except InputError as error:
         return _unreadable(response, str(error))
     return response.model_copy(update={"answer": answer, "probabilities": stated, "shadow": False})
-
-
-def new_id() -> str:
-    """Ids that begin with the time keep the store's index cheap to extend."""
-    return f"{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"

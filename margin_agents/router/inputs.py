@@ -35,7 +35,7 @@ def kind_for(kind: str | Kind, *, verified: bool, **options: Any) -> Kind:
         from margin_agents.verify import CodeKind, find_sandbox
 
         if not verified:
-            find_sandbox()  # without one, stop before any model is paid
+            find_sandbox()  # Without one, this stops before any model is paid.
         kind = CodeKind(probe=not verified)
     return make_kind(kind, **options)
 

@@ -10,7 +10,7 @@ from margin_agents.store import DecisionRecord
 
 
 def revoted(router: Router, kind: Kind) -> Callable[[DecisionRecord, str], DecisionRecord]:
-    """Votes anew on a decision's stored answers and its task, with what its scope knows at the first call."""
+    """Make a function that votes anew on a decision's answers, by what its scope knew at the first call."""
     scopes, options = scopes_of(router), router.options
     state = cache(lambda scope: scopes.state(scope)._replace(may_explore=False))
 

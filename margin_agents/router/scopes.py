@@ -25,7 +25,7 @@ from margin_agents.store.entries import Unanswered
 
 ASK_THREADS = 8
 FEEDBACK_THREADS = 128
-"""Apart from the asks', and many, since a feedback may sit waiting for its scope or for a slow kind."""
+"""Feedback has many threads of its own, since it may sit waiting for its scope or for a slow kind."""
 REMEMBERED_SCOPES = 100_000
 """What is kept of each is small, and slow to work out again."""
 
@@ -59,7 +59,7 @@ class AsyncStore:
     def __init__(self, store: Store, options: RouterOptions) -> None:
         self._store, self._options, self._recorded = store, options, itertools.count(1)
         self._remembered = lru_cache(REMEMBERED_SCOPES)(lambda scope: _Remembered())
-        self.students = Students(store, options["embed"])
+        self.students = Students(store, options)
         self._asks = asks = Slots(ASK_THREADS)
         self._feedback = Slots(FEEDBACK_THREADS)
         self._reads: Batches[None, ScopeState] = Batches(lambda scope, _: _off_loop(asks, self.state, scope))
@@ -96,7 +96,7 @@ class AsyncStore:
         return record.decision
 
     async def unanswered(self, ask: Unanswered) -> None:
-        with suppress(StoreError):  # the failures are what the caller needs to hear of
+        with suppress(StoreError):  # The failures are what the caller needs to hear of.
             await self.off_loop(self._store.record_unanswered, ask)
 
     async def feedback(self, give: Callable[[], int]) -> int:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from margin_agents.answers.comparison.labels import LabelSet
-from margin_agents.learning.student.index import Embed
 from margin_agents.learning.student.student import Advice, name_of
 from margin_agents.pool.task import Solved, examples_for
+from margin_agents.router.options import RouterOptions
 from margin_agents.store import Store
 from margin_agents.store.database import Unreachable
 from margin_agents.store.examples import Follower, tasks_of
@@ -19,8 +19,9 @@ MOST_SCOPES, MOST_EXAMPLES = 1000, 100_000
 
 
 class Students:
-    def __init__(self, store: Store, embed: Embed | None) -> None:
-        self._store, self._embed, self._process = store, embed, os.getpid()
+    def __init__(self, store: Store, options: RouterOptions) -> None:
+        self._store, self._embed, self._process = store, options["embed"], os.getpid()
+        self._needs_others_text = bool(options["embed"] or options["examples"]) and not options["store_text"]
         self._by_scope: OrderedDict[str, tuple[threading.Lock, Follower]] = OrderedDict()
 
     def consult(self, scope: str, labels: LabelSet, text: str, key: str | None, digest: str | None) -> Advice:
@@ -34,6 +35,10 @@ class Students:
         with suppress(KeyError):  # Another thread may have just dropped it.
             self._by_scope.move_to_end(scope)
         return follower.student.consult(labels, text, name_of(key, digest or text))
+
+    def lacks_text(self, advice: Advice) -> bool:
+        """Say whether the router's options need stored text, of which it adds none and has found none."""
+        return self._needs_others_text and not advice.student.has_texts
 
     def lend(self, scope: str, texts: Mapping[str | None, str]) -> None:
         """Let the student learn from these texts, by their tasks' digests, even if they aren't stored."""

@@ -209,6 +209,12 @@ class TestStudent:
         with pytest.raises(InputError, match="as many vectors"):
             on_refund(Router(store=store, embed=lambda texts: [1.0]))
 
+    def test_options_that_need_text_say_so_until_some_is_stored(self, store):
+        assert "store_text=True" in on_refund(Router(store=store, examples=3)).warnings[0]
+        assert on_refund(Router(store=store, examples=3, store_text=True)).warnings == []
+        taught(5, store=store)
+        assert on_refund(Router(store=store, examples=3)).warnings == []
+
     @pytest.mark.slow
     def test_complaints_alone_do_not_turn_it_against_the_agents(self):
         router, tickets = Router(), Tickets()

@@ -76,7 +76,7 @@ class Student:
         self._examples: dict[int, Example] = {}
         self._free: list[int] = []
         self._index = index_for(embed)
-        self._has_texts = False
+        self.has_texts = False
         self._truths: defaultdict[Hashable, Counter[str | None]] = defaultdict(Counter)
         """They are counted for all tasks under `None`, and under each agent together with its label."""
         self._records: Counter[tuple[AgentVersion, bool]] = Counter()
@@ -100,7 +100,7 @@ class Student:
                 self._count(example, 1)
                 if text in readings:
                     self._index.add(slot, readings[text])
-                    self._has_texts = True
+                    self.has_texts = True
 
     def drop_until(self, number: int) -> None:
         with self._lock:
@@ -117,7 +117,7 @@ class Student:
 
     def consult(self, labels: LabelSet, text: str, name: Hashable = None) -> Advice:
         """Score each label by kernel ridge regression on the most similar texts."""
-        if not (self._has_texts and text.strip()):
+        if not (self.has_texts and text.strip()):
             return Advice(self, labels, name, np.zeros(len(labels.names)), [])
         [reading] = self._index.read([text])
         with self._lock:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from margin_agents.answers.comparison.fields.slots import IN
+from margin_agents.learning.features import VoteFeatures
 from margin_agents.learning.linear.logit import Array
 from margin_agents.learning.scorers.fields.options import NONE, Flags, Options
 
@@ -30,7 +31,7 @@ class Weight(NamedTuple):
 
 
 class Skill(NamedTuple):
-    """One agent's, at one field."""
+    """This is how good one agent is at one field."""
 
     weight: Weight = Weight()
     outcomes: int = 0
@@ -42,10 +43,19 @@ NEW_OFFSET = Weight(variance=0.5)
 
 class Field(NamedTuple):
     offset: Weight = NEW_OFFSET
-    """On "none of them", or for an item on that it belongs."""
+    """This adds to the score of "none of them" or, for an item, to the score that it belongs in its list."""
     skills: Mapping[int, Skill] = {}
     outcomes: int = 0
     last_outcome: int = 0
+
+    def weights(self, votes: Sequence[VoteFeatures]) -> list[float]:
+        """Give the weight of each vote, and last the offset."""
+        return [*(self.skills.get(vote.agent, Skill()).weight.mean for vote in votes), self.offset.mean]
+
+    def without(self, gone: Collection[int]) -> Field:
+        return self._replace(
+            skills={agent: skill for agent, skill in self.skills.items() if agent not in gone}
+        )
 
 
 @dataclass(frozen=True)
@@ -55,12 +65,7 @@ class KnownFields:
 
     def scores(self, options: Options) -> Array:
         names = [slot.learned_as for slot in options.slots]
-        weights = {
-            name: [own.skills.get(one.agent, Skill()).weight.mean for one in options.votes]
-            + [own.offset.mean]
-            for name in set(names)
-            for own in [self.by_name.get(name, Field())]
-        }
+        weights = {name: self.by_name.get(name, Field()).weights(options.votes) for name in set(names)}
         scores: Array = np.einsum("sov,sv->so", _features(options), [weights[name] for name in names])
         return scores
 
@@ -69,7 +74,7 @@ class KnownFields:
     ) -> KnownFields:
         """`graded` are the slots that teach. A field's many items in one record count as one outcome."""
         features = _features(options)
-        expected, right = (np.einsum("so,sov->sv", one, features) for one in (chances, observed))
+        expected, right = (np.einsum("so,sov->sv", by_option, features) for by_option in (chances, observed))
         slots = defaultdict(list)
         for index in np.flatnonzero(graded).tolist():
             slots[options.slots[index].learned_as].append(index)
@@ -97,17 +102,10 @@ class KnownFields:
         return KnownFields({name: fields[name] for name in kept[-MOST_FIELDS:]})
 
     def without(self, gone: Collection[int]) -> KnownFields:
-        return KnownFields(
-            {
-                name: own._replace(
-                    skills={index: one for index, one in own.skills.items() if index not in gone}
-                )
-                for name, own in self.by_name.items()
-            }
-        )
+        return KnownFields({name: known.without(gone) for name, known in self.by_name.items()})
 
 
 def _features(options: Options) -> Array:
-    """Those of the votes, and last that of the offset."""
+    """Give the features of the votes, and last that of the offset."""
     offset = np.eye(options.counts.shape[1])[np.where(options.is_item, IN, NONE)]
     return np.concatenate([options.behind, offset[..., None]], axis=-1)
