@@ -238,3 +238,12 @@ def test_what_a_spreadsheet_respells_is_the_same(written, cell):
 )
 def test_a_correction_is_no_respelling(written, cell):
     assert not tables.is_respelling(written, cell)
+
+
+def test_a_private_file_is_private_while_it_is_replaced(tmp_path):
+    def rows():
+        yield {"a": 1}
+        assert [file.stat().st_mode & 0o077 for file in tmp_path.iterdir()] == [0, 0]
+
+    (tmp_path / "rows.csv").touch(0o600)
+    tables.write_rows(tmp_path / "rows.csv", ["a"], rows())

@@ -3,8 +3,9 @@ import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from margin_agents._util.tables import limits, read_rows
+from margin_agents._util.tables import limits, read_rows, write_rows
 from margin_agents._util.tables.formats import formatted
 from margin_agents.errors import InputError
 
@@ -102,3 +103,25 @@ def test_a_workbook_that_expands_is_refused(read, monkeypatch, parts, message):
     monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
     with pytest.raises(InputError, match=message):
         read(**parts)
+
+
+def test_text_that_looks_like_an_escape_or_like_the_header_comes_back(tmp_path):
+    rows = [{"a": "First_x0020_Name", "b": "_x005F_ _x0041\r"}, {"a": "a", "b": None}]
+    write_rows(tmp_path / "rows.xlsx", ["a", "b"], rows)
+    assert [row.source for row in read_rows(tmp_path / "rows.xlsx", {})] == rows
+
+
+def test_a_shared_string_is_unescaped_once(tmp_path):
+    write_rows(tmp_path / "plain.xlsx", ["a"], [])
+    listed = f'<Override PartName="/xl/texts.xml" ContentType="{SHARED_STRINGS}"/>'
+    with (
+        zipfile.ZipFile(tmp_path / "plain.xlsx") as plain,
+        zipfile.ZipFile(tmp_path / "made.xlsx", "w") as made,
+    ):
+        made.writestr(
+            "xl/texts.xml", f'<sst xmlns="{SHEET_MAIN_NS}"><si><t>A_x005F_x0020_B_x000D_C</t></si></sst>'
+        )
+        for name in plain.namelist():
+            part = plain.read(name).decode().replace("</Types>", f"{listed}</Types>")
+            made.writestr(name, part.replace("</sheetData>", '<row><c t="s"><v>0</v></c></row></sheetData>'))
+    assert [row.source for row in read_rows(tmp_path / "made.xlsx", {})] == [{"a": "A_x0020_B\rC"}]

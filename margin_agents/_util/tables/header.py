@@ -1,6 +1,7 @@
 """Which row of a table is its header. That is told by place and width, since data can hold any word."""
 
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from statistics import median_high
 from typing import NamedTuple
 
@@ -67,8 +68,7 @@ def distinct(headers: Sequence[str]) -> list[str]:
     return names
 
 
-def repeats(cells: Sequence[object], headers: Sequence[str]) -> bool:
+def repeats(cells: Sequence[str], headers: Sequence[str]) -> bool:
     """Files that were joined repeat their header."""
-    return all(
-        str(cell).strip('\ufeff"').strip() == header for cell, header in zip(cells, headers, strict=False)
-    )
+    pairs = zip_longest(cells, headers, fillvalue="")
+    return all(cell.strip('\ufeff"').strip() == header for cell, header in pairs)

@@ -41,6 +41,8 @@ def write_rows(
     is_stream = target.exists() and not target.is_file()
     draft = target if is_stream else target.with_name(f".{target.name}.{os.getpid()}")
     try:
+        if target.is_file():  # It may be private, and the draft gets its permissions only when it is whole.
+            draft.touch(0o600)
         is_zipped = path.suffix.lower() == ".gz"
         with cast("IO[bytes]", gzip.open(draft, "wb")) if is_zipped else draft.open("wb") as file:
             _write(file, _ending(path), headers, rows, delimiter)

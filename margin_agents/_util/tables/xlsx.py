@@ -13,6 +13,10 @@ from zipfile import BadZipFile, ZipFile
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
 
 from margin_agents._util.tables.header import (
     TOP_ROWS,
@@ -29,7 +33,21 @@ from margin_agents.errors import InputError
 
 T = TypeVar("T")
 LONGEST_CELL = 32_767
-_TO_ESCAPE = re.compile(rf"{ILLEGAL_CHARACTERS_RE.pattern}|[\r\ud800-\udfff\ufffe\uffff]")
+_TO_ESCAPE = re.compile(
+    rf"{ILLEGAL_CHARACTERS_RE.pattern}|[\r\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{{4}})"
+)
+"""XML can't hold these characters, so they are written like `_x000D_`. So is the start of such a text."""
+
+
+class _Reader(ExcelReader):
+    def read_strings(self) -> None:
+        """Leave the escapes in. openpyxl undoes only one of them, so `_x0020_` would end up as a space."""
+        if part := self.package.find(SHARED_STRINGS):  # type: ignore[no-untyped-call]
+            with self.archive.open(part.PartName[1:]) as source:
+                for _, node in iterparse(source):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si" and (text := Text.from_tree(node)):
+                        self.shared_strings.append(text.content)
+                        node.clear()
 
 
 def read(path: str, wanted: Wanted) -> Iterator[Row]:
@@ -55,7 +73,7 @@ def read(path: str, wanted: Wanted) -> Iterator[Row]:
         return {names[column - 1]: cell for column, cell in cells.items() if column <= width}
 
     for line in lines[start + 1 :]:
-        if not repeats(line.texts(), headers):
+        if line.values and not repeats(line.texts(), headers):
             source = dict.fromkeys(names) | named(line.values)
             yield Row(path, line.number, {}, source, shown=named(line.shown), merged=named(line.merged))
 
@@ -80,7 +98,9 @@ def _opened(path: str) -> Iterator[Any]:
     with ZipFile(path) as archive:
         check_archive(path, archive)
     with Path(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
-        yield openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        reader = _Reader(file, read_only=True, data_only=True, keep_links=False)
+        reader.read()
+        yield reader.wb
 
 
 def _check_nothing_else(path: str, book: Any) -> None:
