@@ -7,7 +7,7 @@ from typing import Any
 
 from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
-from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, cut_at
+from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, stopped
 from margin_agents.pool.backends.endings import ending
 from margin_agents.pool.params import PARAMS
 from margin_agents.pool.task import Task
@@ -38,14 +38,15 @@ class FunctionBackend(Backend):
                 "Return the reply's text, or an OpenAI-style message with text as its content",
                 "unreadable",
             )
-        return Reply(
-            text=cut_at(result.get("content") or "", task.params.get("stop", ())),
+        reply = Reply(
+            text=result.get("content") or "",
             tool_calls=[
                 tool_call(item["function"]["name"], item["function"].get("arguments"), item.get("id"))
                 for item in result.get("tool_calls") or ()
             ],
             **ending(result.get("finish_reason")),
         )
+        return stopped(reply, task.params.get("stop", ()))
 
 
 def _parameters_taken(function: Callable[..., Any]) -> frozenset[str]:

@@ -158,7 +158,7 @@ class OllamaBackend(LiteLLMBackend):
         options.pop("extra_headers", None)
         think = params.get("reasoning_effort")
         if think and not self._model.startswith("gpt-oss"):  # other models take only on or off
-            think = think in ("low", "medium", "high")
+            think = think not in ("none", "minimal", "disable")
         shape = params.get("response_format") or {}
         fields = {
             "format": "json"

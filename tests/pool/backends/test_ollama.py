@@ -288,3 +288,10 @@ def test_the_default_pool_is_the_chat_models_that_fit(server):
 def test_without_ollama_the_default_pool_is_embedded(server, monkeypatch, closed_port):
     monkeypatch.setenv("OLLAMA_HOST", closed_port)
     assert [name.split("/")[0] for name in default_models()] == ["embedded", "embedded"]
+
+
+@pytest.mark.parametrize(("effort", "thinks"), [("none", False), ("xhigh", True)])
+def test_any_real_effort_turns_thinking_on(server, ask, effort, thinks):
+    server.install("m")
+    ask(Agent("ollama/m", reasoning_effort=effort))
+    assert server.requests[0].body["think"] is thinks
