@@ -19,7 +19,7 @@ from margin_agents.pool.questions import Asked
 from margin_agents.pool.scrub import scrub
 from margin_agents.pool.task import Task
 from margin_agents.pool.tools import breach_of_choice
-from margin_agents.records import Cause, text_of
+from margin_agents.records import Cause
 
 QUOTED = 8000
 LONG = 50_000
@@ -81,10 +81,7 @@ async def _sample_of(result: Reply | Exception, task: Task, backend: Backend) ->
     if result.answers is not None and task.request.asked:
         return picked(result.answers, task.request.asked)
     try:
-        # The text to be labelled may also stand in an earlier message, or in a tool's result.
-        given = "\n".join(
-            text_of(message) for message in task.request.messages if message["role"] != "assistant"
-        )
+        given = task.request.given_text
         if len(result.text) + len(given) > LONG:
             return cast(Sample, await call_function(_read, result, given, task, backend))
         return _read(result, given, task, backend)

@@ -35,8 +35,8 @@ def streamed(call: Call, show: OnText) -> Call:
     """Pass the text on without its reasoning and confidence, on the caller's loop, until the call ends."""
 
     async def wrapper(task: Task, agent: Agent) -> Result:
-        loop, running, stream = asyncio.get_running_loop(), asyncio.current_task(), ReplyStream()
-        ended, until_stop = asyncio.Event(), _UntilStop(task.params.get("stop", ()))
+        loop, running, ended = asyncio.get_running_loop(), asyncio.current_task(), asyncio.Event()
+        stream, until_stop = ReplyStream(task.request.given_text), _UntilStop(task.params.get("stop", ()))
 
         def feed(piece: str) -> None:
             if ended.is_set() or (running and running.cancelling()):

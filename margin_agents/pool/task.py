@@ -11,7 +11,7 @@ from margin_agents.answers import Kind
 from margin_agents.answers.kinds.text import spelling
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.questions import Asked
-from margin_agents.records import Failure, Message, Response
+from margin_agents.records import Failure, Message, Response, text_of
 
 if TYPE_CHECKING:
     from margin_agents.pool.meter import Meter
@@ -52,6 +52,11 @@ class Request:
     """These agents have answered it before, and aren't called."""
     asked: Asked | None = None
     """This is the request as a decision model takes it."""
+
+    @property
+    def given_text(self) -> str:
+        """The text that a reply may quote can also stand in an earlier message, or in a tool's result."""
+        return "\n".join(text_of(message) for message in self.messages if message["role"] != "assistant")
 
     def with_examples(self, examples: Sequence[Solved]) -> Request:
         """The models must see a stored label under the name that they know."""

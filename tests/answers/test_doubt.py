@@ -154,3 +154,21 @@ def test_additions_never_change_an_answer_into_another(case, reasoning, addition
         read_reply(reply, kind).answer,
         None,
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "answer"),
+    [
+        ("math", "Answer: x**2 + 1", "x**2 + 1"),
+        ("math", "**Answer: (x + 1) ** 2**", "(x + 1) ** 2"),
+        ("text", "Answer: O(n**2)", "O(n**2)"),
+        ("number", "Answer: 2**8", None),
+        ("number", "Answer: **2**8**", None),
+        ("number", "Answer: 1.5 * 10**6", "1500000"),
+        ("number", "Answer: 2**8 = 256", "256"),
+        ("number", "Answer: **12**g", "12"),
+        ("number", "**Answer: 12**kg", "12"),
+    ],
+)
+def test_a_power_is_not_taken_for_bold(kind, reply, answer):
+    assert read_reply(reply, make_kind(kind)).answer == answer

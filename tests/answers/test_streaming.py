@@ -40,7 +40,23 @@ def test_the_pieces_add_up_to_the_text_of_the_decision(opening, body, ending, si
         read_reply(reply, make_kind("open")).text,
     )
     assert shown + rest_of(text, shown) == text
-    assert len(shown) >= len(body.replace("<think>hidden</think>", "")) - 1
+    assert len(shown) >= len(body.partition("<think>hidden")[0]) - 1
+
+
+@pytest.mark.parametrize("size", [1, 5, 100])
+@pytest.mark.parametrize(
+    ("reply", "task", "text"),
+    [
+        ("Write:\n```\n<think>plan</think>\n```\nDone.", "", None),
+        ("<think> opens it, and </think> closes it.", "What is <think>?", None),
+        ("<think>An </analysis> is private.</think>Oslo.", "", "Oslo."),
+        ("<|channel|>analysis<|message|>Bergen?<|channel|>final<|message|>Oslo.", "", "Oslo."),
+    ],
+)
+def test_a_stream_takes_the_same_for_reasoning_as_the_whole_reply_does(reply, task, text, size):
+    shown = "".join(map(ReplyStream(task).feed, (reply[n : n + size] for n in range(0, len(reply), size))))
+    whole = read_reply(reply, make_kind("open"), task=task).text
+    assert shown + rest_of(whole, shown) == whole == (text or reply)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,8 @@ _CORRECTION = re.compile(
 _STARTS_A_STATEMENT = re.compile(r"(?:^|[\n.!?|。])[^\w\n]*(?:\d\. )?(?:(?:my|the|so|short|best)\W+)*$", re.I)
 _NEXT_QUESTION = re.compile(r"^(?:Question|Q|User):", re.M)
 _QUOTED = re.compile(r"""(["'])((?:\\.|[^\\\n])*?)\1(?=[ ]{0,3}(?:[,}\r\n]|$))""")
+_OPERAND = r"-?(?:[\d(]|[A-Za-z]\b)"
+_POWER = re.compile(rf"(?<=[A-Za-z0-9)])\*\*(?={_OPERAND})|(?<=[A-Za-z0-9)] )\*\*(?= {_OPERAND})")
 _WRAPPERS = [("**", "**"), ("*", "*"), ("_", "_"), ("`", "`"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d")]
 
 
@@ -130,9 +132,24 @@ def _value(text: str, mark: re.Match[str]) -> str | None:
         value = next(iter(content_lines(rest)), "")
         if value.startswith("> ") and value[2:3].isalpha():  # Before a number, the mark may be a bound.
             value = value[2:]
-        if value.count("**") % 2:  # The bold began before the label.
-            value = value.replace("**", "", 1)
+        value = _without_lone_bold(value)
     return value.strip() if len(value) <= MAX_ANSWER else None
+
+
+def _without_lone_bold(value: str) -> str:
+    """Bold that began before the label leaves its closing stars in the value."""
+    masked = with_carets(value, "^^")
+    start = masked.find("**")
+    return value[:start] + value[start + 2 :] if masked.count("**") % 2 else value
+
+
+def with_carets(line: str, caret: str = "^") -> str:
+    """Between two operands, as in `x**2`, stars are a power, unless they close bold, as in `**12**g`."""
+    written = _POWER.sub(caret, line)
+    end = line.rfind("**")
+    if written.count("**") % 2 and _POWER.match(line, end):
+        return _POWER.sub(caret, line[:end]) + line[end:]
+    return written
 
 
 def content_lines(text: str) -> list[str]:

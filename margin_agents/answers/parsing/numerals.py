@@ -8,6 +8,8 @@ import unicodedata
 from decimal import Context, Decimal
 from fractions import Fraction
 
+from margin_agents.answers.parsing.marks import with_carets
+
 MAX_EXPONENT = 400
 _SCALES = {
     "hundred": 10**2,
@@ -76,6 +78,7 @@ def tidy(text: str) -> str:
         lambda one: one[1] or "",
         text,
     )
+    text = with_carets(text)
     for spelt, meant in _SPELLINGS.items():
         text = text.replace(spelt, meant)
     text = re.sub("[⁰¹²³⁴-⁹⁻⁺]+", lambda one: "^" + one[0].translate(_SUPERSCRIPTS), text)

@@ -55,7 +55,6 @@ OPENING = re.compile(
     re.I,
 )
 _STRAY_CLOSING = re.compile(rf"""(?:{_UNQUOTED}|(?=\S{{1,40}}?>(?![`"'\u201d]))){_OUTSIDE_A_SENTENCE}""")
-CLOSING = re.compile("|".join(closing for _, closing in _ANYWHERE + _AT_THE_START), re.I)
 CONTROL = re.compile(rf"{_UNQUOTED}(?:{_CONTROL})", re.X)
 
 
@@ -65,17 +64,26 @@ def visible(reply: str, task: str = "", *, is_short: bool = False) -> str:
     A marker is content in code, in a JSON string, in the middle of a sentence, or if the `task` has it too.
     """
     is_in_task = cache(task.__contains__)
-    for opening, closing in _FIRST:
-        if start := opening.match(reply):
-            if _is_asked_about(start, is_in_task):
-                return reply
-            end = closing.search(reply, start.end())
-            reply = reply[end.end() :].lstrip() if end else ""
-            break
+    if first := opening_block(reply):
+        opening, closing = first
+        if _is_asked_about(opening, is_in_task):
+            return reply
+        end = closing.search(reply, opening.end())
+        reply = reply[end.end() :].lstrip() if end else ""
     if not (_MARKER.search(reply) or CONTROL.search(reply)):
         return reply
     shorter = _without_controls(_without_reasoning(reply, is_in_task, is_short=is_short))
     return shorter.strip() if len(shorter) < len(reply) else reply
+
+
+def opening_block(reply: str) -> tuple[re.Match[str], re.Pattern[str]] | None:
+    """Find the marker of reasoning that a reply starts with, and the pattern of the one that ends it."""
+    return next(((found, closing) for opening, closing in _FIRST if (found := opening.match(reply))), None)
+
+
+def stem_of(opening: re.Match[str]) -> str:
+    """Return the part of an opening marker that its closing one has too."""
+    return opening[0].strip().lstrip("<[")
 
 
 def _without_reasoning(reply: str, is_in_task: Callable[[str], bool], *, is_short: bool) -> str:
@@ -106,7 +114,7 @@ def _without_reasoning(reply: str, is_in_task: Callable[[str], bool], *, is_shor
 
 def _is_asked_about(opening: re.Match[str], is_in_task: Callable[[str], bool]) -> bool:
     """The task has this marker or its closing one, and here a sentence begins with it."""
-    return is_in_task(opening[0].strip().lstrip("<[")) and bool(_GOES_ON.match(opening.string, opening.end()))
+    return is_in_task(stem_of(opening)) and bool(_GOES_ON.match(opening.string, opening.end()))
 
 
 def _ends_reasoning(reply: str, marker: re.Match[str], is_in_task: bool, *, is_short: bool) -> bool:

@@ -3,9 +3,9 @@
 import regex
 
 from margin_agents.answers.parsing import confidence
-from margin_agents.answers.parsing.reasoning import CLOSING, CONTROL, OPENING
+from margin_agents.answers.parsing.reasoning import CONTROL, OPENING, opening_block, stem_of
 
-LOOKBEHIND, OPENING_WITHIN = 8, 1000
+LOOKBEHIND, LONGEST_MARKER = 8, 1000
 MOST_HELD = 1000
 """Held text is searched again for each piece, so past this length the rest waits for the end."""
 
@@ -17,25 +17,26 @@ _DIVIDER = regex.compile(r"(?r)\s*(?:(?<=\s)(?:-{1,3}|[|\u2013\u2014])\s*)?\Z")
 
 
 class ReplyStream:
-    """What `feed` returns adds up to the start of the text that `read_reply` will find."""
+    """What `feed` returns adds up to the start of the text that `read_reply` will find.
 
-    def __init__(self) -> None:
-        self._shown = self._held = ""
-        """Of what is shown, only the end, for patterns that look behind them."""
+    Only the whole reply tells whether a marker or a statement in its middle is content, so from there on
+    the text waits for the end.
+    """
+
+    def __init__(self, task: str = "") -> None:
+        self._task, self._held = task, ""
+        self._shown = ""
+        """Only the end of what was shown is kept, for patterns that look behind them."""
         self._searched = 0
-        """How much of the held text is reasoning that has no end yet."""
-        self._after_removal = False
-        self._has_paused = False
-        """Only the whole reply tells whether a statement in its middle is ours, so the rest waits."""
+        """So much of the held text is reasoning that has no end yet."""
+        self._after_removal = self._has_paused = False
 
     def feed(self, piece: str) -> str:
         if self._has_paused:
             return ""
         self._held += piece
-        if not self._drop_reasoning():
+        if not self._shown and not self._drop_markers():
             return ""
-        if not self._shown and (token := CONTROL.match(self._held.lstrip())):
-            self._held, self._after_removal = self._held.lstrip()[token.end() :], True
         if self._after_removal and not self._shown:
             self._held = self._held.lstrip()
         text, start = self._shown + self._held, len(self._shown)
@@ -51,15 +52,20 @@ class ReplyStream:
         self._has_paused |= len(self._held) > MOST_HELD
         return safe
 
-    def _drop_reasoning(self) -> bool:
-        """Returns whether all of it has ended."""
-        while opening := OPENING.search(self._shown + self._held[:OPENING_WITHIN], len(self._shown)):
-            closing = CLOSING.search(self._held, max(self._searched - OPENING_WITHIN, 0))
-            if not closing:
+    def _drop_markers(self) -> bool:
+        """Take reasoning and control tokens off the start of the reply. Say whether that is done."""
+        if first := opening_block(self._held):
+            opening, closing = first
+            # A marker that the task has too may be the subject of the reply.
+            self._has_paused = not self._searched and stem_of(opening) in self._task
+            end = closing.search(self._held, max(self._searched - LONGEST_MARKER, opening.end()))
+            if self._has_paused or not end:
                 self._searched = len(self._held)
                 return False
-            before = self._held[: opening.start() - len(self._shown)]
-            self._held, self._searched, self._after_removal = before + self._held[closing.end() :], 0, True
+            self._held, self._searched, self._after_removal = self._held[end.end() :], 0, True
+        text = self._held.lstrip()
+        if (token := CONTROL.match(text)) and not _REASONING.match(text, partial=True):
+            self._held, self._after_removal = text[token.end() :], True
         return True
 
 
