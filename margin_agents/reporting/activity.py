@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache, partial
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -17,8 +16,10 @@ from margin_agents.store.metrics import BINS, POOL, TIME_STEP, UNITS, Tally
 from margin_agents.store.rollups import HOUR
 
 END_OF_TIME = 32 * 24 * 10**5
-"""In hours. Another worker's clock may be ahead of ours."""
+"""This hour is far off, because another worker's clock may be ahead of ours."""
 MOST_STEPS = 45
+FAIR_SHARE = 0.9
+"""An agent is compared with the pool only if it was graded on this share of the same answers."""
 _STEPS = (1, 6, 24, 4 * 24, 32 * 24)
 _BUDGET_MEMORY = timedelta(31)
 
@@ -47,7 +48,7 @@ class Figures(BaseModel):
     def cost_in_words(self) -> str:
         if self.cost is None:
             return "unknown"
-        return "at least " * bool(self.unpriced) + dollars(self.cost)
+        return f"at least {dollars(self.cost)}" if self.unpriced else dollars(self.cost)
 
 
 class AgentActivity(Figures):
@@ -95,16 +96,13 @@ class Activity(Figures):
     """These entries set the pool's probability against how often it was right."""
 
     def of(self, agent: str) -> AgentActivity | None:
-        return next((one for one in self.agents if one.agent == agent), None)
+        return next((figures for figures in self.agents if figures.agent == agent), None)
 
     def accuracy_of(self, agent: str) -> float | None:
         """Give an agent's accuracy only if it was graded on nearly the same tasks as the pool."""
-        own = self.of(agent)
-        return (
-            own.accuracy
-            if own and own.graded >= 0.9 * max(self.graded, *(one.graded for one in self.agents))
-            else None
-        )
+        figures = self.of(agent)
+        most = max(other.graded for other in (self, *self.agents))
+        return figures.accuracy if figures and figures.graded >= FAIR_SHARE * most else None
 
 
 class BudgetStatus(BaseModel):
@@ -121,9 +119,9 @@ class BudgetStatus(BaseModel):
 
     @property
     def in_words(self) -> str:
-        own = f", {dollars(self.spent)} of that in this scope" * (self.spent != self.spent_by_all)
+        here = f", {dollars(self.spent)} of that in this scope" if self.spent != self.spent_by_all else ""
         when = "today" if self.period == "day" else "this month"
-        return f"{dollars(self.spent_by_all)} of {dollars(self.limit)} is spent {when}{own}"
+        return f"{dollars(self.spent_by_all)} of {dollars(self.limit)} is spent {when}{here}"
 
 
 class Periods(NamedTuple):
@@ -149,24 +147,24 @@ def periods(store: Store, scopes: Sequence[str], since: float | None) -> dict[st
 
 
 def began(store: Store, scope: str) -> float:
-    """To the hour."""
+    """Give the start of the hour in which the scope was first used."""
     return (views.first_hour(store, scope) or 0) * HOUR or time.time()
 
 
 def timeline(store: Store, scope: str, since: float | None) -> tuple[int, list[Activity]]:
-    """The period in equal steps, and how many hours each has. The first may be shorter."""
+    """Give the hours in a step, and the period in such steps. The first may be shorter."""
     now = int(time.time() // HOUR)
     start = min(int((since or began(store, scope)) // HOUR), now)
-    step = next((one for one in _STEPS if now - start < one * MOST_STEPS), None)
+    step = next((hours for hours in _STEPS if now - start < hours * MOST_STEPS), None)
     step = step or _STEPS[-1] * ((now - start) // (_STEPS[-1] * MOST_STEPS) + 1)
     starts = [start, *range((start // step + 1) * step, now + 1, step)]
     return step, list(map(_activity, views.sums(store, [scope], [*starts, END_OF_TIME])[scope], starts))
 
 
-def budgets_of(store: Store, scopes: Sequence[str], own: str | None) -> dict[str, BudgetStatus]:
-    """Give each scope the router's `own` budget, or else the one under which the scope has lately spent."""
-    if own:
-        budgets = dict.fromkeys(scopes, own)
+def budgets_of(store: Store, scopes: Sequence[str], configured: str | None) -> dict[str, BudgetStatus]:
+    """Give each scope the `configured` budget, or else the one under which the scope has lately spent."""
+    if configured:
+        budgets = dict.fromkeys(scopes, configured)
     else:
         budgets = spending.latest_budgets(store.database, scopes, today() - _BUDGET_MEMORY)
     found, spent_since = {}, cache(partial(spending.by_scope, store.database))
@@ -199,7 +197,7 @@ def _activity(tally: Tally, hour: int | None) -> Activity:
                 asked=tally.of(agent, "asked"),
                 wins=tally.of(agent, "wins"),
                 failures=dict(
-                    sorted(tally.parts(agent, "failed").items(), key=lambda one: (-one[1], one[0]))
+                    sorted(tally.parts(agent, "failed").items(), key=lambda cause: (-cause[1], cause[0]))
                 ),
                 **_figures(tally, agent, paid_to=[agent]),
             )
@@ -220,7 +218,7 @@ def _activity(tally: Tally, hour: int | None) -> Activity:
 def _figures(tally: Tally, who: str, paid_to: list[str]) -> dict[str, Any]:
     graded, grades = (tally.of(who, name) - tally.of(who, name, "abstained") for name in ("graded", "grades"))
     times = tally.parts(who, "time")
-    cost, unpriced = (sum(tally.of(one, name) for one in paid_to) for name in ("cost", "unpriced"))
+    cost, unpriced = (sum(tally.of(agent, name) for agent in paid_to) for name in ("cost", "unpriced"))
     cost += sum(tally.parts(who, "judging").values())
     return {
         "graded": graded - tally.of(who, "presumed"),
@@ -239,7 +237,9 @@ def _mean(grades: int, count: int) -> float | None:
 
 
 def _quantile(counts: Mapping[str, int], share: float) -> float | None:
-    bins = sorted(counts, key=int)
-    below = list(accumulate(counts[one] for one in bins))
-    reached = (one for one, count in zip(bins, below, strict=True) if count >= share * below[-1])
-    return next((round(TIME_STEP ** int(one), 3) for one in reached), None)
+    below = 0
+    for step in sorted(counts, key=int):
+        below += counts[step]
+        if below >= share * sum(counts.values()):
+            return round(TIME_STEP ** int(step), 3)
+    return None

@@ -12,14 +12,13 @@ from margin_agents._util.figures import percent
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.corrections import Node, told
 from margin_agents.answers.comparison.fields.slots import IN, LIST, OBJECT
+from margin_agents.reporting.activity import FAIR_SHARE
 from margin_agents.reporting.summary import Table
 from margin_agents.store import DecisionRecord, Store, views
 from margin_agents.store.metrics import POOL, UNITS, tally_of_grades, tally_of_presumed
 
 LATEST = 1000
 FIRST_POINT, MOST_POINTS = 10, 40
-FAIR_SHARE = 0.9
-"""An agent is compared with the pool only if it was graded on this share of the same answers."""
 _AT_ONCE = 100
 
 Outcome = Mapping[str, float]
@@ -62,14 +61,14 @@ class Breakdown:
         outcomes = shared if is_fair else self.outcomes
         if len(outcomes) < 2 * FIRST_POINT:
             return []
-        pool, own = (list(accumulate(row.get(who or POOL, 0) for row in outcomes)) for who in (POOL, agent))
+        pool, alone = (list(accumulate(row.get(who or POOL, 0) for row in outcomes)) for who in (POOL, agent))
         counts = range(len(outcomes), FIRST_POINT - 1, -(len(outcomes) // MOST_POINTS + 1))
-        return [Point(n, pool[n - 1] / n, own[n - 1] / n if is_fair else None) for n in reversed(counts)]
+        return [Point(n, pool[n - 1] / n, alone[n - 1] / n if is_fair else None) for n in reversed(counts)]
 
     def labels_table(self) -> Table:
         """Where only mistakes are reported, they alone have a truth, and so recall can't be told."""
         rows = []
-        for name, label in sorted(self._labels.items(), key=lambda own: (-_mistakes(own[1]), own[0])):
+        for name, label in sorted(self._labels.items(), key=lambda item: (-_mistakes(item[1]), item[0])):
             precision = fmean(label.given) if label.given else None
             recall = fmean(label.found) if label.found and not self.has_presumed else None
             mistaken = "".join(f"{other} ({count:,})" for other, count in label.taken_for.most_common(1))
@@ -79,14 +78,15 @@ class Breakdown:
 
     def fields_table(self) -> Table:
         rows = []
-        for name, outcomes in sorted(self._fields.items(), key=lambda own: (_mean(own[1], POOL), own[0])):
+        for name, outcomes in sorted(self._fields.items(), key=lambda item: (_mean(item[1], POOL), item[0])):
             counts = Counter(agent for outcome in outcomes for agent in outcome if agent != POOL)
             rivals = sorted(agent for agent, count in counts.items() if count >= FAIR_SHARE * len(outcomes))
             accuracies = {agent: _mean(outcomes, agent) for agent in rivals}
-            best = max(accuracies, key=accuracies.__getitem__, default="-")
-            pools = percent(_mean(outcomes, POOL))
-            rows.append([name, f"{len(outcomes):,}", pools, percent(accuracies.get(best)), best])
-        return Table(["field", "checked", "the pool", "its best agent", "which is"], rows)
+            highest = max(accuracies.values(), default=None)
+            best = [agent for agent in rivals if accuracies[agent] == highest]
+            who = f"a tie of {len(best)}" if len(best) > 1 else next(iter(best), "-")
+            rows.append([name, f"{len(outcomes):,}", percent(_mean(outcomes, POOL)), percent(highest), who])
+        return Table(["field", "checked", "the pool", "best alone", "best agent"], rows)
 
     def _add(self, record: DecisionRecord, grades: Grades) -> None:
         tally = (tally_of_presumed if grades.is_hint else tally_of_grades)(record, grades)
@@ -125,13 +125,13 @@ class Breakdown:
 def _graded(store: Store, scope: str, since: float) -> Iterator[tuple[DecisionRecord, Grades]]:
     """Give the outcomes, and those that were presumed from silence. A judge's word is neither."""
     latest = views.latest_outcomes(store, scope, LATEST)
-    latest = [own for own in latest if own.time >= since and own.grades.source != "judge"]
+    latest = [event for event in latest if event.time >= since and event.grades.source != "judge"]
     for start in range(0, len(latest), _AT_ONCE):
         page = latest[start : start + _AT_ONCE]
-        found = views.by_id(store, [own.id for own in page])
-        for own in page:
-            if (stored := found.get(own.id)) and (
-                grades := own.grades if own.grades.is_hint else stored.grades
+        found = views.by_id(store, [event.id for event in page])
+        for event in page:
+            if (stored := found.get(event.id)) and (
+                grades := event.grades if event.grades.is_hint else stored.grades
             ):
                 yield stored.record, grades
 

@@ -13,7 +13,7 @@ Format = Callable[[float], str]
 Point = tuple[float, float]
 _STEPS = 4
 _TOP, _RIGHT, _BOTTOM = 10, 22, 26
-"""The margins around the plot, in the units of the picture."""
+"""These are the margins around the plot, in the units of the picture."""
 
 
 class Axis(NamedTuple):
@@ -60,7 +60,7 @@ class Chart:
     width: int = 440
     height: int = 216
     left: int = 58
-    """The room for the labels of `y`."""
+    """This is the room for the labels of `y`."""
     legend: list[tuple[str, str]] = field(default_factory=list)
     """Each entry is a name and its class."""
     _marks: list[str] = field(default_factory=list)

@@ -16,7 +16,7 @@ LATEST_REPLAYED = 500
 def against_best(pool: Sequence[float], voters: Mapping[str, Standing], outcomes: int) -> Iterator[str]:
     if len(voters) < 2:
         return
-    known = {agent: own for agent, own in voters.items() if own.accuracy(0)}
+    known = {agent: standing for agent, standing in voters.items() if standing.accuracy(0)}
     if outcomes < FEWEST or not known:
         yield "There is too little feedback to tell whether the pool beats its best model."
         return

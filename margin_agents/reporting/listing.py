@@ -16,7 +16,7 @@ from margin_agents.store.entries import State, Unanswered
 
 PAGE = 40
 MOST_READ = 2000
-"""For one page, where no index serves the filter."""
+"""Where no index serves the filter, one page reads at most this many decisions."""
 NO_ANSWER = "unanswered"
 
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')

@@ -3,10 +3,19 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
+from typing import NamedTuple
 
 from margin_agents.reporting.charts import Chart
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+class Span(NamedTuple):
+    """A table draws this cell as a dot on its interval. Each place is a percentage of the cell's width."""
+
+    low: float
+    value: float
+    high: float
 
 
 def page(title: str, heading: str, tiles: Iterable[tuple[str, str]], body: str, tone: str = "") -> bytes:
@@ -53,14 +62,23 @@ def charts(shown: Iterable[Chart], style: str = "") -> str:
     return f'<div class="charts {style}">{"".join(chart.__html__() for chart in shown)}</div>\n'
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], style: str = "") -> str:
-    """The first cell of each row names it."""
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], style: str = "", *, ours: int | None = None
+) -> str:
+    """The first cell of each row names it. The row with the index `ours` stands out."""
     head = "".join(f'<th scope="col" dir="auto">{escape(header)}</th>' for header in headers)
-    lines = (
-        f'<tr><th scope="row" dir="auto">{escape(str(name))}</th>'
-        + "".join(f'<td dir="auto">{escape(str(cell))}</td>' for cell in cells)
-        for name, *cells in rows
+    body = "".join(
+        f'<tr class="{"ours" if index == ours else ""}"><th scope="row" dir="auto">{escape(str(name))}</th>'
+        f"{''.join(map(_cell, headers[1:], cells))}</tr>\n"
+        for index, (name, *cells) in enumerate(rows)
     )
-    body = "".join(f"{line}</tr>\n" for line in lines)
     inner = f"<thead><tr>{head}</tr></thead><tbody>\n{body}</tbody>"
-    return f'<div class="scroll"><table class="{style}">{inner}</table></div>\n'
+    return f'<div class="scroll"><table class="figures {style}">{inner}</table></div>\n'
+
+
+def _cell(header: str, cell: object) -> str:
+    """On a phone, a row becomes a card, and each cell shows its own header."""
+    if not isinstance(cell, Span):
+        return f'<td dir="auto" data-name="{escape(header)}">{escape(str(cell))}</td>'
+    bar = f'<i style="left:{cell.low:.1f}%;width:{cell.high - cell.low:.1f}%"></i>'
+    return f'<td class="plot" aria-hidden="true"><div>{bar}<b style="left:{cell.value:.1f}%"></b></div></td>'

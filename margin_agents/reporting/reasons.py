@@ -98,8 +98,8 @@ def _reason(record: DecisionRecord) -> tuple[str, str | None]:
 
 def _tie(ours: list[Response], rival: list[Response], score: float, *, has_labels: bool) -> str:
     """Name what broke it, in the order in which the scorers go."""
-    own, other = (max(response.calibrated or 0 for response in group) for group in (ours, rival))
-    if own > other:
+    surest, rivals_surest = (max(response.calibrated or 0 for response in group) for group in (ours, rival))
+    if surest > rivals_surest:
         broken = "The answer with the higher calibrated confidence won."
     elif has_labels:
         broken = "What the scope has learned of the labels decided, or else the order of the agents' names."
@@ -111,8 +111,8 @@ def _tie(ours: list[Response], rival: list[Response], score: float, *, has_label
 
 def _not_asked(record: DecisionRecord) -> dict[str, str]:
     decision = record.decision
-    causes = {one.agent: one.cause for one in decision.failures}
-    asked = {*record.awaited, *causes, *(one.agent for one in decision.responses)}
+    causes = {failure.agent: failure.cause for failure in decision.failures}
+    asked = {*record.awaited, *causes, *(response.agent for response in decision.responses)}
     spared = _SPARED.get(record.spared or "", "It was not needed.")
     return {agent: _KEPT_OUT[cause] for agent, cause in causes.items() if cause in NOT_CALLED} | {
         agent: spared

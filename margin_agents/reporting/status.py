@@ -1,8 +1,9 @@
 """What the pool has done and learned, as plain data."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -73,13 +74,13 @@ class AgentStatus(BaseModel):
     answers: int = 0
     """It answered this many of the scope's latest 1,000 tasks, graded or not."""
     estimated_accuracy: float | None = None
-    """It would be right this often on all of the latest 1,000 tasks, so compare agents by this. It is `None`
-    where the feedback can't tell.
+    """It would be right this often on all of the latest 1,000 tasks, so compare agents by this. It covers
+    every source of confidence, and is `None` where the feedback can't tell.
     """
     interval: tuple[float, float] | None = None
     """This is the 95% interval of the estimated accuracy."""
     agreement: float | None = None
-    """It agreed with the other agents this often."""
+    """It agreed with the other agents this often, whatever its source of confidence."""
     weight: float
     """Its usual vote adds this much to an answer's log-odds, given the other agents."""
     bands: list[BandStatus]
@@ -142,17 +143,20 @@ class Status(BaseModel):
 
 
 Identity = int | tuple[str, str, str]
-"""An agent's index in the learner or, if it was never graded, its name, version and source."""
+"""This is an agent's index in the learner or, if it was never graded, its name, version and source."""
+Version = tuple[str, str]
+"""This is an agent's name and version."""
 
 
 @dataclass
 class _Answers:
-    """One agent's, in the latest decisions."""
+    """These are one agent's answers in the latest decisions."""
 
     state: AgentState
     places: list[tuple[int, int]] = field(default_factory=list)
     """Each is a decision's index, and that of the answer among its votes and shadows."""
     agreements: list[float] = field(default_factory=list)
+    standing: Standing | None = None
 
 
 def status_of(store: Store, scope: str | None, since: float | None, budget: str | None) -> Status:
@@ -179,34 +183,35 @@ def _scope_status(
 ) -> ScopeStatus:
     recent, (activity, before, ever) = store.recent(scope, dawid_skene.WINDOW), done
     states = ever.parts(POOL, "state")
-    made, waiting = sum(states.values()), states.get("waiting", 0)
-    answers, observations = _answers(learner, recent, resets), [decision.observation for decision in recent]
-    expected = estimates.expected_grades(learner, [(own.observation, own.grades) for own in recent])
-    places = {identity: own.places for identity, own in answers.items() if own.places}
-    found = standings(observations, expected, places) if places else {}
-    known = {*resets, *(own.state.agent for own in answers.values())}
-    for one in activity.agents:
-        if one.agent not in known and one.failures:  # it has never answered
-            state = AgentState(one.agent, "", "unstated", Trust.new(learner.settings))
-            answers[state[:3]] = _Answers(state)
+    answers = _answers(learner, recent, resets)
+    versions = _by_version(answers.values())
+    expected = estimates.expected_grades(learner, [(task.observation, task.grades) for task in recent])
+    if places := {version: given.places for version, given in versions.items() if given.places}:
+        for version, standing in standings([task.observation for task in recent], expected, places).items():
+            versions[version].standing = standing
+    known = {*resets, *(agent for agent, _ in versions)}
+    for asked in activity.agents:
+        if asked.agent not in known and asked.failures:  # It has never answered.
+            state = AgentState(asked.agent, "", "unstated", Trust.new(learner.settings))
+            answers[state[:3]] = versions[state[:2]] = _Answers(state)
     digests = {digest for index in learner.agents for digest in _field_accuracies(learner, index)}
     field_names = views.field_names(store, scope, digests, dawid_skene.WINDOW)
     agents = [
-        _agent_status(learner, identity, own, found.get(identity), field_names)
-        for identity, own in answers.items()
+        _agent_status(learner, identity, given, versions[given.state[:2]], field_names)
+        for identity, given in answers.items()
     ]
     return ScopeStatus(
         scope=scope,
         settings=vars(learner.settings),
-        decisions=made,
+        decisions=sum(states.values()),
         outcomes=learner.evidence,
-        awaiting_review=waiting,
-        agents=sorted(agents, key=lambda one: one.agent),
+        awaiting_review=states.get("waiting", 0),
+        agents=sorted(agents, key=attrgetter("agent")),
         checks=[
             _check_status(check, worth, ever)
-            for check, worth in sorted(learner.worths.by_check.items(), key=lambda own: own[0])
+            for check, worth in sorted(learner.worths.by_check.items(), key=itemgetter(0))
         ],
-        findings=list(_findings(learner, recent, expected, [(answers[own], found[own]) for own in places])),
+        findings=list(_findings(learner, recent, expected, versions.values())),
         activity=activity,
         before=before,
         budget=budget,
@@ -229,35 +234,44 @@ def _answers(
             if state.agent == STUDENT or time < resets.get(state.agent, 0):
                 continue
             if index in learner.agents:
-                own = answers[index]
+                given = answers[index]
             else:
-                own = answers.setdefault(state[:3], _Answers(state._replace(shadow=True)))
-                own.state = own.state._replace(shadow=own.state.shadow and place >= len(seen.votes))
-            own.places.append((task, place))
-            own.agreements += agreements[place : place + 1]
+                given = answers.setdefault(state[:3], _Answers(state._replace(shadow=True)))
+                given.state = given.state._replace(shadow=given.state.shadow and place >= len(seen.votes))
+            given.places.append((task, place))
+            given.agreements += agreements[place : place + 1]
     return answers
+
+
+def _by_version(answers: Iterable[_Answers]) -> dict[Version, _Answers]:
+    """Join an agent's sources of confidence. It may well leave its confidence out when it is wrong."""
+    versions: dict[Version, _Answers] = {}
+    for given in answers:
+        joined = versions.setdefault(given.state[:2], _Answers(given.state))
+        joined.state = joined.state._replace(shadow=joined.state.shadow and given.state.shadow)
+        joined.places = sorted(joined.places + given.places)
+        joined.agreements += given.agreements
+    return versions
 
 
 def _findings(
     learner: Learner,
     recent: Sequence[RecentDecision],
     expected: Sequence[Sequence[Expected]],
-    agents: Sequence[tuple[_Answers, Standing]],
+    versions: Iterable[_Answers],
 ) -> Iterator[str]:
-    pool = [_grade_of_pool(decision, own) for decision, own in zip(recent, expected, strict=True)]
-    # Of an agent's versions, the one that answered last counts, with its usual source of confidence.
-    versions = {
-        own.state.agent: own.state.version for own, _ in sorted(agents, key=lambda own: own[0].places[-1])
-    }
+    pool = list(map(_grade_of_pool, recent, expected))
+    # Of an agent's versions, the one that answered last counts.
     latest = {
-        own.state.agent: (own, standing)
-        for own, standing in sorted(agents, key=lambda own: len(own[0].places))
-        if own.state.version == versions[own.state.agent]
+        given.state.agent: (given.standing, given.state.shadow)
+        for given in sorted(versions, key=lambda given: given.places[-1:])
+        if given.standing
     }
-    voters = {agent: standing for agent, (own, standing) in latest.items() if not own.state.shadow}
+    voters = {agent: standing for agent, (standing, is_shadow) in latest.items() if not is_shadow}
     yield from findings.against_best(pool, voters, learner.outcomes)
+    observations = [task.observation for task in recent]
     for agent in sorted(latest.keys() - voters.keys()):
-        yield findings.of_shadow(agent, latest[agent][1], pool, [own.observation for own in recent], expected)
+        yield findings.of_shadow(agent, latest[agent][0], pool, observations, expected)
     yield from findings.of_feedback(learner)
 
 
@@ -281,16 +295,13 @@ def _agent_status(
     learner: Learner,
     identity: Identity,
     answers: _Answers,
-    standing: Standing | None,
+    version: _Answers,
     field_names: Mapping[str, str],
 ) -> AgentStatus:
-    state, count, index = (
-        answers.state,
-        learner.settings.bands,
-        identity if isinstance(identity, int) else -1,
-    )
+    state, standing, count = answers.state, version.standing, learner.settings.bands
+    index = identity if isinstance(identity, int) else -1
     accuracies = _field_accuracies(learner, index)
-    fields = {field_names[digest]: own for digest, own in accuracies.items() if digest in field_names}
+    fields = {field_names[digest]: record for digest, record in accuracies.items() if digest in field_names}
     overall, start, alpha = state.trust.overall, Trust.new(learner.settings), learner.settings.alpha
     estimate = standing.accuracy(doubt_of_level(learner, standing)) if standing and learner.outcomes else None
     return AgentStatus(
@@ -302,7 +313,7 @@ def _agent_status(
         answers=len(answers.places),
         estimated_accuracy=estimate.mean if estimate else None,
         interval=(max(estimate.interval[0], 0), min(estimate.interval[1], 1)) if estimate else None,
-        agreement=fmean(answers.agreements) if answers.agreements else None,
+        agreement=fmean(version.agreements) if version.agreements else None,
         weight=learner.scorer().strength(index, learner.roster)[0],
         bands=[
             BandStatus(
@@ -323,11 +334,11 @@ def _agent_status(
 def _field_accuracies(learner: Learner, agent: int) -> dict[str, tuple[int, float]]:
     """The keys are the digests of the fields' names."""
     scorers = learner.scorers.values()
-    return {digest: own for scorer in scorers for digest, own in scorer.field_accuracies(agent).items()}
+    return {digest: record for scorer in scorers for digest, record in scorer.field_accuracies(agent).items()}
 
 
 def _observed(now: Averages, start: Averages, alpha: float) -> dict[str, Any]:
-    """The averages without the share that their starting value still has, which at first is nearly all."""
+    """Take out of the averages what is left of their starting value, which at first is nearly all."""
     if not now.outcomes:
         return {"outcomes": 0, "stated": None, "accuracy": None}
     left = (1 - alpha) ** now.outcomes

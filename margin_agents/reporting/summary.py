@@ -1,5 +1,6 @@
 """A scope's status and a decision's votes in words, the same in the terminal and on the page."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -37,9 +38,13 @@ def causes(failures: Mapping[str, int]) -> str:
 
 
 def decisions_made(activity: Activity) -> str:
-    others = [f"{activity.abstained:,} abstained"] * bool(activity.abstained)
-    others += [f"{counted(activity.unanswered, 'more ask')} got no answer"] * bool(activity.unanswered)
-    return counted(activity.decisions, "decision") + f" ({'; '.join(others)})" * bool(others)
+    others = []
+    if activity.abstained:
+        others.append(f"{activity.abstained:,} abstained")
+    if activity.unanswered:
+        others.append(f"{counted(activity.unanswered, 'more ask')} got no answer")
+    made = counted(activity.decisions, "decision")
+    return f"{made} ({'; '.join(others)})" if others else made
 
 
 def graded(activity: Activity) -> str:
@@ -61,48 +66,60 @@ def shadows_in(scope: ScopeStatus) -> set[str]:
     return {agent.agent for agent in scope.agents} - voters
 
 
+def marked(agent: str, is_shadow: bool) -> str:
+    return f"{agent} (shadow)" if is_shadow else agent
+
+
 def activity_table(scope: ScopeStatus) -> Table:
     before = scope.before if scope.before and scope.before.graded else None
     dollars, shadows = even_dollars(agent.cost for agent in scope.activity.agents), shadows_in(scope)
     rows = [
         [
-            one.agent + " (shadow)" * (one.agent in shadows),
-            *(f"{count:,}" for count in (one.asked, one.wins, one.graded)),
-            percent(scope.activity.accuracy_of(one.agent)),
-            *([percent(before.accuracy_of(one.agent))] if before else []),
-            *map(seconds, (one.median_seconds, one.slowest_seconds)),
-            dollars(one.cost) + "+" * bool(one.cost and one.unpriced),
+            marked(agent.agent, agent.agent in shadows),
+            *(f"{count:,}" for count in (agent.asked, agent.wins, agent.graded)),
+            percent(scope.activity.accuracy_of(agent.agent)),
+            *([percent(before.accuracy_of(agent.agent))] if before else []),
+            *map(seconds, (agent.median_seconds, agent.slowest_seconds)),
+            dollars(agent.cost) + ("+" if agent.cost and agent.unpriced else ""),
         ]
-        for one in scope.activity.agents
+        for agent in scope.activity.agents
     ]
-    compared = ["before"] * bool(before)
+    compared = ["before"] if before else []
     return Table(["agent", "asked", "won", "graded", "right", *compared, "median", "slowest", "cost"], rows)
 
 
 def trust_table(scope: ScopeStatus) -> Table:
-    rows = [
-        [
-            _name(agent, scope),
-            percent(agent.estimated_accuracy),
-            " to ".join(map(percent, agent.interval)) if agent.interval else "-",
-            f"{agent.outcomes:,}",
-            agent.source,
-            percent(None if agent.source == "unstated" else agent.stated),
-            f"{agent.weight:.2f}",
-            percent(agent.agreement),
-        ]
-        for agent in scope.agents
-        if agent.stated is not None or agent.answers
-    ]
+    """Give each version of an agent one row, with the source of confidence that it mostly has."""
+    versions = defaultdict(list)
+    for agent in scope.agents:
+        if agent.stated is not None or agent.answers:
+            versions[agent.agent, agent.version].append(agent)
+    rows = []
+    for sources in versions.values():
+        usual = max(sources, key=lambda source: (source.answers, source.outcomes))
+        rows.append(
+            [
+                _name(usual, scope),
+                percent(usual.estimated_accuracy),
+                " to ".join(map(percent, usual.interval)) if usual.interval else "-",
+                f"{sum(source.outcomes for source in sources):,}",
+                f"mostly {usual.source}" if len(sources) > 1 else usual.source,
+                percent(None if usual.source == "unstated" else usual.stated),
+                f"{usual.weight:.2f}",
+                percent(usual.agreement),
+            ]
+        )
     return Table(
         ["agent", "accuracy", "interval", "outcomes", "confidence", "stated", "weight", "agrees"], rows
     )
 
 
 def bands_table(scope: ScopeStatus) -> Table:
+    """Each source of confidence is calibrated apart, so it is named where an agent has several."""
+    sources = Counter((agent.agent, agent.version) for agent in scope.agents)
     rows = [
         [
-            _name(agent, scope),
+            _name(agent, scope) + (f", {agent.source}" if sources[agent.agent, agent.version] > 1 else ""),
             f"{band.low:.0%} to {band.high:.0%}",
             f"{band.outcomes:,}",
             *map(percent, (band.stated, band.accuracy)),
@@ -131,19 +148,19 @@ def checks_table(scope: ScopeStatus) -> Table:
 
 
 def votes_table(decision: Decision) -> Table:
-    """A row for each response, in their order."""
+    """Give a row for each response, in their order."""
     dollars = even_dollars(response.cost for response in decision.responses)
     rows = [
         [
-            ("no model" if one.agent == STUDENT else one.agent) + _role(one, decision),
-            percent(one.confidence),
-            percent(one.calibrated),
-            "-" if one.weight is None else f"{one.weight:.2f}",
-            {None: "-", 0: "wrong", 1: "right"}.get(one.grade) or percent(one.grade),  # type: ignore[arg-type]
-            seconds(one.seconds),
-            dollars(one.cost),
+            ("no model" if vote.agent == STUDENT else vote.agent) + _role(vote, decision),
+            percent(vote.confidence),
+            percent(vote.calibrated),
+            "-" if vote.weight is None else f"{vote.weight:.2f}",
+            {None: "-", 0: "wrong", 1: "right"}.get(vote.grade) or percent(vote.grade),  # type: ignore[arg-type]
+            seconds(vote.seconds),
+            dollars(vote.cost),
         ]
-        for one in decision.responses
+        for vote in decision.responses
     ]
     return Table(["agent", "stated", "calibrated", "weight", "grade", "time", "cost"], rows)
 
@@ -156,4 +173,4 @@ def _role(response: Response, decision: Decision) -> str:
 def _name(agent: AgentStatus, scope: ScopeStatus) -> str:
     versions = {other.version for other in scope.agents if other.agent == agent.agent}
     name = f"{agent.agent} ({agent.version or 'no version'})" if len(versions) > 1 else agent.agent
-    return name + " (shadow)" * agent.shadow
+    return marked(name, agent.shadow)

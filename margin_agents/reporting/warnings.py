@@ -32,11 +32,13 @@ def falls(
     """Warn of the agents that have got worse, if they answered in the `recent` decisions."""
     if learner.outcomes < FEWEST_BEFORE:
         return
-    graded = [one for one in views.latest_outcomes(store, scope, WATCHED_OUTCOMES) if one.grades.known]
-    graded = [one for one in graded if one.observation.drawn is not False]
-    ungraded = [one.observation for one in recent if one.grades.is_empty]
+    graded = [
+        outcome for outcome in views.latest_outcomes(store, scope, WATCHED_OUTCOMES) if outcome.grades.known
+    ]
+    graded = [outcome for outcome in graded if outcome.observation.drawn is not False]
+    ungraded = [task.observation for task in recent if task.grades.is_empty]
     # A review picks tasks on which agents differ. Beside earlier outcomes, all would seem to have fallen.
-    picked = estimates.is_selective([one.observation for one in graded[-LATEST:]], ungraded)
+    picked = estimates.is_selective([outcome.observation for outcome in graded[-LATEST:]], ungraded)
     series: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     for _, seen, grades, time in graded:
         if picked and min(estimates.agreements(seen), default=0) == 1:
@@ -45,14 +47,14 @@ def falls(
         for agent, grade in implied_grades(seen, grades, {}).items():
             if agent not in follow_ups and time >= resets.get(agent, 0):
                 series[agent].append((time, grade))
-    active = {vote.agent for one in recent for vote in (*one.observation.heard, *one.observation.shadows)}
+    active = {vote.agent for task in recent for vote in (*task.observation.heard, *task.observation.shadows)}
     found = {
         agent: fall_in([grade for _, grade in series[agent]]) for agent in sorted(active & series.keys())
     }
     for agent, index in zip(found, learner.roster.latest(found), strict=True):
         if not (found[agent] or picked or index is None):
             found[agent] = _old_fall(learner.agents[index].peak, [grade for _, grade in series[agent]])
-    where = " on the tasks where agents differed" * picked
+    where = " on the tasks where agents differed" if picked else ""
     advice = "Check whether its model or its prompt has changed."
     if len(found) > 1 and all(found.values()):
         advice = "So have all the others: the tasks may have changed, or the way they are graded."
@@ -98,7 +100,8 @@ def failing(store: Store, scope: str, ever: Tally) -> Iterator[str]:
                 faults + Counter(ever.parts(agent, "failed")) if faults.keys() <= {*NOT_CALLED} else faults
             )
             cause = next(
-                (own for own, _ in causes.most_common() if own not in (*NOT_CALLED, *BLAMELESS)), "left_out"
+                (name for name, _ in causes.most_common() if name not in (*NOT_CALLED, *BLAMELESS)),
+                "left_out",
             )
             yield (
                 f"{agent} gave no answer to {failed:,} of the latest {wanted:,} tasks. The commonest cause "
@@ -120,11 +123,13 @@ def never_graded(store: Store, scope: str, learner: Learner) -> Iterator[str]:
         return
     recent = [(record, grades) for record, _, grades in store.history(scope, _RECENT) if record]
     for agent in suspects:
-        replies = [one for record, _ in recent for one in record.decision.responses if one.agent == agent]
+        replies = [
+            reply for record, _ in recent for reply in record.decision.responses if reply.agent == agent
+        ]
         if len(replies) < _ENOUGH_TO_JUDGE or agent not in recent[-1][0].pool:
             continue
         if all(agent not in grades.known for _, grades in recent):
-            cost = sum(one.cost or 0 for one in replies)
+            cost = sum(reply.cost or 0 for reply in replies)
             paid = f", for {dollars(cost)}" if cost else ""
             yield (
                 f"{agent} is asked but never graded: it replied in {len(replies)} of the latest "

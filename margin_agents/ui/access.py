@@ -16,7 +16,7 @@ HEADERS = {
     ),
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
-    "referrer-policy": "same-origin",  # under no-referrer, our own forms would send no Origin
+    "referrer-policy": "same-origin",  # Under no-referrer, our own forms would send no Origin.
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
@@ -35,7 +35,7 @@ class Access:
         if site := headers.get("sec-fetch-site"):
             is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
             is_ours = site in ("same-origin", "none") or is_link
-        else:  # over plain HTTP to another machine, browsers send only this
+        else:  # Over plain HTTP to another machine, browsers send only Origin.
             is_ours = headers.get("origin", "").partition("://")[2] == headers.get("host")
             is_ours |= "origin" not in headers
         if not is_ours:
@@ -57,7 +57,7 @@ class Access:
     def sign_in(self, given: str, request: Request, response: Response) -> bool:
         if is_right := bool(self._key and self._key.matches(given)):
             now, token = time.time(), secrets.token_urlsafe()
-            self._ends = {own: end for own, end in self._ends.items() if end > now}
+            self._ends = {session: end for session, end in self._ends.items() if end > now}
             self._ends[token] = now + SESSION_SECONDS
             is_https = request.headers.get("origin", "").startswith("https:")
             response.set_cookie(_cookie(request), token, httponly=True, samesite="lax", secure=is_https)

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
 
 from margin_agents.router import Router, store_of
 from margin_agents.server.errors import HTTPError
@@ -22,7 +23,7 @@ BROWSER_COOKIE = "margin_agents_browser"
 _SCREENS: dict[tuple[str, str], Callable[[Visit], Response]] = {
     ("GET", ""): overview.show,
     ("GET", "decisions"): decisions.listed,
-    ("GET", "decision"): decisions.one,
+    ("GET", "decision"): decisions.show,
     ("GET", "unanswered"): decisions.unanswered,
     ("GET", "review"): review.show,
     ("POST", "review"): review.submit,
@@ -102,7 +103,9 @@ def _guarded(
 def _sign_in(access: Access, request: Request, form: dict[str, str]) -> Response:
     """`unsent` is a form that came after its session had ended. A 307 has the browser send it again."""
     back, unsent = form["back"] if _OWN_ADDRESS.fullmatch(form.get("back", "")) else "./", form.get("unsent")
-    if access.sign_in(form.get("key", ""), request, response := redirect(back, 307 if unsent else 303)):
+    if access.sign_in(
+        form.get("key", ""), request, response := RedirectResponse(back, 307 if unsent else 303)
+    ):
         return response
     return page("sign_in", None, 403, back=back, unsent=unsent, is_wrong=True)
 

@@ -33,7 +33,9 @@ def listed(visit: Visit) -> Response:
     wanted = Filter(*(visit.query.get(name, "") for name in Filter._fields))
     wanted = wanted._replace(find=wanted.find.strip())
     found = page_of(store, visit.scope, wanted, visit.query.get("before", ""))
-    winners = [one.agent for one in periods(store, [visit.scope], None)[visit.scope].now.agents if one.wins]
+    winners = [
+        agent.agent for agent in periods(store, [visit.scope], None)[visit.scope].now.agents if agent.wins
+    ]
     searched = MOST_READ if found.older and len(found.rows) < PAGE else None
     return page(
         "decisions", visit, found=found, wanted=wanted, filters=FILTERS, winners=winners, searched=searched
@@ -46,7 +48,7 @@ def unanswered(visit: Visit) -> Response:
     return page("unanswered", replace(visit, scope=ask.scope), ask=ask)
 
 
-def one(visit: Visit) -> Response:
+def show(visit: Visit) -> Response:
     item = ReviewItem.of(store_of(visit.router), visit.query.get("id", ""))
     visit = replace(visit, scope=item.decision.scope)
     fields = []

@@ -21,12 +21,12 @@ def carried(text: str) -> str:
 
 
 def text_of(value: Any) -> str:
-    """As a browser sends it back if nobody touches it."""
+    """Give the text that a browser sends back if nobody touches it."""
     return carried(value if isinstance(value, str) else "" if is_hollow(value) else in_words(value))
 
 
 def likely_types(shape: Shape, seen: Iterable[Any]) -> list[str]:
-    """The JSON types of a place, best first. Where nothing tells, it is text, which loses no digit."""
+    """List a place's JSON types, best first. Where nothing tells, it is text, which loses no digit."""
     allowed = sorted(set(types_in(shape)) - {"null"}, key=lambda name: (name != "string", name))
     used = [name for name in map(type_of, seen) if name and (name in allowed or not allowed)]
     return list(dict.fromkeys([*used, *allowed])) or ["string"]
@@ -37,13 +37,13 @@ def choices_of(shape: Shape, types: list[str]) -> list[Any]:
 
 
 def blank(shape: Shape) -> Any:
-    """The way of being empty that the schema takes."""
+    """Give the empty value that the schema takes."""
     types = [] if takes_null(shape) else types_in(shape)
     return "" if "string" in types else [] if "array" in types else None
 
 
 def value_of(text: str, shape: Shape, types: list[str]) -> Any:
-    """Raises `ValueError`, whose message says what is wanted."""
+    """If the text doesn't fit, raise a `ValueError` that says what is wanted."""
     if not text.strip():
         return blank(shape)
     for choice in choices_in(shape):

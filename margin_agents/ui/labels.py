@@ -33,9 +33,9 @@ def offers(item: ReviewItem) -> tuple[list[Offer], list[Offer]]:
         shown = max(AT_FIRST, sum(offer.is_ticked or offer.is_pools for offer in listed))
     if any(label.lstrip("+-").isdecimal() for label in item.labels):
         # Nobody would expect the key 1 to give the label 0.
-        keys = [offer.answer * (offer.answer in tuple("0123456789")) for offer in listed]
+        keys = [offer.answer if offer.answer in tuple("0123456789") else "" for offer in listed]
     else:
-        keys = [str(place + 1) * (place < AT_FIRST) for place in range(len(listed))]
+        keys = [str(place + 1) if place < AT_FIRST else "" for place in range(len(listed))]
     keyed = [offer._replace(key=key) for offer, key in zip(listed[:shown], keys, strict=False)]
     return keyed, listed[shown:]
 

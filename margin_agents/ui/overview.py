@@ -1,6 +1,6 @@
 """The first screen: how a scope is doing, with charts over time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -61,18 +61,23 @@ def show(visit: Visit) -> Response:
     details = Breakdown(store_of(visit.router), visit.scope, start)
     # Of an agent's versions, the one with most answers counts.
     estimates = {
-        own.agent: own.estimated_accuracy for own in sorted(scope.agents, key=lambda own: own.answers)
+        agent.agent: agent.estimated_accuracy
+        for agent in sorted(scope.agents, key=lambda agent: agent.answers)
     }
     ranked, shadows = _best_first(scope, estimates), summary.shadows_in(scope)
     lines = [
-        Line(agent, agent + " (shadow)" * (agent in shadows), f"s{number}" + " dashed" * (agent in shadows))
+        Line(
+            agent,
+            summary.marked(agent, agent in shadows),
+            f"s{number} dashed" if agent in shadows else f"s{number}",
+        )
         for number, agent in enumerate(sorted(ranked[:COLOURS]))
     ]
     unit = "fields" if details.is_by_field else "answers"
     shown = list(_charts(steps, hours, lines, unit)) if ranked or scope.activity.decisions else []
     if bins := [(band.probability, band.accuracy, band.graded) for band in scope.activity.reliability]:
-        note = f"How often {'a whole record is ' * details.is_by_field}right, by probability given"
-        shown.insert(1, reliability("Reliability", note, "pool", bins))
+        note = f"How often {'a whole record is ' if details.is_by_field else ''}right, by probability given"
+        shown.insert(0, reliability("Reliability", note, "pool", bins))
     voters = [line for agent in ranked for line in lines if line.agent == agent and agent not in shadows]
     best = next(iter(voters), None)
     if points := details.curve(best and best.agent):
@@ -85,10 +90,14 @@ def show(visit: Visit) -> Response:
 def _best_first(scope: ScopeStatus, estimates: Mapping[str, float | None]) -> list[str]:
     """Where no accuracy is known, the agents that win most come first."""
 
-    def merit(own: AgentActivity) -> tuple[float, int, int]:
-        return estimates.get(own.agent) or scope.activity.accuracy_of(own.agent) or 0, own.wins, own.asked
+    def merit(agent: AgentActivity) -> tuple[float, int, int]:
+        return (
+            estimates.get(agent.agent) or scope.activity.accuracy_of(agent.agent) or 0,
+            agent.wins,
+            agent.asked,
+        )
 
-    return [own.agent for own in sorted(scope.activity.agents, key=merit, reverse=True)]
+    return [agent.agent for agent in sorted(scope.activity.agents, key=merit, reverse=True)]
 
 
 def _learning_curve(points: Sequence[Point], best: Line | None, estimate: float | None, unit: str) -> Chart:
@@ -120,13 +129,14 @@ def _charts(steps: Sequence[Activity], hours: int, lines: Sequence[Line], unit: 
     spelling = _TIMES.get(hours, "%b %Y")
     times = [datetime.fromisoformat(step.since or "").strftime(spelling) for step in steps]
 
-    def by_agent(values: Callable[[list[Figures | None]], list[float | None]]) -> list[Series]:
-        return [Series(name, css, values([step.of(agent) for step in steps])) for agent, name, css in lines]
+    def by_agent(figure: str) -> list[Series]:
+        return [
+            Series(name, css, [getattr(step.of(agent), figure, None) for step in steps])
+            for agent, name, css in lines
+        ]
 
-    def each_of(name: str) -> Callable[[Sequence[Figures | None]], list[float | None]]:
-        return lambda figures: [getattr(step, name, None) for step in figures]
-
-    if any(step.graded for step in steps):
+    pools = _accuracies(steps)
+    if sum(point is not None for point in pools) > 1:  # One point says no more than the tables do.
         accuracies = [
             Series(
                 name,
@@ -137,7 +147,7 @@ def _charts(steps: Sequence[Activity], hours: int, lines: Sequence[Line], unit: 
             )
             for agent, name, css in lines
         ]
-        accuracies.append(Series("the pool", "pool", _accuracies(steps)))
+        accuracies.append(Series("the pool", "pool", pools))
         axis = _accuracy_scale(accuracies)
         note = (
             f"Of the graded {'and presumed ' if any(step.presumed for step in steps) else ''}{unit}, {each}"
@@ -159,14 +169,14 @@ def _charts(steps: Sequence[Activity], hours: int, lines: Sequence[Line], unit: 
         )
         yield _with_lines(chart, times, [Series("answered from similar tasks", "pool", shares)], percent)
     if any(step.cost for step in steps):
-        costs = by_agent(each_of("cost"))
+        costs = by_agent("cost")
         charted = [sum(values[slot] or 0 for _, _, values in costs) for slot in range(len(steps))]
         rest = [round((step.cost or 0) - known, 9) for step, known in zip(steps, charted, strict=True)]
         costs.append(Series("judges and other agents", "faint", rest))
         axis = money_scale(max(step.cost or 0 for step in steps))
         yield _stacked(Chart("Cost", each.capitalize(), slots(times), axis, left=74), times, costs, dollars)
-    if any((own.median_seconds or 0) >= 0.05 for step in steps for own in step.agents):
-        waits = by_agent(each_of("median_seconds"))
+    if any((agent.median_seconds or 0) >= 0.05 for step in steps for agent in step.agents):
+        waits = by_agent("median_seconds")
         axis = round_scale(max([0.4, *_known(waits)]), seconds)
         yield _with_lines(
             Chart("Time to reply", f"The median, {each}", slots(times), axis), times, waits, seconds

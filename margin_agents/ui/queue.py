@@ -8,13 +8,13 @@ from margin_agents.errors import InputError
 from margin_agents.ui.rendering import Visit, link
 
 SKIPPED, TAKEN = "s", "t"
-"""`TAKEN` is graded by someone else."""
+"""`TAKEN` marks a decision that someone else has graded."""
 
 
 class Queue(NamedTuple):
     ids: list[str]
     done: list[str]
-    """For each that is behind the reviewer: skipped, taken, or the receipt for their grade."""
+    """Each decision behind the reviewer has a mark: skipped, taken, or the receipt for their grade."""
 
     @classmethod
     def of(cls, visit: Visit) -> Self:
@@ -41,7 +41,7 @@ class Queue(NamedTuple):
         return sum(mark not in (SKIPPED, TAKEN) for mark in self.done)
 
     def receipt(self, visit: Visit, version: int) -> str:
-        """For a grade of the current decision. `version` is the one that undo goes back to."""
+        """Sign a grade of the current decision. `version` is the one that undo goes back to."""
         signature = hmac.new(visit.browser.encode(), f"{self.current} {version}".encode(), "sha256")
         return f"{version}-{signature.hexdigest()[:12]}"
 

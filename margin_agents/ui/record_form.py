@@ -23,34 +23,34 @@ if TYPE_CHECKING:
     from margin_agents.store import DecisionRecord
 
 SURE_ENOUGH = 0.9
-"""For a field on which agents differ."""
+"""A field on which agents differ is doubtful below this probability."""
 _adapter = cache(TypeAdapter)
 
 
 @dataclass
 class Part:
-    """An input, an object's fields, a list's rows, or an empty object that is still closed."""
+    """This is an input, an object's fields, a list's rows, or an empty object that is still closed."""
 
     kind: Literal["input", "object", "list", "closed"]
     id: str
     name: str
     node: Node
-    """What the form says here."""
+    """The form says this here."""
     parts: list[Part] = field(default_factory=list)
     state: str = ""
-    """What a hidden input must carry to the next page: an object's added keys, or a list's rows."""
+    """A hidden input carries this to the next page: an object's added keys, or a list's rows."""
     text: str = ""
     choices: list[str] = field(default_factory=list)
     probability: float | None = None
     doubtful: bool = False
     rivals: list[str] = field(default_factory=list)
     offered: dict[str, str] = field(default_factory=dict)
-    """By id, the rows that only other agents' lists have."""
+    """These are, by id, the rows that only other agents' lists have."""
     feedback: str = ""
     takes_keys: bool = False
 
     def shown(self) -> Iterator[Part]:
-        """This part and all within it, without removed rows."""
+        """Give this part and all within it, without removed rows."""
         if not self.node.removed:
             yield self
             for part in self.parts:
@@ -61,14 +61,14 @@ class Part:
 class _Place:
     id: str
     path: Path
-    """As the reviewer sees it. The id stays the same when a row moves."""
+    """The reviewer sees this path. The id stays the same when a row moves."""
     in_answer: Path | None
     base: Node
     shape: Shape
     others: list[Any]
-    """What each agent has here."""
+    """The agents have these values here."""
     example: Any
-    """What this place holds in any record or row, which tells the fields of a new row."""
+    """Some record or row holds this here, which tells the fields of a new row."""
     is_row: bool = False
 
 
@@ -206,7 +206,7 @@ class RecordForm:
         return Part("list", place.id, path_name(place.path), node, parts, json.dumps(order), offered=offers)
 
     def _order(self, place: _Place, known: int) -> dict[int, bool]:
-        """The rows' numbers in their order, each with whether it is removed, after the reviewer's command."""
+        """Apply the reviewer's command. Give the rows' numbers in order, and whether each is removed."""
         order = {number: row.removed for number, row in enumerate(place.base.rows or ())}
         sent = self._state(place, dict[NonNegativeInt, bool]) or {}
         order = sent | {number: is_removed for number, is_removed in order.items() if number not in sent}
@@ -224,7 +224,7 @@ class RecordForm:
         return {number: order[number] for number in moved}
 
     def _state(self, place: _Place, kind: Any) -> Any:
-        """`None` unless the form has it, and for this kind of part: a new vote can change the kind."""
+        """Give `None` if the form has no state for this kind of part. A new vote can change the kind."""
         try:
             return _adapter(kind).validate_json(self._form.get(f"{place.id}-state", ""))
         except ValidationError:
@@ -237,7 +237,7 @@ def _id(outer: str, step: str | int) -> str:
 
 
 def _aligned(rows: list[Any], others: list[Any]) -> tuple[dict[int, list[Any]], list[Any]]:
-    """By row, the other lists' items that are that row. Then their items that are none of the rows."""
+    """Give the other lists' items by the row that each matches, and then those that match no row."""
     theirs: dict[int, list[Any]] = {}
     offered: list[Any] = []
     for items in (other for other in others if isinstance(other, list)):
@@ -251,7 +251,7 @@ def _aligned(rows: list[Any], others: list[Any]) -> tuple[dict[int, list[Any]], 
 
 
 def _example(values: list[Any]) -> Any:
-    """The first value that is not null, with the keys of all the objects, and one item for all the lists."""
+    """Give the first value that isn't null, with the keys of all objects, and one item for all lists."""
     first = next((value for value in values if value is not None and value is not MISSING), None)
     if isinstance(first, list):
         return [_example([item for value in values if isinstance(value, list) for item in value])]

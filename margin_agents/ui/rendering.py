@@ -1,7 +1,7 @@
 """From a template and its values to a response. Whatever is put into a template stays text."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -24,27 +24,27 @@ from margin_agents.ui.prose import markdown
 
 @dataclass(frozen=True)
 class Visit:
-    """One request, as a screen sees it."""
+    """This is one request, as a screen sees it."""
 
     router: Router
     query: Mapping[str, str]
-    form: Mapping[str, str] = field(default_factory=dict)
-    scopes: list[str] = field(default_factory=list)
-    scope: str | None = None
-    """`None` in an empty store."""
-    browser: str = ""
-    """A secret that tells this browser from other reviewers'."""
-    is_signed_in: bool = False
+    form: Mapping[str, str]
+    scopes: list[str]
+    scope: str | None
+    """It is `None` in an empty store."""
+    browser: str
+    """This secret tells this browser from other reviewers'."""
+    is_signed_in: bool
 
 
 def link(path: str, **query: object) -> str:
-    """Relative, so that the page works below any path of a proxy."""
+    """The address is relative, so that the page works below any path of a proxy."""
     given = {name: value for name, value in query.items() if value}
-    return f"./{path}{'?' * bool(given)}{urlencode(given)}"
+    return f"./{path}?{urlencode(given)}" if given else f"./{path}"
 
 
-def redirect(address: str, status: int = 303) -> Response:
-    return RedirectResponse(address, status)
+def redirect(address: str) -> Response:
+    return RedirectResponse(address, 303)
 
 
 def page(template: str, visit: Visit | None, status: int = 200, /, **values: Any) -> Response:

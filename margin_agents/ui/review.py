@@ -145,7 +145,9 @@ def _screen(visit: Visit, queue: Queue, problem: str | None = None, status: int 
 
 def _next(visit: Visit, queue: Queue, done: str) -> Response:
     queue = Queue(queue.ids, [*queue.done, done])
-    while queue.current and all(one.is_graded for one in store_of(visit.router).find("id", queue.current)):
+    while queue.current and all(
+        stored.is_graded for stored in store_of(visit.router).find("id", queue.current)
+    ):
         queue.done.append(TAKEN)
     return redirect(queue.address(visit.scope))
 
@@ -174,7 +176,8 @@ def _options(item: ReviewItem) -> list[Option]:
 
 
 def _feedback(item: ReviewItem, form: Mapping[str, str]) -> Feedback:
-    action, options = form.get("action", ""), {str(n): one for n, one in enumerate(_options(item), 1)}
+    action = form.get("action", "")
+    options = {str(number): option for number, option in enumerate(_options(item), 1)}
     if action in ("right", "wrong"):
         return Feedback(correct=action == "right")
     if action == "typed":
@@ -182,12 +185,13 @@ def _feedback(item: ReviewItem, form: Mapping[str, str]) -> Feedback:
             raise InputError("Type the right answer first.")
         return Feedback(truth=truth)
     if item.form == "reply" and action in (*options, "all", "none", "ticked"):
-        right = {"all": options, "ticked": [one for one in options if f"right{one}" in form]}.get(
-            action, [action]
-        )
+        ticked = [number for number in options if f"right{number}" in form]
+        right = {"all": options, "ticked": ticked}.get(action, [action])
         if not right:
             raise InputError("Tick the replies that are right first.")
-        return Feedback(outcomes={agent: n in right for n, one in options.items() for agent in one.agents})
+        return Feedback(
+            outcomes={agent: number in right for number, option in options.items() for agent in option.agents}
+        )
     if action in options:
         return item.picked(options[action])
     raise InputError("Pick one of the answers.")

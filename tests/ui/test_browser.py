@@ -10,6 +10,8 @@ from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect, sync_playwright
 
 from margin_agents import Agent, NoAnswerError, Response, Router
+from margin_agents.evaluation import replay, write_report
+from margin_agents.evaluation.trace import Entry, Trace
 from margin_agents.ui import access
 from tests.support.agents import Puppet, pool
 from tests.support.invoices import as_corrected, replies
@@ -205,6 +207,15 @@ def test_text_stays_text_and_fits_a_phone_and_nothing_comes_from_elsewhere(route
         assert page.locator("body img, body script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     assert all(one.startswith(url) for one in fetched)
+
+
+def test_a_report_cuts_off_no_figure_on_a_phone(page, tmp_path):
+    tasks = [[Entry(str(task), name, 0.9, task % 2, name) for name in ("a", LONG)] for task in range(12)]
+    write_report(replay(Trace("small", tasks), shuffles=0), report := tmp_path / "report.html")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(report.as_uri())
+    edges = page.locator("td").evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
+    assert 0 < max(edges) <= page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_another_page_can_neither_read_nor_drive_it(router, serve, page):

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from margin_agents import Router
+from margin_agents import Response, Router
 from margin_agents._util.figures import dollars, even_dollars
+from margin_agents.reporting import summary
 from margin_agents.reporting.breakdown import Breakdown
 from tests.support.agents import Puppet, pool
 from tests.support.invoices import replies
@@ -57,7 +58,7 @@ def test_fields_count_where_they_were_checked_and_the_tile_says_so(router, clien
         audited.feedback(audited.decide(given, per_field=True).id, truth=truth)
     rows = {row[0]: row[1:] for row in Breakdown(router._store, "json", None).fields_table().rows}
     assert (rows["total"][0], *rows["total"][2:]) == ("3", "67%", "c")
-    assert rows["tags[] (which items)"][:2] == ["1", "100%"]
+    assert rows["tags[] (which items)"] == ["1", "100%", "100%", "a tie of 3"]
     assert rows["(found by no agent)"][:2] == ["1", "0%"]
     assert "of fields right" in (shown := words(client.get("/"))) and "that the audit drew count" in shown
 
@@ -84,6 +85,26 @@ def test_the_student_is_never_shown_as_a_model(router, client):
     assert f"{len(alone) / 80:.0%} needed no call" in words(client.get("/"))
     for path in ("/", "/decisions?only=uncalled", f"/decision?id={alone[-1]}", f"/review?queue={alone[-1]}"):
         assert "(student)" not in client.get(path).raise_for_status().text
+
+
+def test_an_agent_that_states_no_confidence_when_it_is_wrong_is_judged_on_all_its_answers(router, client):
+    for number in range(60):
+        is_right = number % 3 > 0
+        coy = Response(agent="coy", answer="yes" if is_right else "no", confidence=0.9 if is_right else None)
+        steady = Response(agent="steady", answer="yes" if number % 5 else "maybe", confidence=0.9)
+        router.feedback(router.decide([coy, steady]).id, truth="yes")
+    [scope] = router.status().scopes
+    assert [(row[0], row[1], row[3], row[4]) for row in summary.trust_table(scope).rows] == [
+        ("coy", "67%", "60", "mostly verbalized"),
+        ("steady", "80%", "60", "verbalized"),
+    ]
+    assert {row[0] for row in summary.bands_table(scope).rows} == {
+        "coy, unstated",
+        "coy, verbalized",
+        "steady",
+    }
+    shown = words(client.get("/"))
+    assert "its best model, steady" in shown and "steady, the best model" in shown
 
 
 def test_money_has_even_decimals():

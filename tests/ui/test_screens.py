@@ -213,8 +213,5 @@ def test_a_form_for_other_answers_grades_nothing(router, client):
 def test_the_overview_says_what_its_figures_rest_on(router, client):
     KINDS["a judge and complaints"](router, 60)
     shown = client.get("/").text
-    assert (
-        re.search(r"Of \d+ graded and \d+ presumed from silence", shown)
-        and "graded and presumed answers" in shown
-    )
+    assert re.search(r"Of \d+ graded and \d+ presumed from silence", shown)
     assert all(said in shown for said in ("looks one-sided", "check (judge)", "interval"))

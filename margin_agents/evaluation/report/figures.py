@@ -65,13 +65,15 @@ def cost(result: Replay) -> Chart:
         if name != "best_agent"
     }
     costs, accuracies = zip(*agents, *strategies.values(), strict=True)
-    top = max(ceil(max(accuracies)), 4)
-    span = 4 * ((top - min(accuracies)) // 4 + 1)  # The four steps of the axis are whole points.
+    # The axis has round ticks, and at most five steps.
+    step = next(step for step in (1, 2, 5, 10, 25) if max(accuracies) - min(accuracies) <= 4 * step)
+    bottom = min(min(accuracies) // step * step, 100 - step)
+    steps = max(ceil((max(accuracies) - bottom) / step), 1)
     chart = Chart(
         "Accuracy against cost",
         "for 1,000 tasks, with the agents numbered as below" if priced else "in calls a task",
         round_scale(max(costs), "${:g}".format if priced else "{:g}".format),
-        scale(max(top - span, 0), top, _POINTS),
+        scale(bottom, bottom + steps * step, _POINTS, steps),
         legend=[("Single agents", "faint")],
     )
     for number, (agent, point) in enumerate(zip(result.agents, agents, strict=True), 1):

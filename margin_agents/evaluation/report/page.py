@@ -1,7 +1,6 @@
 """The page of a replay."""
 
-from collections.abc import Iterator, Sequence
-from html import escape
+from collections.abc import Iterator
 
 from margin_agents._util.figures import dollars
 from margin_agents._util.paths import StrPath
@@ -55,12 +54,14 @@ def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:
 def _sections(result: Replay | Shift | Kept) -> Iterator[str]:
     if not isinstance(result, Shift):
         ours = "kept" if isinstance(result, Kept) else result.pool
-        table = _table(text.choice_table(result), result, "accuracy", ours)
+        table = _plotted(text.choice_table(result), result, "accuracy", ours)
         yield section("How often is the chosen answer right?", table)
     if not isinstance(result, Kept):
         yield _calibration(result)
         if isinstance(result, Replay):
             yield _trade_offs(result)
+            if result.convergence:
+                yield section("How soon does it help?", _table(text.convergence_table(result)))
         yield _trust(result)
 
 
@@ -73,7 +74,7 @@ def _calibration(result: Replay | Shift) -> str:
         ),
         pages.charts(figures.reliabilities(result)),
         paragraph(text.on_calibration(result)) if isinstance(result, Replay) else "",
-        _table(text.calibration_table(result), result, "ece", "margin"),
+        _plotted(text.calibration_table(result), result, "ece", "margin"),
     )
 
 
@@ -84,10 +85,6 @@ def _trade_offs(result: Replay) -> str:
         paragraph(text.on_keeping(result)),
         paragraph(text.on_abstention(result)),
         pages.charts([figures.cost(result), figures.coverage(result)], "wide"),
-    ) + (
-        section("How soon does it help?", _table(text.convergence_table(result)))
-        if result.convergence
-        else ""
     )
 
 
@@ -107,27 +104,18 @@ def _trust(result: Replay | Shift) -> str:
     )
 
 
-def _table(table: text.Table, result: Result | None = None, measure: str = "", ours: str = "") -> str:
-    """With a result, each row also shows its figure for `measure` as a dot on its interval."""
-    names: Sequence[str] = list(result.intervals[measure]) if result else [""] * len(table.rows)
-    headers = [f'<th scope="col">{escape(header)}</th>' for header in table.headers]
-    rows = []
-    for name, (label, *cells) in zip(names, table.rows, strict=True):
-        plot = _plot(result, measure, name) if result else ""
-        figures = "".join(f"<td>{escape(cell)}</td>" for cell in cells)
-        style = "ours" if result and name == ours else ""
-        rows.append(f'<tr class="{style}"><th scope="row">{escape(label)}</th>{plot}{figures}</tr>\n')
-    head = "".join([headers[0], "<th></th>" if result else "", *headers[1:]])
-    body = f"<table><thead><tr>{head}</tr></thead><tbody>\n{''.join(rows)}</tbody></table>"
-    return f'<div class="scroll">{body}</div>\n{paragraph(table.caption, "small")}'
+def _table(table: text.Table) -> str:
+    return pages.table(table.headers, table.rows) + paragraph(table.caption, "small")
 
 
-def _plot(result: Result, measure: str, name: str) -> str:
-    ends = [end for interval in result.intervals[measure].values() for end in interval]
-    start, span = min(ends), max(max(ends) - min(ends), 1e-9)
-    low, high, value = (
-        100 * (figure - start) / span
-        for figure in (*result.intervals[measure][name], getattr(result, measure)[name])
-    )
-    marks = f'<i style="left:{low:.1f}%;width:{high - low:.1f}%"></i><b style="left:{value:.1f}%"></b>'
-    return f'<td class="plot" aria-hidden="true"><div>{marks}</div></td>'
+def _plotted(table: text.Table, result: Result, measure: str, ours: str) -> str:
+    """Each row also shows its figure for `measure` as a dot on its interval."""
+    intervals, values = result.intervals[measure], getattr(result, measure)
+    ends = [end for interval in intervals.values() for end in interval]
+    start, width = min(ends), max(max(ends) - min(ends), 1e-9)
+    rows = [
+        [label, pages.Span(*(100 * (end - start) / width for end in (low, values[name], high))), *cells]
+        for (name, (low, high)), (label, *cells) in zip(intervals.items(), table.rows, strict=True)
+    ]
+    headers = [table.headers[0], "", *table.headers[1:]]
+    return pages.table(headers, rows, ours=list(intervals).index(ours)) + paragraph(table.caption, "small")
