@@ -4,18 +4,18 @@ from pathlib import Path
 
 from margin_agents._util.paths import StrPath
 from margin_agents.coding.attempt import Attempt
-from margin_agents.coding.candidates import Candidate, Editing
+from margin_agents.coding.candidates import Editing
 from margin_agents.coding.files import Files
 from margin_agents.coding.finding.selection import DEFAULT_SIZE
 from margin_agents.coding.fixing.bug_fix import SUITE_SECONDS, BugFix, FixAttempt
-from margin_agents.coding.messages import Paths, fenced, filled, listed
-from margin_agents.errors import InputError
+from margin_agents.coding.masking import Masks
+from margin_agents.coding.messages import Paths, fenced, filled, listed, named_file
+from margin_agents.errors import InputError, StoreError
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import voters
 from margin_agents.router import Router
 from margin_agents.verify import Check, CodeKind, CodeVerifier, Limits
 from margin_agents.verify.project import find_root
-from margin_agents.verify.python.suite import read_source
 from margin_agents.verify.runners import find_environment, find_test_command
 from margin_agents.verify.workspace import DEFAULT_OUT
 
@@ -48,14 +48,18 @@ class Assistant:
         if not task.strip():
             raise InputError("The task is empty. Say what the code should do.")
         named = listed(file or ())
-        parts = [self._shown("code_context", path) for path in listed(context)]
         kind = self._editing(task, named, out)
+        parts = [named_file(self._prompts, "code_context", path, kind.masks) for path in listed(context)]
         how = "code_edit" if kind.prompt_names()[0] == "code_edits" else "code_file"
-        parts += [self._shown(how if path.exists() else "code_new", path) for path in named]
+        for path in named:
+            if path.exists():
+                parts.append(named_file(self._prompts, how, path, kind.masks))
+            else:
+                parts.append(filled(self._prompts, "code_new", path=str(path)))
         # Whatever would spoil the round is found before a model is paid.
         if kind.code.probe and kind.is_python:
             kind.code.workspace  # noqa: B018
-        message = "\n\n".join([*parts, task])
+        message = kind.masks.hide("\n\n".join([*parts, task]))
         return self._ask(message, message, kind, scope=None)
 
     def fix(
@@ -81,18 +85,21 @@ class Assistant:
             raise InputError("Only an attempt that failed its tests can be repaired. Check attempt.failure.")
         if isinstance(attempt, FixAttempt):
             return attempt.job.repair(self._router, attempt)
-        kind, answer = attempt._kind or self._editing(attempt.task, [], None), attempt.decision.answer  # noqa: SLF001
-        best = kind.candidates.get(answer, Candidate({}, None, answer))
+        kind, answer = attempt._kind, attempt.decision.answer  # noqa: SLF001
+        best = kind.candidates[answer]
+        if self._tests and (project := self._tests.workspace.project):
+            kind.masks.learn_files(project.contents())
         is_whole = kind.prompt_names()[0] == "code" and not best.fault and set(best.changes) <= {kind.main}
         is_whole = is_whole and None not in best.changes.values()
-        # Its own words, since a diff could quote files that the models were never shown.
-        prompt, code = ("repair", answer) if is_whole else ("repair_edits", best.reply)
+        # A diff could quote files that the models were never shown, so they get the reply instead.
+        prompt = "repair" if is_whole else "repair_edits"
+        code = kind.masks.hide_in_output(answer) if is_whole else best.reply
         message = filled(
             self._prompts,
             prompt,
             task=attempt.task,
             code=fenced(code),
-            failure=fenced(attempt.failure, "text"),
+            failure=fenced(kind.masks.hide_in_output(attempt.failure), "text"),
         )
         return self._ask(attempt.task, message, kind, attempt.scope_of_repairs)
 
@@ -111,7 +118,8 @@ class Assistant:
         shown = files.named if named else []
         untouched = {files.real(name): text for name in shown if (text := files.origin(name))}
         proves = tests is not None and tests.rehearse(list(map(files.real, shown)), task, untouched)
-        return Editing(self._kind or self._default_kind(main, proves), files, shown, main, task, proves)
+        code = self._kind or self._default_kind(main, proves)
+        return Editing(code, files, Masks(root), shown, main, task, proves)
 
     def _default_kind(self, main: str | None, proves: bool) -> CodeKind:
         """Where no test can tell the candidates apart, their behaviour does."""
@@ -135,21 +143,17 @@ class Assistant:
         # Tests that passed before can rule a candidate out, but say nothing of whether it does the task.
         kind.screen = None if kind.can_prove or not self._tests else lambda answer: check(answer).passed
         verifier = (lambda _, answer: check(answer).grade) if kind.can_prove else _no_grade
-        decision = self._router.ask(
-            message, kind=kind, scope=scope, verifier=verifier if self._tests else None
-        )
+        try:
+            decision = self._router.ask(
+                message, kind=kind, scope=scope, verifier=verifier if self._tests else None
+            )
+        except StoreError as error:
+            error.decision = error.decision and kind.with_keys(error.decision)
+            raise
         checks |= {answer: Check(False, one.fault, 0) for answer, one in kind.candidates.items() if one.fault}
         by_agent = {r.agent: checks[r.answer] for r in voters(decision.responses) if r.answer in checks}
-        return Attempt(decision, by_agent, task, kind)
-
-    def _shown(self, prompt: str, path: Path) -> str:
-        return filled(
-            self._prompts,
-            prompt,
-            path=str(path),
-            code="" if prompt == "code_new" else fenced(read_source(path)),
-        )
+        return Attempt(kind.with_keys(decision), by_agent, task, kind)
 
 
 def _no_grade(_task: str, _answer: str) -> None:
-    """In the place of a router's own verifier, which may be these same tests."""
+    """This takes the place of a router's own verifier, which may be these same tests."""

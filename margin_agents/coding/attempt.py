@@ -19,8 +19,8 @@ class Attempt:
     checks: dict[str, Check]
     """This maps each agent to its `Check`. Without tests, it has only those whose edits can't be used."""
     task: str
-    """This is the task as it was first put to the models, with the files."""
-    _kind: Editing | None = field(default=None, repr=False, compare=False)
+    """This is the task as it was first put to the models, with the files and without their keys."""
+    _kind: Editing = field(repr=False, compare=False)
 
     @property
     def failure(self) -> str | None:
@@ -31,15 +31,13 @@ class Attempt:
     @property
     def changes(self) -> dict[str, str | None]:
         """This maps each changed file's path to its new text, or to `None` if it is deleted."""
-        if not self._kind:
-            return {}
         files, changes = self._kind.files, self._kind.candidates[self.decision.answer].changes
         return {name: new for name, new in changes.items() if not files.has(name, new)}
 
     @property
     def diff(self) -> str:
         """These are the changes as a unified diff."""
-        return self._kind.files.diff(self.changes) if self._kind else ""
+        return self._kind.files.diff(self.changes)
 
     @property
     def scope_of_repairs(self) -> str:
@@ -48,6 +46,6 @@ class Attempt:
 
     def apply(self) -> None:
         """Write all of the changes, or none."""
-        if self.failure is not None or not self._kind:
+        if self.failure is not None:
             raise InputError("An attempt that failed is not written. Repair it, or take attempt.changes.")
         self._kind.files.write(self.changes)

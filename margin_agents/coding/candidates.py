@@ -10,7 +10,7 @@ from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.comparison.likeness import ByLikeness
 from margin_agents.answers.kinds.base import grouped
 from margin_agents.answers.parsing.markdown import Block, fenced_blocks
-from margin_agents.coding.edits.applying import applied
+from margin_agents.coding.edits.applying import applied, with_lf
 from margin_agents.coding.edits.losses import asks_to_delete, loss_in, placeholder_in
 from margin_agents.coding.edits.reading import (
     HOW_TO_EDIT,
@@ -23,8 +23,9 @@ from margin_agents.coding.edits.reading import (
 )
 from margin_agents.coding.edits.recognition import disguise_of, share_kept
 from margin_agents.coding.files import Files
+from margin_agents.coding.masking import Masks, holds_code
 from margin_agents.errors import InputError
-from margin_agents.records import Response
+from margin_agents.records import Decision, Response
 from margin_agents.verify import CodeKind
 from margin_agents.verify.changes import texts_in
 from margin_agents.verify.project import is_in_git
@@ -32,25 +33,29 @@ from margin_agents.verify.project import is_in_git
 LONG_FILE = 80
 """From so many lines in all, the models are asked for edits and not for whole files."""
 UNUSABLE = 1000
-"""Counts as so many failed examples."""
+"""A reply that can't be used counts as so many failed examples."""
 NO_CHANGE = "The reply changes nothing."
 _SHELLS = ("bash", "sh", "shell", "zsh")
 _PRINTED = ("console", "text", "output")
 
 
 Moves = Mapping[str, str | None]
-"""The new name of each file that is renamed, or `None` if it is deleted."""
+"""This has the new name of each file that is renamed, or `None` if it is deleted."""
 
 
 class Candidate(NamedTuple):
     changes: dict[str, str | None]
-    """By path, each file's whole new text, or `None` if it is deleted."""
+    """This maps each path to the file's whole new text, or to `None` if it is deleted."""
     fault: str | None
     reply: str
+    """This is as the model wrote it, with stand-ins where `changes` has the keys."""
 
 
 class Editing(Kind):
-    """One for each task. An answer is the new text of the one file that the task is about, or else a diff."""
+    """This kind serves one task. An answer is the new text of the task's one file, or else a diff.
+
+    Answers go to the judges and the store, so they have a stand-in for each key.
+    """
 
     name, short, exclusive, slow = CodeKind.name, False, False, True
 
@@ -58,6 +63,7 @@ class Editing(Kind):
         self,
         code: CodeKind,
         files: Files,
+        masks: Masks,
         shown: Sequence[str],
         main: str | None,
         task: str,
@@ -65,6 +71,7 @@ class Editing(Kind):
     ) -> None:
         """`shown` are the files to change that the models see. `main` is where code without a path goes."""
         self.code, self.files, self.shown, self.main, self.task = code, files, shown, main, task
+        self.masks = masks
         self.licence = task
         """What this asks to remove may be missing from a file that is given whole."""
         self.can_prove = can_prove
@@ -72,19 +79,20 @@ class Editing(Kind):
         self.is_python = main is not None and main.endswith(".py")
         self.instructions = code.instructions
         self.candidates: dict[str, Candidate] = {}
-        """By answer."""
+        """They go by answer."""
         self.screen: Callable[[str], bool] | None = None
-        """A check that can rule an answer out, though passing it proves nothing."""
+        """This check can rule an answer out, though passing it proves nothing."""
 
     def prompt_names(self) -> tuple[str, str]:
-        if sum(self.files.origin(name).count("\n") for name in self.shown) >= LONG_FILE:
+        if sum(self.files.seen(name).count("\n") for name in self.shown) >= LONG_FILE:
             return "code_edits", "confidence"
         return self.code.prompt_names() if self.is_python else ("code_files", "confidence")
 
     def read(self, text: str) -> str | None:
+        reply = self.masks.restore(text)
         try:
-            moves = self._moves(moves_in(text))
-            if not ((edits := self._edits(text, moves)) or moves):
+            moves = self._moves(moves_in(reply))
+            if not ((edits := self._edits(reply, moves)) or moves):
                 return None
             changes = self._changes(edits, moves)
         except (EditError, InputError) as error:
@@ -94,10 +102,24 @@ class Editing(Kind):
             self._shown_as(changes) or text.strip(), Candidate({} if fault else changes, fault, text)
         )
 
+    def with_keys(self, decision: Decision) -> Decision:
+        """Put the keys back into a decision's answers, since its caller may save them."""
+        answer = self.masks.restore(decision.answer)
+        self.candidates.setdefault(answer, self.candidates[decision.answer])
+        responses = list(map(self.unmasked, decision.responses))
+        return decision.model_copy(update={"answer": answer, "responses": responses})
+
+    def unmasked(self, response: Response) -> Response:
+        text = response.text and self.masks.restore(response.text)
+        return response.model_copy(update={"answer": self.masks.restore(response.answer), "text": text})
+
     def _shown_as(self, changes: Mapping[str, str | None]) -> str:
         if list(changes) == [self.main] and (text := changes[self.main or ""]) is not None:
-            return text.replace("\r\n", "\n").strip("\ufeff\n")
-        return self.files.diff(changes)
+            return self.masks.hide_in_output(with_lf(text).strip("\ufeff\n"))
+        # A diff quotes the files, and the models may not have seen them all.
+        for name in changes:
+            self.masks.learn(self.files.text(name), is_code=holds_code(name))
+        return self.masks.hide_in_output(self.files.diff(changes))
 
     def _moves(self, moves: Sequence[Move]) -> Moves:
         placed: dict[str, str | None] = {}
@@ -149,7 +171,7 @@ class Editing(Kind):
             return [edit]
         if path.suffix and len(path.parts) > 1:
             return [edit]
-        alike = [shown for shown in self.shown if share_kept(shown, self.files.origin(shown), text) > 0.5]
+        alike = [shown for shown in self.shown if share_kept(shown, self.files.seen(shown), text) > 0.5]
         is_free = len(alike) == 1 and all(
             other is edit or self._name_of(other) != alike[0] for other in edits
         )
@@ -163,7 +185,7 @@ class Editing(Kind):
         is_script = PurePath(name).suffix[1:] in ("", *_SHELLS)
 
         def likeness(block: Block) -> tuple[float, bool, bool, int]:
-            share = share_kept(name, self.files.origin(name), block.body) if self.shown else 0
+            share = share_kept(name, self.files.seen(name), block.body) if self.shown else 0
             may_be_file = block.language not in _PRINTED and (is_script or block.language not in _SHELLS)
             return share, may_be_file, bool(block.language), len(block.body)
 
@@ -191,15 +213,16 @@ class Editing(Kind):
         if edit.path:
             return self.files.meant_by(edit.path)
         quoted = "\n".join(edit.old or ())
-        holding = [
-            name for name in self.shown if quoted and quoted in self.files.origin(name).replace("\r\n", "\n")
-        ]
+        holding = [name for name in self.shown if quoted and quoted in self.files.seen(name)]
         if self.main is None and len(holding) != 1:
             raise EditError("Put the file's path on a line of its own before each fence.")
         return self.main or holding[0]
 
     def _fault(self, edits: Sequence[Edit], moves: Moves, changes: Mapping[str, str | None]) -> str | None:
-        texts = texts_in(changes)
+        texts = {name: with_lf(text) for name, text in texts_in(changes).items()}
+        before = "\n".join([self.task, *map(self.files.origin, changes)])
+        if word := self.masks.misspelt_in("\n".join([*texts, *texts.values()]), before):
+            return f"{word[:200]} stands for no key. Copy such a name exactly, or its key is lost."
         whole = {moves.get(name := self._name_of(edit), name) for edit in edits if edit.old is None}
         renames = self.files.renames(changes) | {new: old for old, new in moves.items() if new}
         for name in sorted(moves.keys() - renames.values()):
@@ -208,7 +231,7 @@ class Editing(Kind):
         for name, new in texts.items():
             if name == self.main and not self.shown:  # the user asked for new code in its place
                 continue
-            old = self.files.origin(renames.get(name, name))
+            old = self.files.seen(renames.get(name, name))
             if line := placeholder_in(old, new):
                 return f"{name}: `{line[:200]}` stands in for code, which would be lost. Write the code out."
             if self.screen and all(text == self.files.origin(one) for one, text in changes.items()):
@@ -224,7 +247,7 @@ class Editing(Kind):
         """It may go if its lines have moved, or the task says so, or the task names it and git has it."""
         is_named = re.search(rf"(?<![\w.-]){re.escape(PurePath(name).name)}\b", self.task)
         return (
-            loss_in(name, self.files.origin(name), {**texts, name: ""}, "", is_shown=False) is None
+            loss_in(name, self.files.seen(name), {**texts, name: ""}, "", is_shown=False) is None
             or asks_to_delete(name, self.task)
             or bool(is_named and is_in_git(self.files.real(name)))
         )
@@ -241,8 +264,11 @@ class _UsableOnesFirst(ByLikeness):
 
     def group(self, responses: Sequence[Response]) -> list[int]:
         programs = list(filter(self._is_program, responses))
-        of_programs = iter(self._programs.group(programs) if programs else ())
-        self.faults |= self._programs.faults
+        runnable = list(map(self.kind.unmasked, programs))
+        of_programs = iter(self._programs.group(runnable) if programs else ())
+        for program, run in zip(programs, runnable, strict=True):
+            if run.answer in self._programs.faults:
+                self.faults[program.answer] = self._programs.faults[run.answer]
         for answer in (response.answer for response in responses):
             if self.kind.screen and not self.kind.screen(answer):
                 self.faults[answer] = UNUSABLE // 2

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
 
+from margin_agents.coding.edits.applying import with_lf
 from margin_agents.coding.edits.reading import EditError
 from margin_agents.coding.replacing import replace_all
 from margin_agents.errors import InputError
@@ -67,7 +68,7 @@ class Files:
         return os.path.lexists(self._here / name)
 
     def text(self, name: str) -> str:
-        """Empty for a file that doesn't exist."""
+        """Give a file as it was when first read. One that doesn't exist is empty."""
         try:
             if name not in self._before:
                 self._before[name] = self._now(name)
@@ -81,11 +82,15 @@ class Files:
         return text
 
     def origin(self, name: str) -> str:
-        """The text that the models saw under this name."""
+        """Give the text from which edits under this name begin."""
         return self.text(str(self._start) if self._start and name in self.named else name)
 
+    def seen(self, name: str) -> str:
+        """Give that text as the models see it."""
+        return with_lf(self.origin(name))
+
     def meant_by(self, spelt: str) -> str:
-        """The file that a model means by a path. Raises `EditError` if it may not change that."""
+        """Give the file that a model means by a path, or raise `EditError` if it may not change that."""
         spelt = spelt.replace("\\", "/")
         if not spelt.isprintable() or spelt.startswith("~") or len(spelt) > 250:
             raise EditError(f"{spelt[:80]!r} is no path in the project.")

@@ -3,11 +3,14 @@
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-MARK = "__SECRET_"
+from margin_agents.coding.finding.roles import role_of
+from margin_agents.coding.finding.selection import LONGEST_FILE
+
+_MARK = "__SECRET_"
 _ASSIGNED = re.compile(
     r"""(?i: passw(?:or)?d | passphrase | (?<![a-z])(?:pass|pwd) | secret(?:_?key)? | credentials?
       | (?P<weak>key|token|auth|salt|dsn) )
@@ -34,11 +37,15 @@ _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.I)
 
 
 class Masks:
-    """From the start, it knows the keys of the environment and of the project's .env files."""
+    """One task's keys and their stand-ins. It begins with those of the environment and of .env files."""
 
     def __init__(self, root: Path) -> None:
-        self._tag = f"{MARK}{secrets.token_hex(2)}_"
+        code = secrets.token_hex(2)
+        self._tag = f"{_MARK}{code}_"
+        self._like_a_stand_in = re.compile(rf"(?:{_MARK}|(?i:SECRET_{code}))\w*")
         self._stand_ins: dict[str, str] = {}
+        self._as_written: dict[str, str] = {}
+        """A model may move a key to where it no longer looks like one, so its own lines are kept."""
         self._known = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
         for path in filter(Path.is_file, root.glob(".env*")):
             with suppress(OSError):
@@ -51,13 +58,21 @@ class Masks:
         """From now on, hide this text's keys wherever they stand, as in a passage or a test's output."""
         self._known.update(text[span] for span in _keys_in(text, is_code))
 
+    def learn_files(self, contents: Mapping[str, bytes]) -> None:
+        """Tests can read, and so print, the keys of files that were never sent."""
+        for path, content in contents.items():
+            if len(content) < LONGEST_FILE and b"\0" not in content:
+                self.learn(content.decode(errors="replace"), is_code=holds_code(path))
+
     def hide(self, text: str, *, is_code: bool = True) -> str:
         """In code, a value without quotes is mostly a variable. In settings, it is the key itself."""
         self.learn(text, is_code=is_code)
         return self._without(text, _keys_in(text, is_code))
 
     def hide_in_output(self, text: str) -> str:
-        """A test may print a file of settings, and its runner may cut a key short."""
+        """An answer or a test's output may quote settings or a model's lines, or cut a key short."""
+        for restored, written in sorted(self._as_written.copy().items(), key=lambda pair: -len(pair[0])):
+            text = text.replace(restored, written)
         self.learn(text)
         settings = (span for span in _keys_in(text, is_code=False) if text[span] in self._known)
         keys = "\n".join(filter(_is_distinct, self._known.copy()))
@@ -78,9 +93,27 @@ class Masks:
         return "".join([*pieces, text[end:]])
 
     def restore(self, text: str) -> str:
-        for value, stand_in in self._stand_ins.copy().items() if self._tag in text else ():
-            text = text.replace(stand_in, value)
-        return text
+        """Put the keys back into what a model wrote."""
+        if self._tag not in text:
+            return text
+        restored = text
+        for value, stand_in in self._stand_ins.copy().items():
+            restored = restored.replace(stand_in, value)
+        for line, written in zip(restored.split("\n"), text.split("\n"), strict=True):
+            if line != written and (start := written.lstrip("+- \t")):
+                self._as_written[line[len(written) - len(start) :].rstrip()] = start.rstrip()
+        return restored
+
+    def misspelt_in(self, new: str, old: str = "") -> str | None:
+        """Find a stand-in that a model has changed or made up, so that no key could be put in its place."""
+        found = self._like_a_stand_in.findall(new) if self._stand_ins else ()
+        return next((word for word in found if not re.search(rf"{word}\b", old)), None)
+
+
+def holds_code(path: str) -> bool:
+    """Shell scripts and SQL count as settings, since their values need no quotes."""
+    role = role_of(path.rpartition("/")[2])
+    return role in ("source", "test") and not path.endswith((".sh", ".bash", ".sql"))
 
 
 def _keys_in(text: str, is_code: bool) -> Iterator[slice]:

@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from margin_agents import Agent, Router
 from margin_agents.cli import main, testing
 from margin_agents.cli.options import Setup
+from margin_agents.coding import Assistant
 from margin_agents.verify import SandboxError, find_sandbox
 
 pytestmark = pytest.mark.needs("sandbox")
@@ -164,6 +166,69 @@ def test_only_the_flag_runs_code_without_a_sandbox(code, monkeypatch):
 def test_what_a_candidate_prints_cannot_steer_the_terminal(code):
     result = code([Model("a", 80, "print(chr(27) + ']0;title' + chr(7))\n" + WRONG)], *TESTED)
     assert r"\x1b]0;title\x07" in result.stderr
+
+
+KEY = "sk-" + "aB3" * 8
+WITH_KEYS = f'PASSWORD = "swordfish"\nCLIENT = str("{KEY}")\n\n\n'
+
+
+class Copying:
+    """It gives back the last file that it is shown, with its replacements in turn."""
+
+    def __init__(self, *replacements, name="a", confidence=80):
+        self.asked = []
+
+        def reply(messages):
+            self.asked.append(messages[-1]["content"])
+            program = re.findall(r"```\n(.*?)\n```", self.asked[0], re.S)[-1]
+            for old, new in replacements[min(len(self.asked), len(replacements)) - 1].items():
+                program = re.sub(old, new, program)
+            return f"```python\n{program}\n```\nConfidence: {confidence}%"
+
+        self.agent = Agent(reply, name=name)
+
+
+def test_no_key_is_sent_and_each_comes_back_in_the_file_and_the_output(code):
+    Path("twice.py").write_text(WITH_KEYS + WRONG + "\n")
+    Path("site.yml").write_text("password: letmein\n")
+    Path("vault.py").write_text('SECRET = "hunter2-x9"\n')
+    # The first attempt moves a key to where nothing marks it, and prints one that it was never shown.
+    nosy = {'PASSWORD = (".*")': r"WORDS = [\1]; PASSWORD = WORDS[0]"}
+    model = Copying(nosy | {r"x \* x": "int(__import__('vault').SECRET)"}, {r"x \* x": "2 * x"})
+    options = "--tests", "check.py", "--file", "twice.py", "--context", "site.yml", "--repairs", "1", "-y"
+    result = code([model], *options, task=f"Mend double. It fails with {KEY}.")
+    assert "invalid literal" in model.asked[1]
+    assert [key for key in (KEY, "swordfish", "letmein", "hunter2") if key in str(model.asked)] == []
+    assert Path("twice.py").read_text() == result.stdout == WITH_KEYS + RIGHT + "\n"
+
+
+@pytest.mark.parametrize("slip", [{r"(__SECRET_\w+)__": r"\g<1>7__"}, {r"__(SECRET_\w+)__": r"\1"}])
+def test_a_misspelt_stand_in_is_never_written(code, slip):
+    Path("twice.py").write_text(WITH_KEYS + WRONG + "\n")
+    result = code([Copying(slip | {r"x \* x": "2 * x"})], "--file", "twice.py", "-y")
+    assert (result.exit_code, Path("twice.py").read_text()) == (1, WITH_KEYS + WRONG + "\n")
+    assert "stands for no key" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--file", "--context"])
+def test_a_file_for_keys_is_not_sent(code, flag):
+    Path(".env").write_text("MODE=test\n")
+    model = Model("a", 80, RIGHT)
+    result = code([model], flag, ".env", "-y")
+    assert (result.exit_code, model.asked) == (2, [])
+    assert "is for keys" in result.stderr
+
+
+def test_programs_run_with_their_keys_and_judges_see_none(code):
+    Path("twice.py").write_text('PASSWORD = "swordfish"\n\n\ndef size():\n    return 0\n')
+    right = Copying({"return 0": "return len(PASSWORD)"}, name="right", confidence=20)
+    wrong, judged = Copying({"return 0": "return 1"}, name="wrong", confidence=90), []
+    router = Router([right.agent, wrong.agent], judges=[lambda *seen: judged.append(seen)])
+    attempt = Assistant(router).write("Make size() == 9.", file="twice.py")
+    assert attempt.decision.agent == "right"
+    assert all("swordfish" in response.answer for response in attempt.decision.responses)
+    assert judged
+    assert "swordfish" not in str(judged)
 
 
 def test_the_example_repairs_and_passes(monkeypatch, capsys):

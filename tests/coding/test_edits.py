@@ -16,6 +16,7 @@ from margin_agents.coding.candidates import Editing
 from margin_agents.coding.edits.applying import applied
 from margin_agents.coding.edits.reading import edits_in
 from margin_agents.coding.files import Files
+from margin_agents.coding.masking import Masks
 from margin_agents.coding.replacing import replace_here
 from margin_agents.errors import InputError
 from margin_agents.verify import CodeKind
@@ -37,9 +38,8 @@ def candidate(project):
 
     def read(reply, *named, task="Fix tax."):
         files = Files(root, [Path(one) for one in named or ["shop/tax.py"]], [root / "checks"])
-        kind = Editing(
-            CodeKind(probe=False), files, files.named, files.named[0] if len(named) < 2 else None, task
-        )
+        main = files.named[0] if len(named) < 2 else None
+        kind = Editing(CodeKind(probe=False), files, Masks(root), files.named, main, task)
         return kind.candidates[kind.read(reply)]
 
     return read
@@ -154,6 +154,26 @@ def test_a_diff_may_insert_at_the_top():
 def test_untouched_lines_keep_their_bytes():
     [edit] = edits_in(search("x", "b", "B\nB"), ())
     assert applied(edit, "\ufeffa \r\nb\r\nc\n\fd\r\ne", is_shown=True) == "\ufeffa \r\nB\r\nB\r\nc\n\fd\r\ne"
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\n"])
+@pytest.mark.parametrize("is_ended", [True, False])
+@pytest.mark.parametrize("form", ["last line", "two lines", "whole"])
+def test_a_file_keeps_its_line_ends(candidate, form, is_ended, end):
+    def saved(text):
+        return (text if is_ended else text.rstrip()).replace("\n", end)
+
+    Path("shop/tax.py").write_bytes(saved(TAX).encode())
+    old = "    return net + tax(net)" if form == "last line" else "def gross(net):\n    return net + tax(net)"
+    new = old.replace("    return net + tax(net)", "    total = net + tax(net)\n    return total")
+    changed = TAX.replace(old, new)
+    reply = whole("shop/tax.py", changed) if form == "whole" else search("shop/tax.py", old, new)
+    assert candidate(reply)[:2] == ({"shop/tax.py": saved(changed)}, None)
+
+
+def test_a_fragment_does_not_replace_a_file_whose_lines_end_with_cr(candidate):
+    Path("shop/cart.js").write_bytes(CART.replace("\n", "\r").encode())
+    assert "count" in candidate(whole("shop/cart.js", CART.partition("\n\n")[0]), "shop/cart.js").fault
 
 
 def test_a_written_file_keeps_its_mode_and_link(project):

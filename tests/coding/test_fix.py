@@ -1,5 +1,6 @@
 """From a bug report to a fix, with models that test each other."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -340,6 +341,22 @@ def test_a_repair_has_no_key_that_a_test_printed(project):
     assert files.keys().isdisjoint(first.sent)
     helper.repair(first)
     assert [key for key in ("hunter2", "swordfish") if key in model.seen] == []
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_a_new_test_is_never_written_with_a_stand_in(project, is_exact):
+    project(UNITTEST.files(), git=True)
+
+    def reply(messages):
+        stand_in = re.search(r"__SECRET_\w+", messages[-1]["content"])[0]
+        word = stand_in if is_exact else stand_in.rstrip("_")
+        test = f"WORD = '{word}'\n{SCRIPT % (3, 15)}"
+        return f"{RIGHT}{whole('tests/test_it.py', test)}Confidence: 80%"
+
+    helper = Assistant(Router([Agent(reply, name="a")]), CodeVerifier(command=UNITTEST.command))
+    changes = helper.fix(f'{REPORT} I had password="swordfish".').changes
+    assert "__SECRET_" not in str(changes)
+    assert ("swordfish" in changes.get("tests/test_it.py", "")) == is_exact
 
 
 def test_a_model_that_gives_a_bare_function_is_told_how_to_edit(project):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from margin_agents.coding.candidates import Editing
 from margin_agents.coding.files import Files
+from margin_agents.coding.masking import Masks
 from margin_agents.verify import CodeKind
 from tests.support.edits import search, whole
 
@@ -44,7 +45,7 @@ def read(name, old, reply, task="Make the change."):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path(name).write_text(old)
         files = Files(Path.cwd(), [Path(name)])
-        kind = Editing(CodeKind(probe=False), files, [name], name, task)
+        kind = Editing(CodeKind(probe=False), files, Masks(Path()), [name], name, task)
         return kind.candidates.get(kind.read(reply))
 
 

@@ -7,14 +7,20 @@ from collections.abc import Callable
 from margin_agents.coding.edits.reading import Edit, EditError
 
 BOM = "\ufeff"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
+
+
+def with_lf(text: str) -> str:
+    """The models see each line end with LF, whether the file has that, CRLF or CR."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def applied(edit: Edit, text: str, *, is_shown: bool) -> str:
     """An error quotes the file only if the models were shown it."""
     mark, text = BOM * text.startswith(BOM), text.removeprefix(BOM)
-    newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-    lacks_end = bool(text) and not text.endswith("\n")
-    lines = re.findall(r".*\n", text + newline * lacks_end)
+    newline = max(("\n", "\r\n", "\r"), key=re.findall(r"\r\n?|\n", text).count)
+    lacks_end = bool(text) and not text.endswith(("\r", "\n"))
+    lines = _LINE.findall(text + newline if lacks_end else text)
     bare = [line.rstrip("\r\n") for line in lines]
     start, end, new = (0, len(lines), edit.new) if edit.old is None else _placed(edit, bare, is_shown)
     endings = dict(zip(bare[start:end], lines[start:end], strict=True))
@@ -23,7 +29,7 @@ def applied(edit: Edit, text: str, *, is_shown: bool) -> str:
 
 
 def _placed(edit: Edit, lines: list[str], is_shown: bool) -> tuple[int, int, list[str]]:
-    """The lines to replace, and what with. Each looser way to match is tried only if the last found none."""
+    """Find the lines to replace, and what with. A looser match is tried only if the last found none."""
     old, new = edit.old or [], edit.new
     if not "".join(old).strip():
         if edit.line is not None and edit.line <= len(lines) and not old:
@@ -59,7 +65,7 @@ def _check_once(count: int, old: list[str]) -> None:
 
 
 def _as_in_file(old: list[str], found: list[str], new: list[str]) -> list[str]:
-    """With the file's indentation, if the edit is off by the same amount in each line."""
+    """Give the new lines the file's indentation, if the edit is off by the same amount in each line."""
     ours, theirs = (min((_indent(one) for one in side if one.strip()), key=len) for side in (old, found))
 
     def moved(line: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from margin_agents.coding.edits.applying import with_lf
 from margin_agents.coding.finding.history import Commit
 from margin_agents.coding.finding.query import Query
 from margin_agents.coding.finding.ranking import Ranking, declared_in
@@ -36,14 +37,15 @@ def sendable(contents: Mapping[str, bytes], named: Collection[str] = ()) -> dict
     """Keep the text that people wrote. Hidden files and data are sent only if the user names them."""
     texts = {}
     for path, content in contents.items():
-        is_written = len(content) < min(LONGEST_FILE, 300 * (content.count(b"\n") + 10))
+        lines = content.count(b"\n") or content.count(b"\r")
+        is_written = len(content) < min(LONGEST_FILE, 300 * (lines + 10))
         if (
             path.isprintable()
             and b"\0" not in content
             and (path in named or (is_written and role_of(path) != "data"))
         ):
             try:
-                texts[path] = content.decode("utf-8-sig")
+                texts[path] = with_lf(content.decode("utf-8-sig"))
             except UnicodeError:
                 continue
     return texts

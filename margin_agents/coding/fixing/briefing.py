@@ -7,15 +7,13 @@ from pathlib import Path, PurePosixPath
 
 from margin_agents.coding.finding.history import history_of
 from margin_agents.coding.finding.roles import role_of
-from margin_agents.coding.finding.selection import LONGEST_FILE, Part, Selection, sendable
+from margin_agents.coding.finding.selection import Part, Selection, sendable
 from margin_agents.coding.fixing.new_tests import path_for_test
-from margin_agents.coding.masking import Masks
-from margin_agents.coding.messages import fenced, filled
+from margin_agents.coding.masking import Masks, holds_code
+from margin_agents.coding.messages import fenced, filled, named_file, refuse_secret
 from margin_agents.errors import InputError
 from margin_agents.pool.prompts import Prompts
 from margin_agents.verify.project import Project
-from margin_agents.verify.python.suite import read_source
-from margin_agents.verify.secret_files import is_secret
 
 LONGEST_REPORT, SMALLEST_SIZE, LARGEST_SIZE, MOST_ASKED_FOR = 100_000, 1000, 2_000_000, 8
 _REQUEST = re.compile(r"^[ \t*`-]*READ:? (.+)", re.M)
@@ -54,7 +52,7 @@ class Briefing:
         self.test_path = path_for_test(
             [*(part.path for part in self.parts), *texts], self.example, self.contents
         )
-        self._context = list(map(self._for_reference, context))
+        self._context = [named_file(prompts, "code_context", path, self.masks) for path in context]
         self.message = self._message(self.parts)
 
     @property
@@ -86,10 +84,7 @@ class Briefing:
         """What any model asked for is shown to all, within the size of one request."""
         asked_for = self._selection.on_request([part.path for part in self.asked_for], reply)
         parts = {part.path: part for part in (*self.parts, *asked_for)}
-        # The tests can read, and so print, the keys of files that were never sent.
-        for path, content in self.contents.items():
-            if len(content) < LONGEST_FILE and b"\0" not in content:
-                self.masks.learn(content.decode(errors="replace"), is_code=_is_code(path))
+        self.masks.learn_files(self.contents)
         failure = fenced(self.masks.hide_in_output(failure), "text")
         task = self._message(list(parts.values()))
         return filled(self._prompts, "repair_edits", task=task, code=fenced(reply), failure=failure)
@@ -106,24 +101,18 @@ class Briefing:
     def _texts(self, parts: Sequence[Part]) -> list[str]:
         texts = []
         for part in parts:
-            is_code = _is_code(part.path)
+            is_code = holds_code(part.path)
             self.masks.learn(self._selection.texts[part.path], is_code=is_code)
             for first, text in part.passages:
-                code = fenced(self.masks.hide(text.replace("\r\n", "\n"), is_code=is_code))
+                code = fenced(self.masks.hide(text, is_code=is_code))
                 prompt = "code_edit" if part.is_whole else "fix_passage"
                 texts.append(filled(self._prompts, prompt, path=part.path, line=str(first), code=code))
         return texts
 
-    def _for_reference(self, path: Path) -> str:
-        text = read_source(path)
-        _refuse_secret(path, text.encode())
-        code = fenced(self.masks.hide(text, is_code=_is_code(path.name)))
-        return filled(self._prompts, "code_context", path=str(path), code=code)
-
     def _name_of(self, path: Path, root: Path) -> str:
         name = os.path.relpath(path.resolve(), root)
         if name not in self.contents:
-            _refuse_secret(path, path.read_bytes() if path.is_file() else b"")
+            refuse_secret(path, path.read_bytes() if path.is_file() else b"")
             raise InputError(f"{path} is no file of the project {root}, or git ignores it. Check the path.")
         return name
 
@@ -150,14 +139,3 @@ def _check(report: str, size: int) -> None:
         )
     if not (isinstance(size, int) and SMALLEST_SIZE <= size <= LARGEST_SIZE):
         raise InputError(f"The size is a number of characters from {SMALLEST_SIZE:,} to {LARGEST_SIZE:,}.")
-
-
-def _refuse_secret(path: Path, content: bytes) -> None:
-    if is_secret(path.absolute(), content) or is_secret(path.resolve(), content):
-        raise InputError(f"{path} is for keys, and is never sent to a model. Leave it out.")
-
-
-def _is_code(path: str) -> bool:
-    return role_of(path.rpartition("/")[2]) in ("source", "test") and not path.endswith(
-        (".sh", ".bash", ".sql")
-    )

@@ -15,7 +15,6 @@ from margin_agents.coding.files import Files
 from margin_agents.coding.finding.roles import TEST_NAME, role_of
 from margin_agents.coding.fixing.briefing import Briefing, path_meant, requests_in
 from margin_agents.coding.fixing.new_tests import LOOKS_LIKE_A_TEST, changed_test, free_path
-from margin_agents.coding.masking import MARK
 from margin_agents.errors import InputError
 from margin_agents.records import Response
 from margin_agents.verify import CodeKind
@@ -32,7 +31,7 @@ class Fixing(Editing):
     name = "fix"
 
     def __init__(self, briefing: Briefing, files: Files, faults: Faults) -> None:
-        super().__init__(CodeKind(probe=False), files, briefing.shown, None, briefing.report)
+        super().__init__(CodeKind(probe=False), files, briefing.masks, briefing.shown, None, briefing.report)
         self._briefing, self._faults = briefing, faults
         # A report that speaks of removing describes the bug, and allows no line to be dropped.
         self.licence = ""
@@ -51,7 +50,7 @@ class Fixing(Editing):
         return f"Put the file's path on a line of its own before each fence. {HOW_TO_EDIT}"
 
     def follow_up(self, reply: str) -> str | None:
-        message = self._briefing.answer_to(reply)
+        message = self._briefing.answer_to(self.masks.restore(reply))
         self.shown = self._briefing.shown
         return message
 
@@ -66,6 +65,10 @@ class Fixing(Editing):
 
     def test_in(self, reply: str) -> NewTest | None:
         """A reply has one test at most, and it is a new file."""
+        test = self._test_in(self.masks.restore(reply))
+        return None if test is None or self.masks.misspelt_in(f"{test.path}\n{test.text}") else test
+
+    def _test_in(self, reply: str) -> NewTest | None:
         with suppress(EditError, InputError):
             edits = self._placed_edits(reply)
             made = [edit for edit in edits if self._is_test(edit) and not "".join(edit.old or ()).strip()]
@@ -101,30 +104,20 @@ class Fixing(Editing):
         if not moves:
             edits = [placed for edit in edits for placed in self._without_caption(edit, edits)]
         for body in _loose_blocks(reply) if not edits else ():
-            alike = [name for name in self.shown if share_kept(name, self.files.origin(name), body) > 0.5]
+            alike = [name for name in self.shown if share_kept(name, self.files.seen(name), body) > 0.5]
             if len(alike) == 1 and not LOOKS_LIKE_A_TEST.search(body):
                 edits.append(Edit(alike[0], None, body.split("\n")))
-        restore = self._briefing.masks.restore
-        return [
-            edit._replace(old=edit.old and list(map(restore, edit.old)), new=list(map(restore, edit.new)))
-            for edit in edits
-        ]
+        return edits
 
     def _changes(self, edits: Sequence[Edit], moves: Moves) -> dict[str, str | None]:
         changes = super()._changes(edits, moves)
         return {name: new for name, new in changes.items() if not self.files.has(name, new)}
 
-    def _shown_as(self, changes: Mapping[str, str | None]) -> str:
-        return self._briefing.masks.hide(self.files.diff(changes))
-
     def _fault(self, edits: Sequence[Edit], moves: Moves, changes: Mapping[str, str | None]) -> str | None:
         if not changes:
             return NO_CHANGE
-        before = sum(self.files.origin(name).count(MARK) for name in changes)
-        if sum(text.count(MARK) for text in texts_in(changes).values()) > before:
-            return f"A name that begins with {MARK} stands for a key. Copy it exactly, or the key is lost."
         for name in changes:
-            if test := changed_test(self.files.origin(name), texts_in(changes).values()):
+            if test := changed_test(self.files.seen(name), texts_in(changes).values()):
                 return f"It changes a test in {name}. Leave this as it is:\n{test[:500]}"
         return super()._fault(edits, moves, changes)
 
