@@ -35,7 +35,7 @@ LESSONS_PER_TASK = 8
 class _Job:
     task: Question | CodeTask
     repeat: int
-    """How many tasks up to this one have its prompt."""
+    """So many tasks up to this one have its prompt."""
     place: Place | None = None
     result: Result | None = None
 
@@ -58,7 +58,9 @@ def with_repeats(file: TaskFile) -> Iterator[tuple[Question | CodeTask, int]]:
         yield task, repeats[task.prompt]
 
 
-def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> Iterator[Result]:
+def run_tasks(
+    router: Router, file: TaskFile, *, scope: str | None = None, examples: Examples | None = None
+) -> Iterator[Result]:
     """Yield each task's result once it is learned from. Raises `NoAnswerError` in an outage."""
     jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
     for job in (_Job(task, repeat) for task, repeat in with_repeats(file)):
@@ -66,16 +68,15 @@ def run_tasks(router: Router, file: TaskFile, *, scope: str | None = None) -> It
     calls = 1 if strategy_of(router.options).weighs_prices else sum(agent.calls for agent in router.agents)
     # Tests that ran beside a local model would starve it of cores.
     most = 1 if file.has_tests else router.options["concurrency"] // max(calls, 1) + 2
-    run = _Run(router, file, scope)
+    run = _Run(router, file, scope, examples or Examples(file, router.options))
     yield from run.through(jobs[True], lambda: min(1 + run.answered // LESSONS_PER_TASK, most))
     yield from run.through(jobs[False], lambda: min(1 + run.answered, most))
 
 
 class _Run:
-    def __init__(self, router: Router, file: TaskFile, scope: str | None) -> None:
-        self._router, self._file, self._scope = router, file, scope
+    def __init__(self, router: Router, file: TaskFile, scope: str | None, examples: Examples) -> None:
+        self._router, self._file, self._scope, self._examples = router, file, scope, examples
         self._ledger = Ledger(router, file, scope)
-        self._examples = Examples(file, router.options)
         self._running: dict[Future[Decision], _Job] = {}
         self._silent = self.answered = 0
         if file.labels:
@@ -85,7 +86,7 @@ class _Run:
             scopes_of(router).students.lend(scope or router.options["scope"] or file.kind.name, texts)
 
     def through(self, jobs: deque[_Job], width: Callable[[], int]) -> Iterator[Result]:
-        """In the order of the jobs, though they are learned from as they end."""
+        """Yield the results in the order of the jobs, though they are learned from as they end."""
         begun: deque[_Job] = deque()
         try:
             while jobs or begun:

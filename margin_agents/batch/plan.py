@@ -36,16 +36,15 @@ class Plan:
     cost: float | None
 
 
-def first_prompt(router: Router, file: TaskFile) -> list[Message]:
-    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
-    examples = Examples(file, router.options).like(first.prompt)
+def messages_sent(router: Router, file: TaskFile, prompt: str, examples: Examples) -> list[Message]:
+    """Give a task's messages as the first agent gets them."""
     verbalized = router.agents[0].confidence == "verbalized"
     return Prompts(router.options["prompts"]).prepare(
-        messages_for(file, first.prompt), file.kind, examples, verbalized=verbalized
+        messages_for(file, prompt), file.kind, examples.like(prompt), verbalized=verbalized
     )
 
 
-def plan(router: Router, file: TaskFile, scope: str | None) -> Plan:
+def plan(router: Router, file: TaskFile, scope: str | None, examples: Examples) -> Plan:
     ledger, asked = Ledger(router, file, scope), (own for own in with_repeats(file) if own[0].prompt)
     prompts, resumed = defaultdict(list), 0
     while page := list(islice(asked, AT_ONCE)):
@@ -56,7 +55,7 @@ def plan(router: Router, file: TaskFile, scope: str | None) -> Plan:
                     prompts[agent.name].append(task.prompt)
     pool = Pool(router.agents, prompts=Prompts(router.options["prompts"]))
     run_sync(pool.prices(list(prompts)))
-    examples, agents = Examples(file, router.options), {}
+    agents = {}
     for agent in router.agents:
         own, costs = prompts[agent.name], []
         for prompt in own[:: len(own) // PRICED + 1]:

@@ -13,10 +13,11 @@ import click
 from margin_agents._util.text import one_line
 from margin_agents.answers import KINDS
 from margin_agents.batch.by_label import LabelTally
+from margin_agents.batch.examples import Examples
 from margin_agents.batch.files import TaskFile, read_tasks
 from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.output import locked_output
-from margin_agents.batch.plan import first_prompt, plan
+from margin_agents.batch.plan import messages_sent, plan
 from margin_agents.batch.predictions import Predictions
 from margin_agents.batch.report import report as page_of
 from margin_agents.batch.summary import Scores, summarize
@@ -110,15 +111,15 @@ def command(
         )
     keeps_text = not file.kind.short or setup.router_options.get("store_text", bool(unlabelled))
     with closing(setup.router(store_text=keeps_text)) as router, ExitStack() as stack:
-        tally = LabelTally(router, file)
-        results = tally.gathered(run_tasks(router, file, scope=setup.router_options.get("scope")))
+        tally, examples = LabelTally(router, file), Examples(file, router.options)
+        results = tally.gathered(run_tasks(router, file, scope=router.options["scope"], examples=examples))
         if trace:
             results = traced(results, trace, file.kind)
         if out:
             predictions = Predictions(router, file)
             target = stack.enter_context(locked_output(out, tasks, predictions, store_of(router)))
             results = predictions.gathered(results)
-        _introduce(file, router)
+        _introduce(file, router, examples)
         try:
             agents = [agent.name for agent in router.agents if not agent.shadow]
             summary = summarize(scoreboard.with_progress(results, len(file.tasks)), agents)
@@ -167,24 +168,25 @@ def _check_report_path(path: Path) -> None:
 
 def _show_plan(setup: Setup, file: TaskFile, as_json: bool) -> None:
     with closing(setup.router(store=setup.address if setup.has_store else MEMORY)) as router:
-        _introduce(file, router, whole=True)
-        planned = plan(router, file, setup.router_options.get("scope"))
+        examples = Examples(file, router.options)
+        _introduce(file, router, examples, whole=True)
+        planned = plan(router, file, router.options["scope"], examples)
     if as_json:
         output.say_json(asdict(planned))
     else:
         scoreboard.show_plan(planned, asks_all=not strategy_of(router.options).weighs_prices)
 
 
-def _introduce(file: TaskFile, router: Router, *, whole: bool = False) -> None:
+def _introduce(file: TaskFile, router: Router, examples: Examples, *, whole: bool = False) -> None:
     output.note(" ".join([f"Tasks: {len(file.tasks)}, of the kind {file.kind.name}.", *file.notes]))
-    sent = first_prompt(router, file)
+    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
+    sent = messages_sent(router, file, first.prompt, examples)
     if whole:
         shown = "\n\n".join(f"[{message['role']}]\n{text_of(message)}" for message in sent)
     else:
         texts = (text_of(message) for message in (sent[0], sent[-1])[len(sent) == 1 :])
         shown = "\n\n".join(text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in texts)
     output.note(f"The first, as the models see it:\n{indent(shown, '| ', lambda _: True)}")
-    first = next((task for task in file.tasks if task.prompt), file.tasks[0])
     if isinstance(first, Question) and first.truth is not None:
         output.note(f"Its truth: {one_line(' or '.join([first.truth, *first.also_right]), 200)}")
     output.note()

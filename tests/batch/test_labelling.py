@@ -7,6 +7,7 @@ import pytest
 from margin_agents import Agent, InputError, Router, batch
 from margin_agents._util.tables import rows_in_memory
 from margin_agents.batch.columns import Table
+from margin_agents.batch.examples import Examples
 from margin_agents.batch.files import tasks_of
 from margin_agents.batch.label_sets import read_labels
 from margin_agents.batch.plan import plan
@@ -120,6 +121,18 @@ class TestExamples:
         assert {len(messages) for _, messages in model.calls} == {2 + 2 * count}
         assert ("weather" in str(model.calls)) == (not examples)
 
+    def test_a_labelled_row_is_embedded_once_and_only_if_something_is_asked(self):
+        rows, embedded = rows_of(30, unlabelled=2), []
+
+        def embed(texts):
+            embedded.extend(texts)
+            return [[1, len(text)] for text in texts]
+
+        examples = Examples(file_of(rows), Router([Recording().agent("a")], embed=embed).options)
+        assert embedded == []
+        assert [len(examples.like(row["text"])) for row in rows] == [6] * 30
+        assert sorted(embedded) == sorted(row["text"] for row in rows)
+
     def test_instructions_stay_in_the_one_system_message(self):
         model = Recording()
         batch.run(Router([model.agent("a")]), rows_of(12), choices=LABELS, instructions="Be strict.")
@@ -152,7 +165,8 @@ class TestReuse:
 
         def run(*agents, **options):
             router = Router(agents, store=tmp_path / "s.db", **options)
-            planned = plan(router, file_of(rows, choices=LABELS), None)
+            file = file_of(rows, choices=LABELS)
+            planned = plan(router, file, None, Examples(file, router.options))
             batch.run(router, rows, choices=LABELS)
             names = model.names()
             assert planned.calls == len(names)

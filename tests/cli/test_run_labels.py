@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from margin_agents.batch import examples
 from margin_agents.cli import main
 from tests.support.loopback import Loopback
 from tests.support.tickets import WORDS, Tickets
@@ -48,6 +49,14 @@ def test_a_dry_run_shows_the_prompt_the_calls_and_the_cost_and_leaves_nothing(se
     assert result.stderr.count("[assistant]") == 6
     assert not server.requests
     assert [path.name for path in tmp_path.iterdir() if path.is_file()] == ["tickets.csv"]
+
+
+@pytest.mark.parametrize("options", [["--dry-run"], ["--limit", "3"]])
+def test_the_examples_are_indexed_once(server, monkeypatch, options):
+    made, index_for = [], examples.index_for
+    monkeypatch.setattr(examples, "index_for", lambda embed: made.append(embed) or index_for(embed))
+    assert invoke(*RUN, "--out", "out.csv", *options).exit_code == 0
+    assert len(made) == 1
 
 
 def test_the_figures_by_label_and_the_label_that_is_wrong(server):
