@@ -17,9 +17,8 @@ from pathlib import Path
 from statistics import fmean
 
 from margin_agents.answers.comparison.evidence import Grades
-from margin_agents.evaluation.labelling import Labelled
 from margin_agents.evaluation.prequential import RecordedScope
-from margin_agents.evaluation.trace import Entry, grades_of
+from margin_agents.evaluation.trace import Entry, Labelled, grades_of
 from margin_agents.learning.learner import Learner
 from margin_agents.router import Router
 

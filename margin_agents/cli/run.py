@@ -34,10 +34,9 @@ from margin_agents.cli.options import (
     sheet_option,
 )
 from margin_agents.errors import BudgetError, InputError, NoAnswerError
-from margin_agents.evaluation.files import write_file
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import text_of
-from margin_agents.reporting.pages import is_report
+from margin_agents.reporting import pages
 from margin_agents.router import Router, store_of
 from margin_agents.store import MEMORY
 from margin_agents.verify import find_sandbox
@@ -142,7 +141,7 @@ def command(
     if by_label and not as_json:
         scoreboard.show_labels(by_label)
     if report:
-        write_file(report, page_of(file, summary, by_label))
+        pages.write(report, page_of(file, summary, by_label))
         output.note(f"Wrote {report}.")
     if out:
         teaching = f" To teach the pool, run `{setup.command('review')}`."
@@ -162,7 +161,7 @@ def _check_report_path(path: Path) -> None:
         raise InputError(
             f"Can't write the report to {path}. Name an .html file in a folder that you can write to."
         )
-    if path.exists() and not is_report(path.read_bytes()):
+    if path.exists() and not pages.is_report(path.read_bytes()):
         raise InputError(f"{path} exists, and is no earlier report. Give --report another name.")
 
 

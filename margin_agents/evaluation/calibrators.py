@@ -13,24 +13,24 @@ from margin_agents.evaluation.trace import Floats, Ints, Trace
 from margin_agents.learning.calibration import Settings, Trust
 
 OFFSET_STEP, SLOPE_STEP = 0.1, 0.01
-"""Online Platt's learning rates. Log-odds run to several units, so the slope takes smaller steps."""
+"""These are online Platt's learning rates. Log-odds run to several units, so the slope's is smaller."""
 WINDOW = 100
-"""The sliding histogram's memory, in outcomes of one agent."""
+"""The sliding histogram remembers this many outcomes of an agent."""
 _MARGIN = 0.001
-"""How far a confidence is kept from 0 and 1, which have no log-odds."""
+"""A confidence is kept this far from 0 and 1, which have no log-odds."""
 
 
 class Stream(NamedTuple):
-    """What one agent stated and what came of it, in the order in which a run learns of it."""
+    """This has what one agent stated and what came of it, in the order in which a run learns of it."""
 
     stated: Floats
     outcomes: Floats
     held_out: int
-    """How many of these lessons a static method is fitted on."""
+    """A static method is fitted on this many of the lessons."""
     asked: Floats
-    """The confidences to calibrate."""
+    """These confidences are to be calibrated."""
     known: Ints
-    """For each of them, how many lessons had come."""
+    """This many lessons had come before each of them."""
 
 
 Calibrator = Callable[[Stream], Floats]
@@ -57,7 +57,7 @@ def histogram(stream: Stream) -> Floats:
 
 
 def online_platt(stream: Stream) -> Floats:
-    """One gradient step on the log loss per outcome, starting from the stated confidence."""
+    """Take one gradient step on the log loss per outcome, starting from the stated confidence."""
     slope, offset = 1.0, 0.0
     states = [(slope, offset)]
     for odds, outcome in zip(_logit(stream.stated).tolist(), stream.outcomes.tolist(), strict=True):
@@ -100,7 +100,7 @@ def rivals() -> dict[str, Calibrator]:
 
 
 def streams(trace: Trace, order: Order, fit_until: int, start: int) -> Iterator[tuple[Ints, Stream]]:
-    """Each agent's stream, with the rows that it asks about: those from the place `start` on.
+    """Give each agent's stream, with the rows that it asks about: those from the place `start` on.
 
     Static methods get the tasks before the place `fit_until`, as far as their outcomes came before `start`.
     """
@@ -109,9 +109,9 @@ def streams(trace: Trace, order: Order, fit_until: int, start: int) -> Iterator[
     place = places[trace.task]
     rows = np.lexsort((place, trace.state))
     rows = rows[place[rows] >= 0]
-    for own in np.split(rows, np.flatnonzero(np.diff(trace.state[rows])) + 1):
-        lessons = own[order.taught[place[own]] & ~np.isnan(trace.correct[own])]
-        asked = own[place[own] >= start]
+    for of_agent in np.split(rows, np.flatnonzero(np.diff(trace.state[rows])) + 1):
+        lessons = of_agent[order.taught[place[of_agent]] & ~np.isnan(trace.correct[of_agent])]
+        asked = of_agent[place[of_agent] >= start]
         held_out = int(np.searchsorted(place[lessons], min(fit_until, start - order.delay)))
         known = np.searchsorted(place[lessons], place[asked] - order.delay)
         stated, outcomes = trace.confidence[lessons], trace.correct[lessons]
@@ -119,7 +119,7 @@ def streams(trace: Trace, order: Order, fit_until: int, start: int) -> Iterator[
 
 
 def calibrated(trace: Trace, split: list[tuple[Ints, Stream]], calibrator: Calibrator) -> Floats:
-    """One value per row of the trace; NaN for rows that weren't asked about."""
+    """Give a value for each row of the trace, which is NaN if the row wasn't asked about."""
     values = np.full(len(trace.rows), np.nan)
     for rows, stream in split:
         if len(rows):
@@ -128,7 +128,7 @@ def calibrated(trace: Trace, split: list[tuple[Ints, Stream]], calibrator: Calib
 
 
 def _fitted(stream: Stream, features: Callable[[Floats], Floats]) -> Floats:
-    """Logistic regression on features of the log-odds. The first weight is 1 / temperature."""
+    """Fit a logistic regression on features of the log-odds. The first weight is 1 / temperature."""
     from scipy.optimize import minimize
 
     if not stream.held_out:
@@ -145,7 +145,7 @@ def _fitted(stream: Stream, features: Callable[[Floats], Floats]) -> Floats:
         value = (np.logaddexp(0, scores) - outcomes * scores).sum() + pull @ (weights - unchanged) / 2
         return value, inputs.T @ (_sigmoid(scores) - outcomes) + pull
 
-    bounds = [(0, None)] if len(unchanged) == 1 else None  # a temperature is positive
+    bounds = [(0, None)] if len(unchanged) == 1 else None  # A temperature is positive.
     weights = minimize(loss, unchanged, jac=True, method="L-BFGS-B", bounds=bounds).x
     return _sigmoid(features(_logit(stream.asked)) @ weights)
 

@@ -18,9 +18,9 @@ class Choice(NamedTuple):
     """A tie, a random pick and the mean of several runs are all one thing."""
 
     weights: Floats
-    """Per row, how much of the task goes to that row's answer. A task with no weight is left out."""
+    """So much of a task goes to each row's answer. A task with no weight is left out."""
     gain: Floats | float = 0.0
-    """Per task, what merging records adds to the grade of those rows."""
+    """In each task, merging records adds this to the grade of those rows."""
 
 
 def baselines(trace: Trace) -> dict[str, Choice]:
@@ -34,7 +34,7 @@ def baselines(trace: Trace) -> dict[str, Choice]:
 
 
 def best_agent(trace: Trace) -> str:
-    """In hindsight, on the tasks that it answered. An agent that was seldom there could top that by luck."""
+    """Go by the tasks that each answered. One that was seldom there could lead by luck, and is left out."""
     answered = np.bincount(trace.agent)
     accuracy = np.bincount(trace.agent, np.nan_to_num(trace.grade)) / answered
     return trace.agents[int(np.argmax(np.where(answered >= answered.max() / 2, accuracy, -1)))]
@@ -64,7 +64,7 @@ def accuracy(trace: Trace, bootstrap: Bootstrap, choice: Choice) -> Estimate:
 
 
 def lead(trace: Trace, bootstrap: Bootstrap, choice: Choice, rival: Choice) -> tuple[Estimate, int]:
-    """The difference in accuracy on the tasks that both answered, and how many those are."""
+    """Give the difference in accuracy on the tasks that both answered, and how many those are."""
     both = (trace.per_task(choice.weights) > 0) & (trace.per_task(rival.weights) > 0)
     ahead = Choice(
         (choice.weights - rival.weights) * both[trace.task], np.where(both, choice.gain - rival.gain, 0)
@@ -84,7 +84,7 @@ def _mean(trace: Trace, bootstrap: Bootstrap, choice: Choice, counted: Flags) ->
     ]
     lowest, highest = (known + trace.per_task(side(*moves)) for side in (np.minimum, np.maximum))
     tasks, *sums = bootstrap.sums(np.column_stack([counted, known, lowest, highest]).round(12)).T
-    return Estimate.of(*(points(one, tasks) for one in sums))
+    return Estimate.of(*(points(right, tasks) for right in sums))
 
 
 def _moved(chance: Floats, odds: float) -> Floats:

@@ -25,7 +25,7 @@ from margin_agents.learning.policy import Policy, StrategyName
 from margin_agents.learning.routing.strategies import STRATEGIES, strategy_of
 
 Progress = Callable[[float], object]
-"""Is told the share of the work that is done."""
+"""It is told the share of the work that is done."""
 AnyResult = TypeVar("AnyResult", Replay, Shift, Kept)
 
 SHUFFLES, SHIFT_SHUFFLES = 3, 10
@@ -63,7 +63,7 @@ def replay(
     tick = ticker(progress, passes * count + sum(len(order.tasks) for order in openings))
     bootstrap, chosen = Bootstrap(count, seed), choices.baselines(trace)
     convergence = _convergence(
-        trace, openings, [play(trace, one, everyone, tick) for one in openings], chosen
+        trace, openings, [play(trace, opening, everyone, tick) for opening in openings], chosen
     )
     board, runs = Scoreboard(trace, bootstrap, count // 2, count // 2), []
     for order in orders:
@@ -76,14 +76,14 @@ def replay(
     alone = Spending(calls=1, cost=trace.prices[best], seconds=None if np.isnan(of_best) else of_best)
     spent = {"best_agent": alone, pool: spending(trace, runs)}
     for name in strategies:
-        own: Policy = policy if name == strategy else {**everyone, "strategy": name}
-        played = [play(trace, order, own, tick) for order in orders]
+        options: Policy = policy if name == strategy else {**everyone, "strategy": name}
+        played = [play(trace, order, options, tick) for order in orders]
         chosen[name], spent[name] = choices.of_runs(trace, played, vote), spending(trace, played)
         if name == strategy:
             pool, runs = name, played
     chosen["oracle"] = chosen.pop("oracle")
     fields = board.fields(
-        accuracy={name: choices.accuracy(trace, bootstrap, one) for name, one in chosen.items()}
+        accuracy={name: choices.accuracy(trace, bootstrap, choice) for name, choice in chosen.items()}
     )
     right = np.array([run.right[vote] for run in runs])
     sure, known = (
@@ -147,7 +147,7 @@ def shift(
 
 
 def in_phases(trace: Trace, before: str, after: str) -> tuple[Trace, int]:
-    """The tasks of two groups, and where the second begins."""
+    """Give the tasks of two groups, and where the second begins."""
     first, second = trace.in_group(before), trace.in_group(after)
     return replace(trace, tasks=first + second), len(first)
 
@@ -227,11 +227,10 @@ def _convergence(
     correct, tasks = np.nan_to_num(trace.grade), np.array([order.tasks for order in orders])
     right = {name: trace.per_task(chosen[name].weights * correct)[tasks] for name in ("best_agent", "raw")}
     right |= {rule: np.nan_to_num([run.right[rule] for run in runs]) for rule in runs[0].chosen}
-    shared = (
-        trace.per_task(chosen["best_agent"].weights)[tasks] > 0
-    )  # so that all are scored on the same tasks
+    # All are scored on the same tasks.
+    shared = trace.per_task(chosen["best_agent"].weights)[tasks] > 0
     return {
-        seen: {name: 100 * one[:, :seen][shared[:, :seen]].mean() for name, one in right.items()}
+        seen: {name: 100 * grades[:, :seen][shared[:, :seen]].mean() for name, grades in right.items()}
         for seen in CHECKPOINTS
         if seen <= len(trace.tasks) and shared[:, :seen].any()
     }

@@ -1,4 +1,4 @@
-"""Between a store and a trace."""
+"""A store's history as a trace, and a trace as a warm start for a store."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -13,9 +13,7 @@ from margin_agents._util.times import iso
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.errors import InputError
-from margin_agents.evaluation.labelling import Labelled
-from margin_agents.evaluation.lessons import Lesson
-from margin_agents.evaluation.trace import Entry, Trace, grades_of
+from margin_agents.evaluation.trace import Entry, Labelled, Lesson, Trace, grades_of
 from margin_agents.learning import estimates
 from margin_agents.learning.checks import checks_in
 from margin_agents.learning.grades import implied_grades
@@ -84,22 +82,20 @@ def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
     """Give the latest decisions in their order, with what each taught and when, and with estimates."""
     newest = islice(views.newest_first(store, scope, None, None, views.AT_ONCE), MOST_DECISIONS)
     found = [stored for stored in newest if stored.record.observation.heard][::-1]
-    made, places = (
-        [own.record.time for own in found],
-        {own.record.decision.id: n for n, own in enumerate(found)},
-    )
+    made = [stored.record.time for stored in found]
+    places = {stored.record.decision.id: place for place, stored in enumerate(found)}
     lessons: list[list[Lesson]] = [[] for _ in found]
     for decision, time, number, type_, grades in views.lessons(store, scope):
         if (place := places.get(decision)) is not None:
             lessons[place].append(Lesson(max(bisect_left(made, time) - 1 - place, 0), number, type_, grades))
     decisions = [(stored.record.observation, stored.grades or Grades()) for stored in found]
     expected, tasks = estimates.expected_grades(store.learner(scope), decisions), []
-    for stored, (seen, grades), answers, own in zip(found, decisions, expected, lessons, strict=True):
+    for stored, (seen, grades), answers, taught in zip(found, decisions, expected, lessons, strict=True):
         certain = replace(grades, known={}) if grades.is_guess else grades.without_verifier
         entries, checks = _entries(stored.record.decision.id, stored.record, seen, certain), checks_in(seen)
         tasks.append(
             [
-                entry._replace(estimated_grade=answer.grade, checks=checks.get(entry.agent), lessons=own)
+                entry._replace(estimated_grade=answer.grade, checks=checks.get(entry.agent), lessons=taught)
                 for entry, answer in zip(entries[: len(seen.heard)], answers, strict=False)
             ]
         )
@@ -107,15 +103,15 @@ def _as_it_happened(store: Store, scope: str) -> list[Sequence[Entry]]:
 
 
 def _passed_over(store: Store, scope: str, graded_tasks: int) -> list[Sequence[Entry]]:
-    """The ungraded tasks with estimates, if those that were graded were picked for being hard or easy."""
+    """Give the ungraded tasks with estimates, if the graded ones were picked for being hard or easy."""
     learner, recent = store.learner(scope), store.recent(scope, MOST_ESTIMATED + graded_tasks)
     recent = [decision for decision in recent if decision.observation.heard]
-    graded = [one for one in recent if one.grades.known]
-    ungraded = [one for one in recent if one.grades.is_empty and one.observation.drawn is None]
-    if not estimates.is_selective(*([one.observation for one in side] for side in (graded, ungraded))):
+    graded = [task for task in recent if task.grades.known]
+    ungraded = [task for task in recent if task.grades.is_empty and task.observation.drawn is None]
+    if not estimates.is_selective(*([task.observation for task in side] for side in (graded, ungraded))):
         return []
     expected = estimates.expected_grades(
-        learner, [(one.observation, one.grades) for one in ungraded + graded]
+        learner, [(task.observation, task.grades) for task in ungraded + graded]
     )
     return [
         [
@@ -148,13 +144,13 @@ def warm_start(trace: Trace, store: StrPath, scope: str, *, add: bool = False) -
             )
             if lesson.type != "verdict"
         ]
-        opened.warm_start(scope, [own[2:] for own in sorted(recorded, key=itemgetter(0, 1))])
+        opened.warm_start(scope, [event[2:] for event in sorted(recorded, key=itemgetter(0, 1))])
 
 
 def _entries(
     task: str, record: DecisionRecord | None, observation: Observation, grades: Grades
 ) -> Sequence[Entry]:
-    responses = {one.agent: one for one in record.decision.responses} if record else {}
+    responses = {response.agent: response for response in record.decision.responses} if record else {}
     # A shadow's prose or record was not compared with the others', as a replay would need.
     shadows = observation.shadows if scorer_for(observation.votes).goes_by_groups else ()
     votes, labelled = (*observation.heard, *shadows), record and _labelled(record, grades)
@@ -190,7 +186,7 @@ def _labelled(record: DecisionRecord, grades: Grades) -> Labelled | None:
     options, known = record.kind_options or {}, grades.known
     if record.observation.shown or not (choices := tuple(options.get("choices", ()))):
         return None
-    graded = {own.answer: known[own.agent] for own in record.decision.responses if own.agent in known}
+    graded = {given.answer: known[given.agent] for given in record.decision.responses if given.agent in known}
     truth = grades.truth if grades.label is None else choices[grades.label]
     graded |= {truth: 1} if truth else {}
     return Labelled(choices, options.get("ordered", False), graded, record.task or "")

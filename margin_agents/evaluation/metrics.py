@@ -30,21 +30,21 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, draws: Draws, lowest: Draws | None = None, highest: Draws | None = None) -> Estimate:
-        """The 95% interval. Resampling inflates an ECE, so the interval is widened to hold the value."""
+        """Give the 95% interval. Resampling inflates an ECE, so it is widened to hold the value."""
         value = float(draws[0])
         low = np.nanpercentile(draws if lowest is None else lowest, 2.5)
         high = np.nanpercentile(draws if highest is None else highest, 97.5)
         return cls(value, min(float(low), value), max(float(high), value))
 
     def call(self, tasks: int) -> Call:
-        """For a lead over a rival."""
+        """Say what this means as a lead over a rival."""
         if tasks < FEWEST_TASKS or self.low <= 0 <= self.high:
             return "too close to call"
         return "better" if self.low > 0 else "worse"
 
 
 class Bootstrap:
-    """Resamples whole tasks, because the answers to one task rise and fall together."""
+    """It resamples whole tasks, because the answers to one task rise and fall together."""
 
     def __init__(self, tasks: int, seed: int = 0) -> None:
         random = np.random.default_rng(seed)
@@ -60,7 +60,7 @@ class Bootstrap:
 
 
 def points(part: Floats, whole: Floats) -> Draws:
-    """NaN where there is nothing to divide by."""
+    """The result is NaN where there is nothing to divide by."""
     share: Floats = 100 * part / np.where(whole > 0, whole, np.nan)
     return share
 
@@ -70,12 +70,12 @@ def bin_of(confidence: Floats) -> Ints:
 
 
 def ece(confidence: Floats, correct: Floats) -> float:
-    """Eq. 19."""
+    """Give the expected calibration error (Eq. 19)."""
     return float(100 * np.abs(np.bincount(bin_of(confidence), confidence - correct)).sum() / len(correct))
 
 
 def measures(bootstrap: Bootstrap, task: Ints, confidence: Floats, correct: Floats) -> dict[str, Draws]:
-    """ECE, Brier score and pairwise resolution of some rows."""
+    """Give the ECE, the Brier score and the pairwise resolution of some rows."""
     tasks, error = bootstrap.tasks, confidence - correct
     gaps = np.bincount(task * BINS + bin_of(confidence), error, tasks * BINS).reshape(tasks, BINS)
     per_task = [
@@ -92,13 +92,13 @@ def measures(bootstrap: Bootstrap, task: Ints, confidence: Floats, correct: Floa
 
 
 def _duels(task: Ints, confidence: Floats, right: Flags, tasks: int) -> list[Floats]:
-    """Per task, how many pairs of a right and a wrong answer the right one is surer in, and of how many.
+    """Count each task's pairs of a right and a wrong answer: those where the right is surer, and all.
 
     A tie counts half.
     """
-    keys = task + confidence.round(6) / 2  # sorts by task, then by confidence
-    wrong, own = np.sort(keys[~right]), task[right]
-    first = np.searchsorted(wrong, own)
+    keys = task + confidence.round(6) / 2  # These sort by task, and then by confidence.
+    wrong, their_tasks = np.sort(keys[~right]), task[right]
+    first = np.searchsorted(wrong, their_tasks)
     beaten = (np.searchsorted(wrong, keys[right]) + np.searchsorted(wrong, keys[right], "right")) / 2 - first
-    met = np.searchsorted(wrong, own + 1) - first
-    return [np.bincount(own, weights, tasks).astype(float) for weights in (beaten, met)]
+    met = np.searchsorted(wrong, their_tasks + 1) - first
+    return [np.bincount(their_tasks, weights, tasks).astype(float) for weights in (beaten, met)]

@@ -15,18 +15,18 @@ from margin_agents.learning.policy import Policy
 
 
 class Order(NamedTuple):
-    """One run. Its arrays go by place in the run."""
+    """This is one run. Its arrays go by place in the run."""
 
     tasks: Ints
     taught: Flags
-    """Whether the task's outcome ever comes."""
-    luck: Floats
-    """For the cascade's draws."""
+    """This says whether the task's outcome ever comes."""
+    draws: Floats
+    """A strategy explores by these random numbers."""
     delay: int
-    """How many more tasks are decided before a task's outcome comes."""
+    """So many more tasks are decided before a task's outcome comes."""
 
     def first(self, count: int) -> Order:
-        return Order(self.tasks[:count], self.taught[:count], self.luck[:count], self.delay)
+        return Order(self.tasks[:count], self.taught[:count], self.draws[:count], self.delay)
 
 
 @dataclass(frozen=True)

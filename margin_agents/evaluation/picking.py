@@ -52,7 +52,7 @@ def _cheapest_of_the_best(trace: Trace, merits: Mapping[int, float], margin: flo
 
 
 def _fit(support: Floats, task: Ints, right: Floats) -> float:
-    """How well weighted support tells a task's right answers from the rest, by a conditional logit."""
+    """Say how well weighted support tells a task's right answers from the rest, by a conditional logit."""
     starts = np.flatnonzero(np.diff(task, prepend=-1))
     totals = np.add.reduceat(right, starts)[task]
     wanted, counted = right / np.maximum(totals, 1e-300), totals > 0
@@ -68,7 +68,7 @@ def _fit(support: Floats, task: Ints, right: Floats) -> float:
 
 
 def _fixed_weights(trace: Trace) -> Floats:
-    """By how seldom the agent is wrong at that confidence, which puts stated confidences on one scale."""
+    """Weigh a vote by how seldom its agent is wrong at that confidence, which puts all on one scale."""
     (order,) = Schedule(0).orders(range(len(trace.tasks)))
     split = [
         (rows, stream._replace(held_out=len(stream.stated)))

@@ -49,7 +49,7 @@ def keep(
     for name, members in pools.items():
         pool, places = trace.of_agents(members), _answered(trace, members)
         start = int(np.searchsorted(places, half))
-        right[name] = np.zeros(len(trace.tasks))  # a task that none of them answered counts as wrong
+        right[name] = np.zeros(len(trace.tasks))  # A task that none of them answered counts as wrong.
         orders = schedule.orders(range(start), range(start, len(places)))
         for order in orders:
             grades = play(pool, order, policy, tick).right[vote]
@@ -58,11 +58,11 @@ def keep(
         spent[name] = Spending(calls=len(members), cost=None if None in prices else sum(filter(None, prices)))
     judged = len(trace.tasks) - half
     bootstrap = Bootstrap(judged, seed)
-    draws = {name: points(bootstrap.sums(one[half:]), np.array(judged)) for name, one in right.items()}
+    draws = {name: points(bootstrap.sums(grades[half:]), np.array(judged)) for name, grades in right.items()}
     leads = {name: Estimate.of((draws["kept"] - draws[name]).round(9)) for name in ("all", "best_agent")}
     result = Kept(
         **described(replace(trace, tasks=trace.tasks[half:]), schedule),
-        **figures({"accuracy": {name: Estimate.of(one) for name, one in draws.items()}}),
+        **figures({"accuracy": {name: Estimate.of(resampled) for name, resampled in draws.items()}}),
         kept=kept,
         best_agent=kept[0],
         pool_size=len(trace.agents),

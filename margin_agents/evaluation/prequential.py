@@ -28,17 +28,17 @@ from margin_agents.records import STUDENT
 
 class Run(NamedTuple):
     chosen: dict[str, Ints]
-    """By vote, the row that won, per place in the run. The task's first row stands in for the student."""
+    """Under each vote, these rows won, in the run's order. A task's first row stands in for the student."""
     right: dict[str, Floats]
-    """Likewise, the grade of the pool's answer. That of a merged record is no row's."""
+    """Under each vote, the pool's answers had these grades. That of a merged record is no row's."""
     probability: Floats
     abstained: Flags
     calibrated: Floats
-    """Per row of the trace. NaN where the agent had no vote."""
+    """This goes by the trace's rows, and is NaN where the agent had no vote."""
     asked: Flags
-    """Likewise."""
+    """These rows of the trace were asked for."""
     seconds: float
-    """For all tasks."""
+    """All the tasks together took this long."""
 
 
 def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = lambda: None) -> Run:
@@ -51,7 +51,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
     right: dict[str, list[float]] = {rule: [] for rule in chosen}
     probability, abstained, calibrated = [], [], np.full(len(trace.rows), np.nan)
     asked, seconds = np.zeros(len(trace.rows), bool), 0.0
-    steps = zip(order.tasks.tolist(), order.taught.tolist(), order.luck, strict=True)
+    steps = zip(order.tasks.tolist(), order.taught.tolist(), order.draws, strict=True)
     for now, (task, taught, draw) in enumerate(steps):
         played = scope.decide(trace.tasks[task], draw, trace.exclusive, taught)
         observation, scores, seconds = played.observation, played.scores, seconds + played.seconds
@@ -82,7 +82,7 @@ def play(trace: Trace, order: Order, policy: Policy, tick: Callable[[], None] = 
         tick()
     return Run(
         {rule: np.array(rows) for rule, rows in chosen.items()},
-        {rule: np.array(own) for rule, own in right.items()},
+        {rule: np.array(grades) for rule, grades in right.items()},
         np.array(probability),
         np.array(abstained),
         calibrated,
@@ -98,12 +98,12 @@ class Played(NamedTuple):
     voters: list[Entry]
     asked: list[Entry]
     graded: list[Entry]
-    """The voters, and those that came too late but were heard out."""
+    """These are the voters, and those that came too late but were heard out."""
     seconds: float
 
 
 class RecordedScope:
-    """Decides as a router does, from recorded entries. Each takes its `seconds` to come."""
+    """It decides as a router does, from recorded entries. Each takes its `seconds` to come."""
 
     def __init__(self, learner: Learner, policy: Policy, prices: Mapping[str, float | None]) -> None:
         self._learner, self._policy, self._prices = learner, policy, prices

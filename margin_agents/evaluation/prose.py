@@ -1,24 +1,17 @@
 """A trace of long replies gets the likenesses that a router would have worked out."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from pydantic import TypeAdapter
-
-from margin_agents._util.tables import Row
-from margin_agents.answers.comparison.evidence import Likeness
 from margin_agents.answers.comparison.terms import terms_of
 from margin_agents.answers.kinds.text import Open
 from margin_agents.evaluation.trace import Entry, Trace, votes_in
 from margin_agents.records import Response
 
 SENTENCE = 8
-"""The fewest words, or characters and their pairs, that make an answer prose."""
+"""An answer is prose from this many words on. In a script without spaces, characters and pairs count."""
 SAMPLED_TASKS = 200
-
-_LIKENESS = TypeAdapter(Likeness)
 
 
 def with_likenesses(trace: Trace, prompts: Iterable[str]) -> Trace:
@@ -28,18 +21,6 @@ def with_likenesses(trace: Trace, prompts: Iterable[str]) -> Trace:
     if not _is_prose(trace):
         return trace
     return replace(trace, tasks=list(map(_compared, trace.tasks, prompts)))
-
-
-def read_likeness(row: Row) -> Likeness | None:
-    if not str(cell := row.values.get("likeness")).startswith("{"):  # blank, or a column with another meaning
-        return None
-    try:
-        likeness = _LIKENESS.validate_python(json.loads(cell) if isinstance(cell, str) else cell)
-        if 0 <= likeness.size < 100 and all(0 <= share <= 1 for share in likeness.shares.values()):
-            return likeness
-    except (ValueError, RecursionError):
-        pass
-    raise row.error("likeness is not as `store export` writes it. Export again, or rename the column.")
 
 
 def _is_prose(trace: Trace) -> bool:
@@ -61,4 +42,6 @@ def _compared(task: Sequence[Entry], prompt: str) -> list[Entry]:
 
 
 def _all_or_none(task: Sequence[Entry]) -> Sequence[Entry]:
-    return task if all(entry.likeness for entry in task) else [one._replace(likeness=None) for one in task]
+    return (
+        task if all(entry.likeness for entry in task) else [entry._replace(likeness=None) for entry in task]
+    )

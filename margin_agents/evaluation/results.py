@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from margin_agents.evaluation.metrics import Call
 
 Interval = tuple[float, float]
-"""95%, from a bootstrap over tasks."""
+"""This is a 95% interval, from a bootstrap over tasks."""
 
 
 class Record(BaseModel):
@@ -13,7 +13,7 @@ class Record(BaseModel):
 
 
 class Comparison(Record):
-    """One method's lead over a rival, on the same tasks. Above 0 is in the method's favour."""
+    """This is one method's lead over a rival, on the same tasks. Above 0 is in the method's favour."""
 
     rival: str
     lead: float
@@ -23,7 +23,7 @@ class Comparison(Record):
 
 
 class Bin(Record):
-    """One point of a reliability diagram."""
+    """This is one point of a reliability diagram."""
 
     confidence: float
     accuracy: float
@@ -31,7 +31,7 @@ class Bin(Record):
 
 
 class Moment(Record):
-    """One agent's means over a stretch of the first run, which ends after `tasks` tasks."""
+    """These are one agent's means over a stretch of the first run, which ends after `tasks` tasks."""
 
     tasks: int
     stated: float
@@ -44,14 +44,14 @@ class AgentResult(Record):
     tasks: int
     accuracy: float
     stated: float
-    """Its mean stated confidence."""
+    """This is its mean stated confidence."""
     cost: float | None
     trust: list[Moment] = Field(exclude=True, repr=False)
 
 
 class Spending(Record):
     calls: float
-    """Per task."""
+    """A task took this many calls on average."""
     cost: float | None
     seconds: float | None = None
 
@@ -59,7 +59,7 @@ class Spending(Record):
 class Coverage(Record):
     answered: float
     error: float | None
-    """Among the answered."""
+    """This share of the answered tasks was wrong."""
 
 
 class Result(Record):
@@ -70,10 +70,10 @@ class Result(Record):
     delay: int
     audit: float | None
     intervals: dict[str, dict[str, Interval]]
-    """By measure, then by method, like the figures that they belong to."""
+    """These go by measure and then by method, like the figures that they belong to."""
     notes: list[str]
     comparable: bool = True
-    """`False` if feedback was mostly on the shown answer alone, so that accuracies can't be compared."""
+    """It is `False` if feedback was mostly on the shown answer alone, so accuracies can't be compared."""
 
 
 class Calibration(Result):
@@ -83,44 +83,44 @@ class Calibration(Result):
     ece: dict[str, float]
     brier: dict[str, float]
     pairwise: dict[str, float]
-    """Empty if no task had both a right and a wrong answer."""
+    """It is empty if no task had both a right and a wrong answer."""
     margin_against: dict[str, Comparison]
-    """MARGIN's lead in ECE over `raw`, and over the best `static` and `online` rivals."""
+    """This is MARGIN's lead in ECE over `raw`, and over the best `static` and `online` rivals."""
     reliability: dict[str, list[Bin]] = Field(repr=False)
     order_effect: Interval
-    """The lowest and the highest figure of a single run: the pool's accuracy, or in a shift MARGIN's ECE."""
+    """The pool's accuracy, or in a shift MARGIN's ECE, had this range over the runs."""
 
 
 class Shift(Calibration):
     groups: tuple[str, str]
     shift_at: int
-    """How many tasks phase 1 has. All figures but those of `agents` are of phase 2."""
+    """The first group has this many tasks. All figures but those of `agents` are of the second."""
 
 
 class Replay(Calibration):
     pool: str
-    """The key of `accuracy` that the verdict is about: `learned`, `margin`, or a strategy."""
+    """The verdict is about this key of `accuracy`: `learned`, `margin`, or a strategy."""
     needed: list[str] = []
-    """The agents worth keeping. The others add too little, given these."""
+    """These agents are worth keeping. The others add too little, given these."""
     against_best: Comparison
     accuracy: dict[str, float]
     spending: dict[str, Spending]
     probability_ece: float | None
-    """Of the probability that the pool gives its answer."""
+    """This is the ECE of the probability that the pool gives its answer."""
     convergence: dict[int, dict[str, float]]
-    """From a cold start, the accuracy over the first so many tasks."""
+    """This is the accuracy over the first so many tasks after a cold start."""
     coverage: list[Coverage] = Field(repr=False)
-    """What answering only the surest tasks would give, with the threshold set in hindsight."""
+    """Answering only the surest tasks would give this, with the threshold set in hindsight."""
     max_error: float | None
     abstention: Coverage | None
-    """What `max_error` gave."""
+    """The pool answered this much under `max_error`."""
 
 
 class Kept(Result):
     """`tasks` counts those that judged the pick. The methods are `kept`, `all` and `best_agent`."""
 
     kept: list[str]
-    """In the order in which they were picked."""
+    """They are in the order in which they were picked."""
     best_agent: str
     pool_size: int
     picked_on: int

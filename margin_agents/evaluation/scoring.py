@@ -38,7 +38,7 @@ class Scoreboard:
         trace = self._trace
         split = list(calibrators.streams(trace, order, self._fit_until, self._start))
         values = {
-            name: calibrators.calibrated(trace, split, one) for name, one in calibrators.rivals().items()
+            name: calibrators.calibrated(trace, split, rival) for name, rival in calibrators.rivals().items()
         }
         rows = ~np.isnan(values["raw"] + trace.correct)
         if not rows.any():
@@ -57,12 +57,14 @@ class Scoreboard:
         return [float(draws[0]) for draws in self._draws[measure][method]]
 
     def fields(self, **more: Mapping[str, Estimate]) -> dict[str, Any]:
-        """Those of a `Calibration` that the runs decide, and the figures of `more` measures."""
+        """Give the fields of a `Calibration` that the runs decide, and the figures of `more` measures."""
         means = {
             measure: {name: np.mean(runs, axis=0) for name, runs in self._draws[measure].items()}
             for measure in ("ece", "brier", "pairwise")
         }
-        estimates = {key: {name: Estimate.of(one) for name, one in by.items()} for key, by in means.items()}
+        estimates = {
+            key: {name: Estimate.of(draws) for name, draws in by.items()} for key, by in means.items()
+        }
         errors, against = means["ece"], {}
         for family, members in FAMILIES.items():
             rival = min((name for name in members if name in errors), key=lambda name: errors[name][0])
@@ -101,10 +103,11 @@ _WITHOUT_SCIPY = str(MissingExtraError.naming("Comparing with temperature and Pl
 
 
 def figures(estimates: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Any]:
-    """From estimates by measure and method to a result's fields."""
-    values = {key: {name: one.value for name, one in by.items()} for key, by in estimates.items()}
+    """Turn estimates by measure and method into a result's fields."""
+    values = {key: {name: estimate.value for name, estimate in by.items()} for key, by in estimates.items()}
     intervals = {
-        key: {name: (one.low, one.high) for name, one in by.items()} for key, by in estimates.items()
+        key: {name: (estimate.low, estimate.high) for name, estimate in by.items()}
+        for key, by in estimates.items()
     }
     return {**values, "intervals": intervals}
 
@@ -116,7 +119,7 @@ def comparison(rival: str, lead: Estimate, tasks: int) -> Comparison:
 
 
 def binned(confidence: Floats, correct: Floats) -> Floats:
-    """Per bin: the count, the summed confidence and the summed outcomes."""
+    """Give each bin's count, summed confidence and summed outcomes."""
     return np.array([np.bincount(bin_of(confidence), values, BINS) for values in (None, confidence, correct)])
 
 
@@ -129,7 +132,7 @@ def reliability(bins: Floats) -> list[Bin]:
 
 
 def notes_on(trace: Trace) -> list[str]:
-    """What a reader must know of this trace to trust the figures."""
+    """Say what a reader must know of this trace to trust the figures."""
     notes = []
     if len(trace.agents) > 1 and all(entry.answer is None for entry in trace.rows):
         notes.append(

@@ -6,7 +6,7 @@ import difflib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,25 +14,55 @@ from numpy.typing import NDArray
 
 from margin_agents.answers.comparison.evidence import PASS_MARK, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Marked
+from margin_agents.answers.comparison.labels import LabelSet
 from margin_agents.errors import InputError
-from margin_agents.evaluation.labelling import Labelled
-from margin_agents.evaluation.lessons import Lesson
 from margin_agents.learning.calibration import Settings
 from margin_agents.learning.observation import CheckGrades
+from margin_agents.records import Probability
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
+_label_set = lru_cache(maxsize=16)(LabelSet)
+
+
+class Labelled(NamedTuple):
+    """A labelling task has these beyond its answers."""
+
+    choices: tuple[str, ...]
+    ordered: bool = False
+    grades: Mapping[str, Probability] = {}
+    """These labels were graded, whether or not an agent gave them."""
+    text: str = ""
+
+    @property
+    def labels(self) -> LabelSet:
+        return _label_set(self.choices, self.ordered)
+
+    def grade(self, label: str) -> float | None:
+        return self.grades.get(label, 0.0 if 1 in self.grades.values() else None)
+
+
+class Lesson(NamedTuple):
+    """This is one event of a scope's log."""
+
+    delay: int
+    """So many more tasks were decided before it came."""
+    number: int
+    type: str
+    grades: Grades
+
+
 class Entry(NamedTuple):
-    """One agent's answer to one task."""
+    """This is one agent's answer to one task."""
 
     task: str
     agent: str
     confidence: float
     correct: float | None
-    """From 0 to 1, or `None` if feedback left it open."""
+    """It is from 0 to 1, or `None` if feedback left it open."""
     answer: str | None = None
     group: str = ""
     source: str = "verbalized"
@@ -41,10 +71,10 @@ class Entry(NamedTuple):
     likeness: Likeness | None = None
     fields: Marked | None = None
     estimated_grade: float | None = None
-    """The chance that it is right, where nobody graded it and the graded ones are no fair sample."""
+    """It is right with this chance. It is set if nobody graded it, and the graded are no fair sample."""
     seconds: float | None = None
     time: str | None = None
-    """When the decision was made. Only an export has it."""
+    """The decision was made at this time. Only an export has it."""
     prior: float | None = None
     checks: CheckGrades | None = None
     lessons: Sequence[Lesson] | None = None
@@ -76,7 +106,7 @@ class Trace:
 
     @cached_property
     def starts(self) -> Ints:
-        """Each task's first row."""
+        """This has each task's first row."""
         return np.searchsorted(self.task, np.arange(len(self.tasks)))
 
     @cached_property
@@ -111,14 +141,14 @@ class Trace:
 
     @cached_property
     def grade(self) -> Floats:
-        """`correct`, or else the estimate."""
+        """This is `correct`, or else the estimate."""
         return np.array(
-            [one.estimated_grade if one.correct is None else one.correct for one in self.rows], float
+            [entry.estimated_grade if entry.correct is None else entry.correct for entry in self.rows], float
         )
 
     @cached_property
     def is_estimated(self) -> Flags:
-        return np.array([own.correct is None and own.estimated_grade is not None for own in self.rows])
+        return np.array([entry.correct is None and entry.estimated_grade is not None for entry in self.rows])
 
     @cached_property
     def votes(self) -> list[tuple[Vote, ...]]:
@@ -130,12 +160,12 @@ class Trace:
         if any(entry.likeness for entry in self.rows):
             return False
         whole = (task for task in self.tasks if not task[0].fields)
-        right = [{one.answer for one in task if (one.correct or 0) >= PASS_MARK} for task in whole]
+        right = [{entry.answer for entry in task if (entry.correct or 0) >= PASS_MARK} for task in whole]
         return all(len(answers - {None}) <= 1 for answers in right)
 
     @cached_property
     def by_field(self) -> Flags:
-        """The tasks on which a grade is a share of fields."""
+        """On these tasks, a grade is a share of fields."""
         return np.array([bool(task[0].fields and task[0].fields.marks) for task in self.tasks])
 
     @cached_property
@@ -143,25 +173,27 @@ class Trace:
         """Where agents differed, does feedback mostly say more than how the shown answer did?"""
         answers = np.bincount(self.answer, minlength=len(self.rows))
         graded = np.bincount(self.answer, ~np.isnan(self.grade), len(self.rows))
-        contested, compared = (np.count_nonzero(self.per_task(one > 0) > 1) for one in (answers, graded))
+        contested, compared = (
+            np.count_nonzero(self.per_task(counts > 0) > 1) for counts in (answers, graded)
+        )
         return bool(compared >= contested / 2)
 
     @cached_property
     def prices(self) -> dict[str, float | None]:
-        """Each agent's mean cost per answer."""
+        """This has each agent's mean cost per answer."""
         costs: dict[str, list[float]] = {agent: [] for agent in self.agents}
         for entry in self.rows:
             if entry.cost is not None:
                 costs[entry.agent].append(entry.cost)
-        return {agent: math.fsum(own) / len(own) if own else None for agent, own in costs.items()}
+        return {agent: math.fsum(known) / len(known) if known else None for agent, known in costs.items()}
 
     @cached_property
     def seconds(self) -> Floats:
-        """NaN where it is unknown."""
+        """It is NaN where it is unknown."""
         return np.array([entry.seconds for entry in self.rows], dtype=float)
 
     def per_task(self, values: NDArray[Any]) -> Floats:
-        """Sum up rows."""
+        """Add up the values of each task's rows."""
         return np.add.reduceat(values.astype(float), self.starts)
 
     def of_agents(self, agents: Collection[str]) -> Trace:
@@ -211,9 +243,8 @@ def grades_of(entries: Sequence[Entry]) -> Grades:
     marks = entries[0].fields.marks if entries[0].fields else None
     label = None
     if labelled := entries[0].labelled:
-        unsaid = {own for own, grade in labelled.grades.items() if grade == 1} - {
-            own.answer for own in entries
-        }
+        said = {entry.answer for entry in entries}
+        unsaid = {name for name, grade in labelled.grades.items() if grade == 1} - said
         label = labelled.labels.places[unsaid.pop()] if unsaid else None
     return Grades(known, winner_only=len(known) < len(entries), marks=marks, label=label)
 

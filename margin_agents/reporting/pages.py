@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
+from margin_agents._util.paths import StrPath
+from margin_agents.errors import InputError
 from margin_agents.reporting.charts import Chart
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -40,6 +43,13 @@ def page(title: str, heading: str, tiles: Iterable[tuple[str, str]], body: str, 
 </main>
 </html>
 """.encode(errors="backslashreplace")
+
+
+def write(path: StrPath, content: bytes) -> None:
+    try:
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}. Name a file that you can write.") from None
 
 
 def is_report(content: bytes) -> bool:

@@ -77,7 +77,7 @@ def test_a_strategy_asks_the_same_agents(monkeypatch, strategy, max_error):
         return router.ask("Task")
 
     router = Router([recorded(name) for name in COSTS], strategy=strategy, max_error=max_error)
-    monkeypatch.setattr(router._random, "random", iter(order.luck).__next__)
+    monkeypatch.setattr(router._random, "random", iter(order.draws).__next__)
     decisions = run_router(router, ask)
     run = play(TRACE, order, router.options)
     assert np.isnan(run.calibrated).any()

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from margin_agents._util.figures import dollars
 from margin_agents._util.paths import StrPath
-from margin_agents.evaluation.files import write_file
 from margin_agents.evaluation.report import figures, text
 from margin_agents.evaluation.results import Kept, Replay, Result, Shift
 from margin_agents.reporting import pages
@@ -25,7 +24,7 @@ def write_report(result: Replay | Shift | Kept, path: StrPath) -> None:
     heading += (paragraph(note, "note") for note in result.notes)
     method = _METHOD if isinstance(result, Kept) else f"{_METHOD} {text.on_order(result)}"
     body = "".join([*_sections(result), paragraph(method, "small")])
-    write_file(path, pages.page(f"Replay of {result.trace}", "".join(heading), _tiles(result), body, tone))
+    pages.write(path, pages.page(f"Replay of {result.trace}", "".join(heading), _tiles(result), body, tone))
 
 
 def _tiles(result: Replay | Shift | Kept) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from margin_agents.learning.policy import VoteRule
 from margin_agents.learning.routing.strategies import STRATEGIES
 
 MUCH_WORSE = 2
-"""In points."""
+"""A pick that is this many points behind the whole pool is too small."""
 CALIBRATORS = {
     "raw": "As stated",
     "temperature": "Temperature scaling",
@@ -88,7 +88,6 @@ def on_calibration(result: Calibration) -> str:
 
 
 def on_abstention(result: Replay) -> str:
-    """Empty without `max_error`."""
     if result.abstention is None:
         return ""
     answered, error = result.abstention.answered, result.abstention.error
@@ -99,14 +98,14 @@ def on_abstention(result: Replay) -> str:
 
 
 def on_order(result: Replay | Shift) -> str:
-    """Empty without two runs to compare."""
+    if result.shuffles < 2:
+        return ""
     what = "the pool's accuracy" if isinstance(result, Replay) else "MARGIN's ECE"
     low, high = result.order_effect
-    return f"The order of the tasks alone moves {what} from {low:.1f} to {high:.1f}." * (result.shuffles > 1)
+    return f"The order of the tasks alone moves {what} from {low:.1f} to {high:.1f}."
 
 
 def on_keeping(result: Replay) -> str:
-    """Empty for a single agent."""
     others = len(result.agents) - len(result.needed)
     if len(result.agents) == 1 or not result.comparable:
         return ""
@@ -120,7 +119,7 @@ def on_keeping(result: Replay) -> str:
 
 
 def strategy_table(result: Replay) -> Table:
-    """What a user chooses between."""
+    """List the strategies that a user chooses between."""
     labels = {"best_agent": f"{result.against_best.rival} alone", _everyone(result): "all"}
     columns = [
         (header, show, name)
@@ -171,7 +170,7 @@ def calibration_table(result: Calibration) -> Table:
         for name in result.ece
     ]
     scored = (
-        "Static methods are fitted on half of phase 1, and all are scored on phase 2."
+        "Static methods are fitted on half of the first group, and all are scored on the second."
         if isinstance(result, Shift)
         else "Static methods are fitted on the first half of a run, and all are scored on the second."
     )
@@ -189,7 +188,7 @@ def convergence_table(result: Replay) -> Table:
 
 
 def _everyone(result: Replay) -> str:
-    """The key of the vote of all agents."""
+    """Give the key of the vote of all agents."""
     return next(name for name in get_args(VoteRule) if name in result.spending)  # type: ignore[no-any-return]
 
 
@@ -209,17 +208,22 @@ def _on_pool(result: Replay) -> tuple[str, str]:
         f"On the {counted(best.tasks, 'task')}{which}, the {subject} is right {theirs + best.lead:.1f}% "
         f"of the time and {best.rival} {theirs:.1f}%: {_lead(best)}."
     )
-    own, everyone = result.spending[result.pool], result.spending[_everyone(result)]
-    if subject in STRATEGIES and STRATEGIES[subject].leaves_calls_behind and own.seconds and everyone.seconds:
-        text += f" It takes {own.seconds / everyone.seconds:.0%} of the time."
+    spent, everyone = result.spending[result.pool], result.spending[_everyone(result)]
+    if (
+        subject in STRATEGIES
+        and STRATEGIES[subject].leaves_calls_behind
+        and spent.seconds
+        and everyone.seconds
+    ):
+        text += f" It takes {spent.seconds / everyone.seconds:.0%} of the time."
     elif subject != "pool":
-        text += f" It makes {own.calls / everyone.calls:.0%} of the calls."
+        text += f" It makes {spent.calls / everyone.calls:.0%} of the calls."
     return headline, text + _if_few(best)
 
 
 def _on_shift(result: Shift) -> tuple[str, str]:
     against = result.margin_against
-    rival = min(against.values(), key=lambda one: one.lead)
+    rival = min(against.values(), key=lambda comparison: comparison.lead)
     name = "the stated confidence" if rival.rival == "raw" else CALIBRATORS[rival.rival]
     outcome = {
         "better": "MARGIN is the best calibrated",
@@ -254,7 +258,7 @@ def _lead(against: Comparison) -> str:
 
 
 def _if_few(against: Comparison) -> str:
-    return f" A verdict needs at least {FEWEST_TASKS} tasks." * (against.tasks < FEWEST_TASKS)
+    return f" A verdict needs at least {FEWEST_TASKS} tasks." if against.tasks < FEWEST_TASKS else ""
 
 
 def _figure(result: Result, measure: str, name: str, around: str = "{}") -> list[str]:
