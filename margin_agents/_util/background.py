@@ -25,7 +25,7 @@ class Background:
         self._loops_end = False
 
     def start(self, work: Coroutine[Any, Any, T], label: str, *, here: bool) -> Future[T]:
-        """`here` is for work that may use what belongs to the running loop, such as a user's HTTP client.
+        """Set `here` if the work may use what belongs to the running loop, such as a user's HTTP client.
 
         A caller who runs each ask on a new loop has no such things, and the work would end with the loop.
         """
@@ -44,7 +44,7 @@ class Background:
         """Wait that long for the jobs with this label, unless waiting would block them. Cancel the rest."""
         jobs = {future: job for future, job in list(self._jobs.items()) if job.loop.is_running()}
         wait(
-            [one for one, job in jobs.items() if job.label == label and job.loop is not running_loop()],
+            [future for future, job in jobs.items() if job.label == label and job.loop is not running_loop()],
             seconds,
         )
         for future in jobs:

@@ -17,10 +17,10 @@ class Batches(Generic[Item, Result]):
         self._work = work
         # By loop too, so that each line is touched by one thread only.
         self._lines: dict[Key, dict[asyncio.Future[Result], Item]] = {}
-        self._runs: set[asyncio.Future[Result]] = set()  # a loop holds its tasks only weakly
+        self._runs: set[asyncio.Future[Result]] = set()  # A loop holds its tasks only weakly.
 
     async def join(self, name: str, item: Item) -> Result:
-        """The result or error of a run that starts after this call, with `item` among its items."""
+        """Await the result or error of a run that starts after this call, with `item` among its items."""
         loop = asyncio.get_running_loop()
         key = loop, name
         if key not in self._lines:

@@ -62,7 +62,7 @@ class Limiter(Generic[Claim]):
 
 
 class Slots(Limiter[int]):
-    """First come, first served. A claim is a number of slots, which are taken together."""
+    """Slots go to whoever came first. A claim is a number of slots, which are taken together."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class FairSlots(Limiter[tuple[str, int]]):
         super().__init__()
         self.size, self._owners = size, owners
         self._kept = max(size // (2 * len(owners)), size >= len(owners)) if owners else 0
-        """For each owner, even an idle one. Lending the rest lets a slow owner have more."""
+        """So many are kept for each owner, even an idle one. The rest are lent to whoever needs them."""
 
     def next_up(self) -> Ticket[tuple[str, int]] | None:
         """Whoever holds fewest goes first."""
@@ -95,11 +95,11 @@ class FairSlots(Limiter[tuple[str, int]]):
             if len(oldest) == len(held):
                 break
         kept = sum(max(self._kept - count, 0) for count in held.values())
-        for ticket in sorted(oldest.values(), key=lambda one: held[one.claim[0]]):
+        for ticket in sorted(oldest.values(), key=lambda ticket: held[ticket.claim[0]]):
             owner, count = ticket.claim
             if count <= free - (kept - max(self._kept - held[owner], 0) if held[owner] else 0):
                 return ticket
-            if not held[owner]:  # or small claims could keep a large one out for ever
+            if not held[owner]:  # Otherwise small claims could keep a large one out for ever.
                 free = min(free, kept)
         return None
 

@@ -45,13 +45,13 @@ def completed(options: type[T], given: Mapping[str, Any]) -> T:
         return cast(T, _adapter(options).validate_python(dict(given)))
     except ValidationError as error:
         problem = problem_in(error, fields)
-    raise InputError(problem)  # out here, so that pydantic's error, which holds the values, is not chained
+    raise InputError(problem)  # Out here, it isn't chained to pydantic's error, which holds the values.
 
 
 def problem_in(error: ValidationError, fields: Mapping[str, FieldInfo]) -> str:
     """Say how to mend the first bad value. It is not quoted, because it may be a secret."""
     first = error.errors()[0]
-    if first["type"] == "value_error":  # a check of our own has said it
+    if first["type"] == "value_error":  # A check of our own has said it.
         return str(first["ctx"]["error"])
     name, message = str(first["loc"][0]), first["msg"]
     example = f", such as {examples[0]}" if (examples := fields[name].examples) else ""

@@ -10,7 +10,7 @@ _lock = threading.RLock()
 
 def tree_of(source: str) -> ast.Module:
     with _lock, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a model's "\d" is no concern of the user's terminal
+        warnings.simplefilter("ignore")  # A model's "\d" is no concern of the user's terminal.
         return ast.parse(source)
 
 

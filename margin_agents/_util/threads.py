@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class _Threads:
-    """Daemon threads, made on demand. Unlike an executor's, one that hangs holds up neither jobs nor exit."""
+    """Makes daemon threads on demand, so that one that hangs holds up neither other jobs nor the exit."""
 
     def __init__(self) -> None:
         self.reset()
@@ -60,7 +60,7 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
     while True:
         try:
             loop.run_forever()
-        except (KeyboardInterrupt, SystemExit):  # raised by a user's function; its caller gets it
+        except (KeyboardInterrupt, SystemExit):  # A user's function raised it, and its caller gets it.
             continue
 
 
@@ -68,7 +68,7 @@ def _run(future: Future[T], job: Callable[[], T]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(job())
-        except StopIteration:  # an asyncio future refuses it, and its waiter would hang
+        except StopIteration:  # An asyncio future refuses it, and its waiter would hang.
             future.set_exception(RuntimeError("the function raised StopIteration"))
         except BaseException as error:
             future.set_exception(error)
@@ -87,7 +87,7 @@ after_fork(_threads.reset)
 
 
 def adopt_running_loop() -> None:
-    """Spare each call a change of threads. Only for a loop that lasts as long as the process."""
+    """Spare each call a change of threads. The loop must last as long as the process."""
     _threads.adopt(asyncio.get_running_loop())
 
 
@@ -112,7 +112,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 def iterate_sync(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    """Likewise for a generator, which is closed with the iterator."""
+    """Run a generator on the background loop. Closing the iterator closes it."""
 
     async def following() -> list[T]:
         async for item in items:
@@ -122,7 +122,7 @@ def iterate_sync(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     try:
         while found := run_sync(following()):
             yield found[0]
-    except GeneratorExit:  # else it has ended, by itself or cancelled
+    except GeneratorExit:  # In any other case, the generator has ended already.
         asyncio.run_coroutine_threadsafe(items.aclose(), _threads.loop())
         raise
 

@@ -20,7 +20,7 @@ def minute(moment: str) -> str:
 
 
 def moment_of(since: object) -> float:
-    """A time in the past."""
+    """Read a time in the past, given as a date or as a period before now."""
     given = since.strip() if isinstance(since, str) else since
     with suppress(ValueError, OverflowError):
         if isinstance(given, str) and (ago := _AGO.fullmatch(given)):

@@ -11,13 +11,12 @@ from margin_agents.answers.kinds.number import Number
 from margin_agents.answers.kinds.structured import Json
 from margin_agents.answers.kinds.symbolic import Math
 from margin_agents.answers.kinds.text import Open, Text
-from margin_agents.answers.parsing.reply import MAX_REPLY, read_reply
+from margin_agents.answers.parsing.reply import read_reply
 from margin_agents.errors import InputError
 
 __all__ = [
     "KINDS",
     "KIND_OPTIONS",
-    "MAX_REPLY",
     "Kind",
     "built_in_class",
     "is_built_in",
@@ -39,7 +38,7 @@ KINDS, KIND_OPTIONS = tuple(_MAKERS), tuple(_KINDS_WITH)
 
 
 def is_built_in(kind: Kind) -> bool:
-    """Can any process make it again from its name and options? A user's kind may have one of our names."""
+    """Say whether any process can make it from its name and options. A user's kind may have our names."""
     return kind.name in KINDS and type(kind).__module__.startswith("margin_agents.")
 
 
@@ -67,8 +66,9 @@ def make_kind(
         "choices": choices,
         "schema": schema,
         "compare": compare,
+        "ordered": ordered or None,
+        "per_field": per_field or None,
     }
-    given |= {"ordered": ordered or None, "per_field": per_field or None}
     options = {option: value for option, value in given.items() if value is not None}
     if isinstance(kind, Kind):
         if not getattr(kind, "name", None):

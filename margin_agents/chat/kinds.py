@@ -12,7 +12,7 @@ from margin_agents.errors import InputError
 def kind_of_format(
     wanted: object, messages: object, compare: Sequence[str] | None, per_field: bool
 ) -> Kind | None:
-    """The kind that an OpenAI `response_format` asks for. Its schema may also be a pydantic class."""
+    """Make the kind that an OpenAI `response_format` asks for. Its schema may also be a pydantic class."""
     match wanted:
         case None if per_field:
             return FinalJson(None, compare, per_field)
@@ -33,7 +33,7 @@ def kind_of_format(
 
 
 class JsonObject(FinalJson):
-    """JSON mode: nothing but an object. With `own_confidence`, the caller may want that field."""
+    """In JSON mode only an object is an answer. With `own_confidence`, the caller may want that field."""
 
     def __init__(self, compare: Sequence[str] | None, per_field: bool, *, own_confidence: bool) -> None:
         super().__init__(None, compare, per_field)

@@ -11,20 +11,20 @@ from margin_agents.router.options import Listener
 
 class Piece(NamedTuple):
     decision_id: str
-    """The id that the decision will have."""
+    """The decision will have this id."""
     text: str
 
 
 class End(NamedTuple):
     completion: Completion
     rest: str
-    """The part of its content that no piece had. Where nothing can be shown early, that is all of it."""
+    """No piece had this part of its content. Where nothing can be shown early, that is all of it."""
 
 
 async def stream(
     complete: Callable[[Listener], Coroutine[Any, Any, Completion]],
 ) -> AsyncGenerator[Piece | End, None]:
-    """Closing it early cancels the turn."""
+    """Yield the pieces of a turn and then its end. Closing the generator early cancels the turn."""
     pieces: asyncio.Queue[Piece | None] = asyncio.Queue()
     turn, shown = asyncio.create_task(complete(lambda *piece: pieces.put_nowait(Piece(*piece)))), []
     turn.add_done_callback(lambda _: pieces.put_nowait(None))

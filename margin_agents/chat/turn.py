@@ -18,15 +18,15 @@ from margin_agents.router.options import Listener
 @dataclass(frozen=True)
 class Completion:
     message: Message
-    """One agent's whole assistant message."""
+    """This is one agent's whole assistant message."""
     finish_reason: Literal["stop", "tool_calls", "length"]
     decision: Decision | None
-    """`None` when every reply was cut off: nothing is recorded, so there is nothing to teach."""
+    """It is `None` if every reply was cut off. Nothing is recorded then, so there is nothing to teach."""
     input_tokens: int | None
     output_tokens: int | None
-    """Summed over the agents that report them."""
+    """Both are summed over the agents that report them."""
     margin: dict[str, Any]
-    """The decision as plain data. Without one, it has `agent` and `failures`, and the rest is empty."""
+    """This is the decision as plain data. Without one, only `agent` and `failures` are filled in."""
 
 
 async def complete(
@@ -66,7 +66,7 @@ async def complete(
 def completion_of(decision: Decision) -> Completion:
     message: Message = {"role": "assistant", "content": decision.text}
     if calls := decision.winner.tool_calls:
-        if decision.answer != decision.winner.answer:  # the arguments were merged field by field
+        if decision.answer != decision.winner.answer:  # The arguments were merged field by field.
             calls = [calls[0] | {"function": calls[0]["function"] | {"arguments": decision.answer}}]
         message |= {"content": decision.winner.text or None, "tool_calls": calls}
     return Completion(
@@ -82,13 +82,17 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
     """The best reply is the one from the agent with the best record, and then the one that got furthest."""
     best = max(
         (failure for failure in failures if failure.cut_off is not None),
-        key=lambda one: (bool(one.cut_off), accuracies.get(one.agent, 0.5), len(one.cut_off or "")),
+        key=lambda failure: (
+            bool(failure.cut_off),
+            accuracies.get(failure.agent, 0.5),
+            len(failure.cut_off or ""),
+        ),
     )
     text = kind.trim_cut_off(best.cut_off or "")
     known = {
         "agent": best.agent,
         "responses": [],
-        "failures": [one.model_dump(mode="json") for one in failures],
+        "failures": [failure.model_dump(mode="json") for failure in failures],
     }
     margin = {name: None for name in Decision.model_fields if name not in FROM_THE_STORE} | known
     return Completion(
@@ -98,13 +102,13 @@ def _cut_off(failures: Sequence[Failure], accuracies: Mapping[str, float], kind:
 
 def _accuracies(router: Router, scope: str) -> dict[str, float]:
     try:
-        states = sorted(store_of(router).learner(scope).agents.values(), key=lambda one: one.outcomes)
-    except StoreError:  # the reply is paid for
+        states = sorted(store_of(router).learner(scope).agents.values(), key=lambda state: state.outcomes)
+    except StoreError:  # The reply is paid for, so it is returned all the same.
         return {}
-    return {one.agent: one.trust.overall.accuracy for one in states if one.outcomes}
+    return {state.agent: state.trust.overall.accuracy for state in states if state.outcomes}
 
 
 def _tokens(results: Sequence[Response | Failure]) -> tuple[int | None, int | None]:
-    read = [one.input_tokens for one in results if one.input_tokens is not None]
-    written = [one.output_tokens for one in results if one.output_tokens is not None]
+    read = [result.input_tokens for result in results if result.input_tokens is not None]
+    written = [result.output_tokens for result in results if result.output_tokens is not None]
     return sum(read) if read else None, sum(written) if written else None

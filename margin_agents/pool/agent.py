@@ -151,7 +151,7 @@ class Agent(BaseModel):
 
     @property
     def calls(self) -> int:
-        """How many calls one ask takes at most, retries apart."""
+        """One ask takes at most so many calls, not counting retries."""
         return self.samples if self.confidence == "consistency" else 1
 
     def __repr__(self) -> str:

@@ -34,7 +34,7 @@ class Breaker:
             self._outages = self._skipped = self._probes = 0
 
     def skip(self) -> bool:
-        """Count an ask that goes without the agent. Returns whether it should probe."""
+        """Count an ask that goes without the agent, and say whether it should probe."""
         self._skipped += 1
         now, pauses = time.monotonic(), min(2**self._probes, MOST_PAUSES)
         due = self._skipped >= pauses * PAUSE_ASKS or now >= self._last_outage + pauses * PAUSE_SECONDS

@@ -8,11 +8,11 @@ from margin_agents.answers.comparison.evidence import Likeness
 from margin_agents.answers.comparison.likeness import agreement
 
 Groups = Sequence[int | None]
-"""For each sample, a number that it shares with those that agree, or `None` if it has no answer."""
+"""Each sample has a number that it shares with those that agree, or `None` if it has no answer."""
 
 
 def first_round(samples: int) -> int:
-    """The fewest samples whose agreement settles the answer."""
+    """Return the fewest samples whose agreement settles the answer."""
     return samples // 2 + 1
 
 
@@ -21,7 +21,7 @@ def unanimous(groups: Groups) -> bool:
 
 
 def most_common(groups: Groups, alike: Sequence[float]) -> int:
-    """The index of the first sample that agrees most with the others; 0 if none has an answer.
+    """Return the index of the first sample that agrees most with the others, or 0 if none answered.
 
     `alike` is each sample's summed agreement with those outside its group.
     """
@@ -30,7 +30,7 @@ def most_common(groups: Groups, alike: Sequence[float]) -> int:
 
 
 def partial_agreement(groups: Groups, likenesses: Mapping[str, Likeness]) -> list[float]:
-    """For `most_common`. The `likenesses` go by the index of the sample."""
+    """Sum each sample's agreement with those outside its group. `likenesses` go by a sample's index."""
     graded = [index for index in range(len(groups)) if str(index) in likenesses]
     return [
         fsum(agreement(likenesses, str(index), str(other)) for other in graded if groups[other] != group)
@@ -41,7 +41,7 @@ def partial_agreement(groups: Groups, likenesses: Mapping[str, Likeness]) -> lis
 
 
 def share(count: int, samples: int, *, after_split: bool = False) -> float:
-    """The confidence in an answer that `count` of the samples give.
+    """Return the confidence in an answer that `count` of the samples give.
 
     Stopping on a unanimous first round reports 1, which is too high. `after_split` marks a run that could
     have stopped and didn't, and takes that excess back: of all orders of these samples a part u would have

@@ -50,7 +50,7 @@ def _within_range(logprob: float | None) -> float:
 
 
 def confidence_in(tokens: Sequence[Token], reading: Reading, kind: Kind) -> float | None:
-    """The product over a short answer's tokens. Over a long one that would be 0, so there it is per token."""
+    """Multiply the chances of a short answer's tokens. For a long one that gives 0, so take the mean."""
     means = (
         sum(token.logprob for token in span) / (1 if kind.short else len(span))
         for span in _spans(tokens, reading, kind)
@@ -95,9 +95,8 @@ def _spans(tokens: Sequence[Token], reading: Reading, kind: Kind) -> list[Sequen
     ends = list(accumulate(len(token.text) for token in tokens))
     for text, answer in _spellings(reading, kind) if tokens else ():
         if answer and (start := written.rfind(_encoded(text))) >= 0:
-            places = re.finditer(
-                rb"(?<![\w.])%s(?!\w|\.\d)|%s\Z" % (2 * (re.escape(_encoded(answer)),)), _encoded(text)
-            )
+            spelt = re.escape(_encoded(answer))
+            places = re.finditer(rb"(?<![\w.])%s(?!\w|\.\d)|%s\Z" % (spelt, spelt), _encoded(text))
             return [
                 tokens[bisect(ends, start + place.start()) : bisect(ends, start + place.end() - 1) + 1]
                 for place in places
@@ -106,18 +105,18 @@ def _spans(tokens: Sequence[Token], reading: Reading, kind: Kind) -> list[Sequen
 
 
 def _spellings(reading: Reading, kind: Kind) -> list[tuple[str, str]]:
-    """What to look for among the tokens, best first, each with the end of it that is the answer."""
+    """List what to look for among the tokens, best first, each with the end of it that is the answer."""
     text, answer = reading.own_text, reading.answer or ""
     if not kind.short or kind.structured:
-        return [(one, one) for one in (answer, text.strip())]
+        return [(whole, whole) for whole in (answer, text.strip())]
     value = marked_answer(text) or text.strip()
     if found := list(re.finditer(rf"(?<!\w){re.escape(answer)}(?!\w)", value, re.I)):
         spelt, end = found[-1][0], found[-1].end()
-    else:  # it was brought into another form, as 1,250 is
+    else:  # It was brought into another form, as 1,250 is.
         spelt = undecorated(value)
         end = value.find(spelt) + len(spelt)
     before = text[: text.find(value, marked_answers(text)[-1].position if marked_answer(text) else 0)]
-    return [(one, spelt) for one in (before + value[:end], spelt) if one.endswith(spelt)]
+    return [(sought, spelt) for sought in (before + value[:end], spelt) if sought.endswith(spelt)]
 
 
 def _encoded(text: str) -> bytes:

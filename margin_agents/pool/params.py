@@ -15,6 +15,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls")
+SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 LOCAL_SAMPLING = (
     "min_p",
     "typical_p",
@@ -28,7 +29,7 @@ LOCAL_SAMPLING = (
 
 
 class Params(TypedDict, total=False):
-    """A closed list, so that no request can name an address or a key."""
+    """The list is closed, so that no request can name an address or a key."""
 
     temperature: Amount
     top_p: Share
@@ -65,7 +66,8 @@ PARAMS = frozenset(Params.__annotations__)
 def check_params(params: Mapping[str, Any]) -> dict[str, Any]:
     """Validate parameters and bring them into one form. `None` stands for not given."""
     refuse_unknown(params, declared(Params))
-    checked: dict[str, Any] = {**completed(Params, {k: v for k, v in params.items() if v is not None})}
+    given = {name: value for name, value in params.items() if value is not None}
+    checked: dict[str, Any] = {**completed(Params, given)}
     if "max_completion_tokens" in checked:
         checked["max_tokens"] = checked.pop("max_completion_tokens")
     if "repetition_penalty" in checked:
@@ -74,7 +76,7 @@ def check_params(params: Mapping[str, Any]) -> dict[str, Any]:
         checked.setdefault("reasoning_effort", effort)
     if stop := checked.pop("stop", None):
         checked["stop"] = [stop] if isinstance(stop, str) else stop
-    if not checked.get("tools"):  # providers refuse these without a tool
+    if not checked.get("tools"):  # Providers refuse these without a tool.
         for name in TOOL_PARAMS:
             checked.pop(name, None)
     return checked

@@ -19,6 +19,7 @@ from margin_agents.pool.backends.litellm import LiteLLMBackend
 from margin_agents.pool.backends.ollama import OllamaBackend
 from margin_agents.pool.breaker import Breakers
 from margin_agents.pool.call import by_one_reply, by_sampling
+from margin_agents.pool.logprobs import asking_for_logprobs
 from margin_agents.pool.meter import Meter
 from margin_agents.pool.params import check_params
 from margin_agents.pool.prices import usual_call
@@ -33,7 +34,7 @@ _BY_PREFIX: dict[str, type[Backend]] = {EMBEDDED: EmbeddedBackend, OLLAMA: Ollam
 
 
 class Pool:
-    """Making one does no I/O. The voters have `concurrency` slots, over all threads and event loops.
+    """Making a pool does no I/O. The voters share `concurrency` slots, over all threads and event loops.
 
     Each shadow has as many of its own.
     """
@@ -77,6 +78,8 @@ class Pool:
             messages, params = prepare(verbalized=verbalized, framed=backend.framed), agent.params | asked
             if agent.confidence == "consistency":
                 params["temperature"] = agent.params.get("temperature", SAMPLING_TEMPERATURE)
+            elif agent.confidence == "logprob":
+                params |= asking_for_logprobs(kind)
             wished = None if "tools" in params else kind.response_format(verbalized=verbalized)
             meter = Share if request.asked and backend.decides else Meter
             tasks[agent] = Task(request, messages, params, meter(backend, messages, params), wished)
@@ -108,12 +111,12 @@ class Pool:
     async def _identify(self) -> None:
         for name, backend in self.backends.items():
             if name not in self.breakers.left_out():
-                with suppress(Exception):  # asking the agent will report it
+                with suppress(Exception):  # Asking the agent will report it.
                     await backend.identify()
 
     async def warm_up(self) -> None:
         for name in self.voters:
-            with suppress(Exception):  # asking the agent will report it
+            with suppress(Exception):  # Asking the agent will report it.
                 await self.backends[name].warm_up()
 
     async def prices(self, names: Sequence[str]) -> dict[str, float | None]:
@@ -147,7 +150,7 @@ async def _listed_rates(backend: Backend) -> tuple[float, float] | None:
     if backend.agent.cost is not None:
         return None
     if backend.price(1000, 1000) is None:
-        with suppress(Exception):  # asking the agent will report it
+        with suppress(Exception):  # Asking the agent will report it.
             await backend.load()
     if (both := backend.price(1000, 1000)) is None:
         return None

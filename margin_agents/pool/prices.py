@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 TYPICAL_CALL = 500, 200
-"""Tokens read and written."""
+"""A call reads and writes so many tokens, until replies show otherwise."""
 FIRST_REPLY_TOKENS = 1000
 OUTPUT_WEIGHT = 4
 """Providers charge about so many times more for a token written than for one read."""
@@ -17,6 +17,12 @@ FADING = 0.95
 
 def weighted(input_tokens: float, output_tokens: float) -> float:
     return input_tokens + OUTPUT_WEIGHT * output_tokens
+
+
+def cost_in(usage: Mapping[str, Any], listed: float | None = None) -> dict[str, Any]:
+    """Return the fields of a `Reply` that tell its cost. A list's price of 0 means that it has none."""
+    bill = bill_in(usage)
+    return {"cost": listed or None} if bill is None else {"cost": bill, "is_bill": True}
 
 
 def bill_in(usage: Mapping[str, Any]) -> float | None:
@@ -31,14 +37,14 @@ def bill_in(usage: Mapping[str, Any]) -> float | None:
 
 @dataclass
 class Spending:
-    """Fading sums over the replies that had a cost. It has no lock, since a lost update does no harm."""
+    """Keeps fading sums over the replies that had a cost. It has no lock, as a lost update does no harm."""
 
     calls: float = 0.0
     dollars: float = 0.0
     input_tokens: float = 0.0
     output_tokens: float = 0.0
     longest_reply: float = 0.0
-    """In tokens, fading with each reply."""
+    """This is in tokens, and fades with each reply."""
     has_replied: bool = False
 
     def add(self, cost: float | None, input_tokens: int | None, output_tokens: int | None) -> None:

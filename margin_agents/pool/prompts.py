@@ -24,7 +24,7 @@ LONGEST_EXAMPLE = 1000
 
 
 class Prompts:
-    """The shipped prompts, overridden by the files of the same name in `folder` or $MARGIN_AGENTS_PROMPTS.
+    """Finds the shipped prompts, or files of the same name in `folder` or $MARGIN_AGENTS_PROMPTS.
 
     A file holds an instruction, and then any worked examples, each turn under `--- user` or `--- assistant`.
     Last, under `--- task`, may come a frame for the caller's one message, which is `$task` in it.
@@ -38,7 +38,7 @@ class Prompts:
         self._texts: dict[str, str | None] = {}
 
     def text(self, name: str) -> str:
-        """The contents of `<name>.txt`."""
+        """Return the contents of `<name>.txt`."""
         text = self._find(name)
         if text is None:
             raise InputError(f"There is no prompt named {name!r}. Add {name}.txt to your prompts folder.")
@@ -87,7 +87,8 @@ class Prompts:
             asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=quotable(task))
         # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
         if system and theirs[0].get("role") in ("system", "developer"):
-            ours = [{**theirs[0], "content": _after(system, theirs.pop(0).get("content"))}]
+            first = theirs.pop(0)
+            ours = [first | {"content": _after(system, first.get("content"))}]
         return [*ours, *shown, *theirs]
 
     def _turns(self, task: str, answer: str, number: int) -> list[str]:
@@ -98,7 +99,7 @@ class Prompts:
 
     def _find(self, name: str) -> str | None:
         if name not in self._texts:
-            path = next((p for folder in self._folders if (p := folder / f"{name}.txt").is_file()), None)
+            path = next(filter(Path.is_file, (folder / f"{name}.txt" for folder in self._folders)), None)
             try:
                 self._texts[name] = path.read_text(encoding="utf-8-sig").strip() if path else None
             except (OSError, UnicodeError) as error:
@@ -107,7 +108,7 @@ class Prompts:
 
 
 def quotable(task: str) -> str:
-    """Otherwise the text could end its frame, and pose as ours."""
+    """Break each `</text>`, with which the text could end its frame and pose as ours."""
     return _END_OF_TEXT.sub(r"< \1", task)
 
 

@@ -74,7 +74,7 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True)
 class Questionnaire:
-    """Questions about one state. A decision model gets them all in one call."""
+    """A questionnaire holds questions about one state. A decision model gets them all in one call."""
 
     state: Any
     """It is text or JSON data."""
@@ -92,7 +92,7 @@ class Questionnaire:
 
 
 class Asked(NamedTuple):
-    """The one question of a questionnaire that an ask is about."""
+    """This is the one question of a questionnaire that an ask is about."""
 
     questionnaire: Questionnaire
     name: str

@@ -85,7 +85,7 @@ async def _sample_of(result: Reply | Exception, task: Task, backend: Backend) ->
         if len(result.text) + len(given) > LONG:
             return cast(Sample, await call_function(_read, result, given, task, backend))
         return _read(result, given, task, backend)
-    except Exception as error:  # a fault of the kind or its schema, and no outage
+    except Exception as error:  # This is a fault of the kind or its schema, and no outage.
         return replace(failed(error), cause="rejected")
 
 

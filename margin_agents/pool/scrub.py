@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from margin_agents._util.text import one_line
 from margin_agents.pool.agent import Agent, is_langchain
 
 MAX_ERROR_LENGTH = 600
@@ -24,10 +25,9 @@ def scrub(message: str, agent: Agent) -> str:
     if is_langchain(agent.model):
         secrets.update(_secrets(vars(getattr(agent.model, "bound", agent.model))))
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= 4:  # a shorter one is a placeholder, and hiding it would riddle the message
+        if len(secret) >= 4:  # A shorter one is a placeholder, and hiding it would garble the message.
             message = message.replace(secret, "***")
-    message = " ".join(hide_shapes(message).split())
-    return message if len(message) <= MAX_ERROR_LENGTH else message[: MAX_ERROR_LENGTH - 1] + "…"
+    return one_line(hide_shapes(message), MAX_ERROR_LENGTH)
 
 
 def hide_shapes(text: str) -> str:

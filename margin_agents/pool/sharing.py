@@ -35,7 +35,7 @@ class SharedCall:
 
 
 class Share(Meter):
-    """One question's part of a shared call's cost."""
+    """A share is one question's part of a shared call's cost."""
 
     estimate = 0.0  # The shared call makes the reservation.
     call: SharedCall | None = None

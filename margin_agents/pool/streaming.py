@@ -49,6 +49,6 @@ def streamed(call: Call, show: OnText) -> Call:
                 replace(task, on_text=lambda piece: loop.call_soon_threadsafe(feed, piece)), agent
             )
         finally:
-            loop.call_soon(ended.set)  # behind the pieces that are still on their way
+            loop.call_soon(ended.set)  # This runs after the pieces that are still on their way.
 
     return wrapper

@@ -20,7 +20,7 @@ OnText = Callable[[str], object]
 
 
 class Solved(NamedTuple):
-    """A task with its verified answer, which a prompt shows as a worked example."""
+    """This is a task with its verified answer, which a prompt shows as a worked example."""
 
     task: str
     answer: str

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def tool_call(name: str, arguments: object, call_id: str | None) -> dict[str, Any]:
-    """One call in OpenAI's shape."""
+    """Write one call in OpenAI's shape."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
     return {
         "id": call_id or f"call_{uuid.uuid4().hex[:24]}",
@@ -32,7 +32,7 @@ def with_portable_ids(messages: list[Message], model: str) -> list[Message]:
     pattern = _MISTRAL_ID if re.search(r"(?i)stral|mixtral", model) else _ID
     # LiteLLM keeps Gemini's thought signature in the id. Gemini needs it back, and nobody else may see it.
     is_fine = "gemini" in model.lower() or all(
-        pattern.fullmatch(one) and "__thought__" not in one for one in ids
+        pattern.fullmatch(call_id) and "__thought__" not in call_id for call_id in ids
     )
     if len(set(ids)) == len(ids) and is_fine:
         return messages
@@ -53,7 +53,7 @@ def with_portable_ids(messages: list[Message], model: str) -> list[Message]:
 
 
 class ToolTurns(Generic[T]):
-    """What a provider gave beside its recent tool calls and needs back, since clients drop such fields."""
+    """Keeps what a provider gave beside its recent tool calls and needs back, since clients drop that."""
 
     def __init__(self) -> None:
         self._kept: dict[int, T] = {}
@@ -70,7 +70,7 @@ class ToolTurns(Generic[T]):
 
 def _key(before: Sequence[Message], calls: Sequence[dict[str, Any]]) -> int:
     """Some providers number their calls from 0 in every conversation."""
-    turns = sum(bool(one.get("tool_calls")) for one in before)
+    turns = sum(bool(message.get("tool_calls")) for message in before)
     return hash((question_in(before), turns, *(call.get("id") for call in calls)))
 
 

@@ -27,7 +27,7 @@ PARENT_SCOPE = "question"
 
 
 class Answer(NamedTuple):
-    """The pool's answer to one question."""
+    """This is the pool's answer to one question."""
 
     probabilities: list[float]
     """They are in the order of the question's options."""
@@ -44,7 +44,7 @@ class Answer(NamedTuple):
 
 @dataclass
 class Answers:
-    """What came of a request. A question that has no answer has an error."""
+    """This is what came of a request. A question that has no answer has an error."""
 
     id: str
     questions: Mapping[str, Question]

@@ -1,6 +1,7 @@
 import pytest
 
-from margin_agents.answers import MAX_REPLY, make_kind, read_reply
+from margin_agents.answers import make_kind, read_reply
+from margin_agents.answers.parsing.reply import MAX_REPLY
 
 
 def read(reply, kind="text"):

@@ -4,6 +4,7 @@ from itertools import permutations
 import pytest
 
 from margin_agents.answers import make_kind, read_reply
+from margin_agents.answers.comparison import algebra
 from margin_agents.answers.kinds import symbolic
 from margin_agents.errors import MissingExtraError
 from margin_agents.records import Response
@@ -57,7 +58,7 @@ def test_groups_do_not_depend_on_who_replied_first():
 def test_an_endless_sum_is_given_up_and_the_next_one_is_worked_out(monkeypatch):
     assert MATH.same("7/2", "3.5")
     with monkeypatch.context() as patch:
-        patch.setattr(symbolic, "SECONDS", 0.5)
+        patch.setattr(algebra, "SECONDS", 0.5)
         assert not MATH.same("8^{9^{9^{9}}} + 1", "5")
     assert MATH.same("9/2", "4.5")
 

@@ -82,7 +82,7 @@ def _number(value: float, number_format: str) -> tuple[Any, str | None]:
         shown = "".join(parts).strip()
         if any(map(str.isdigit, shown)):
             return value, sign + shown
-        return shown if any(map(str.isalpha, shown)) else value, None  # as under "yes";;"no"
+        return shown if any(map(str.isalpha, shown)) else value, None  # The format may be "yes";;"no".
     first, end = places[0] - (tokens[: places[0]][-1:] == ["."]), places[-1] + 1
     if is_fraction := "/" in tokens[first:] and "0" not in tokens[first : tokens.index("/")]:
         end = max(place for place, token in enumerate(tokens, 1) if token in "#?0123456789")

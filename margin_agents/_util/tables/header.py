@@ -9,11 +9,11 @@ from margin_agents._util.tables.rows import Columns, bare, matched
 from margin_agents.errors import InputError
 
 TOP_ROWS = 50
-"""How many rows are looked at."""
+"""The header is looked for in so many rows."""
 
 
 class Wanted(NamedTuple):
-    """What a reader expects of a file."""
+    """A reader expects this of a file."""
 
     columns: Columns
     required: Collection[str] = ()
@@ -23,7 +23,7 @@ class Wanted(NamedTuple):
 
 
 def width(cells: Sequence[str]) -> int:
-    """How many cells there are, up to the last that holds anything."""
+    """Count the cells, up to the last that holds anything."""
     return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
 
 

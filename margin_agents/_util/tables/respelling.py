@@ -17,7 +17,7 @@ _LONGEST = 40
 
 
 def is_respelling(written: str, cell: str) -> bool:
-    """Could a spreadsheet have saved `written` as `cell`, with nobody touching it?"""
+    """Say whether a spreadsheet could have saved `written` as `cell`, with nobody touching it."""
     if written == cell:
         return True
     if max(len(written), len(cell)) > _LONGEST:
@@ -54,11 +54,11 @@ def _number(text: str) -> Decimal:
 
 class _Moment(NamedTuple):
     parts: list[int]
-    """The numbers of the date in their order, with two digits for the year."""
+    """These are the numbers of the date in their order, with two digits for the year."""
     month: int | None
-    """Unknown where the order depends on the country."""
+    """It is unknown where the order depends on the country."""
     year: str | None
-    """As it is written, if it is surely one."""
+    """It is spelt as in the text, and is set only if that surely names a year."""
     minutes: int
     seconds: int | None
 

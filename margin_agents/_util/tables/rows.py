@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from margin_agents.errors import InputError
 
 Columns = Mapping[str, Sequence[str]]
-"""Each wanted column's name, and the other names that it may go by, best first."""
+"""Each wanted column has the other names that it may go by, best first."""
 Numbered = Iterator[tuple[int, dict[str, Any]]]
-"""Rows as the file has them, each with its line."""
+"""These are rows as the file has them, each with its line."""
 
 OUTCOME_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "right", "correct", "pass", "passed", "1", "1.0"), True),
@@ -24,15 +24,15 @@ class Row(NamedTuple):
     path: str
     line: int
     values: dict[str, Any]
-    """The wanted columns under their own names. Null and blank cells are left out."""
+    """These are the wanted columns, under their own names. Null and blank cells are left out."""
     source: dict[str, Any]
-    """The whole row as the file has it."""
+    """This is the whole row as the file has it."""
     delimiter: str = ""
-    """Between the cells of a CSV file."""
+    """This stands between the cells of a CSV file."""
     shown: Mapping[str, str] = MappingProxyType({})
-    """What a workbook's formats show, where that is not how the value is spelt."""
+    """This is what a workbook's formats show, where that is not how the value is spelt."""
     merged: Mapping[str, str] = MappingProxyType({})
-    """The range of each merged cell that begins above or to the left. One from above has its value."""
+    """This has the range of each merged cell that begins above or to the left."""
 
     @property
     def place(self) -> str:
@@ -58,7 +58,7 @@ def bare(header: str) -> str:
 
 
 def matched(headers: Iterable[str], columns: Columns) -> dict[str, str]:
-    """From each wanted column to the header that holds it."""
+    """Map each wanted column to the header that holds it."""
     present = {bare(header): header for header in headers}
     found = {
         column: next((present[name] for name in map(bare, (column, *aliases)) if name in present), None)

@@ -17,16 +17,16 @@ from margin_agents.errors import InputError
 
 @dataclass(slots=True)
 class Line:
-    """A row that isn't blank. Each mapping is by the number of the column, from 1."""
+    """A line is a row that isn't blank. Each mapping goes by the column's number, from 1."""
 
     number: int
     values: dict[int, Any] = field(default_factory=dict)
     shown: dict[int, str] = field(default_factory=dict)
     merged: dict[int, str] = field(default_factory=dict)
     formula: str | None = None
-    """The first cell that has one."""
+    """This is the first cell that has one."""
     unsaved: str | None = None
-    """The first formula that has no result."""
+    """This is the first formula that has no result."""
 
     def texts(self) -> list[str]:
         texts = [""] * max(self.values, default=0)

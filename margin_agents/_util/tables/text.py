@@ -34,7 +34,7 @@ _FOR_EVERY_ROW = ("instruction", "instructions", "prompt", "task_prefix")
 
 
 class _Record(NamedTuple):
-    """A row of CSV, which may span lines."""
+    """A record is a row of CSV, which may span lines."""
 
     first_line: int
     last_line: int

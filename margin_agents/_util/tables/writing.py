@@ -71,7 +71,7 @@ def spelled(value: Any) -> str:
 
 
 def unquoted(cell: str) -> str:
-    """Takes off the ' that kept a CSV cell from being a formula."""
+    """Take off the ' that kept a CSV cell from being a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -99,10 +99,13 @@ def _write(
 
 
 def _json_lines(rows: Iterable[Mapping[str, Any]], *, in_array: bool) -> Iterator[str]:
-    yield "[\n" * in_array
+    if in_array:
+        yield "[\n"
     for number, row in enumerate(rows):
-        yield "," * bool(in_array and number) + json.dumps(row, default=str) + "\n"
-    yield "]\n" * in_array
+        comma = "," if in_array and number else ""
+        yield f"{comma}{json.dumps(row, default=str)}\n"
+    if in_array:
+        yield "]\n"
 
 
 def _flat(value: Any) -> Any:

@@ -79,7 +79,7 @@ def read(path: str, wanted: Wanted) -> Iterator[Row]:
 
 
 def write(file: IO[bytes], rows: Iterable[Sequence[Any]]) -> None:
-    lines = [[_escaped(value) for value in row] for row in rows]  # so that no error leaves a book half made
+    lines = [[_escaped(value) for value in row] for row in rows]  # An error now leaves no half-made book.
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
@@ -87,14 +87,14 @@ def write(file: IO[bytes], rows: Iterable[Sequence[Any]]) -> None:
         cells = [WriteOnlyCell(sheet, value) for value in values]
         for cell, value in zip(cells, values, strict=True):
             if isinstance(value, str):
-                cell.data_type = "s"  # or one that starts with = is a formula
+                cell.data_type = "s"  # Otherwise one that starts with = is a formula.
         sheet.append(cells)
     book.save(file)
 
 
 @contextmanager
 def _opened(path: str) -> Iterator[Any]:
-    """Its warnings are about styles and extensions, which we don't read."""
+    """openpyxl's warnings are about styles and extensions, which we don't read."""
     with ZipFile(path) as archive:
         check_archive(path, archive)
     with Path(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
@@ -148,7 +148,7 @@ def _drop_upper_headers(lines: list[Line]) -> None:
 
 
 def _escaped(value: Any) -> Any:
-    if type(value) is int and abs(value) >= 10**15:  # a spreadsheet would round it
+    if type(value) is int and abs(value) >= 10**15:  # A spreadsheet would round it.
         value = str(value)
     if not isinstance(value, str):
         return value

@@ -26,6 +26,10 @@ _CANT_GROUP = (
 _log = logging.getLogger("margin_agents")
 
 
+def with_answers(ranked: Sequence[Candidate], responses: Sequence[Response]) -> list[Candidate]:
+    return [Candidate(vote, None, responses[vote].answer) for vote, _, _ in ranked if vote is not None]
+
+
 class Comparison:
     """Compares whole answers, which agree or differ. Subclasses compare by degree, or field by field.
 
@@ -80,7 +84,7 @@ class Comparison:
         """Give a scorer's candidates their text. There are none until the faulty responses are left out."""
         if any(map(self.fault, responses)):
             return []
-        return [Candidate(vote, None, responses[vote].answer) for vote, _, _ in ranked if vote is not None]
+        return with_answers(ranked, responses)
 
     def details(
         self, chosen: Candidate, winner: Response, votes: Sequence[Vote], fields: FieldChances | None

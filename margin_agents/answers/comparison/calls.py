@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from margin_agents.answers.comparison.base import Comparison
+from margin_agents.answers.comparison.base import Comparison, with_answers
 from margin_agents.answers.comparison.content import Content, Reader
 from margin_agents.answers.comparison.evidence import Answers, Candidate, FieldChances, Grades, Likeness, Vote
 from margin_agents.answers.comparison.fields.grading import Contradiction
 from margin_agents.answers.comparison.free_text import (
     Parts,
     Wording,
-    keys_of,
+    agreement_keys,
     most_typical_first,
     named_remarks,
     numbered,
@@ -77,7 +77,7 @@ class ByArguments(ByLikeness):
         finals = [response for response in responses if not response.tool_calls]
         parts = self._parts(responses)
         of_finals = iter(self._finals.group(finals) if finals else ())
-        of_calls = iter(keys_of([own for own in parts if own], has_rivals=bool(finals)))
+        of_calls = iter(agreement_keys([own for own in parts if own], has_rivals=bool(finals)))
         return numbered(
             [
                 next(of_calls) if own else (response.agent,) if response.tool_calls else next(of_finals)
@@ -136,7 +136,7 @@ class ByArguments(ByLikeness):
         """Without a valid reply, an invalid call is returned, so that the tool's error can put it right."""
         if any(self.fault(response) for response in responses if not response.tool_calls):
             return []
-        given = [Candidate(vote, None, responses[vote].answer) for vote, _, _ in ranked if vote is not None]
+        given = with_answers(ranked, responses)
         valid = [candidate for candidate in given if not self.fault(responses[candidate.vote or 0])]
         parts = self._parts(responses)
         return most_typical_first(valid, self.group(responses), parts) or given

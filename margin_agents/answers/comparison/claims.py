@@ -60,7 +60,7 @@ class _Clause(NamedTuple):
 
 
 class Claims:
-    """What one reply asserts. A part is worked out only once a comparison needs it."""
+    """Claims are what one reply asserts. A part is worked out only once a comparison needs it."""
 
     def __init__(self, reply: str, asked: frozenset[str] = frozenset()) -> None:
         self._text, self._asked = reply[:OPENING], asked
@@ -73,7 +73,7 @@ class Claims:
         return self.facts.conflict_with(other.facts)
 
     def denies(self, other: "Claims") -> bool:
-        """Does one of its clauses deny what the nearest clause of the other affirms?"""
+        """Say whether one of its clauses denies what the nearest clause of the other affirms."""
         for clause in self.denials:
             nearest = _nearest(clause, other.clauses_with(clause.denied or clause.prefixed))
             if (

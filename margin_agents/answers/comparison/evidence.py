@@ -16,7 +16,7 @@ Teacher = Literal["person", "run", "verifier", "judge", "silence"]
 
 
 class Likeness(NamedTuple):
-    """How one reply stands beside the others."""
+    """A likeness says how one reply stands beside the others."""
 
     shares: Mapping[str, float]
     """By agent, this says how much of that agent's reply this one says too. A missing share is 0."""
@@ -29,7 +29,7 @@ class Likeness(NamedTuple):
 
 
 class Vote(NamedTuple):
-    """One agent's answer. Either all of a task's votes have a likeness, or all a column, or none has."""
+    """A vote is one agent's answer. All of a task's votes have a likeness, or all a column, or none has."""
 
     agent: str
     group: int
@@ -71,7 +71,7 @@ class Vote(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """An answer that could be returned. A scorer proposes it, and the comparison adds its text."""
+    """A candidate is an answer that could be returned. A scorer proposes it, and a comparison words it."""
 
     vote: int | None
     """This is the index of the vote that gave it, or `None` for an answer that nobody gave."""
@@ -80,7 +80,7 @@ class Candidate(NamedTuple):
 
 
 class FieldChances(NamedTuple):
-    """How sure the pool is of each slot of a record."""
+    """These say how sure the pool is of each slot of a record."""
 
     chances: Sequence[float]
     """Each is the chance that the slot is right if those above it are."""
@@ -90,7 +90,7 @@ class FieldChances(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """A stored decision, as grading needs it."""
+    """This is a stored decision, as grading needs it."""
 
     decision: Decision
     votes: Sequence[Vote]
@@ -100,7 +100,7 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Grades:
-    """All that feedback has established about one decision."""
+    """Grades hold all that feedback has established about one decision."""
 
     known: dict[str, float] = field(default_factory=dict)
     """Each agent's grade runs from 0 to 1. With `marks`, it is the agent's share of right fields."""

@@ -40,7 +40,7 @@ class Wording(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """One answer, taken apart."""
+    """This is one answer, taken apart."""
 
     exact: str
     counted: str
@@ -113,7 +113,7 @@ def without(value: Any, places: Collection[Place], place: Place = ()) -> Any:
     return {key: without(value[key], places, (*place, key)) for key in kept}
 
 
-def keys_of(parts: Sequence[Parts], *, has_rivals: bool = False) -> list[str]:
+def agreement_keys(parts: Sequence[Parts], *, has_rivals: bool = False) -> list[str]:
     """Give the answers that agree one key. Texts part them only where that can't split a majority."""
     if has_rivals or len({own.exact for own in parts}) > 1:
         return [own.exact for own in parts]

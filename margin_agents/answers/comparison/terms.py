@@ -9,7 +9,7 @@ from itertools import chain
 from margin_agents.answers.parsing.words import CARDINALS, spelt_out
 
 Terms = defaultdict[float, set[str]]
-"""By their weight, so that sets can do the counting."""
+"""Terms are grouped by their weight, so that sets can do the counting."""
 
 STEM = 5
 """A word's first letters stand for it, which undoes most endings in most languages."""
@@ -67,4 +67,4 @@ def terms_of(text: str) -> Terms:
 def plain_number(number: str) -> str:
     number = _THOUSANDS.sub("", number).replace(",", ".").replace("\u2212", "-")
     number = number.rstrip("0").rstrip(".") if number.count(".") == 1 else number
-    return number if number.isascii() else "".join(str(unicodedata.decimal(one, one)) for one in number)
+    return number if number.isascii() else "".join(str(unicodedata.decimal(digit, digit)) for digit in number)

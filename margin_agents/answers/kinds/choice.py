@@ -7,11 +7,10 @@ from typing import Any
 
 from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.comparison.labels import ByLabels, LabelSet
-from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, as_text
+from margin_agents.answers.kinds.short import Short, as_short_text, as_text, is_withheld
 from margin_agents.answers.kinds.text import plain, spelling
-from margin_agents.answers.parsing.marks import corrects, marked_answer
+from margin_agents.answers.parsing.marks import DoubtError, corrects, marked_answer
 from margin_agents.answers.parsing.mentions import label_in, leading_letter, letter_in
-from margin_agents.answers.parsing.refusals import declines
 from margin_agents.errors import InputError
 
 _LONE_LETTER = re.compile(r"(?:(?:option|choice) )?(?:\\\()?[(\[$]*\s?([a-z])\s?[)\]$]*(?:\\\))?", re.I)
@@ -26,7 +25,7 @@ class Choice(Short):
 
     def __init__(self, choices: Iterable[object] | None = None, ordered: bool = False) -> None:
         self._labels: dict[str, str] = {}
-        """From each label's bare spelling to the caller's."""
+        """This maps each label's bare spelling to the caller's."""
         self._meanings: dict[str, str] = {}
         self._label_set: LabelSet | None = None
         if ordered and (choices is None or isinstance(choices, set | frozenset)):
@@ -94,7 +93,7 @@ class Choice(Short):
             if rating[2] != self._highest or not (label := self._exactly(rating[1])):
                 raise DoubtError
             return label
-        if declines(line) or corrects(line, 1) is not None:
+        if is_withheld(line):
             raise DoubtError
         if self._has_letters:
             letter = letter_in(_unstressed(line))
@@ -103,11 +102,8 @@ class Choice(Short):
         return label and self._spellings[label]
 
     def alone(self, line: str) -> str | None:
-        letter = (
-            self._has_letters
-            and re.match(r"\(?[A-Z][.)] ", text := _unstressed(line))
-            and leading_letter(text)
-        )
+        is_lettered = self._has_letters and re.match(r"\(?[A-Z][.)] ", _unstressed(line))
+        letter = leading_letter(_unstressed(line)) if is_lettered else None
         return self._exactly(letter or line)
 
     def conclusion(self, sentence: str) -> str | None:

@@ -11,7 +11,7 @@ from margin_agents.answers.comparison.free_text import (
     Parts,
     Place,
     Wording,
-    keys_of,
+    agreement_keys,
     most_typical_first,
     numbered,
     parts_of,
@@ -36,7 +36,7 @@ class _ByCountedFields(Comparison):
         self._apart: dict[tuple[str, ...], list[Parts]] = {}
 
     def group(self, responses: Sequence[Response]) -> list[int]:
-        return numbered(keys_of(self._parts(responses)))
+        return numbered(agreement_keys(self._parts(responses)))
 
     def evidence(self, responses: Sequence[Response]) -> tuple[Vote, ...]:
         values, wording = self._read(responses)

@@ -4,17 +4,16 @@ import re
 from fractions import Fraction
 
 from margin_agents.answers.kinds.short import (
-    DoubtError,
     Short,
     as_short_text,
     has_rival,
+    is_withheld,
     only_bold,
     sentences,
 )
 from margin_agents.answers.parsing.ledger import column_reader
-from margin_agents.answers.parsing.marks import corrects, undecorated
+from margin_agents.answers.parsing.marks import DoubtError, undecorated
 from margin_agents.answers.parsing.numerals import NUMBER, tidy, written
-from margin_agents.answers.parsing.refusals import declines
 from margin_agents.answers.parsing.words import CARDINALS
 from margin_agents.errors import InputError
 from margin_agents.records import number_value
@@ -62,8 +61,8 @@ class Number(Short):
     cell_reader = staticmethod(column_reader)
 
     def value(self, line: str) -> str | None:
-        """Its one number, if the rest of the line leaves that number's meaning alone."""
-        if declines(line) or corrects(line, 1) is not None:
+        """Return the line's one number, if the rest of the line leaves that number's meaning alone."""
+        if is_withheld(line):
             raise DoubtError
         text = _ASIDE.sub("", tidy(sentences(line)[0]))
         if re.search(r"(?i)\(or\b", line) or re.search(r"(?:\bor|\band|[,;]) [^=]*=", text.partition("=")[2]):
@@ -73,7 +72,8 @@ class Number(Short):
         if not numbers:
             word = re.fullmatch(rf"(?i)(minus |negative )?({'|'.join(_WORDS)})(?: (\w+))?", undecorated(text))
             if word and not _CHANGES_IT.search(word[3] or "") and word[3] not in _WORDS:
-                return f"{'-' * bool(word[1])}{_WORDS.index(word[2].lower())}".replace("-0", "0")
+                size = _WORDS.index(word[2].lower())
+                return str(-size if word[1] else size)
             if re.search(r"\d", text):
                 raise DoubtError
             return None
@@ -93,11 +93,8 @@ class Number(Short):
     def alone(self, line: str) -> str | None:
         text = undecorated(tidy(line))
         found = NUMBER.match(text)
-        return (
-            self.if_clear(text)
-            if found and re.fullmatch(r" ?[^\s\d.):]{0,20}", text[found.end() :])
-            else None
-        )
+        is_alone = found and re.fullmatch(r" ?[^\s\d.):]{0,20}", text[found.end() :])
+        return self.if_clear(text) if is_alone else None
 
     def conclusion(self, sentence: str) -> str | None:
         bold, text = only_bold(sentence), _ASIDE.sub("", tidy(sentence))
@@ -120,18 +117,18 @@ class Number(Short):
 
     def same(self, first: str, second: str) -> bool:
         try:
-            one, other = Fraction(self.clean(first)), Fraction(self.clean(second))
+            left, right = Fraction(self.clean(first)), Fraction(self.clean(second))
         except InputError:
             return first == second
         # 0.3333333 is 1/3, and float noise is no difference; but whole numbers are exact.
-        if one.denominator == other.denominator == 1:
-            return one == other
+        if left.denominator == right.denominator == 1:
+            return left == right
         tolerance = 10**6 if "/" in first + second else 10**12
-        return abs(one - other) * tolerance <= abs(one) + abs(other)
+        return abs(left - right) * tolerance <= abs(left) + abs(right)
 
 
 def _exact(text: str) -> str:
-    """The end of an equation, before any rounding."""
+    """Return the end of an equation, before any rounding."""
     left, _, right = text.rpartition("=")
     exact, _, rounded = right.partition("≈")
     worked = f"{left} {exact if rounded else ''}"
@@ -141,7 +138,7 @@ def _exact(text: str) -> str:
 
 
 def _the_result(text: str, numbers: list[re.Match[str]]) -> tuple[re.Match[str], int, int]:
-    """Of a sentence's numbers, the one that it states, and the part of the sentence that is about that."""
+    """Find the number that a sentence states, and the part of the sentence that is about it."""
     first, last = numbers[0], numbers[-1]
     if len(numbers) == 1:
         return first, 0, len(text)

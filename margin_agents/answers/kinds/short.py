@@ -12,6 +12,7 @@ from margin_agents.answers.parsing.marks import (
     BOX,
     LINE,
     MAX_ANSWER,
+    DoubtError,
     Mark,
     content_lines,
     corrects,
@@ -44,12 +45,8 @@ _ANNOUNCES = re.compile(
 _COUNTS_AND_GOES_ON = re.compile(r"\d\$? [a-z]{3,}+.*(?:[,;]|\b(?:and|that|which|while|as|when|where)\b)")
 
 
-class DoubtError(Exception):
-    """The text speaks of an answer, but doesn't give just one."""
-
-
 def as_text(answer: object) -> str:
-    """A truth or a label as a string. Refuses what is empty."""
+    """Write a truth or a label as a string, and refuse an empty one."""
     text = "" if answer is None else str(answer.value if isinstance(answer, Enum) else answer).strip()
     if not text:
         raise InputError("An answer can't be empty. Give its text.")
@@ -63,11 +60,16 @@ def as_short_text(answer: object) -> str:
 
 
 def sentences(line: str) -> list[str]:
-    return [one for one in _SENTENCE_END.split(line) if one.strip()] or [line]
+    return [sentence for sentence in _SENTENCE_END.split(line) if sentence.strip()] or [line]
+
+
+def is_withheld(line: str) -> bool:
+    """Say whether a line declines to answer, or takes its answer back."""
+    return declines(line) or corrects(line, 1) is not None
 
 
 def has_rival(before: str) -> bool:
-    """Does a sentence count something in another clause, before it comes to the number that it states?"""
+    """Say whether a sentence counts something in another clause, before the number that it states."""
     return bool(_COUNTS_AND_GOES_ON.search(before))
 
 
@@ -81,15 +83,15 @@ class Short(Kind):
         return Comparison(self, task)
 
     def value(self, line: str) -> str | None:
-        """Of a line that is given as the answer. `None` if it holds nothing of this kind."""
+        """Read a line that is given as the answer. Return `None` if it holds nothing of this kind."""
         raise NotImplementedError
 
     def alone(self, line: str) -> str | None:
-        """The value of a line that is nothing but an answer."""
+        """Read a line only if it is nothing but an answer."""
         raise NotImplementedError
 
     def conclusion(self, sentence: str) -> str | None:
-        """The value of a reply's last sentence, if that states a result."""
+        """Read a reply's last sentence, if that states a result."""
         return None
 
     def if_clear(self, line: str) -> str | None:
@@ -102,7 +104,7 @@ class Short(Kind):
         return self.value(line)
 
     def several(self, values: Sequence[str]) -> str:
-        """Of boxes that stand side by side."""
+        """Join the values of boxes that stand side by side."""
         raise DoubtError
 
     def own_part(self, reply: str, task: str) -> str:
@@ -140,7 +142,7 @@ class Short(Kind):
             lines = [mark for mark in marks if mark.rank == LINE]
             if lines:
                 return self._from_line(text, lines[-1], marks)
-            if read := [(mark, one) for mark in marks if (one := self.value(mark.value)) is not None]:
+            if read := self._values_of(marks):
                 return self._from_hints(text, read)
             return None if any(mark.rank == BOX for mark in marks) else self._unmarked(text)
         except DoubtError:
@@ -156,27 +158,27 @@ class Short(Kind):
         if not line.opens_section:
             return self.value(line.value)
         section = text[line.end :]
-        if (value := self.alone(line.value)) is not None and not any(
-            map(self.alone, content_lines(section)[1:2])
-        ):
+        value, second = self.alone(line.value), content_lines(section)[1:2]
+        if value is not None and not any(map(self.alone, second)):
             return value
-        read = [(mark, one) for mark in later if (one := self.value(mark.value)) is not None]
-        return (
-            self._from_hints(text, read) if read else self._unmarked(section.strip().partition("\n\n\n")[0])
-        )
+        if read := self._values_of(later):
+            return self._from_hints(text, read)
+        return self._unmarked(section.strip().partition("\n\n\n")[0])
+
+    def _values_of(self, marks: Sequence[Mark]) -> list[tuple[Mark, str]]:
+        return [(mark, value) for mark in marks if (value := self.value(mark.value)) is not None]
 
     def _from_hints(self, text: str, read: Sequence[tuple[Mark, str]]) -> str | None:
-        """Boxes, and phrases such as "the answer is"."""
+        """Go by boxes, and phrases such as "the answer is"."""
         if (correction := corrects(text, read[0][0].end)) is not None:
-            read = [one for one in read if one[0].position >= correction]
-        read = [one for one in read if one[0].rank == BOX and self.trusts_boxes] or read
+            read = [(mark, value) for mark, value in read if mark.position >= correction]
+        read = [(mark, value) for mark, value in read if mark.rank == BOX and self.trusts_boxes] or read
         values = list(dict.fromkeys(value for _, value in read))
         if len(values) < 2:
             return next(iter(values), None)
         first, last = read[0][0], read[-1][0]
-        if all(mark.rank == BOX for mark, _ in read) and not re.search(
-            r"\n(?! *[-*] )", text[first.position : last.position]
-        ):
+        are_side_by_side = not re.search(r"\n(?! *[-*] )", text[first.position : last.position])
+        if are_side_by_side and all(mark.rank == BOX for mark, _ in read):
             return self.several(values)
         final = re.search(r"(?i)final answer", text[read[-2][0].end : last.end])
         return read[-1][1] if final and last.position > read[-2][0].end else None
@@ -185,9 +187,9 @@ class Short(Kind):
         lines = content_lines(text)
         if not lines or _is_field_without_value(text) or declines(lines[0]) or declines(lines[-1]):
             return None
-        if len(lines) > 1:  # a share with a label may be the confidence, in a language that we don't know
+        if len(lines) > 1:  # A share with a label may be the confidence, in a language that we don't know.
             has_share = bool(_LABELLED_SHARE.fullmatch(lines[-1]))
-            lines = [one for one in lines[: len(lines) - has_share] if not _REMARK.match(one)]
+            lines = [line for line in lines[: len(lines) - has_share] if not is_remark(line)]
             if has_share and not (lines and self.alone(lines[-1])):
                 return None
         if not lines or lines[-1].endswith(":") or len(lines[-1]) > MAX_ANSWER:
@@ -196,9 +198,9 @@ class Short(Kind):
             return self.of_only_line(lines[0])
         if (correction := corrects("\n".join(lines[-_LINES_READ:]), 1)) is not None:
             lines = "\n".join(lines[-_LINES_READ:])[correction:].split("\n")[1:]
-        introduced = [one for before, one in pairwise(lines[:_LINES_READ]) if before.endswith(":")]
-        ends = [one for one in (*lines[:1], *introduced[-1:], *lines[-1:]) if len(one) <= MAX_ANSWER]
-        values = [one for one in map(self.alone, ends) if one is not None]
+        introduced = [line for before, line in pairwise(lines[:_LINES_READ]) if before.endswith(":")]
+        ends = [line for line in (*lines[:1], *introduced[-1:], *lines[-1:]) if len(line) <= MAX_ANSWER]
+        values = [value for value in map(self.alone, ends) if value is not None]
         if values and self._is_a_list(lines):
             return None
         if (
@@ -207,10 +209,10 @@ class Short(Kind):
             and (last := self._concluded([*lines[:-1], *sentences(lines[-1])]))
         ):
             values.append(last)
-        return values[-1] if values and all(self.same(one, values[-1]) for one in values) else None
+        return values[-1] if values and all(self.same(value, values[-1]) for value in values) else None
 
     def of_only_line(self, line: str) -> str | None:
-        first, *rest = parts = [one for one in sentences(line) if not _REMARK.match(one)] or [line]
+        first, *rest = parts = [sentence for sentence in sentences(line) if not is_remark(sentence)] or [line]
         if not rest:
             return self.value(first)
         if (correction := corrects(line, 1)) is not None:
@@ -230,20 +232,16 @@ class Short(Kind):
         return None if is_one_more and not _ANNOUNCES.search(parts[-1]) else value
 
     def _is_a_list(self, lines: Sequence[str]) -> bool:
-        return len({self.alone(one) for one in lines[-_LINES_READ:] if len(one) <= MAX_ANSWER} - {None}) > 1
+        return (
+            len({self.alone(line) for line in lines[-_LINES_READ:] if len(line) <= MAX_ANSWER} - {None}) > 1
+        )
 
 
 def _is_answer_line(text: str, mark: Mark) -> bool:
     """Tell it from "Other answer: ..." and from "Category: ...", which may follow an answer."""
     opens_line = not any(map(str.isalpha, text[: mark.position].rpartition("\n")[2]))
-    return (
-        mark.rank == LINE
-        and opens_line
-        and not text[mark.position : mark.end]
-        .lower()
-        .strip("#*: ")
-        .endswith(("category", "label", "classification"))
-    )
+    label = text[mark.position : mark.end].lower().strip("#*: ")
+    return mark.rank == LINE and opens_line and not label.endswith(("category", "label", "classification"))
 
 
 def is_remark(sentence: str) -> bool:
@@ -256,5 +254,5 @@ def only_bold(line: str) -> str | None:
 
 
 def _is_field_without_value(text: str) -> bool:
-    """JSON whose answer is missing, null or cut off."""
+    """Recognise JSON whose answer is missing, null or cut off."""
     return bool(re.search(r"""(?i)["']answer["']:|\A\s*+(?:```\w*\s*+)?\{\s*+["'\n]""", text))

@@ -25,7 +25,7 @@ from margin_agents.errors import InputError
 from margin_agents.records import voters
 
 MOST_FIELDS = 20_000
-"""In one record that is voted on field by field."""
+"""A record that is voted on field by field may have so many fields."""
 _WRAPPER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*|,\s*"confidence"?\s*:?[ \d.]*\Z')
 
 
@@ -59,8 +59,8 @@ class Json(Kind):
         options: dict[str, Any] = {
             "schema": self.schema.plain if self.schema else None,
             "compare": self.compare or None,
+            "per_field": self.per_field or None,
         }
-        options["per_field"] = self.per_field or None
         return {option: value for option, value in options.items() if value is not None}
 
     def response_format(self, *, verbalized: bool) -> dict[str, Any] | None:
@@ -79,9 +79,8 @@ class Json(Kind):
             is_accepted = self._accepted(value) is not None
             # An earlier object is a draft or an example, not the answer.
             if is_accepted or isinstance(found, dict):
-                return json.dumps(
-                    value, ensure_ascii=False
-                ), on_own_line if confidence is None else confidence
+                stated = on_own_line if confidence is None else confidence
+                return json.dumps(value, ensure_ascii=False), stated
         return text, on_own_line
 
     def own_part(self, reply: str, task: str) -> str:
@@ -193,7 +192,7 @@ class Json(Kind):
         )
 
     def _has_votes(self, value: Any) -> bool:
-        """Is it a record of the wanted sort, though not all of it is valid?"""
+        """Say whether it is a record of the wanted sort, though not all of it is valid."""
         if self.schema is None or () in (invalid := self.schema.invalid_fields(value)):
             return False
         shape = self.schema.shape
@@ -249,7 +248,7 @@ def _instance_of(schema: type, answer: str) -> Any:
 
 
 def plain_value(given: object) -> Any:
-    """From JSON text, a dict or a model."""
+    """Turn JSON text, a dict or a model into plain data."""
     try:
         return json.loads(canonical(json.loads(given) if isinstance(given, str) else _data(given)))
     except (ValueError, RecursionError) as error:
@@ -264,7 +263,7 @@ def _data(given: object) -> Any:
 
 
 def value_at(value: Any, path: str) -> list[Any]:
-    """The value at a dotted path, in a list that is empty if there is none. It passes through lists."""
+    """Find the value at a dotted path, which passes through lists. Return a list of it, or an empty one."""
     head, _, rest = path.partition(".")
     if isinstance(value, list):
         if head.isdecimal():

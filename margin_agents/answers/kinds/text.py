@@ -10,9 +10,9 @@ from typing import Any
 from margin_agents.answers.comparison.base import Comparison
 from margin_agents.answers.comparison.likeness import ByTerms
 from margin_agents.answers.kinds.base import Kind
-from margin_agents.answers.kinds.short import DoubtError, Short, as_short_text, as_text, is_remark, sentences
+from margin_agents.answers.kinds.short import Short, as_short_text, as_text, is_remark, sentences
 from margin_agents.answers.parsing.jsontext import canonical
-from margin_agents.answers.parsing.marks import undecorated
+from margin_agents.answers.parsing.marks import DoubtError, undecorated
 from margin_agents.answers.parsing.refusals import declines
 
 _FEW_WORDS = 5
@@ -34,7 +34,7 @@ def plain(answer: str) -> str:
 
 @lru_cache(maxsize=256)  # A vote compares each answer with several others.
 def spelling(answer: str) -> str:
-    """What is left of a short answer without case, spacing and decoration."""
+    """Return what is left of a short answer without case, spacing and decoration."""
     # NFC, since NFKC would turn 10² into 102.
     words = unicodedata.normalize("NFC", plain(answer)).casefold().replace("\u2019", "'").split()
     return _IGNORED.sub("", " ".join(words))
@@ -86,7 +86,7 @@ class Open(Kind):
         return ByTerms(self, task)
 
     def read_calls(self, tool_calls: Sequence[dict[str, Any]]) -> str:
-        """Names and arguments, without the ids or the order of the calls."""
+        """Write the names and arguments, without the ids or the order of the calls."""
         return f"[{', '.join(sorted(_call(call.get('function') or {}) for call in tool_calls))}]"
 
     def judges_calls(self) -> bool:

@@ -16,7 +16,7 @@ def _strays(escapes: set[str]) -> set[str]:
 
 
 def has_strays(source: str) -> bool:
-    """Does the text show that its writer doesn't escape backslashes?"""
+    """Say whether the text shows that its writer doesn't escape backslashes."""
     return bool(_strays(set(_ESCAPE.findall(source))))
 
 

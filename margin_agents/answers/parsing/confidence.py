@@ -90,7 +90,7 @@ def statements_in(reply: str) -> Iterator[re.Match[str]]:
 
 
 def split_labelled(reply: str) -> tuple[str, float | None]:
-    """For short answers: drop every statement, and return the one that belongs to the last answer."""
+    """Drop every statement from a short answer, and return the one that belongs to the last answer."""
     reply = without_run_on(_without_request(reply))
     statements, answers = _statements_and_answers(reply)
     own = _of_last_answer(statements, answers)
@@ -118,9 +118,9 @@ def _statements_and_answers(reply: str) -> tuple[list[re.Match[str]], list[Mark]
     labelled = [found for found in _LABELLED.finditer(reply) if _is_label(found)]
     # Before the answer, "at a confidence level of 99%" is part of the working.
     labelled = [
-        one
-        for one in labelled
-        if not (marks and one.start() < marks[0].position and one["link"] in (" of", " is"))
+        found
+        for found in labelled
+        if not (marks and found.start() < marks[0].position and found["link"] in (" of", " is"))
     ]
     statements = [found for found in labelled if found["name"].lower() != "probability"]
     # Beside a proper statement, "a confidence of 100% would need a source" is a remark.
@@ -144,7 +144,7 @@ def _statements_and_answers(reply: str) -> tuple[list[re.Match[str]], list[Mark]
 
 
 def split_prose(reply: str) -> tuple[str, float | None]:
-    """For prose and code: drop the one statement that we asked for, with its reason, and nothing else."""
+    """Drop from prose or code the one statement that we asked for, with its reason, and nothing else."""
     reply = _without_request(reply)
     literals = Literals(reply)
     found = sorted(
@@ -152,16 +152,15 @@ def split_prose(reply: str) -> tuple[str, float | None]:
     )
     found = [statement for statement in found if statement.start() not in literals]
     for statement in found[-1:] + found[:1]:
-        before, after = reply[: statement.start()], reply[end_of(statement) :]
+        before, after = reply[: statement.start()], reply[_end_of(statement) :]
         if not before.strip():
             return after.lstrip("\r\n").removeprefix(" ") if after.strip() else "", _probability(statement)
         if not after.strip():
             ends_row = before.rstrip(" ").endswith("\n") and before.rstrip().endswith("|")
-            return before.rstrip() if ends_row else _without_end(before.rstrip(), _DIVIDER), _probability(
-                statement
-            )
+            text = before.rstrip() if ends_row else _without_end(before.rstrip(), _DIVIDER)
+            return text, _probability(statement)
     if found and _is_ours_in_the_middle(found[-1], has_rivals=len(found) > 1):
-        before, after = reply[: found[-1].start()], reply[end_of(found[-1]) :]
+        before, after = reply[: found[-1].start()], reply[_end_of(found[-1]) :]
         gap = before[len(before.rstrip()) :] if after.startswith(" ") else ""
         return before.rstrip() + gap + after.lstrip(" "), _probability(found[-1])
     return reply, None
@@ -175,14 +174,14 @@ def _near_the_ends(reply: str) -> Iterator[re.Match[str]]:
     return chain(head, IN_PROSE.finditer(reply, len(reply) - _END))
 
 
-def end_of(statement: Any) -> int:
+def _end_of(statement: re.Match[str]) -> int:
     """What follows on the line is a reason, unless it is the reply itself or has a label, as sources do."""
     reason = statement.groupdict().get("reason") or ""
     is_first = not statement.string[: statement.start()].strip()
     rest = statement.string[statement.end() :]
     if reason.startswith(". ") and (":" in reason or (is_first and not rest.strip())):
-        return int(statement.start("reason") + 1)
-    return int(statement.end() - statement[0].endswith("\r"))
+        return statement.start("reason") + 1
+    return statement.end() - statement[0].endswith("\r")
 
 
 def _is_ours_in_the_middle(statement: re.Match[str], *, has_rivals: bool) -> bool:
@@ -255,7 +254,9 @@ def _of_last_answer(statements: Sequence[re.Match[str]], answers: Sequence[Mark]
     stated_of = max(index for index, mark in enumerate(answers) if mark.position <= last.start())
     first = undecorated(answers[stated_of].value.partition(last[0])[0].rstrip(" |,;(")).casefold()
     return (
-        last if all(undecorated(one.value).casefold() == first for one in answers[stated_of + 1 :]) else None
+        last
+        if all(undecorated(mark.value).casefold() == first for mark in answers[stated_of + 1 :])
+        else None
     )
 
 
@@ -287,15 +288,10 @@ def _probability(found: re.Match[str]) -> float | None:
     told = found["scale"] or (found["percent"] and "100") or _top_of(found.groupdict().get("range") or "")
     line = found.string[max(found.start() - 80, 0) : found.start()].rpartition("\n")[2]
     told = told or (re.search(r"(?i)scale|out of", line) and _top_of(line))
-    if (
-        not told
-        and (
-            found.groupdict().get("range")
-            or re.match(r" ?(?:\(?(?:out )?o[fn]|stars?|\u2030)", found.string[found.end() :][:9])
-        )
-        and 1 < value <= 10
-    ):
-        return None  # on some scale that we can't read
+    after = found.string[found.end() : found.end() + 9]
+    has_scale = found.groupdict().get("range") or re.match(r" ?(?:\(?(?:out )?o[fn]|stars?|\u2030)", after)
+    if has_scale and not told and 1 < value <= 10:
+        return None  # It is on some scale that we can't read.
     scale = _float(told) if told else 100 if value > 1 else 1
     return round(value / scale, 12) if 0 < scale >= value else None
 

@@ -32,7 +32,7 @@ _SUPERSEDES = re.compile(r"(?i)\b(?:rather|correct\w*|final|answer|actually|wait
 
 
 def canonical(value: Any) -> str:
-    """Sorted keys, and 2.0 written as 2. Raises `ValueError` on NaN and on nesting that is too deep."""
+    """Write JSON with sorted keys, and 2.0 as 2. Raises `ValueError` on NaN and on too deep nesting."""
     text = json.dumps(_normal(value, MAX_DEPTH), sort_keys=True, ensure_ascii=False, allow_nan=False)
     return whole_characters(text)
 
@@ -48,13 +48,13 @@ def _normal(value: Any, depth: int) -> Any:
 
 
 def json_values(text: str) -> Iterator[Any]:
-    """The values in a text, the likeliest answer first. A text that breaks off inside one has none."""
+    """Yield the values in a text, the likeliest answer first. A text that breaks off in one has none."""
     spans = _spans(text)
     if spans is None:
         return
     lines = content_lines(text)
     if lines and not lines[-1].endswith(("]", "}")) and (not spans or len(lines) == 1):
-        yield from _parsed(lines[-1].removeprefix("Answer:"))  # a bare string or number
+        yield from _parsed(lines[-1].removeprefix("Answer:"))  # It may be a bare string or number.
     # A value that has its lines to itself outranks one in a sentence, such as the footnote [1].
     standing = [span for span in spans if _stands_alone(text, *span)]
     spans = standing or [
@@ -63,12 +63,12 @@ def json_values(text: str) -> Iterator[Any]:
     if len(spans) > 1 and _SUPERSEDES.search(text, spans[-2][1], spans[-1][0]):
         spans = spans[-1:]
     values = [list(_parsed(text[start:end])) for start, end in spans]
-    if all(one == values[0] for one in values):
+    if all(value == values[0] for value in values):
         yield from values[0] if values else ()
 
 
 def is_overruled_by_task(text: str, task: str) -> bool:
-    """Would a value that the task has too be read in place of an earlier one? It may be a quotation."""
+    """Say whether a value that the task has too, and so may be quoted, would displace an earlier one."""
     spans = _spans(text) if "{" in task or "[" in task else None
     sources = [text[start:end] for start, end in spans or () if not _FOOTNOTE.fullmatch(text, start, end)]
     if len(sources) < 2 or "".join(sources[-1].split()) not in "".join(task.split()):

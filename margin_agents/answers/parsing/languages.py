@@ -35,4 +35,4 @@ _WORDS = {
     "Vietnamese": ("đáp án|(?:câu )?trả lời", "độ tin cậy|(?:mức )?độ tự tin"),
 }
 ANSWER, CONFIDENCE = ("|".join(words).replace(" ", "[ ]") for words in zip(*_WORDS.values(), strict=True))
-"""For verbose patterns."""
+"""These alternatives are for verbose patterns."""

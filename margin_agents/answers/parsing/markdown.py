@@ -36,7 +36,7 @@ class CodeBlocks:
 
 
 class Literals(CodeBlocks):
-    """Likewise for a fence, a span of code or a JSON string, in which no mark of ours means anything."""
+    """Tells whether a position is in a fence, a span of code or a JSON string, where no mark counts."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -55,10 +55,10 @@ class Block(NamedTuple):
     info: str
     body: str
     before: str
-    """The last line of text in front of it, if no other block lies between."""
+    """This is the last line of text in front of it, if no other block lies between."""
     is_closed: bool
     longer: list[str]
-    """The body, if the fence that closes it were one of the next few. A program may hold fences itself."""
+    """A program may hold fences itself, so these are its bodies if one of the next few fences closed it."""
     fence: str
 
     @property
@@ -76,7 +76,7 @@ def fenced_blocks(reply: str) -> list[Block]:
     for token in _parser().parse(text):
         if token.type == "fence":
             start, end = token.map
-            before = next((one.strip() for one in reversed(lines[previous_end:start]) if one.strip()), "")
+            before = next((line.strip() for line in reversed(lines[previous_end:start]) if line.strip()), "")
             is_closed = end > start + 1 and lines[end - 1].lstrip("> \t").startswith(token.markup)
             later = [number for number in bare if number >= end][:4] if len(blocks) < 8 else []
             longer = ["\n".join(lines[start + 1 : number]) for number in later]

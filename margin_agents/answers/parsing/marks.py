@@ -13,7 +13,7 @@ from margin_agents.answers.parsing.languages import ANSWER
 from margin_agents.answers.parsing.markdown import FENCE
 
 MAX_ANSWER = 2_000
-"""Characters in a short answer."""
+"""A short answer may have so many characters."""
 _MARKS_READ = 8
 
 PHRASE, BOX, LINE = range(3)
@@ -51,12 +51,16 @@ _POWER = re.compile(rf"(?<=[A-Za-z0-9)])\*\*(?={_OPERAND})|(?<=[A-Za-z0-9)] )\*\
 _WRAPPERS = [("**", "**"), ("*", "*"), ("_", "_"), ("`", "`"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d")]
 
 
+class DoubtError(Exception):
+    """The text speaks of an answer, but doesn't give just one."""
+
+
 class Mark(NamedTuple):
     position: int
     value: str
     rank: int
     end: int
-    """Of the label."""
+    """The label ends here."""
     opens_section: bool
     """Its value is on a later line, and may be only the start of the working."""
     is_field: bool
@@ -70,7 +74,7 @@ def without_run_on(text: str) -> str:
 
 
 def corrects(text: str, start: int) -> int | None:
-    """Where the model last takes back what it said, after `start`."""
+    """Find where the model last takes back what it said, after `start`."""
     last = deque(_CORRECTION.finditer(text, start), maxlen=1)
     return last[0].start() if last else None
 
@@ -80,22 +84,21 @@ def labels_in(text: str) -> Iterator[re.Match[str]]:
 
 
 def marked_answers(text: str) -> list[Mark]:
-    """The last few, and among them the last answer line."""
+    """Return the last few marks, and the last answer line even if it lies before them."""
     found: deque[re.Match[str]] = deque(maxlen=_MARKS_READ)
     lines: deque[re.Match[str]] = deque(maxlen=1)
     for mark in _LABEL.finditer(text):
         if not (found and found[-1]["quote"] and not mark["quote"] and _in_json_string(text, mark.start())):
             found.append(mark)
-            lines.extend([mark] * (rank_of(text, mark) == LINE))
+            if rank_of(text, mark) == LINE:
+                lines.append(mark)
     marks = []
-    for mark in dict.fromkeys([*(one for one in lines if one not in found), *found]):
+    for mark in dict.fromkeys([*(line for line in lines if line not in found), *found]):
         if value := _value(text, mark):
-            below = text[mark.end() : mark.end() + 20].lstrip(" *\r").startswith("\n") and not (
-                mark["tag"] or mark["quote"]
-            )
-            marks.append(
-                Mark(mark.start(), value, rank_of(text, mark), mark.end(), below, bool(mark["quote"]))
-            )
+            ends_line = text[mark.end() : mark.end() + 20].lstrip(" *\r").startswith("\n")
+            is_field = bool(mark["quote"])
+            opens_section = ends_line and not (mark["tag"] or is_field)
+            marks.append(Mark(mark.start(), value, rank_of(text, mark), mark.end(), opens_section, is_field))
     return marks
 
 
@@ -113,7 +116,7 @@ def _in_json_string(text: str, position: int) -> bool:
 
 
 def marked_answer(text: str) -> str | None:
-    """The last of the highest rank."""
+    """Return the value of the last mark of the highest rank."""
     marks = marked_answers(text)
     return max(reversed(marks), key=lambda mark: mark.rank).value if marks else None
 
@@ -153,7 +156,7 @@ def with_carets(line: str, caret: str = "^") -> str:
 
 
 def content_lines(text: str) -> list[str]:
-    """The lines that hold more than a fence, a rule or a bracket of display maths."""
+    """Return the lines that hold more than a fence, a rule or a bracket of display maths."""
     lines = map(str.strip, text.splitlines())
     return [line for line in lines if line not in ("", "---", "$$", r"\[", r"\]") and not FENCE.match(line)]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from margin_agents.answers.kinds.short import DoubtError
+from margin_agents.answers.parsing.marks import DoubtError
 
 _HEDGE = re.compile(
     r"""\b(?:not|no|non|never|neither|nor|nothing|none|cannot|unlikely|hardly|scarcely|barely|far|less|least|without
@@ -51,22 +51,19 @@ def label_in(line: str, labels: Collection[str]) -> str | None:
     if not (first := pattern.search(line)):
         return None
     before, after = line[: first.start()], _REASON.sub("", line[first.end() :])
-    others = [one for one in pattern.finditer(after) if one[0] != first[0]]
+    others = [other for other in pattern.finditer(after) if other[0] != first[0]]
     if first[0] in _COMMON_WORDS:  # "Yes, there is no limit"
         others = [
-            one
-            for one in others
-            if re.search(r"(?:\b(?:or|and)|[/;]) ?$|^\W*$", after[: one.start()])
-            and not re.match(" [a-z]", after[one.end() :])
+            other
+            for other in others
+            if re.search(r"(?:\b(?:or|and)|[/;]) ?$|^\W*$", after[: other.start()])
+            and not re.match(" [a-z]", after[other.end() :])
         ]
     if not before.strip("\"'([") and _ENDS_THE_CHOICE.match(after):
-        denied = re.fullmatch(r"\W*(?:no|false|unlikely|not.{0,12})\W*", after) and first[0] not in (
-            "no",
-            "false",
-        )
-        is_clear = not denied and not (
-            first[0] in _COMMON_WORDS and re.match(r"\W*(?:if|unless|or)\b", after)
-        )
+        denial = re.fullmatch(r"\W*(?:no|false|unlikely|not.{0,12})\W*", after)
+        is_denied = denial and first[0] not in ("no", "false")
+        has_condition = first[0] in _COMMON_WORDS and re.match(r"\W*(?:if|unless|or)\b", after)
+        is_clear = not (is_denied or has_condition)
     else:
         # Only a label that can't be an ordinary word of the sentence may have a word after it.
         words_after = 0 if first[0] in _COMMON_WORDS else 2
@@ -101,9 +98,9 @@ def letter_in(line: str) -> str | None:
     )
     line = re.sub(r"\bnot \(?[A-Z]\)?,? but\b", "", line)
     stated = [
-        one
-        for one in _LETTER.finditer(line)
-        if _AFFIRMS.search(line[: one.start()].lower().replace("  ", " "))
+        found
+        for found in _LETTER.finditer(line)
+        if _AFFIRMS.search(line[: found.start()].lower().replace("  ", " "))
     ]
     if not stated:
         if re.match(r"\(?[A-Z]\b(?! [a-z=])|[B-HJ-Z] (?!=)", line):
@@ -112,7 +109,7 @@ def letter_in(line: str) -> str | None:
     first = stated[0]
     clause = re.split(r"[.,] ", line[: first.start()])[-1]
     if (
-        len({one[1] for one in stated}) > 1
+        len({found[1] for found in stated}) > 1
         or _HEDGE.search(clause.lower())
         or not leading_letter(f"{first[1]}){line[first.end() :].lstrip(')')}")
     ):

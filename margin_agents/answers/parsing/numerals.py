@@ -52,8 +52,6 @@ _SPELLINGS = {
     r"\$": "$",
     r"\%": "%",
     "**": "",
-}
-_SPELLINGS |= {
     r"\times": "x",
     r"\cdot": "x",
     r"\approx": "≈",
@@ -71,34 +69,37 @@ _OWED = re.compile(
 
 
 def tidy(text: str) -> str:
-    """Without LaTeX and typography."""
+    """Rewrite LaTeX and typography as plain text."""
     text = re.sub(r"\\(?:text|textbf|mathrm|mathbf|boxed)\{([^{}]*+)\}", r" \1", text)
     text = re.sub(
         r"(?<![\\\w])\$(?=\S)((?:[^$\\]|\\.)++)(?<=\S)\$(?!\d)|\\[()\[\]]|\$\$",
-        lambda one: one[1] or "",
+        lambda found: found[1] or "",
         text,
     )
     text = with_carets(text)
     for spelt, meant in _SPELLINGS.items():
         text = text.replace(spelt, meant)
-    text = re.sub("[⁰¹²³⁴-⁹⁻⁺]+", lambda one: "^" + one[0].translate(_SUPERSCRIPTS), text)
+    text = re.sub("[⁰¹²³⁴-⁹⁻⁺]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), text)
     text = re.sub(
-        "[¼-¾⅐-⅞]", lambda one: "\0" + unicodedata.normalize("NFKC", one[0]).replace("⁄", "/"), text
+        "[¼-¾⅐-⅞]", lambda found: "\0" + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text
     )
     text = re.sub(r"\\[dt]?frac\{(-?\d{1,30})\}\{(\d{1,30})\}", "\0\\1/\\2", text)
     text = re.sub(r"(?<!\S)-\0", "-", text).replace("\0", " ")
     text = " ".join(text.split())
     text = _MONEY_SUFFIX.sub(
-        lambda one: f"{one[1] or one[3]} {_AFTER_MONEY[(one[2] or one[4]).lower()]}", text
+        lambda found: f"{found[1] or found[3]} {_AFTER_MONEY[(found[2] or found[4]).lower()]}", text
     )
     # Brackets around money mean a loss, unless they are an aside on another number.
     return _OWED.sub(
-        lambda one: one[0] if re.search(r"\d", text[: one.start()]) else f"-{one[1] or one[2] + one[3]}", text
+        lambda found: (
+            found[0] if re.search(r"\d", text[: found.start()]) else f"-{found[1] or found[2] + found[3]}"
+        ),
+        text,
     )
 
 
 def written(found: re.Match[str]) -> str | None:
-    """The value as a plain decimal, or as a fraction if its decimals never end."""
+    """Write the value as a plain decimal, or as a fraction if its decimals never end."""
     if (value := _size(found)) is None:
         return None
     if found["sign"] or found["late_sign"]:

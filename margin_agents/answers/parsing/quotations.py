@@ -116,7 +116,7 @@ def _line_before(reply: str, position: int) -> str:
 
 
 def _is_set_off(reply: str, mark: _Mark) -> bool:
-    """Is it in a block quote, in quotation marks, after a colon, or a line's label inside a sentence?"""
+    """Look for a block quote, quotation marks, a colon before it, or a line's label in a sentence."""
     line = _line_before(reply, mark.start)
     before = reply[: mark.start].rstrip(" \n\r*{")
     if line.lstrip().startswith("{"):

@@ -38,14 +38,14 @@ _CONTROL = r"""<\|(?:start|im_start|start_header_id)\|>assistant
     | <[|｜][\w▁/]{2,40}[|｜]> | <(?:end_of_turn|eos)> | </s>\s*\Z
     | \[END\ FINAL\ RESPONSE\]"""
 _END_OF_TURN = re.compile(r"im_end|eot_id|endoftext|end.of.(?:turn|sentence|text)|return", re.I)
-_UNQUOTED = r"""(?<![`"'\u201c])"""  # in quotes or backticks, a marker is being talked about
+_UNQUOTED = r"""(?<![`"'\u201c])"""  # In quotes or backticks, a marker is being talked about.
 _OUTSIDE_A_SENTENCE = r"(?<![^\W\d][ ])(?<![-,:|*\u2022][ ])(?<![(/\u3040-\u9fff])(?<![ ]\*\*)(?<!<code>)"
 _GOES_ON = re.compile(r"[.,;:)]|[*]{0,2} [a-z]+(?: \w|[.,])")
 
 _OPENING = "|".join(opening for opening, _ in _ANYWHERE)
 _CLOSING = "|".join(closing for _, closing in _ANYWHERE)
 _FIRST = [
-    (re.compile(rf"\s*+(?:{one})", re.I), re.compile(other, re.I)) for one, other in _ANYWHERE + _AT_THE_START
+    (re.compile(rf"\s*+(?:{start})", re.I), re.compile(end, re.I)) for start, end in _ANYWHERE + _AT_THE_START
 ]
 _MARKER = re.compile(f"(?P<opens>{_OPENING})|{_CLOSING}", re.I)
 
@@ -146,6 +146,6 @@ def _without_controls(reply: str) -> str:
             continue
         kept.append(reply[start : token.start()])
         start, has_text = token.end(), has_text or bool(kept[-1].strip())
-        if has_text and _END_OF_TURN.search(token[0]):  # what follows is a turn that the model made up
+        if has_text and _END_OF_TURN.search(token[0]):  # What follows is a turn that the model made up.
             return "".join(kept)
     return "".join(kept) + reply[start:]

@@ -141,7 +141,7 @@ def _turns_to_an_answer(rest: list[str]) -> bool:
 
 
 def declines(line: str) -> bool:
-    """A line that is given as a short answer says that there is none to give."""
+    """Say whether a line that is given as a short answer says that there is none to give."""
     opening = line[:OPENING].replace("\u2019", "'")
     found = _CANNOT_TELL.search(opening)
     # A title goes on past the phrase, which "Cannot Be Determined" doesn't.

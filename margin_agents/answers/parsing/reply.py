@@ -9,9 +9,9 @@ from margin_agents.answers.parsing.reasoning import visible
 from margin_agents.records import whole_characters
 
 MAX_REPLY = 4_000_000
-"""Characters. A longer reply holds no answer."""
+"""A reply with more characters holds no answer."""
 MAX_SHORT_REPLY = 200_000
-"""Likewise for a reply that should hold a short answer, beside its reasoning."""
+"""A reply that should hold a short answer may have so many characters, beside its reasoning."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Reading:
     answer: str | None
     confidence: float | None
     text: str
-    """The reply without its reasoning tags and its statement of confidence."""
+    """This is the reply without its reasoning tags and its statement of confidence."""
     own_text: str = ""
     """This is the part of `text` in which the answer was looked for."""
     error: str = ""

@@ -45,7 +45,7 @@ class ReplyStream:
             self._held, self._after_removal = text[statement.end() :], True
             return self.feed("")
         self._has_paused = bool(statement and _is_whole(statement))
-        doubts = (statement, *(one.search(text, start, partial=True) for one in (_REASONING, _CONTROL)))
+        doubts = (statement, *(marker.search(text, start, partial=True) for marker in (_REASONING, _CONTROL)))
         end = min((found.start() for found in doubts if found), default=len(text))
         safe = text[start : _DIVIDER.search(text, 0, end).start()]  # type: ignore[union-attr]
         self._shown, self._held = (self._shown + safe)[-LOOKBEHIND:], self._held[len(safe) :]
@@ -70,7 +70,7 @@ class ReplyStream:
 
 
 def rest_of(text: str, shown: str) -> str:
-    """What is left to show of the final `text`. They differ if some that was shown was reasoning."""
+    """Return what is left to show of the final `text`. It may lack what turned out to be reasoning."""
     end = shown[-200:]
     start = text.find(end, max(len(shown) - 400, 0))
     return text[len(shown) :] if text.startswith(shown) else text[start + len(end) :] if start >= 0 else ""

@@ -10,8 +10,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from margin_agents.answers.comparison.fields.values import Path
 from margin_agents.answers.parsing.jsontext import canonical
-from margin_agents.answers.parsing.patterns import matcher, with_safe_patterns
 from margin_agents.answers.schema.classes import SET, TYPE, WithTypes, plainest, written
+from margin_agents.answers.schema.patterns import matcher, with_safe_patterns
 from margin_agents.answers.schema.references import check_references, errors_in, remembering
 from margin_agents.answers.schema.shape import Shape
 from margin_agents.errors import InputError
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _TOO_DEEP = "schema= is nested too deeply. Move parts of it to $defs."
 _DATA = ("const", "enum", "default", "examples")
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
+_OF_THE_WHOLE = ("type", "enum", "const", "anyOf", "oneOf")
 _ANNOTATIONS = {"$schema", "$id", "$comment", "$defs", "title", "description", "default", "examples"}
 
 
@@ -73,12 +74,12 @@ class Schema:
 
     @cached_property
     def has_spellings(self) -> bool:
-        """Can values that are written differently be equal?"""
+        """Values that are written differently can be equal."""
         return bool(self.model) or TYPE in json.dumps(self.plain)
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The declared top-level properties."""
+        """These are the declared top-level properties."""
         return dict(self._resolved(self.plain).get("properties", {}))
 
     @cached_property
@@ -86,7 +87,7 @@ class Schema:
         return Shape([self.plain], self._resolved)
 
     def fault(self, value: Any) -> str | None:
-        """Why the value doesn't fit, or `None` if it does. A class sees it first, and may mend it."""
+        """Say why the value doesn't fit, or return `None`. A class sees it first, and may mend it."""
         breach = self.breach(value)
         if self._adapter:
             try:
@@ -107,9 +108,9 @@ class Schema:
         return breach
 
     def breach(self, value: Any) -> str | None:
-        """Why the value doesn't fit the JSON Schema, whatever a class would make of it."""
+        """Say why the value doesn't fit the JSON Schema, whatever a class would make of it."""
         errors = errors_in(self._validator, value)
-        return f"{errors[0].json_path}: {errors[0].message[:200]}" if errors else None
+        return _described(errors[0]) if errors else None
 
     def _finds_fields_in(self, value: Any) -> bool:
         """A class may know its fields by other names, or take them out of a wrapper."""
@@ -119,7 +120,7 @@ class Schema:
         return any(found.get(key) != empty.get(key) for key in self.shape.declared if key not in value)
 
     def invalid_fields(self, value: Any) -> set[Path]:
-        """Where a fault is one field's own. One between fields, such as a wrong sum, is nobody's."""
+        """Find the fields that have a fault of their own. One between fields, as in a sum, is nobody's."""
         breaches = _breaches(errors_in(self._validator, value))
         paths = {path for breach in breaches for path in self._blamed(breach)}
         try:
@@ -137,22 +138,16 @@ class Schema:
         return paths
 
     def fault_in_part(self, value: Any) -> str | None:
-        """For a truth, which may leave fields out, give them as empty, and name items by index."""
+        """Check a truth, which may leave fields out, give them as empty, and name items by index."""
         for breach in _breaches(errors_in(self._validator, value)):
             by_index = isinstance(breach.instance, dict) and all(map(str.isdecimal, breach.instance))
             if breach.validator != "required" and breach.instance not in (None, "") and not by_index:
-                return f"{breach.json_path}: {breach.message[:200]}"
+                return _described(breach)
         return None
 
     def _blamed(self, breach: "Breach") -> list[Path]:
         path, value = tuple(breach.absolute_path), breach.instance
-        if not isinstance(value, dict | list) or breach.validator in (
-            "type",
-            "enum",
-            "const",
-            "anyOf",
-            "oneOf",
-        ):
+        if not isinstance(value, dict | list) or breach.validator in _OF_THE_WHOLE:
             return [path]
         if breach.validator == "required" and isinstance(keys := breach.validator_value, list):
             return [(*path, key) for key in keys if key not in value]
@@ -204,7 +199,7 @@ class Schema:
         }
 
     def with_confidence(self) -> dict[str, Any]:
-        """The schema of {"answer": ..., "confidence": ...}."""
+        """Return the schema of {"answer": ..., "confidence": ...}."""
         answer = self._moved(self.for_providers, "#/properties/answer")
         hoisted = {key: answer.pop(key) for key in ("$schema", "$defs", "definitions") if key in answer}
         return {
@@ -216,7 +211,7 @@ class Schema:
         }
 
     def _moved(self, node: Any, root: str) -> Any:
-        """A copy whose references still hold once it lies at `root`, with its definitions at the top."""
+        """Copy it so that its references hold once it lies at `root`, with its definitions at the top."""
         if isinstance(node, list):
             return [self._moved(item, root) for item in node]
         if not isinstance(node, dict):
@@ -250,6 +245,10 @@ class Schema:
         return target if isinstance(target := self._targets.get(reference), dict | bool) else None
 
 
+def _described(breach: "Breach") -> str:
+    return f"{breach.json_path}: {breach.message[:200]}"
+
+
 def _without_fields(path: str, shape: Shape) -> str:
     return f"{path}: it has none of the fields {', '.join(shape.declared)[:200]}"
 
@@ -276,7 +275,7 @@ def _plainest(value: Any, shape: Shape) -> Any:
 
 
 def _for_checking(node: Any, *, is_schema: bool = True) -> Any:
-    """A copy without `$schema`, where jsonschema goes back to its own class. Checks its patterns."""
+    """Copy it without `$schema`, at which jsonschema would drop our class, and check its patterns."""
     if isinstance(node, list):
         return list(map(_for_checking, node))
     if not isinstance(node, dict):
@@ -293,14 +292,14 @@ def _for_checking(node: Any, *, is_schema: bool = True) -> Any:
 
 
 def _breaches(errors: Iterable["Breach"]) -> Iterator["Breach"]:
-    """In place of a union's complaint, those of the branch that an object or a list comes closest to."""
+    """Replace a union's complaint by those of the branch that an object or a list comes closest to."""
     for error in errors:
         branches: dict[object, list[Breach]] = {}
         for inner in error.context if isinstance(error.instance, dict | list) else ():
             inner.parent = error  # This may be a copy of the error that it was found under.
-            branches.setdefault(
-                inner.relative_schema_path[0] if inner.relative_schema_path else None, []
-            ).append(inner)
-        close = [own for own in branches.values() if all(one.path or one.validator != "type" for one in own)]
+            branches.setdefault(next(iter(inner.relative_schema_path), None), []).append(inner)
+        close = [
+            own for own in branches.values() if all(part.path or part.validator != "type" for part in own)
+        ]
         closest = min(close, key=len, default=None)
         yield from _breaches(closest) if closest else [error]

@@ -37,18 +37,18 @@ class Reply:
     cut_off: bool = False
     refusal: str | None = None
     broken_off: str | None = None
-    """The provider's reason, if it ended the reply in some other way."""
+    """This is the provider's reason, if it ended the reply in some other way."""
     unseen: str | None = None
-    """The type of an attachment that never reached the model."""
+    """An attachment of this type never reached the model."""
     model: str | None = None
-    """As the provider names the one that answered."""
+    """The provider gives the model that answered this name."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
     is_bill: bool = False
     """The provider reported this cost, and it is not from a list of prices."""
     tokens: Sequence[Token] = ()
-    """For an agent whose confidence is "logprob", if the model gives them."""
+    """An agent whose confidence is "logprob" has these, if the model gives them."""
     answers: Mapping[str, Mapping[str, Any]] | None = None
     """A decision model gives these in place of text, by question. They are yet to be checked."""
 
@@ -57,7 +57,7 @@ Deliver = Callable[[int, Reply | Exception], None]
 
 
 class Backend:
-    """The live side of an agent. Making one does no I/O."""
+    """A back end is the live side of an agent. Making one does no I/O."""
 
     framed = True
     """It gets the task in the frame that the kind's prompt has for it."""
@@ -80,15 +80,15 @@ class Backend:
         """Do what is slow, once, and must stay outside any deadline: import, download, load."""
 
     async def warm_up(self) -> None:
-        """`load`, and also do what would slow the first call down."""
+        """Load, and also do what would slow the first call down."""
         await self.load()
 
     async def prepare(self) -> None:
-        """Before each ask."""
+        """Get ready for an ask. This runs before each one."""
         await self.load()
 
     def model_names(self) -> tuple[str, str]:
-        """The provider, and its name for the model."""
+        """Return the provider, and its name for the model."""
         if not isinstance(self.agent.model, str):
             return "function", self.agent.name
         prefix, _, rest = self.agent.model.partition("/")
@@ -99,7 +99,7 @@ class Backend:
         return nullcontext()
 
     def width(self) -> int:
-        """How many calls of one ask are worth making at once."""
+        """Say how many calls of one ask are worth making at once."""
         return self.agent.calls
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
@@ -107,7 +107,7 @@ class Backend:
         return None
 
     def estimate(self, input_tokens: int, max_tokens: int | None) -> float | None:
-        """What a call costs if its reply is as long as the longest of late."""
+        """Say what a call costs if its reply is as long as the longest of late."""
         if self.agent.cost is not None:
             return self.agent.cost
         expected = round(self.spending.longest_reply) or FIRST_REPLY_TOKENS

@@ -14,7 +14,7 @@ BAD_KEY = re.compile(
     r"(?i)(?:incorrect|invalid|expired)[ _](?:x-)?api[ _-]?key"
     r"|api[ _-]?key[ _](?:is |has |was )?(?:not valid|not found|invalid|expired)"
 )
-RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 _TOO_LONG = re.compile(
     r"(?i)context (?:length|window|size)|prompt (?:is )?too long|input token count.*exceeds"
 )
@@ -61,15 +61,20 @@ def cause_of(error: BaseException) -> Cause:
         return "too_long"
     if status == 403 and _FLAGGED.search(complaint):
         return "refused"
-    # Gemini's limit per minute is a "quota" too, but says when to try again.
-    is_passing = RETRY_DELAY.search(complaint) and "PerDay" not in complaint
-    if (status == 400 and BAD_KEY.search(complaint)) or (NO_CREDIT.search(complaint) and not is_passing):
+    is_empty = NO_CREDIT.search(complaint) and retry_delay(complaint) is None
+    if is_empty or (status == 400 and BAD_KEY.search(complaint)):
         return "access"
     return _BY_STATUS.get(status, "unavailable")
 
 
+def retry_delay(complaint: str) -> float | None:
+    """Gemini's limit per minute is a "quota" too, but it says after how many seconds to try again."""
+    delay = _RETRY_DELAY.search(complaint)
+    return float(delay[1]) if delay and "PerDay" not in complaint else None
+
+
 def was_sent(error: BaseException | None) -> bool:
-    """Did the connection break after the request had gone out? The provider may then bill it."""
+    """Say whether the connection broke after the request had gone out. The provider may then bill it."""
     for _ in range(20):  # Each library wraps the error of the one below it.
         if error is None:
             break

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from margin_agents.pool.attachments import image_url
 from margin_agents.pool.backends.base import CallError, Reply
-from margin_agents.pool.prices import bill_in
+from margin_agents.pool.prices import cost_in
 from margin_agents.pool.questions import Questionnaire
 
 
@@ -12,8 +13,7 @@ def images_in(questionnaire: Questionnaire) -> list[str]:
     """Give their URLs. The protocols take no other sort of attachment."""
     if any(part.get("type") != "image_url" for part in questionnaire.attachments):
         raise CallError("a decision model can be sent no attachment but an image", "rejected")
-    images = [part["image_url"] for part in questionnaire.attachments]
-    return [image if isinstance(image, str) else image["url"] for image in images]
+    return list(map(image_url, questionnaire.attachments))
 
 
 def reply_of(body: Mapping[str, Any], listed_cost: float | None) -> Reply:
@@ -21,12 +21,10 @@ def reply_of(body: Mapping[str, Any], listed_cost: float | None) -> Reply:
     answers, usage = body.get("answers"), body.get("usage") or {}
     if not isinstance(answers, Mapping):
         raise CallError("the reply has no answers", "unreadable")
-    bill = bill_in(usage)
     return Reply(
         answers={name: answer for name, answer in answers.items() if isinstance(answer, Mapping)},
         model=body.get("model"),
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
-        cost=listed_cost or None if bill is None else bill,
-        is_bill=bill is not None,
+        **cost_in(usage, listed_cost),
     )

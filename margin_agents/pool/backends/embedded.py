@@ -75,7 +75,7 @@ class EmbeddedBackend(Backend):
         return _engine.turns.hold(1)
 
     def width(self) -> int:
-        return 1  # a batch is one call
+        return 1  # A batch is one call.
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return 0.0
@@ -88,7 +88,7 @@ class EmbeddedBackend(Backend):
                 loop.call_soon_threadsafe(deliver, number, reply)
 
         generate = partial(_engine.models[self._source].generate, on_text=task.on_text)
-        params = {**task.seeded(seeds[0]).params, "logprobs": self.agent.confidence == "logprob"}
+        params = task.seeded(seeds[0]).params
         try:
             await loop.run_in_executor(
                 _engine.thread, generate, task.messages, params, len(seeds), stopped, hand_over

@@ -50,7 +50,7 @@ class _Writing:
 
 
 class EmbeddedModel:
-    """One loaded model. Not for two threads at once."""
+    """Holds one loaded model. Only one thread may use it at a time."""
 
     def __init__(self, source: str) -> None:
         on_gpu = torch.cuda.is_available()
@@ -59,7 +59,7 @@ class EmbeddedModel:
             raise CallError(f"{source} has no chat template. Choose an instruction-tuned model")
         self._model = transformers.AutoModelForCausalLM.from_pretrained(
             source,
-            dtype="auto" if on_gpu else torch.float32,  # most CPUs are far slower at half precision
+            dtype="auto" if on_gpu else torch.float32,  # Most CPUs are far slower at half precision.
             trust_remote_code=False,
         ).to("cuda" if on_gpu else "cpu")
         self.revision: str | None = extract_commit_hash(
@@ -100,6 +100,7 @@ class EmbeddedModel:
         limit = min(params.get("max_tokens", DEFAULT_MAX_TOKENS), self._context - len(prompt))
         stops, done = params.get("stop", ()), [False] * count
         writing = _Writing(on_text)
+        scorers = [writing.score] if params.get("logprobs") else []
 
         def watch(tokens: Any, scores: Any, **_: Any) -> Any:
             for row, written in enumerate(tokens[:, len(prompt) :].tolist()):
@@ -112,8 +113,15 @@ class EmbeddedModel:
                 writing.add(written[-1], text)
                 if ended or len(written) >= limit:
                     done[row] = True
-                    took: dict[str, Any] = {"input_tokens": len(prompt), "output_tokens": len(written)}
-                    deliver(row, Reply(text, [], not ended, None, cost=0.0, tokens=writing.tokens, **took))
+                    reply = Reply(
+                        text,
+                        cut_off=not ended,
+                        input_tokens=len(prompt),
+                        output_tokens=len(written),
+                        cost=0.0,
+                        tokens=writing.tokens,
+                    )
+                    deliver(row, reply)
             return torch.tensor([flag or stopped.is_set() for flag in done], device=tokens.device)
 
         with torch.inference_mode(), torch.random.fork_rng(enabled="seed" in params):
@@ -129,7 +137,7 @@ class EmbeddedModel:
                 max_new_tokens=limit,
                 eos_token_id=sorted(self._ends),
                 pad_token_id=min(self._ends),
-                logits_processor=transformers.LogitsProcessorList([writing.score] * params["logprobs"]),
+                logits_processor=transformers.LogitsProcessorList(scorers),
                 stopping_criteria=transformers.StoppingCriteriaList([watch]),
                 **{self._cache_argument: cache},
                 **_sampling(params),
@@ -147,7 +155,7 @@ class EmbeddedModel:
         cache = self._cache if shared else transformers.DynamicCache(config=self._model.config)
         if 0 < shared < len(self._cached):
             cache.crop(shared - len(self._cached))
-        self._cached = []  # stays so if the model fails part way
+        self._cached = []  # It stays empty if the model fails part way.
         while shared < len(tokens) and not stopped.is_set():
             piece = tokens[shared : shared + _PREFILL_TOKENS]
             self._model.base_model(

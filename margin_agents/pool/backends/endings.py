@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+ENDED_EARLY = "the stream ended before the model did"
+
 _NORMAL = """
     stop end_turn stop_sequence eos eos_token complete completed finished end normal end_of_text
     tool_calls tool_call tool_use function_call
@@ -14,7 +16,7 @@ _FILTERED = (
 
 
 def ending(*reasons: object) -> dict[str, Any]:
-    """Fields of a `Reply`."""
+    """Return the fields of a `Reply` that tell how it ended."""
     words = {str(reason).lower().rpartition(".")[2] for reason in reasons if reason}
     if words & set(_AT_THE_LIMIT.split()):
         return {"cut_off": True}

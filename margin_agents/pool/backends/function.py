@@ -17,7 +17,7 @@ from margin_agents.pool.tools import tool_call
 class FunctionBackend(Backend):
     """The function gets the messages, and those model parameters that its signature takes."""
 
-    framed = False  # it may be rules or a classifier, which read the last message as the text
+    framed = False  # It may be rules or a classifier, which read the last message as the text.
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -52,7 +52,7 @@ class FunctionBackend(Backend):
 def _parameters_taken(function: Callable[..., Any]) -> frozenset[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # some built-in functions have no signature
+    except ValueError:  # Some built-in functions have no signature.
         return frozenset()
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return PARAMS

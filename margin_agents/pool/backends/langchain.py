@@ -14,16 +14,16 @@ from margin_agents._util.threads import call_function
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.backends.base import NO_TOOLS, Backend, CallError, Reply, stopped
 from margin_agents.pool.backends.causes import status_of, was_sent
-from margin_agents.pool.backends.endings import ending_of_response
+from margin_agents.pool.backends.endings import ENDED_EARLY, ending_of_response
 from margin_agents.pool.backends.refused import asked_otherwise
-from margin_agents.pool.logprobs import asking_for_logprobs, tokens_from
-from margin_agents.pool.params import LOCAL_SAMPLING
-from margin_agents.pool.prices import bill_in
+from margin_agents.pool.backends.schemas import ollama_format
+from margin_agents.pool.logprobs import tokens_from
+from margin_agents.pool.params import LOCAL_SAMPLING, SAMPLING
+from margin_agents.pool.prices import cost_in
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, forced_tool, tool_call, with_portable_ids
 
 _FIELD_NAMES = {"max_tokens": ("max_tokens", "num_predict", "max_output_tokens", "max_new_tokens")}
-_SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 _LOGPROBS = ("logprobs", "top_logprobs")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
 _SAY_WHEN_DONE = (
@@ -66,8 +66,6 @@ class LangChainBackend(Backend):
     async def reply(self, task: Task) -> Reply:
         """A copy skips the model's validators, so it may be sent what the model would have left out."""
         stops = task.params.get("stop", ())
-        if self.agent.confidence == "logprob":
-            task = replace(task, params=task.params | asking_for_logprobs(task.request.kind))
         while True:
             chunks: list[Any] = []
             try:
@@ -86,7 +84,7 @@ class LangChainBackend(Backend):
         if reply.tool_calls:
             self._turns.keep(task.messages, reply.tool_calls, message)
         if isinstance(message, AIMessageChunk) and chunks and not self._is_whole(message):
-            reply = replace(reply, broken_off="the stream ended before the model did")
+            reply = replace(reply, broken_off=ENDED_EARLY)
         return stopped(reply, stops)
 
     def _is_whole(self, message: AIMessageChunk) -> bool:
@@ -99,8 +97,8 @@ class LangChainBackend(Backend):
     async def _invoke(self, task: Task, chunks: list[Any]) -> AIMessage:
         model, params = self._configured(task)
         messages = convert_to_messages(portable := with_portable_ids(task.messages, self.agent.name))
-        if portable is task.messages:  # its own turns go back whole, with any reasoning and signatures
-            messages = [self._turns.of(portable, index) or one for index, one in enumerate(messages)]
+        if portable is task.messages:  # Its own turns go back whole, with any reasoning and signatures.
+            messages = [self._turns.of(portable, index) or turn for index, turn in enumerate(messages)]
         with outside_the_run():
             if _only_blocks(self.agent.model):
                 message = await call_function(lambda: model.invoke(messages, **params))
@@ -111,7 +109,7 @@ class LangChainBackend(Backend):
         return message if isinstance(message, AIMessage) else AIMessage(message)
 
     def _configured(self, task: Task) -> tuple[Any, dict[str, Any]]:
-        """A copy of the model with these parameters set and no cache, and what is left for the call."""
+        """Copy the model with these parameters set and no cache. Also return those left for the call."""
         model, params = self.agent.model, {**task.params, **self.agent.extra.get_secret_value()}
         if isinstance(model, RunnableBinding) and isinstance(model.bound, BaseChatModel):
             params = {**model.kwargs, **params}
@@ -153,8 +151,8 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
     """Move parameters from `params` to the model's own fields: not every class takes them per call."""
     fields, update = type(model).model_fields, {}
     if agent.calls > 1 and "temperature" not in agent.params and getattr(model, "temperature", None):
-        params.pop("temperature", None)  # it samples at its own
-    for name in (*_SAMPLING, *LOCAL_SAMPLING, "max_tokens"):
+        params.pop("temperature", None)  # The model is sampled at its own temperature.
+    for name in (*SAMPLING, *LOCAL_SAMPLING, "max_tokens"):
         field = next((field for field in _FIELD_NAMES.get(name, [name]) if field in fields), None)
         if name in params and field and not (name == "seed" and getattr(model, "use_responses_api", False)):
             update[field] = params.pop(name)
@@ -164,8 +162,7 @@ def _take_fields(model: BaseChatModel, params: dict[str, Any], agent: Agent) -> 
     if agent.calls > 1 and "temperature" not in agent.params:
         params.pop("temperature", None)
     if "format" in fields and (wanted := params.pop("response_format", None)):  # Ollama's name for it
-        schema = wanted.get("json_schema", {}).get("schema")
-        update["format"] = schema or ("json" if wanted.get("type") == "json_object" else None)
+        update["format"] = ollama_format(wanted)
     return update
 
 
@@ -177,14 +174,12 @@ def _only_blocks(model: object) -> bool:
 def _read(message: AIMessage) -> Reply:
     about = message.response_metadata
     fields = ending_of_response(about, *map(about.get, _FINISH_KEYS))
-    blocks = (one for one in message.content if isinstance(one, dict) and one.get("type") == "refusal")
-    if refusal := message.additional_kwargs.get("refusal") or next(
-        (one.get("refusal") for one in blocks), None
-    ):
+    blocks = (block for block in message.content if isinstance(block, dict))
+    refusals = (block.get("refusal") for block in blocks if block.get("type") == "refusal")
+    if refusal := message.additional_kwargs.get("refusal") or next(refusals, None):
         fields["refusal"] = refusal
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]  # An invalid one counts as wrong.
-    usage, logprobs = message.usage_metadata, message.response_metadata.get("logprobs")
-    bill = bill_in({**about, **(about.get("token_usage") or {})})
+    usage, logprobs = message.usage_metadata, about.get("logprobs")
     return Reply(
         text=str(message.text),
         tool_calls=[tool_call(call["name"] or "", call["args"], call["id"]) for call in calls],
@@ -193,6 +188,5 @@ def _read(message: AIMessage) -> Reply:
         tokens=tokens_from(logprobs.get("content") if isinstance(logprobs, dict) else logprobs),
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,
-        cost=bill,
-        is_bill=bill is not None,
+        **cost_in({**about, **(about.get("token_usage") or {})}),
     )

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import difflib
 import os
 import re
 import sys
@@ -30,12 +29,12 @@ from margin_agents.pool.backends.base import (
 )
 from margin_agents.pool.backends.causes import was_sent
 from margin_agents.pool.backends.decisions import images_in, reply_of
-from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
+from margin_agents.pool.backends.keys import NO_KEY, is_own_address, key_of, why_no_key
 from margin_agents.pool.backends.litellm_errors import ProviderError, diagnose, retrying
+from margin_agents.pool.backends.litellm_listing import Listing, listing_of
 from margin_agents.pool.backends.litellm_replies import Stream, reasoning_in, reply_in, with_status
 from margin_agents.pool.backends.refused import asked_otherwise
 from margin_agents.pool.backends.schemas import forms_of
-from margin_agents.pool.logprobs import asking_for_logprobs
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import ToolTurns, with_portable_ids
 from margin_agents.records import Message
@@ -44,28 +43,25 @@ _REPORT_COST = ("openrouter", "litellm_proxy", "azure", "azure_ai")
 """Azure's replies name the model behind a deployment, whose price LiteLLM then knows."""
 _ABOUT_SCHEMA = re.compile(r"(?i)response_?format|schema|structured|grammar")
 _SCHEMAS_REMEMBERED = 1000
-_DECISION_MODES = ("decisions", "evaluation")
 _NEED_REASONING = ("deepseek", "moonshot")
-_SIGNED = ("bedrock", "sagemaker", "sagemaker_chat")
-"""Their requests carry a signature, and no key."""
 _importing = threading.Lock()
 
 
 @cache
 def load_litellm() -> Any:
-    """Takes seconds, so call it off the event loop."""
+    """This takes seconds, so call it off the event loop."""
     with _importing:
         for name in ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"):
-            os.environ.setdefault(name, "True")  # or LiteLLM fetches these lists from GitHub
+            os.environ.setdefault(name, "True")  # Otherwise LiteLLM fetches these lists from GitHub.
         # In its default mode LiteLLM loads any .env that it finds, which could send keys to a new address.
         with environment(LITELLM_MODE=os.getenv("LITELLM_MODE", "PRODUCTION")):
             import litellm
-    litellm.suppress_debug_info = True  # or errors print a banner to stdout
+    litellm.suppress_debug_info = True  # Otherwise errors print a banner to stdout.
     return litellm
 
 
 def _host_uses_litellm_here() -> bool:
-    """Whether the program makes its own LiteLLM calls on the running loop.
+    """Say whether the program makes its own LiteLLM calls on the running loop.
 
     If so, ours stay there: each change of loop destroys LiteLLM's logging task, with a warning.
     """
@@ -74,26 +70,16 @@ def _host_uses_litellm_here() -> bool:
     return getattr(worker, "_bound_loop", None) is asyncio.get_running_loop()
 
 
-def _provider_advice(model: str, providers: list[str]) -> str:
-    prefix, _, rest = model.partition("/")
-    if rest and (close := difflib.get_close_matches(prefix, providers, n=1, cutoff=0.8)):
-        return f"Did you mean '{close[0]}/{rest}'?"
-    return f"Put one in front, as in 'ollama_chat/{model}' or 'openai/{model}'"
-
-
 class LiteLLMBackend(Backend):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._litellm: Any = None
-        self._takes_tools = self._takes_schema = True
-        self._follows_references, self._uses_responses = True, False
+        self._listing = Listing()
         self._refused_forms: dict[int, int] = {}
-        """By a schema's hash, how many of its forms the model has refused."""
-        self._names: tuple[str, str] | None = None
+        """For each schema's hash, the model has refused so many of its forms."""
         self._is_warm = False
         self._key_advice: str | None = None
-        """Set if no key from the environment may be sent. It says how to give one."""
-        self._provider = ""
+        """If no key from the environment may be sent, this says how to give one."""
         self._turns: ToolTurns[dict[str, Any]] = ToolTurns()
         # Or a burst of first asks would start a thread each.
         self._setting_up: Batches[None, Any] = Batches(lambda *_: call_function(self._set_up))
@@ -116,66 +102,30 @@ class LiteLLMBackend(Backend):
 
     def _set_up(self) -> Any:
         litellm, agent = load_litellm(), self.agent
-        try:
-            model, provider, _, _ = litellm.get_llm_provider(agent.model, api_base=agent.api_base)
-        except litellm.BadRequestError:
-            advice = _provider_advice(
-                agent.model, [str(getattr(p, "value", p)) for p in litellm.provider_list]
-            )
-            raise CallError(f"LiteLLM knows no provider for {agent.model!r}. {advice}") from None
-        self._provider = provider
-        self._names = provider, model
-        takes = litellm.get_supported_openai_params(model, provider) or ["tools", "response_format"]
-        self._takes_tools = "tools" in takes
-        # LiteLLM lists no deployment and few models of a gateway. One that refuses a schema is asked without.
-        entry = litellm.model_cost.get(f"{provider}/{model}") or litellm.model_cost.get(model, {})
-        is_listed = f"{provider}/{model}" in litellm.model_cost or entry.get("litellm_provider") == provider
-        self.decides |= is_listed and entry.get("mode") in _DECISION_MODES
-        self._takes_schema = litellm.supports_response_schema(model, provider) or (
-            not is_listed and "response_format" in takes
-        )
-        listed = litellm.model_cost.get(f"{provider}/{model}") or litellm.model_cost.get(model, {})
-        self._uses_responses = "responses/" in agent.model or listed.get("mode") == "responses"
-        # For Claude, LiteLLM may rewrite a reference so that it leads nowhere.
-        self._follows_references = provider != "anthropic" and "claude" not in model
+        self._listing = listing_of(agent, litellm)
+        self.decides |= self._listing.decides
+        provider = self._listing.provider
         prefix = provider.upper()
         address = agent.api_base or os.getenv(f"{prefix}_BASE_URL") or os.getenv(f"{prefix}_API_BASE")
         self.version = version_of(agent, address)
         self.reports_cost = provider in _REPORT_COST or is_own_address(address or "", "openrouter")
-        self._key_advice = self._why_no_key(litellm)
+        self._key_advice = why_no_key(agent, provider, litellm)
         return litellm
 
     def model_names(self) -> tuple[str, str]:
-        return self._names or super().model_names()
-
-    def _why_no_key(self, litellm: Any) -> str | None:
-        agent, provider, extra = self.agent, self._provider, self.agent.extra.get_secret_value()
-        if agent.api_key or extra.get("api_key"):
-            return None
-        if provider in _SIGNED and not os.getenv("AWS_BEARER_TOKEN_BEDROCK"):
-            return None
-        _, _, own_key, default = litellm.get_llm_provider(agent.model, custom_llm_provider=provider)
-        address, prefix = extra.get("base_url") or extra.get("api_base") or agent.api_base, provider.upper()
-        if address and not is_own_address(address, provider, default):
-            return foreign_address(f"{prefix}_BASE_URL" if provider == "openai" else f"{prefix}_API_BASE")
-        # For many a provider that has no key of its own, LiteLLM would send OpenAI's.
-        may_borrow = provider in litellm.openai_compatible_providers and not provider.startswith("azure")
-        if may_borrow and os.getenv("OPENAI_API_KEY") and not (own_key or os.getenv(f"{prefix}_API_KEY")):
-            return f"Set {prefix}_API_KEY, or give the agent an api_key."
-        return None
+        listing = self._listing
+        return (listing.provider, listing.model) if listing.provider else super().model_names()
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         tokens = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
         try:
             return sum(self._litellm.cost_per_token(self.agent.model, **tokens)) or None
-        except Exception:  # what LiteLLM raises for a model that has no price
+        except Exception:  # LiteLLM raises a bare one for a model that has no price.
             return None
 
     async def reply(self, task: Task) -> Reply:
-        if "tools" in task.params and not self._takes_tools:
+        if "tools" in task.params and not self._listing.takes_tools:
             raise CallError(NO_TOOLS, "rejected")
-        if self.agent.confidence == "logprob":
-            task = replace(task, params=task.params | asking_for_logprobs(task.request.kind))
         attempt = partial(self._attempt, params={}) if self.decides else self._without_refused
         calling = retrying(self.agent.retries, task)(attempt, task)
         return await (calling if _host_uses_litellm_here() else in_background(calling))
@@ -184,8 +134,8 @@ class LiteLLMBackend(Backend):
         """Models refuse parameters that are listed as supported, or some of their values."""
         stops, wished = task.params.get("stop", ()), task.wished_format
         forms, key = [], hash(str(wished))
-        if wished and self._takes_schema and "response_format" not in task.params:
-            forms = forms_of(wished, follows_references=self._follows_references)
+        if wished and self._listing.takes_schema and "response_format" not in task.params:
+            forms = forms_of(wished, follows_references=self._listing.follows_references)
         refused = self._refused_forms.get(key, 0)
         while True:
             extra = {"response_format": forms[refused]} if refused < len(forms) else {}
@@ -208,22 +158,16 @@ class LiteLLMBackend(Backend):
         return stopped(reply, stops)
 
     def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
-        """What `acompletion` gets beside the messages."""
+        """Return what `acompletion` gets beside the messages."""
         agent = self.agent
-        if agent.api_key:
-            key = agent.api_key.get_secret_value()
-        elif self._key_advice:
-            key = NO_KEY
-        else:  # LiteLLM finds a clean key by itself, but would send a newline along
-            found = os.getenv(f"{self._provider.upper()}_API_KEY", "")
-            key = found.strip() if found != found.strip() else ""
+        key = NO_KEY if self._key_advice else key_of(agent, self._listing.provider)
         # llama.cpp knows this name, and vLLM the other. Each ignores the rest.
         if "repeat_penalty" in params:
             params = params | {"repetition_penalty": params["repeat_penalty"]}
         return {
             **params,
             "api_base": agent.api_base,
-            "api_key": key or None,
+            "api_key": key,
             **agent.extra.get_secret_value(),
         }
 
@@ -243,11 +187,11 @@ class LiteLLMBackend(Backend):
             raise
         except Exception as error:
             problem = self.diagnose(error)
-            if any(pieces):  # what was shown can't be taken back, so there is no second try
+            if any(pieces):  # What was shown can't be taken back, so there is no second try.
                 detail = error if isinstance(error, ConnectionError) else problem
                 problem = ProviderError(f"the reply broke off: {detail}", "unavailable")
             problem.billed = bool(pieces) or was_sent(error) or problem.cause == "unreadable"
-        raise problem  # out here, so that the raw error, which may hold a key, is not chained to it
+        raise problem  # Raised out here, it is not chained to the raw error, which may hold a key.
 
     async def decide(self, task: Task) -> Reply:
         """Make one request to a decision model. LiteLLM converts it for a provider of the other protocol."""
@@ -279,7 +223,7 @@ class LiteLLMBackend(Backend):
         else:
             reply, reasoning = await self._whole(messages, settings, task.messages)
         if reply.tool_calls and reasoning:
-            needed = reasoning if self._provider in _NEED_REASONING else _signed(reasoning)
+            needed = reasoning if self._listing.provider in _NEED_REASONING else _signed(reasoning)
             self._turns.keep(task.messages, reply.tool_calls, needed)
         return reply
 
@@ -304,7 +248,7 @@ class LiteLLMBackend(Backend):
                 details["additional_args"]["complete_input_dict"]
             )
         settings |= {"model": self.agent.model, "messages": messages}
-        if self._uses_responses:  # Only LiteLLM's log of the call has the body of the reply.
+        if self._listing.uses_responses:  # Only LiteLLM's log of the call has the body of the reply.
             settings["litellm_call_id"] = str(uuid.uuid4())
             log, settings = utils.function_setup("acompletion", utils.Rules(), datetime.now(), **settings)
             settings["litellm_logging_obj"] = log

@@ -9,7 +9,7 @@ from typing import Any
 
 from margin_agents.pool.agent import Agent
 from margin_agents.pool.backends.base import NO_TOOLS, CallError, Reply
-from margin_agents.pool.backends.causes import BAD_KEY, NO_CREDIT, RETRY_DELAY, cause_of, status_of
+from margin_agents.pool.backends.causes import BAD_KEY, NO_CREDIT, cause_of, retry_delay, status_of
 from margin_agents.pool.task import Task
 from margin_agents.records import Cause
 
@@ -92,9 +92,8 @@ def diagnose(error: Exception, agent: Agent, litellm: Any) -> ProviderError:
         return ProviderError(f"the prompt is too long for the model. {advice}. {detail}", "too_long")
     given = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None) or {}
     headers = {name.lower(): str(value).strip() for name, value in given.items()}
-    wait = _retry_after(headers)
-    if wait is None and "PerDay" not in detail and (delay := RETRY_DELAY.search(detail)):
-        wait = float(delay[1])
+    if (wait := _retry_after(headers)) is None:
+        wait = retry_delay(detail)
     if isinstance(error, ConnectionError) or (status == 500 and wait is None and _LOST.search(detail)):
         return ProviderError(
             f"no connection to the server, or it broke off. Check its address. {detail}",

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from margin_agents.pool.backends.base import Reply
-from margin_agents.pool.backends.endings import ending, ending_of_response
+from margin_agents.pool.backends.endings import ENDED_EARLY, ending, ending_of_response
 from margin_agents.pool.logprobs import Token, tokens_from
-from margin_agents.pool.prices import bill_in
+from margin_agents.pool.prices import cost_in
 from margin_agents.pool.tools import tool_call
 
 _NEEDED_BACK = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
@@ -21,13 +21,12 @@ def reply_in(response: Any, usage_sent: Any) -> Reply:
     usage = getattr(response, "usage", None)
     counted = usage is not None and usage.total_tokens  # LiteLLM writes zeros where a server gave none
     headers = response.hidden_params.get("additional_headers") or {}
-    bill = bill_in(dict(usage_sent or {}) | {"cost": _field(usage_sent, "cost", headers.get(_BILL_HEADER))})
+    billed = dict(usage_sent or {}) | {"cost": _field(usage_sent, "cost", headers.get(_BILL_HEADER))}
     fields: dict[str, Any] = {
         "model": response.model,
         "input_tokens": usage.prompt_tokens if usage and counted else None,
         "output_tokens": usage.completion_tokens if usage and counted else None,
-        "cost": response.hidden_params.get("response_cost") or None if bill is None else bill,
-        "is_bill": bill is not None,
+        **cost_in(billed, response.hidden_params.get("response_cost")),
     }
     if not response.choices:
         return Reply(**fields)
@@ -57,7 +56,7 @@ def with_status(reply: Reply, body: Any) -> Reply:
 
 
 class Stream:
-    """The parts of one streamed reply."""
+    """Gathers the parts of one streamed reply."""
 
     def __init__(self, stream: Any) -> None:
         self.chunks: list[Any] = []
@@ -78,13 +77,14 @@ class Stream:
     def check_whole(self) -> None:
         """LiteLLM makes a finish reason up for the last chunk."""
         if not (reason := self._stream.received_finish_reason or self._stream.intermittent_finish_reason):
-            raise ConnectionError("the stream ended before the model did")
+            raise ConnectionError(ENDED_EARLY)
         if broken_off := ending(reason).get("broken_off"):
             raise ConnectionError(broken_off)
 
     def read(self, joined: Any) -> tuple[Reply, dict[str, Any]]:
         """Give the reply and its reasoning. `joined` is what LiteLLM makes of the chunks."""
-        reply, choices = reply_in(joined, self._usage), [c for chunk in self.chunks for c in chunk.choices]
+        reply = reply_in(joined, self._usage)
+        choices = [choice for chunk in self.chunks for choice in chunk.choices]
         reply = replace(
             reply,
             tool_calls=_calls_in(part for choice in choices for part in choice.delta.tool_calls or ()),

@@ -20,19 +20,19 @@ from margin_agents.pool.attachments import attachments_in
 from margin_agents.pool.backends import ollama_api
 from margin_agents.pool.backends.base import CallError, Reply, questionnaire_of, version_of
 from margin_agents.pool.backends.decisions import reply_of
-from margin_agents.pool.backends.endings import ending
+from margin_agents.pool.backends.endings import ENDED_EARLY, ending
 from margin_agents.pool.backends.keys import NO_KEY, foreign_address, is_own_address
 from margin_agents.pool.backends.litellm import LiteLLMBackend, load_litellm
 from margin_agents.pool.backends.litellm_errors import ProviderError
 from margin_agents.pool.backends.litellm_replies import Stream
 from margin_agents.pool.backends.ollama_address import address_of
 from margin_agents.pool.backends.ollama_host import Description, host_at
+from margin_agents.pool.backends.schemas import ollama_format
 from margin_agents.pool.logprobs import tokens_from
-from margin_agents.pool.params import LOCAL_SAMPLING
+from margin_agents.pool.params import LOCAL_SAMPLING, SAMPLING
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import allowed_tools
 
-_OPTIONS = ("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
 _LOADED_FIRST_SECONDS = 0.02
 _WATCH_SECONDS = 0.25
 
@@ -62,7 +62,7 @@ class OllamaBackend(LiteLLMBackend):
     async def prepare(self) -> None:
         await super().prepare()
         host = self._host
-        if self._is_missing() or host.is_stale():  # a missing model may just have been pulled
+        if self._is_missing() or host.is_stale():  # A missing model may just have been pulled.
             await call_function(partial(host.refresh, self._key, force=self._is_missing()))
         if self._is_missing():
             raise CallError(self._missing)
@@ -86,7 +86,7 @@ class OllamaBackend(LiteLLMBackend):
         if self._host.is_remote(self._model):
             yield
             return
-        if not self._host.is_warm(self._model):  # lets the loaded models of the same ask reach the queue
+        if not self._host.is_warm(self._model):  # Let the ask's loaded models reach the queue first.
             await asyncio.sleep(_LOADED_FIRST_SECONDS)
         async with self._host.hold(self._model):
             yield
@@ -128,7 +128,7 @@ class OllamaBackend(LiteLLMBackend):
             await self._look()
 
     async def _look(self) -> None:
-        with suppress(CallError):  # the call itself reports a server that has gone
+        with suppress(CallError):  # The call itself reports a server that has gone.
             if not self._host.is_placed(self._model):
                 await call_function(partial(self._host.refresh, self._key, force=True))
 
@@ -152,22 +152,19 @@ class OllamaBackend(LiteLLMBackend):
     def _fields(self, params: dict[str, Any]) -> dict[str, Any]:
         """Return what a request's body has beside the conversation, the same for either library."""
         # LiteLLM's own options would turn frequency_penalty into repeat_penalty.
-        options = {name: params.get(name) for name in (*_OPTIONS, *LOCAL_SAMPLING)}
+        options = {name: params.get(name) for name in (*SAMPLING, *LOCAL_SAMPLING, "stop")}
         options |= {"num_predict": params.get("max_tokens"), "num_ctx": self.agent.num_ctx}
         options |= self.agent.extra.get_secret_value()
         options.pop("extra_headers", None)
         think = params.get("reasoning_effort")
-        if think and not self._model.startswith("gpt-oss"):  # other models take only on or off
+        if think and not self._model.startswith("gpt-oss"):  # Other models take only on or off.
             think = think not in ("none", "minimal", "disable")
-        shape = params.get("response_format") or {}
         fields = {
-            "format": "json"
-            if shape.get("type") == "json_object"
-            else shape.get("json_schema", {}).get("schema"),
+            "format": ollama_format(params.get("response_format") or {}),
             "think": options.pop("think", think),
             "keep_alive": options.pop("keep_alive", None),
             "options": _without_none(options),
-            "truncate": False,  # or a prompt that is too long is cut in silence
+            "truncate": False,  # Otherwise a prompt that is too long is cut in silence.
             "shift": False,
         }
         return _without_none(fields)
@@ -204,9 +201,7 @@ class OllamaBackend(LiteLLMBackend):
 
     async def decide(self, task: Task) -> Reply:
         questionnaire, extra = questionnaire_of(task), self.agent.extra.get_secret_value()
-        images = ollama_api.as_ollama_message({"role": "user", "content": list(questionnaire.attachments)})[
-            "images"
-        ]
+        images = map(ollama_api.image_bytes, attachments_in([{"content": list(questionnaire.attachments)}]))
         body = {
             "model": self._model,
             **questionnaire.as_sent(),
@@ -237,7 +232,7 @@ class OllamaBackend(LiteLLMBackend):
                 if show:
                     show(part.message.content or "")
         if not (chunks and (last := chunks[-1]).done):
-            raise ConnectionError("the stream ended before the model did")
+            raise ConnectionError(ENDED_EARLY)
         return Reply(
             text="".join(part.message.content or "" for part in chunks),
             tokens=tokens_from(dict(entry) for part in chunks for entry in part.logprobs or ()),

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from margin_agents._util.environment import environment
-from margin_agents.pool.attachments import attachments_in
+from margin_agents.pool.attachments import attachments_in, image_url
 from margin_agents.pool.backends.base import CallError
 from margin_agents.pool.backends.ollama_address import Address
 from margin_agents.records import Message, text_of
@@ -24,10 +24,8 @@ def load_ollama() -> Any:
     with _importing:
         try:
             import ollama
-        except (
-            ValueError,
-            ImportError,
-        ):  # It can't read OLLAMA_HOST=::, or lacks the extra for a SOCKS proxy.
+        # It can't read OLLAMA_HOST=::, or lacks the extra for a SOCKS proxy.
+        except (ValueError, ImportError):
             with environment(OLLAMA_HOST="", no_proxy="*"):
                 import ollama
     return ollama
@@ -73,7 +71,7 @@ async def chat(
     except httpx.TransportError as error:
         raise ConnectionError(str(error)) from error
     except ollama.ResponseError as error:
-        error.headers = response_headers  # they may say how long to wait
+        error.headers = response_headers  # They may say how long to wait.
         raise
 
 
@@ -97,15 +95,16 @@ async def systemone(
 
 def as_ollama_message(message: Message) -> dict[str, Any]:
     """Images go as bytes, because the package would take a text for the path of a file, and read it."""
-    images = []
-    for part in attachments_in([message]):
-        url = part["image_url"] if isinstance(part["image_url"], str) else part["image_url"]["url"]
-        try:
-            images.append(base64.b64decode("".join(url.rpartition(";base64,")[2].split()), validate=True))
-        except ValueError:
-            raise CallError("Ollama takes an image only as a data: URL in base64", "rejected") from None
+    images = list(map(image_bytes, attachments_in([message])))
     role = "system" if message["role"] == "developer" else message["role"]
     return {"role": role, "content": text_of(message), "images": images}
+
+
+def image_bytes(part: Mapping[str, Any]) -> bytes:
+    try:
+        return base64.b64decode("".join(image_url(part).rpartition(";base64,")[2].split()), validate=True)
+    except ValueError:
+        raise CallError("Ollama takes an image only as a data: URL in base64", "rejected") from None
 
 
 def server_version(address: Address) -> str:

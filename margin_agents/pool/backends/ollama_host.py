@@ -32,7 +32,7 @@ LOGPROBS_SINCE = [0, 12, 11]
 class Installed:
     digest: str
     memory: float
-    """Bytes: measured if the model is loaded, and else estimated."""
+    """This is in bytes. It is measured if the model is loaded, and otherwise estimated."""
     loaded: bool
     remote: bool
     """Ollama's cloud runs it."""
@@ -41,7 +41,7 @@ class Installed:
 class Description(NamedTuple):
     system: str = ""
     capabilities: Sequence[str] | None = None
-    """Empty if the server is too old to tell, and `None` if it doesn't answer."""
+    """They are empty if the server is too old to tell, and `None` if it doesn't answer."""
 
     @property
     def chats(self) -> bool:
@@ -53,19 +53,19 @@ class Description(NamedTuple):
 
 
 class OllamaHost(Limiter[str]):
-    """A limiter whose claims are model names. Get one from `host_at`, so that all pools share it."""
+    """This limiter's claims are model names. Get one from `host_at`, so that all pools share it."""
 
     def __init__(self, server: Address) -> None:
         super().__init__()
         self.server, self.address = server, server.url
         self.models: dict[str, Installed] | None = None
-        """`None` if the server lists none, as behind a proxy that passes only chat."""
+        """It is `None` if the server lists none, as behind a proxy that passes only chat."""
         self.memory = float("inf")
         self.parallel = int(_setting("OLLAMA_NUM_PARALLEL") or 1)
         self._max_loaded = 3
         self._warm: set[str] = set()
         self._on_cpu: dict[str, bool] = {}
-        """By model, as last seen. Ollama tells only of those that are loaded."""
+        """Each model was last seen there or not. Ollama tells only of those that are loaded."""
         self._listed_at = float("-inf")
 
     def reset(self) -> None:
@@ -152,16 +152,16 @@ class OllamaHost(Limiter[str]):
         return len(local) <= self._max_loaded and sum(model.memory for model in local) <= self.memory
 
     def is_placed(self, name: str) -> bool:
-        """Is it known, as far as it can be, whether the model runs on the CPU?"""
+        """Say whether we know all that we can about whether the model runs on the CPU."""
         model = self.find(name)
         return model is None or model.remote or _short(name) in self._on_cpu
 
     def give_up_placing(self, name: str) -> None:
-        """For a server that doesn't list a model even while it runs."""
+        """Stop watching for it, since some servers don't list a model even while it runs."""
         self._on_cpu = {_short(name): False} | self._on_cpu
 
     def takes_the_cpu(self, name: str) -> bool:
-        """A model that has yet to load is taken to, unless another was seen on a GPU."""
+        """A model that has yet to load is assumed to run on the CPU, unless another was seen on a GPU."""
         if self.is_placed(name):
             return self._on_cpu.get(_short(name), False)
         return all(self._on_cpu.values())
@@ -205,7 +205,7 @@ class OllamaHost(Limiter[str]):
         return False
 
     def usable_models(self) -> dict[str, Description]:
-        """The installed models that run here and fit in memory each alone; smallest first."""
+        """Describe the installed models that run here and each fit in memory, the smallest first."""
         self.refresh(force=True)
         models = sorted((self.models or {}).items(), key=lambda item: item[1].memory)
         # A copy under a second tag is the same model, and must not get a second vote.
@@ -218,7 +218,7 @@ def _short(name: str) -> str:
 
 
 def _setting(name: str) -> float:
-    """A number from the environment, or 0 if it isn't set."""
+    """Read a number from the environment, or 0 if it isn't set."""
     value = os.getenv(name, "").strip() or "0"
     if not value.replace(".", "", 1).isdecimal():
         raise InputError(f"{name} must be a number, not {value!r}.")

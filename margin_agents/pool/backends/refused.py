@@ -44,7 +44,7 @@ def asked_otherwise(task: Task, status: int | None, complaint: str) -> Task | No
 
 
 def _without_refused(params: Mapping[str, Any], complaint: str) -> dict[str, Any] | None:
-    """`None` if the complaint is about none that can go. The pool still applies `stop` and `tool_choice`."""
+    """Return `None` if none of those named can go. The pool still applies `stop` and `tool_choice`."""
     for name, words in _DISPENSABLE.items():
         if (
             name in params

@@ -3,33 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-_STRICT_KEYWORDS = frozenset(
-    [
-        "type",
-        "properties",
-        "required",
-        "additionalProperties",
-        "items",
-        "anyOf",
-        "enum",
-        "const",
-        "$ref",
-        "$defs",
-        "title",
-        "description",
-        "pattern",
-        "format",
-        "minimum",
-        "maximum",
-        "exclusiveMinimum",
-        "exclusiveMaximum",
-        "multipleOf",
-        "minItems",
-        "maxItems",
-        "minLength",
-        "maxLength",
-    ]
-)
+_STRICT_KEYWORDS = """type properties required additionalProperties items anyOf enum const $ref $defs title
+description pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems
+minLength maxLength"""
 _MOST_INLINED = 20_000
 
 
@@ -45,9 +21,14 @@ def forms_of(wished: dict[str, Any], *, follows_references: bool) -> list[dict[s
     return [wished | {"json_schema": described | {"schema": schema} | form} for form in forms]
 
 
+def ollama_format(wished: Mapping[str, Any]) -> Any:
+    """Turn a `response_format` into Ollama's `format`."""
+    return "json" if wished.get("type") == "json_object" else wished.get("json_schema", {}).get("schema")
+
+
 def can_be_strict(schema: Any) -> bool:
     """OpenAI holds a model to a schema only if each object requires all its fields and allows no others."""
-    if not isinstance(schema, Mapping) or schema.keys() - _STRICT_KEYWORDS:
+    if not isinstance(schema, Mapping) or schema.keys() - _STRICT_KEYWORDS.split():
         return False
     if "$ref" in schema:
         return len(schema) == 1

@@ -6,15 +6,15 @@ from margin_agents.answers.schema.shape import Shape
 
 
 def type_of(value: Any) -> str | None:
-    """The JSON type, with one for all numbers and none for null."""
+    """Name the JSON type, with one for all numbers and none for null."""
     names = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
     return names.get(type(value))
 
 
 def types_in(shape: Shape) -> list[str]:
-    """The JSON types that the schema names, "null" among them. There are none where it takes anything."""
+    """List the JSON types that the schema names, also "null". There are none where it takes anything."""
     found: list[str] = []
-    for branch in _branches(shape):
+    for branch in shape.branches:
         if (listed := _listed(branch)) is not None:
             found += [type_of(value) or "null" for value in listed]
         elif named := branch.get("type"):
@@ -25,9 +25,9 @@ def types_in(shape: Shape) -> list[str]:
 
 
 def choices_in(shape: Shape) -> list[Any]:
-    """The only values besides null that the schema takes, if it lists them."""
+    """Return the only values besides null that the schema takes, if it lists them."""
     choices: list[Any] = []
-    for branch in _branches(shape):
+    for branch in shape.branches:
         if (listed := _listed(branch)) is None and branch.get("type") != "null":
             return []
         choices += [value for value in listed or () if value is not None]
@@ -50,10 +50,6 @@ def without_stray_nulls(value: Any, shape: Shape) -> Any:
         for key, inner in value.items()
         if inner is not None or key in shape.required or takes_null(shape.field(key))
     }
-
-
-def _branches(shape: Shape) -> list[dict[str, Any]]:
-    return shape._branches  # noqa: SLF001
 
 
 def _listed(branch: dict[str, Any]) -> list[Any] | None:

@@ -24,23 +24,23 @@ from margin_agents.answers.parsing.jsontext import canonical
 
 @dataclass(frozen=True)
 class Node:
-    """A plain value, an object with `fields`, or a list with `rows`."""
+    """A node is a plain value, an object with `fields`, or a list with `rows`."""
 
     given: Any = MISSING
-    """What the pool's answer has here."""
+    """The pool's answer has this here."""
     plain: Any = MISSING
-    """The value, unless there are fields or rows to make it of."""
+    """This is the value, unless there are fields or rows to make it of."""
     fields: dict[str, Node] | None = None
     rows: list[Node] | None = None
     checked: bool = False
     """Somebody has vouched for the plain value, or said that the list lacks no item."""
     place: int | None = None
-    """Where the pool's list has this row. An added row has no place."""
+    """The pool's list has this row at this index. An added row has none."""
     removed: bool = False
     source: int | None = None
-    """In an edited record, which row of the list before the edit this one was."""
+    """In an edited record, this row had this index before the edit."""
     is_tuple: bool = False
-    """In an edited record, a list that is graded as one value, so that a part of it can't be checked."""
+    """In an edited record, this list is graded as one value, so a part of it can't be checked."""
 
     @classmethod
     def of(cls, value: Any, place: int | None = None) -> Node:
@@ -74,7 +74,7 @@ class Node:
         return (self.checked or bool(self.fields)) and all(child.is_all_checked for child in self.children)
 
     def confirmed(self) -> Node:
-        """The same, with everything in it checked."""
+        """Return a copy in which everything is checked."""
         fields = self.fields and {key: field.confirmed() for key, field in self.fields.items()}
         rows = self.rows and [row if row.removed else row.confirmed() for row in self.rows]
         return replace(self, fields=fields, rows=rows, checked=True)
@@ -146,7 +146,7 @@ def _told_items(rows: list[Node], items: list[Any], whole: bool) -> list[Node]:
 
 
 def truth_of(node: Node) -> Any:
-    """All that is checked and nothing else, as a truth that `told` reads back. `{}` says nothing."""
+    """Write all that is checked, and nothing else, as a truth that `told` reads back. `{}` says nothing."""
     if node.fields:
         truths = {key: truth_of(field) for key, field in node.fields.items()}
         return {key: truth for key, truth in truths.items() if truth != {}}
@@ -175,7 +175,7 @@ def _truth_of_rows(node: Node, rows: list[Node]) -> Any:
 
 
 def still_unchecked(node: Node, path: Path) -> Path | None:
-    """Where a field of the pool's answer is in the corrected record, or `None` if it has been dealt with."""
+    """Find a field of the pool's answer in the corrected record. Give `None` if it has been dealt with."""
     if not path:
         has_other_rows = any(row.removed or row.place is None for row in node.rows or ())
         return None if node.checked or node.is_all_checked or has_other_rows else ()
@@ -192,7 +192,7 @@ def still_unchecked(node: Node, path: Path) -> Path | None:
 
 
 def statements(node: Node, path: Path = ()) -> Iterator[tuple[bool, str]]:
-    """What has been said, in words, each with whether it is a correction."""
+    """Put each thing that has been said into words, and tell whether it is a correction."""
     for key, field in (node.fields or {}).items():
         yield from statements(field, (*path, key))
     for row in node.rows or ():
@@ -207,7 +207,7 @@ def statements(node: Node, path: Path = ()) -> Iterator[tuple[bool, str]]:
 
 
 def in_words(value: Any) -> str:
-    """A value for people who don't read JSON."""
+    """Write a value for people who don't read JSON."""
     if is_hollow(value):
         return "nothing"
     if isinstance(value, dict):

@@ -28,17 +28,17 @@ from margin_agents.answers.comparison.fields.values import (
 from margin_agents.errors import InputError
 
 UNSEEN = -2
-"""In place of a group, where the truth is a value that nobody gave."""
+"""This stands for a group where the truth is a value that nobody gave."""
 
 
 class Marks(NamedTuple):
     right: Mapping[int, int]
-    """By graded slot, the right group."""
+    """Each graded slot has its right group."""
     missed: int = 0
-    """How many of the truth's fields no record has a slot for."""
+    """No record has a slot for so many of the truth's fields."""
 
     def share(self, column: Column) -> float:
-        """Of the truth's fields, those that a record has right. An item too many counts as a wrong field."""
+        """Return the share of the truth's fields that a record has right. An extra item is a wrong field."""
         hits, fields = 0, self.missed
         for index, right in self.right.items():
             if column.slots[index].role == "item":
@@ -51,7 +51,7 @@ class Marks(NamedTuple):
 
 
 class Marked(NamedTuple):
-    """One agent's record in a trace."""
+    """This is one agent's record in a trace."""
 
     column: Column
     marks: Marks | None
@@ -63,7 +63,7 @@ def marks_if_right(column: Column) -> Marks:
 
 
 class Contradiction(Exception):
-    """Says what is on record."""
+    """Feedback contradicts earlier feedback. The message says what is on record."""
 
 
 class Grader:
@@ -74,10 +74,10 @@ class Grader:
         self._children = children_of(self._slots)
         self._right: dict[int, int] = {}
         self._unseen: dict[tuple[int, str | None], tuple[str, int]] = {}
-        """What the truth has and no record, as it is spelt and with its count of missed fields."""
+        """This is what only the truth has, as it is spelt and with its count of missed fields."""
 
     def add(self, truth: Any) -> bool:
-        """Returns whether it was news."""
+        """Add a truth, and say whether it was news."""
         before = len(self._right), len(self._unseen)
         self._visit(0, _listed(truth))
         return before != (len(self._right), len(self._unseen))
@@ -89,7 +89,9 @@ class Grader:
     def _visit(self, index: int, truth: Any) -> None:
         if truth == {} or not self._slots[index].compared:
             return
-        votes = [(group, values[index]) for one, values in self._columns if (group := one.groups[index]) >= 0]
+        votes = [
+            (group, values[index]) for column, values in self._columns if (group := column.groups[index]) >= 0
+        ]
         groups = {group for group, _ in votes}
         numeric = has_number([truth, *(value for _, value in votes)])
         plain = {spelling(value, numeric=numeric): group for group, value in votes if group >= FIRST_VALUE}
@@ -116,7 +118,9 @@ class Grader:
     def _visit_fields(self, index: int, truth: Any) -> None:
         self._mark(index, OBJECT)
         fields = {
-            self._slots[one].key: one for one in self._children[index] if self._slots[one].role == "field"
+            self._slots[child].key: child
+            for child in self._children[index]
+            if self._slots[child].role == "field"
         }
         for key, value in (truth if isinstance(truth, dict) else dict.fromkeys(fields)).items():
             if key in fields:
@@ -167,22 +171,25 @@ class Grader:
             self._note(index, None, str(len(lacking)), _filled(lacking))
 
     def _matched(self, items: list[int], truth: list[Any]) -> dict[int, int]:
-        """By slot, the place in the truth of each of these items that it has."""
+        """Map the slot of each of these items that the truth has to its place there."""
         keys = keys_of(truth)
         lists: defaultdict[int, dict[int, Any]] = defaultdict(dict)
         for item in items:
             for n, (column, values) in enumerate(self._columns):
                 if item in column.places:
                     lists[n][item] = only(values[item], keys)
-        wanted, theirs = items_of(truth), [(list(one), items_of(one.values())) for one in lists.values()]
+        wanted, theirs = (
+            items_of(truth),
+            [(list(by_slot), items_of(by_slot.values())) for by_slot in lists.values()],
+        )
         clusters = Clusters([wanted, *(own for _, own in theirs)])
         for slots, own in theirs:
-            for one in own:
-                clusters.add(slots[one.place], one)
+            for member in own:
+                clusters.add(slots[member.place], member)
         return {item: place for place, item in clusters.match(wanted).items()}
 
     def _has(self, item: int, value: Any) -> bool:
-        """Did some agent give this plain value as the item?"""
+        """Say whether some agent gave this plain value as the item."""
         given = (values[item] for column, values in self._columns if item in column.places)
         return not isinstance(value, dict | list | None) and spelling(value) in map(spelling, given)
 

@@ -10,14 +10,14 @@ from margin_agents.answers.comparison.fields.values import leaves, spelling
 from margin_agents.answers.comparison.terms import terms_of
 
 ALIKE = 0.3
-"""The least cosine between two items that can be one."""
+"""Two items can be the same one only if their cosine is at least this."""
 COMMON = 16
 """A term in more items of one list than this tells none apart. Skipping it keeps the time linear."""
 
 
 class Item(NamedTuple):
     content: tuple[tuple[str, str], ...]
-    """Its leaves, by field and in no order of the item's own."""
+    """These are its leaves, by field and in no order of the item's own."""
     written: str
     place: int
 
@@ -31,8 +31,8 @@ def items_of(values: Iterable[Any]) -> list[Item]:
 
 
 def clustered(lists: Sequence[Sequence[Any]]) -> list[dict[int, int]]:
-    """For each distinct item, its place in each list that has it."""
-    items = [items_of(one) for one in lists]
+    """Give each distinct item's place in each list that has it."""
+    items = [items_of(values) for values in lists]
     clusters, places = Clusters(items), defaultdict[int, dict[int, int]](dict)
     for owner in sorted(range(len(lists)), key=lambda owner: -len(lists[owner])):
         found = clusters.match(items[owner])
@@ -44,7 +44,7 @@ def clustered(lists: Sequence[Sequence[Any]]) -> list[dict[int, int]]:
 
 
 def alike(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
-    """By place in `new`, the place of the same item in `old`. Only the fields that `new` has count."""
+    """Map each item's place in `new` to its place in `old`. Only the fields that `new` has count."""
     keys = keys_of(new)
     before, after = items_of(only(item, keys) for item in old), items_of(new)
     clusters = Clusters([before, after])
@@ -54,7 +54,7 @@ def alike(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
 
 
 def paired(old: Sequence[Any], new: Sequence[Any], *, ordered: bool = False) -> dict[int, int]:
-    """Like `alike`, for a list and its corrected version, where an item's position is evidence too.
+    """Match a list with its corrected version as `alike` does, but count an item's position too.
 
     If the lists are `ordered`, an item that has both changed and passed others is another item.
     """
@@ -104,12 +104,14 @@ class Clusters:
             self._by_term[term][cluster] += weight
 
     def match(self, items: Sequence[Item]) -> dict[int, int]:
-        """By place, the cluster of each item that has one: equal items first, then the most alike."""
+        """Map the place of each item that has a cluster to it. Equal items go first, then the most alike."""
         found: dict[int, int] = {}
         taken: set[int] = set()
         equal = {item.content: iter(self._by_content.get(item.content, ())) for item in items}
         for item in items:
-            if (cluster := next((one for one in equal[item.content] if one not in taken), None)) is not None:
+            if (
+                cluster := next((twin for twin in equal[item.content] if twin not in taken), None)
+            ) is not None:
                 found[item.place] = cluster
                 taken.add(cluster)
         pairs = [
@@ -126,7 +128,7 @@ class Clusters:
         return found
 
     def _cosines(self, item: Item) -> dict[int, float]:
-        """The mean over each cluster's members."""
+        """Give the item's mean cosine with the members of each cluster."""
         sums: defaultdict[int, float] = defaultdict(float)
         for term, weight in self._vector(item).items():
             for cluster, theirs in self._by_term.get(term, {}).items():
@@ -146,7 +148,7 @@ def _terms(item: Item) -> dict[Hashable, float]:
 
 @lru_cache(maxsize=4096)
 def _unit(text: str) -> list[tuple[str, float]]:
-    """Of length 1, so that each field counts the same however much it says."""
+    """Make a vector of length 1, so that each field counts the same however much it says."""
     terms = {term: weight for weight, own in terms_of(text).items() for term in own} or {text: 1.0}
     length = math.hypot(*terms.values())
     return [(term, weight / length) for term, weight in terms.items()]

@@ -23,13 +23,15 @@ from margin_agents.records import RecordField
 
 
 def merged(table: Table, chosen: Sequence[int], trust: Sequence[float]) -> tuple[Any, Column]:
-    """`trust` is by record. It settles how a value is spelt, and the order of items."""
+    """Build the record. Each record's `trust` settles how a value is spelt, and the order of items."""
     children, places = children_of(table.slots), dict[int, int]()
 
     def build(index: int) -> Any:
         inner = [child for child in children[index] if chosen[child] != NO_VOTE]
         voters = {
-            n: one for n, one in table.valid[index].items() if table.columns[n].groups[index] == chosen[index]
+            n: value
+            for n, value in table.valid[index].items()
+            if table.columns[n].groups[index] == chosen[index]
         }
         if chosen[index] == OBJECT:
             fields = ((table.slots[child].key, build(child)) for child in inner)
@@ -90,7 +92,7 @@ def _commonest(values: dict[int, Any], trust: Sequence[float], default: Any) -> 
 
 
 def _in_order(items: Sequence[int], table: Table, trust: Sequence[float]) -> list[int]:
-    """As most of the records that have both would put any two. Where none has both, by their mean place."""
+    """Order any two items as most records that have both do, or else by their mean place."""
     ranks: dict[int, dict[int, float]] = {item: {} for item in items}
     for n, column in enumerate(table.columns):
         own = sorted((item for item in items if item in column.places), key=column.places.__getitem__)
@@ -98,8 +100,8 @@ def _in_order(items: Sequence[int], table: Table, trust: Sequence[float]) -> lis
             ranks[item][n] = (rank + 0.5) / len(own)
 
     def later(first: int, second: int) -> int:
-        one, other = ranks[first], ranks[second]
-        lead = round(sum(trust[n] * (1 if one[n] > other[n] else -1) for n in one.keys() & other.keys()), 9)
+        own, other = ranks[first], ranks[second]
+        lead = round(sum(trust[n] * (1 if own[n] > other[n] else -1) for n in own.keys() & other.keys()), 9)
         return (lead > 0) - (lead < 0)
 
     return sorted(sorted(items, key=lambda item: fmean(ranks[item].values())), key=cmp_to_key(later))

@@ -8,7 +8,7 @@ from margin_agents.answers.comparison.fields.matching import alike, paired
 from margin_agents.answers.comparison.fields.values import MISSING, Path, is_empty, leaves
 
 Side = Literal["saved", "mine", "both"]
-"""Who wins a conflict. Only rows that two people added can both be kept, so elsewhere "both" is "saved"."""
+"""This side wins a conflict. Only added rows can both be kept, so elsewhere "both" means "saved"."""
 
 
 class Conflict(NamedTuple):
@@ -108,7 +108,7 @@ class _Merge:
 
 
 def _links(base: list[Node], saved: list[Node]) -> dict[int, int]:
-    """By index in `base`, that of the same row in `saved`. Added rows are known only by their content."""
+    """Map each row's index in `base` to its index in `saved`. Added rows are known by their content."""
     by_place = {row.place: index for index, row in enumerate(saved)}
     links = {
         index: by_place[row.place]
@@ -121,7 +121,7 @@ def _links(base: list[Node], saved: list[Node]) -> dict[int, int]:
 
 
 def _twins(mine: list[Node], saved: list[Node], seen: set[int]) -> dict[int, int]:
-    """By the index of a new row, that of one like it that somebody else has added meanwhile."""
+    """Map each new row's index to that of a like row which somebody else has added meanwhile."""
     new = [index for index, row in enumerate(mine) if row.source is None and not row.removed]
     unseen = [index for index, row in enumerate(saved) if row.place is None and index not in seen]
     pairs = alike([_wording(saved[index]) for index in unseen], [_wording(mine[index]) for index in new])

@@ -20,24 +20,24 @@ if TYPE_CHECKING:
 
 
 class Aligner:
-    """One for each task. It checks each reply once, however often it is called."""
+    """Lays one task's records side by side. It checks each reply once, however often it is called."""
 
     def __init__(self, kind: Json) -> None:
         self._kind, self._schema = kind, kind.schema
         self._checked: dict[str, Checked] = {}
         self.table: Table
         self.agents: list[str] = []
-        """Those of the latest `table`, by name, so that nothing depends on who replied first."""
+        """These gave the latest `table`. They are sorted, so that nothing depends on who replied first."""
 
     def __call__(self, responses: Sequence[Response]) -> dict[str, Column]:
-        """By agent."""
-        responses = sorted(responses, key=lambda one: one.agent)
-        records = [self.check(one.answer) for one in responses]
-        if self._schema and (valid := next((one.value for one in records if not one.fault), None)):
-            records = [_normalized(one, valid, self._schema) for one in records]
+        """Return each agent's column."""
+        responses = sorted(responses, key=lambda response: response.agent)
+        records = [self.check(response.answer) for response in responses]
+        if self._schema and (valid := next((record.value for record in records if not record.fault), None)):
+            records = [_normalized(record, valid, self._schema) for record in records]
         spellings = Spellings(self._schema)
         records = [record._replace(value=spellings.of(record.value)) for record in records]
-        self.agents = [one.agent for one in responses]
+        self.agents = [response.agent for response in responses]
         self.table = Table(records, self._schema.shape if self._schema else Shape(), self._kind.compare)
         return dict(zip(self.agents, self.table.columns, strict=True))
 
@@ -95,11 +95,11 @@ def _normalized(record: Checked, valid: Any, schema: Schema) -> Checked:
     if not record.fault or not (isinstance(record.value, dict) and isinstance(valid, dict)):
         return record
     broken = {path[0] for path in record.invalid}
-    whole = {key: one for key, one in record.value.items() if key not in broken}
-    whole |= {key: one for key, one in valid.items() if key in broken}
+    whole = {key: field for key, field in record.value.items() if key not in broken}
+    whole |= {key: field for key, field in valid.items() if key in broken}
     if schema.fault(whole):
         return record
-    sound = {key: one for key, one in schema.normal(whole).items() if key not in broken}
+    sound = {key: field for key, field in schema.normal(whole).items() if key not in broken}
     return record._replace(value=record.value | sound)
 
 

@@ -22,19 +22,19 @@ LONGEST_NAME = 100
 
 Role = Literal["field", "item", "value"]
 NEEDS: dict[Role, int] = {"field": OBJECT, "item": LIST, "value": IN}
-"""By role, what the parent must be for a slot to exist."""
+"""A slot with this role exists only if its parent is in this group."""
 
 
 class Slot(NamedTuple):
-    """A field of an object, an item of a list, or the value of an item or of the whole record."""
+    """A slot is a field of an object, an item of a list, or the value of an item or of the whole record."""
 
     parent: int
     role: Role
     key: str = ""
     name: str = ""
-    """Its path without indexes, with `*` for a key that the schema leaves open."""
+    """This is its path without indexes, with `*` for a key that the schema leaves open."""
     size: int = 0
-    """How many words its longest value has."""
+    """Its longest value has so many words."""
     compared: bool = True
     digest: str = ""
     """It stands in for the name where that is withheld."""
@@ -54,12 +54,12 @@ def digest_of(name: str) -> str:
 
 
 class Column(NamedTuple):
-    """One record, in the slots of all."""
+    """A column is one record, in the slots of all."""
 
     slots: tuple[Slot, ...]
     groups: tuple[int, ...]
     places: Mapping[int, int]
-    """By slot, where the record's list has that item."""
+    """Each slot of an item has that item's index in the record's list."""
     fits: bool = True
     """The whole record is valid."""
 
@@ -77,7 +77,7 @@ class Column(NamedTuple):
 
 
 class Checked(NamedTuple):
-    """One agent's record."""
+    """This is one agent's record, with what the schema finds wrong in it."""
 
     value: Any
     fault: str | None = None
@@ -85,24 +85,27 @@ class Checked(NamedTuple):
 
 
 Found = dict[int, tuple[Path, Any]]
-"""By record, what it has at some slot, and where."""
+"""Each record has a path and a value at some slot."""
 
 
 class Table:
-    """The slots of some records, parents first."""
+    """A table holds the slots of some records, parents first."""
 
     def __init__(self, records: Sequence[Checked], shape: Shape, compare: Sequence[str]) -> None:
         self.records, self._compare = records, compare
         self.valid: list[dict[int, Any]] = []
-        """For each slot and by record, the values that the schema takes."""
+        """Each slot has, by record, the values that the schema takes."""
         self._slots: list[Slot] = []
         self._groups: list[dict[int, int]] = []
         self._places: list[dict[int, int]] = [{} for _ in records]
-        self._visit(Slot(-1, "value"), {n: ((), one.value) for n, one in enumerate(records)}, shape, "")
+        self._visit(Slot(-1, "value"), {n: ((), record.value) for n, record in enumerate(records)}, shape, "")
         self.slots = tuple(self._slots)
         self.columns = [
             Column(
-                self.slots, tuple(one.get(n, NO_VOTE) for one in self._groups), self._places[n], not own.fault
+                self.slots,
+                tuple(groups.get(n, NO_VOTE) for groups in self._groups),
+                self._places[n],
+                not own.fault,
             )
             for n, own in enumerate(records)
         ]
@@ -145,7 +148,7 @@ class Table:
         return len(self._slots) - 1
 
     def _is_compared(self, dotted: str) -> bool:
-        """Is it named by `compare`, or inside or around a field that is?"""
+        """Say whether `compare` names this field, or one inside or around it."""
         own = f"{dotted}."
         return not (self._compare and dotted) or any(
             own.startswith(f"{path}.") or path.startswith(own) for path in self._compare

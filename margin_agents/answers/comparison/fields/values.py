@@ -9,10 +9,10 @@ from typing import Any
 Path = tuple[str | int, ...]
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "MISSING"})()
-"""In place of the value of a key that a record lacks."""
+"""This stands for the value of a key that a record lacks."""
 
 ADDED, NO_OTHERS = "+", "*"
-"""Where a truth names a list's items by index, the keys for further items and for saying that this is all."""
+"""In a truth that names a list's items by index, these keys add items, and say that there are no more."""
 
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,14})\.\d{1,15}", re.ASCII)
 
@@ -23,12 +23,12 @@ def is_empty(value: Any) -> bool:
 
 
 def is_hollow(value: Any) -> bool:
-    """Empty, or an object with nothing but empty fields."""
+    """Say whether it is empty, or an object with nothing but empty fields."""
     return all(map(is_hollow, value.values())) if isinstance(value, dict) else is_empty(value)
 
 
 def is_by_place(truth: Any) -> bool:
-    """Could this be a truth about a list, which names the items by their index?"""
+    """Say whether this could be a truth about a list, which names the items by their index."""
     return isinstance(truth, dict) and all(
         key.isdecimal() or (key == ADDED and isinstance(said, list)) or (key == NO_OTHERS and said is None)
         for key, said in truth.items()
@@ -40,7 +40,7 @@ def has_number(values: Iterable[Any]) -> bool:
 
 
 def spelling(value: Any, *, numeric: bool = False) -> str:
-    """Equal for values that agree. "1.10" is 1.1 only in a `numeric` field, since it may be a version."""
+    """Spell values that agree alike. "1.10" may be a version, so it is 1.1 only in a `numeric` field."""
     if isinstance(value, list):
         return repr([spelling(item, numeric=numeric) for item in value])
     if isinstance(value, dict):
@@ -61,7 +61,7 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def path_name(path: Path) -> str:
-    """As in `lines[0].quantity`. A key that could be read as several steps is quoted: `sizes["1.5"]`."""
+    """Write a path like `lines[0].quantity`. A key that looks like several steps is quoted: `a["1.5"]`."""
     return "".join(map(_step_name, path)).removeprefix(".") or "value"
 
 

@@ -32,9 +32,9 @@ def main() -> None:
     for line in sys.stdin:
         # If the parent is killed in the middle of an endless sum, nobody else would end this process.
         faulthandler.dump_traceback_later(_ORPHAN_SECONDS, exit=True)
-        one, other = map(_parsed, json.loads(line))
+        first, second = map(_parsed, json.loads(line))
         # verify() is not symmetric, and neither side here is the reference.
-        equal = verify(one, other, timeout_seconds=None) or verify(other, one, timeout_seconds=None)
+        equal = verify(first, second, timeout_seconds=None) or verify(second, first, timeout_seconds=None)
         faulthandler.cancel_dump_traceback_later()
         print(bool(equal), flush=True)
 

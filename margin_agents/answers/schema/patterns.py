@@ -21,7 +21,7 @@ def matcher(pattern: str) -> Callable[[str], bool]:
     except (SchemaError, ValueError):
         pass
     try:
-        if _repeats(pattern) > LONGEST_REPEAT:  # compiling it would write them all out
+        if _repeats(pattern) > LONGEST_REPEAT:  # Compiling it would write them all out.
             raise regex.error("it repeats too often")
         compiled = regex.compile(pattern)
     except (regex.error, RecursionError) as error:
@@ -45,7 +45,7 @@ def _repeats(pattern: str) -> int:
 
 @cache
 def with_safe_patterns(checker: Any) -> Any:
-    """A jsonschema validator class that matches with `matcher`."""
+    """Make a jsonschema validator class that matches with `matcher`."""
     from jsonschema import ValidationError, validators
 
     def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
@@ -60,7 +60,9 @@ def with_safe_patterns(checker: Any) -> Any:
     def additional(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
         patterns = list(map(matcher, schema.get("patternProperties", ())))
         if isinstance(value, dict):
-            rest = {key: one for key, one in value.items() if not any(matches(key) for matches in patterns)}
+            rest = {
+                key: field for key, field in value.items() if not any(matches(key) for matches in patterns)
+            }
             declared = {"properties": schema.get("properties", {})}
             yield from checker.VALIDATORS["additionalProperties"](validator, wanted, rest, declared)
 
