@@ -1,4 +1,4 @@
-"""Spans for OpenTelemetry, by its GenAI conventions. docs/watching.md lists their attributes.
+"""Spans for OpenTelemetry, by its GenAI conventions. docs/watching.md describes them.
 
 A program that traces has imported the API already. Nobody else needs it installed, or waits for it.
 """
@@ -37,7 +37,7 @@ _PROVIDERS = {
     "watsonx": "ibm.watsonx.ai",
     "xai": "x_ai",
 }
-"""LiteLLM's and LangChain's, where the conventions have another name."""
+"""The conventions have other names for these providers of LiteLLM and LangChain."""
 _PARAMS = ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_penalty", "seed")
 
 
@@ -45,7 +45,7 @@ _PARAMS = ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_
 def decision(
     decision_id: str, scope: str, strategy: str | None, messages: Sequence[Message]
 ) -> Iterator[Callable[[Decision], Decision]]:
-    """Pass the decision through what this gives. Tokens are on the calls alone, or they would count twice."""
+    """Yield a function to pass the decision through. Only calls have tokens, or they would count twice."""
     if not (trace := _api()):
         yield lambda made: made
         return
@@ -60,8 +60,8 @@ def decision(
 
     def ended(made: Decision) -> Decision:
         names = ("kind", "agent", "probability", "abstained", "verified", "explored", "cost")
-        own = {f"margin.decision.{name}": getattr(made, name) for name in names}
-        span.set_attributes(_known(own | {"gen_ai.response.id": made.id}))
+        outcome = {f"margin.decision.{name}": getattr(made, name) for name in names}
+        span.set_attributes(_known(outcome | {"gen_ai.response.id": made.id}))
         if _captures_text():
             span.set_attributes(_texts(messages, made.text) | _known({"margin.decision.key": made.key}))
         return made
@@ -119,7 +119,7 @@ def _end_call(trace: Any, span: Any, task: Task, result: Result) -> None:
 
 
 def feedback(news: Iterable[NewGrades], started_ns: int) -> None:
-    """A span for each decision, with a link to the one in which that was made, perhaps by another process."""
+    """Make a span for each graded decision, linked to the one in which some process made it."""
     for stored, given, grades, *_ in news if (trace := _api()) else ():
         record = stored.record
         ids = [int(part, 16) for part in record.span.split("-")] if record.span else []
@@ -141,7 +141,7 @@ def feedback(news: Iterable[NewGrades], started_ns: int) -> None:
 
 
 def current_span() -> str | None:
-    """As it is stored, for feedback to link to."""
+    """Give the span's ids as they are stored, for feedback to link to."""
     if (trace := _api()) and (span := trace.get_current_span()).is_recording():
         return f"{span.get_span_context().trace_id:032x}-{span.get_span_context().span_id:016x}"
     return None
@@ -154,9 +154,9 @@ def flush() -> None:
 
 
 def _api() -> Any:
-    """The module, if a program has set a provider. Many libraries import it without."""
+    """Give the module, if a program has set a provider. Many libraries import it without."""
     trace: Any = sys.modules.get("opentelemetry.trace")
-    provider = getattr(trace, "get_tracer_provider", None)  # another thread may still be importing it
+    provider = getattr(trace, "get_tracer_provider", None)  # Another thread may still be importing it.
     return trace if provider and not isinstance(provider(), trace.ProxyTracerProvider) else None
 
 

@@ -13,14 +13,14 @@ from margin_agents.langchain.steps import is_claimed
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 ENTRIES = ("margin_key", "margin_kind", "margin_scope", "margin_deadline")
-"""Prefixed, since a config reaches every step of a program, which may have its own `key` or `scope`."""
+"""They have a prefix, since a config reaches every step, which may have its own `key` or `scope`."""
 
 
 def configured(config: RunnableConfig | None) -> dict[str, Any]:
-    """Our entries in the config, or else in that of the surrounding run."""
+    """Give our entries in the config, or else in that of the surrounding run."""
     entries = ensure_config(config)["configurable"]
     for name in entries.keys() - ENTRIES:
-        if get_close_matches(str(name), ENTRIES, cutoff=0.85):  # margin_left, say, is not ours
+        if get_close_matches(str(name), ENTRIES, cutoff=0.85):  # A name such as margin_left is not ours.
             raise InputError(unknown_option(name, ENTRIES))
     ours = {name: entries[name] for name in ENTRIES if entries.get(name) is not None}
     if is_claimed(entries):  # An inner call, such as a summariser's, isn't graded by the run's outcome.

@@ -23,13 +23,13 @@ from margin_agents.pool import tools
 from margin_agents.records import Message
 
 MODEL_NAME = "margin"
-"""Not the winner's name, or usage trackers would charge the whole pool's tokens to it."""
+"""It isn't the winner's name, or usage trackers would charge the whole pool's tokens to it."""
 
 _WORD = re.compile(r"\s*\S+|\s+")
 
 
 def task_of(value: object) -> list[Message]:
-    """Whatever a chat model takes as input, in OpenAI's shape."""
+    """Put whatever a chat model takes as input into OpenAI's shape."""
     if isinstance(value, PromptValue):
         value = value.to_messages()
     elif isinstance(value, str | BaseMessage):
@@ -50,7 +50,7 @@ def _converted(message: BaseMessage) -> list[Message]:
     if isinstance(message, AIMessage):
         # Reasoning and other blocks of one provider would be refused by the next.
         converted[0]["content"] = str(message.text)
-        for call in message.invalid_tool_calls:  # a later message may answer it
+        for call in message.invalid_tool_calls:  # A later message may answer it.
             made = tools.tool_call(call["name"] or "", call["args"], call["id"])
             converted[0].setdefault("tool_calls", []).append(made)
     return converted

@@ -35,7 +35,7 @@ from margin_agents.pool import PARAMS, Agent
 from margin_agents.pool.agent import Model
 from margin_agents.pool.backends.langchain import outside_the_run
 from margin_agents.pool.params import TOOL_PARAMS, check_params
-from margin_agents.records import explain
+from margin_agents.records import Message, explain
 from margin_agents.router import Router
 from margin_agents.router.inputs import kind_for
 from margin_agents.router.options import DecideOptions, Listener
@@ -204,28 +204,34 @@ class ChatMargin(BaseChatModel):
         task, params = task_of(messages), self._params(arguments)
         if step:
             options |= step.options(params.get("tools", ()))
-        with outside_the_run():
-            try:
-                completion = await complete(self.router, task, params, **options)
-            except NoAnswerError as error:
-                fallback = getattr(options["kind"], "without_tools", None)
-                if not (fallback and structured.lacks_tools(error)):
-                    raise for_langchain(error) from None
-                params = {name: value for name, value in params.items() if name not in TOOL_PARAMS}
-                options["kind"] = fallback
-                completion = await complete(self.router, task, params, **options)
+        try:
+            with outside_the_run():
+                completion = await self._ask(task, params, options)
+        except NoAnswerError as error:
+            raise for_langchain(error) from None
         if step:
             step.router, step.decision = self.router, completion.decision
         if completion.decision and completion.decision.abstained and self.on_abstain == "raise":
             raise AbstainedError(completion.decision)
         return completion
 
+    async def _ask(self, task: list[Message], params: dict[str, Any], options: dict[str, Any]) -> Completion:
+        """Where structured output forces a call that no agent makes, ask again for plain JSON."""
+        try:
+            return await complete(self.router, task, params, **options)
+        except NoAnswerError as error:
+            if not (isinstance(options["kind"], structured.CallArguments) and structured.lacks_tools(error)):
+                raise
+        params = {name: value for name, value in params.items() if name not in TOOL_PARAMS}
+        options["kind"] = options["kind"].without_tools
+        return await complete(self.router, task, params, **options)
+
     def _params(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         fields = {"temperature": self.temperature, "max_tokens": self.max_tokens, "stop": self.stop}
         return params_from(self.model_kwargs) | params_from(fields) | params_from(arguments)
 
     def get_num_tokens(self, text: str) -> int:
-        """An estimate, since each agent has its own tokenizer. LangChain would download GPT-2's."""
+        """This is an estimate, since each agent has its own tokenizer. LangChain would download GPT-2's."""
         return super().get_num_tokens(text) if self.custom_get_token_ids else math.ceil(len(text) / 4)
 
     def get_num_tokens_from_messages(

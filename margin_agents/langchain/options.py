@@ -35,7 +35,7 @@ _WITHOUT_EFFECT = ("stream", "stream_usage", "stream_options")
 def fields_from(
     agents: Sequence[Agent | Model], options: Mapping[str, Any], names: Collection[str]
 ) -> dict[str, Any]:
-    """The values for the fields in `names`, with a router built from the options that are its own."""
+    """Give the values of the fields in `names`, with a router built from the options that are its own."""
     fields = _in_our_terms(options)
     known = [*names, *_ROUTER_OPTIONS, *_AGENT_OPTIONS, *sorted(PARAMS)]
     for name in fields.keys() - known:
@@ -55,7 +55,7 @@ def fields_from(
 
 
 def params_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """One call's arguments as OpenAI's parameters."""
+    """Turn one call's arguments into OpenAI's parameters."""
     params = _in_our_terms(arguments)
     for name in params.keys() & {"key", "kind", "scope", "deadline"}:
         raise InputError(
@@ -115,7 +115,7 @@ def _router(agents: Sequence[Agent | Model], settings: Mapping[str, Any], option
     """Judges get the settings too. Otherwise a conversation would go to the provider, past `base_url`."""
     judges = options.get("judges", ())
     if not (settings and isinstance(agents, list | tuple) and isinstance(judges, list | tuple)):
-        return Router(agents, **options)  # which says what is wrong
+        return Router(agents, **options)  # It says what is wrong with them.
     models = [judge for judge in judges if isinstance(judge, str | Agent)]
     changed = _with_settings([*agents, *models], settings)
     others = [judge for judge in judges if not isinstance(judge, str | Agent)]
@@ -134,11 +134,11 @@ def _with_settings(agents: Sequence[Agent | Model], settings: Mapping[str, Any])
         )
     changed = []
     for agent in listed:
-        plain, own = Agent(agent.model, name=agent.name), dict(agent)
-        unset = {name for name in settings if own[name] == getattr(plain, name)}
-        own |= {name: settings[name] for name in (unset if _takes_access(agent) else unset - access)}
-        own |= {"extra": agent.extra.get_secret_value(), **own.pop("params")}
-        changed.append(Agent(**own))
+        plain, options = Agent(agent.model, name=agent.name), dict(agent)
+        unset = {name for name in settings if options[name] == getattr(plain, name)}
+        options |= {name: settings[name] for name in (unset if _takes_access(agent) else unset - access)}
+        options |= {"extra": agent.extra.get_secret_value(), **options.pop("params")}
+        changed.append(Agent(**options))
     return changed
 
 

@@ -18,7 +18,7 @@ from margin_agents.router.options import AskOptions
 
 
 class RouterRunnable(Runnable[Any, Decision]):
-    """From a string, messages or a filled prompt to a `Decision`. Made by `Router.as_runnable`."""
+    """It turns a string, messages or a filled prompt into a `Decision`. `Router.as_runnable` makes it."""
 
     def __init__(self, router: Router, options: Mapping[str, Any]) -> None:
         refuse_unknown(options, AskOptions.__annotations__)

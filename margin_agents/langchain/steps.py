@@ -25,7 +25,7 @@ _lock = threading.Lock()
 
 @dataclass(repr=False)
 class Step:
-    """One model call of an agent. The model that takes it fills in `router` and `decision`."""
+    """This is one model call of an agent. The model that takes it fills in `router` and `decision`."""
 
     key: str | None
     compare: Compare

@@ -45,13 +45,13 @@ class CallArguments(FinalJson):
 
 def lacks_tools(error: NoAnswerError) -> bool:
     """Did an agent refuse the tool or ignore it, as models on Ollama may?"""
-    return any(NO_TOOLS in one.error or "tool_choice" in one.error for one in error.failures)
+    return any(NO_TOOLS in failure.error or "tool_choice" in failure.error for failure in error.failures)
 
 
 def arguments_for(
     schema: Any, method: Method, strict: bool | None, compare: Sequence[str] | None, per_field: bool
 ) -> dict[str, Any]:
-    """What to bind to the model."""
+    """Give the arguments to bind to the model."""
     if method not in get_args(Method):
         raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
     if schema is None:
@@ -59,7 +59,7 @@ def arguments_for(
             raise InputError("Give a schema. Only method='json_mode', without compare=, can do without one.")
         return {"response_format": {"type": "json_object"}, "margin_per_field": per_field}
     source = _source(schema)
-    if method != "function_calling":  # in JSON mode alone, small models stray from the schema
+    if method != "function_calling":  # In JSON mode alone, small models stray from the schema.
         return {"margin_kind": FinalJson(source, compare, per_field)}
     kind = CallArguments(source, compare, per_field)
     if isinstance(source, dict):
@@ -78,7 +78,7 @@ def response_format_of(wanted: object) -> object:
 
 
 def _source(schema: Any) -> Any:
-    """A pydantic class, whose validators then judge each reply, or else a JSON Schema."""
+    """Give a pydantic class, whose validators then judge each reply, or else a JSON Schema."""
     match schema:
         case type() if issubclass(schema, BaseModel):
             return schema

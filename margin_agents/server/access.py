@@ -14,7 +14,7 @@ _PORT = re.compile(r":\d*\Z")
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: what a name resolves to is up to whoever owns the name."""
+    """Go by the spelling alone, since what a name resolves to is up to whoever owns it."""
     try:
         address = ipaddress.ip_address(host.strip("[]"))
     except ValueError:

@@ -81,7 +81,7 @@ class _Routes:
         self.metrics = Metrics()
         self._router, self._classifier, self._max_body = router, Classifier(router), max_body
         self._scopes: dict[str, str | None] = {MODEL: None, **{f"{MODEL}/{scope}": scope for scope in scopes}}
-        # Apart, so that a server full of slow chats still takes feedback.
+        # They are counted apart, so that a server full of slow chats still takes feedback.
         self._chats, self._feedback = Capacity(max_requests), Capacity(max_requests)
         self._started = int(time.time())
         self._probe: asyncio.Task[bool] | None = None

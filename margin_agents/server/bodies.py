@@ -28,10 +28,9 @@ from margin_agents.pool import PARAMS
 from margin_agents.server.errors import HTTPError
 
 MAX_SCHEMA_DEPTH, MAX_SCHEMA_PARTS = 50, 3000
-MAX_FEEDBACK = 1_000_000
-"""Bytes."""
+MAX_FEEDBACK_BYTES = 1_000_000
 
-# Not "code", which is run, nor "math", whose answers go through SymPy's parser.
+# This leaves out "code", which is run, and "math", whose answers go through SymPy's parser.
 KindName = Literal["open", "text", "number", "choice", "json"]
 
 # These steer a provider's bookkeeping or its price, which is not for a client to choose.
@@ -68,7 +67,7 @@ def _self_contained(schema: dict[str, Any]) -> dict[str, Any]:
         nodes += [(child, depth + 1) for child in children if isinstance(child, dict | list)]
         if len(nodes) > MAX_SCHEMA_PARTS:
             raise ValueError(f"the schema has over {MAX_SCHEMA_PARTS:,} objects and lists. Split the task up")
-    if named >= {"patternProperties", "unevaluatedProperties"}:  # jsonschema would run the patterns itself
+    if named >= {"patternProperties", "unevaluatedProperties"}:  # jsonschema would run the patterns itself.
         raise ValueError(
             "unevaluatedProperties can't go with patternProperties here. Use additionalProperties"
         )
@@ -77,15 +76,17 @@ def _self_contained(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _without_nulls(fields: Any) -> Any:
     """Many clients write null for what they don't set."""
-    return {k: v for k, v in fields.items() if v is not None} if isinstance(fields, dict) else fields
-
-
-def text_or_parts(content: object) -> str:
-    """These tags are left out of the path in an error."""
-    return "parts" if isinstance(content, list) else ""
+    if not isinstance(fields, dict):
+        return fields
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 Lenient = Annotated[T, BeforeValidator(_without_nulls)]
+TextOr = Annotated[
+    Annotated[str, Tag("")] | Annotated[list[T], Tag("parts")],
+    Discriminator(lambda content: "parts" if isinstance(content, list) else ""),
+]
+"""This is a text or a list. `checked` leaves the tags out of the path in an error."""
 _Schema = Annotated[dict[str, Any], AfterValidator(_self_contained)]
 ImageURL = Annotated[str, Field(pattern=rf"^data:image/(png|jpe?g|gif|webp);base64,{_BASE64}")]
 PDFData = Annotated[str, Field(pattern=f"^data:application/pdf;base64,{_BASE64}")]
@@ -139,9 +140,6 @@ class _File(TypedDict):
 
 
 _Part = Annotated[_Text | Refusal | _Image | _Audio | _File, Discriminator("type")]
-_Content = Annotated[
-    Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")], Discriminator(text_or_parts)
-]
 
 
 class _Arguments(TypedDict):
@@ -155,10 +153,10 @@ class _ToolCall(TypedDict):
     function: _Arguments
 
 
-@with_config(ConfigDict(extra="ignore"))  # clients send earlier replies back with fields of their own
+@with_config(ConfigDict(extra="ignore"))  # Clients send earlier replies back with fields of their own.
 class _Message(TypedDict, total=False):
     role: Required[Literal["system", "developer", "user", "assistant", "tool"]]
-    content: Annotated[_Content | None, Field(default=None)]
+    content: Annotated[TextOr[_Part] | None, Field(default=None)]
     name: str
     refusal: str
     tool_calls: list[_ToolCall]
@@ -215,7 +213,7 @@ class Options(TypedDict, total=False):
 
 
 class Chat(TypedDict, total=False):
-    """The parts of a chat request that the server looks into. The pool checks the other parameters."""
+    """The server looks into these parts of a chat request. The pool checks the other parameters."""
 
     model: Required[str]
     messages: Required[list[Lenient[_Message]]]
@@ -246,7 +244,7 @@ _KNOWN = PARAMS | IGNORED | Chat.__annotations__.keys()
 
 
 def read_chat(body: bytearray) -> tuple[Chat, dict[str, Any]]:
-    """The request, and its parameters for the models."""
+    """Give the request, and its parameters for the models."""
     fields = fields_in(body)
     refuse_unknown(fields, _KNOWN)
     return chat_in(fields)
@@ -265,9 +263,11 @@ def chat_in(fields: dict[str, Any]) -> tuple[Chat, dict[str, Any]]:
 
 
 def read_feedback(body: bytearray) -> Feedback:
-    if len(body) > MAX_FEEDBACK:
+    if len(body) > MAX_FEEDBACK_BYTES:
         raise HTTPError(
-            413, "body_too_large", f"Feedback takes up to {MAX_FEEDBACK:,} bytes. Send the answer alone."
+            413,
+            "body_too_large",
+            f"Feedback takes up to {MAX_FEEDBACK_BYTES:,} bytes. Send the answer alone.",
         )
     return checked(_feedback, fields_in(body))
 
@@ -275,7 +275,7 @@ def read_feedback(body: bytearray) -> Feedback:
 def fields_in(body: bytearray) -> dict[str, Any]:
     try:
         whole = (
-            _ESCAPES.sub(lambda one: rb"\ufffd" if one[1] else one[0], body)
+            _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], body)
             if b"\\ud" in body or b"\\uD" in body
             else body
         )

@@ -19,7 +19,7 @@ from margin_agents.errors import (
 )
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_PASSING = (408, 429, 503)
+_TRANSIENT = (408, 429, 503)
 _CODES: dict[type[MarginError], tuple[int, str]] = {
     BudgetError: (429, "insufficient_quota"),
     InputError: (400, "invalid_request"),
@@ -59,13 +59,13 @@ class HTTPError(Exception):
 
     def response(self) -> Response:
         # Left alone, OpenAI's clients repeat every 409 and 5xx, and each repeat pays the whole pool again.
-        passes = self.status in _PASSING and self.code != "insufficient_quota"
-        headers = {"retry-after": "1"} if passes else {"x-should-retry": "false"}
+        is_transient = self.status in _TRANSIENT and self.code != "insufficient_quota"
+        headers = {"retry-after": "1"} if is_transient else {"x-should-retry": "false"}
         if self.status == 401:
             headers["www-authenticate"] = "Bearer"
         return json_response(self.body(), self.status, headers)
 
 
 def json_response(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """In ASCII, because a model's text may hold half a character, which UTF-8 can't carry."""
+    """The body is ASCII, because a model's text may hold half a character, which UTF-8 can't carry."""
     return Response(json.dumps(data), status, headers, media_type="application/json")

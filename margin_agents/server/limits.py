@@ -1,4 +1,4 @@
-"""Takes a request in within the limits, and lets it go when its client does."""
+"""The limits on a request's size and time, and its end when its client hangs up."""
 
 import asyncio
 from collections.abc import Awaitable, Iterator
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Capacity:
-    """Counts requests in flight. One too many is refused rather than queued."""
+    """It counts requests in flight. One too many is refused rather than queued."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._taken = limit, 0
@@ -48,7 +48,7 @@ async def read_body(request: Request, limit: int) -> bytearray:
     _check_size(int(request.headers.get("content-length", 0)), limit)
     body = bytearray()
     try:
-        async with asyncio.timeout(BODY_SECONDS):  # or stalled uploads would come to hold every place
+        async with asyncio.timeout(BODY_SECONDS):  # Stalled uploads would otherwise take every place.
             async for piece in request.stream():
                 body += piece
                 _check_size(len(body), limit)

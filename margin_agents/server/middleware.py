@@ -32,7 +32,7 @@ class Middleware:
 
         try:
             path = scope["path"].removeprefix(scope.get("root_path", ""))
-            self._access.check(Request(scope), needs_key=path != HEALTH)  # a load balancer has no key
+            self._access.check(Request(scope), needs_key=path != HEALTH)  # A load balancer has no key.
             await self._app(scope, receive, counted)
         except Exception as error:
             refusal = HTTPError.of(error)

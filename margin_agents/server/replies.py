@@ -52,14 +52,14 @@ async def events(part: Piece | End, rest: AsyncIterator[Piece | End], chat: Chat
 
     try:
         while isinstance(part, Piece):
-            yield written(map(_chunk, [*opening, *({"content": one} for one in pieces(part.text))]))
+            yield written(map(_chunk, [*opening, *({"content": piece} for piece in pieces(part.text))]))
             part, opening = await anext(rest), []
     except (MarginError, HTTPError) as error:
         yield f"data: {json.dumps(HTTPError.of(error).body())}\n\n"
         return
     message, finish_reason = outcome_of(part.completion)
     message["content"] = message["content"] and part.rest
-    opening = [one | {"content": message["content"] and ""} for one in opening]
+    opening = [delta | {"content": message["content"] and ""} for delta in opening]
     margin = brief_margin(part.completion)
     chunks = [*map(_chunk, [*opening, *_deltas(message)]), _chunk({}, finish_reason) | {"margin": margin}]
     if chat.get("stream_options", {}).get("include_usage"):
@@ -72,7 +72,7 @@ def brief_margin(completion: Completion) -> dict[str, Any]:
 
 
 def unrecorded(error: StoreError, completion: Completion) -> HTTPError:
-    """424, because many clients repeat a 5xx whatever its headers say, and would pay again."""
+    """The status is 424, because many clients repeat a 5xx whatever its headers say, and would pay again."""
     message, _ = outcome_of(completion)
     # Most clients show nothing of an error but its message.
     shown = message["content"] or message["refusal"] or json.dumps(message.get("tool_calls"))
@@ -81,7 +81,7 @@ def unrecorded(error: StoreError, completion: Completion) -> HTTPError:
 
 
 def outcome_of(completion: Completion) -> tuple[Message, str]:
-    """The message and its finish reason. An abstention has no content, so it can't pass for an answer."""
+    """Give the message and its finish reason. An abstention has no content, to tell it from an answer."""
     if (decision := completion.decision) and decision.abstained:
         refusal = f"The pool abstained: its best answer is right with probability {decision.probability:.2f}."
         return {"role": "assistant", "content": None, "refusal": refusal}, "stop"
@@ -98,7 +98,7 @@ def _head(id_: str, model: str, object_: str) -> dict[str, Any]:
 
 
 def _usage(completion: Completion) -> dict[str, Any]:
-    """Left out where it is unknown, since OpenAI's schema allows no null."""
+    """It is left out where it is unknown, since OpenAI's schema allows no null."""
     read, written = completion.input_tokens, completion.output_tokens
     if read is None or written is None:
         return {}

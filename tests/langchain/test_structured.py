@@ -2,7 +2,7 @@ import json
 from uuid import UUID, uuid4
 
 import pytest
-from langchain_core.exceptions import OutputParserException
+from langchain_core.exceptions import ModelInvalidRequestError, OutputParserException
 from pydantic import BaseModel, Field, field_validator
 
 from margin_agents import InputError, NoAnswerError, Router
@@ -90,6 +90,14 @@ def test_function_calling_asks_again_for_json_if_no_member_makes_the_call(server
     server.script("a", refusal, giving({"city": "Oslo"}))
     structured = ChatMargin(["ollama_chat/a"]).with_structured_output(Place, method="function_calling")
     assert structured.invoke("Where?") == Place(city="Oslo")
+
+
+def test_a_refusal_of_the_second_request_is_langchains_error_too(server):
+    server.script("a", "I would say Oslo.", Reply("Unsupported parameter", status=400))
+    with pytest.raises(ModelInvalidRequestError):
+        ChatMargin(["ollama_chat/a"]).with_structured_output(Place, method="function_calling").invoke(
+            "Where?"
+        )
 
 
 def test_function_calling_does_not_ask_again_after_an_outage(server):

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NotRequired, Required
 
-from pydantic import Discriminator, StrictBool, StrictStr, Tag, TypeAdapter
+from pydantic import Discriminator, StrictBool, StrictStr, TypeAdapter
 from typing_extensions import TypedDict
 
 from margin_agents._util.text import as_written
 from margin_agents.questions import Answers, question_of
 from margin_agents.server import bodies
-from margin_agents.server.bodies import ImageURL, ItemText, Lenient, Refusal
+from margin_agents.server.bodies import ImageURL, ItemText, Lenient, Refusal, TextOr
 from margin_agents.server.questions.shared import Common, Inquiry
 
 _IGNORED = {"prompt_cache_key", "prompt_cache_options"}
@@ -25,11 +25,7 @@ class _Image(TypedDict):
     image_url: ImageURL
 
 
-_Content = Annotated[
-    Annotated[str, Tag("")]
-    | Annotated[list[Annotated[ItemText | Refusal | _Data | _Image, Discriminator("type")]], Tag("parts")],
-    Discriminator(bodies.text_or_parts),
-]
+_Content = TextOr[Annotated[ItemText | Refusal | _Data | _Image, Discriminator("type")]]
 
 
 class _Item(TypedDict, total=False):
@@ -67,12 +63,7 @@ class _Question(TypedDict, total=False):
 
 class _Request(Common, total=False):
     model: Required[str]
-    input: Required[
-        Annotated[
-            Annotated[str, Tag("")] | Annotated[list[Lenient[_Item]], Tag("parts")],
-            Discriminator(bodies.text_or_parts),
-        ]
-    ]
+    input: Required[TextOr[Lenient[_Item]]]
     questions: Required[list[Lenient[_Question]]]
 
 
@@ -157,13 +148,13 @@ def _answer(answers: Answers, name: str, question: _Question) -> dict[str, Any]:
     options: list[dict[str, Any]]
     if type_ != "score":
         options = [{"value": option["value"]} for option in question["choices"]]
-        own = {"choice": options[answer.pick]["value"]}
+        verdict = {"choice": options[answer.pick]["value"]}
     else:
         options = [
             {"value": number, "label": level["label"]} for number, level in enumerate(question["levels"])
         ]
-        own = {"score": answer.score}
+        verdict = {"score": answer.score}
     chances = [
         option | {"probability": chance} for option, chance in zip(options, answer.probabilities, strict=True)
     ]
-    return {"type": type_, **own, "probabilities": chances, "confidence": answer.confidence}
+    return {"type": type_, **verdict, "probabilities": chances, "confidence": answer.confidence}

@@ -60,7 +60,9 @@ def reply_to(inquiry: Inquiry, answers: Answers) -> Response:
     errors = list(answers.errors.values())
     if not answers.decisions:
         for error in errors:
-            if not isinstance(error, NoAnswerError) or any(own.cause != "refused" for own in error.failures):
+            if not isinstance(error, NoAnswerError) or any(
+                failure.cause != "refused" for failure in error.failures
+            ):
                 raise error
     about = {name: {"error": str(error)} for name, error in answers.errors.items()} | {
         name: decision.model_dump(

@@ -22,6 +22,7 @@ from margin_agents.server.bodies import (
     Options,
     PDFData,
     Refusal,
+    TextOr,
 )
 
 _SEND_IT_ALL = "The server keeps no responses. Send the whole conversation as input, and set store to false"
@@ -62,9 +63,7 @@ class _File(TypedDict):
 
 
 _Part = Lenient[Annotated[ItemText | Refusal | _Image | _File, Discriminator("type")]]
-_Content = Annotated[
-    Annotated[str, Tag("")] | Annotated[list[_Part], Tag("parts")], Discriminator(bodies.text_or_parts)
-]
+_Content = TextOr[_Part]
 
 
 class _Message(TypedDict):
@@ -130,12 +129,7 @@ class _TextOptions(TypedDict, total=False):
 
 class _Request(TypedDict, total=False):
     model: Required[str]
-    input: Required[
-        Annotated[
-            Annotated[str, Tag("")] | Annotated[list[_Item], Tag("parts")],
-            Discriminator(bodies.text_or_parts),
-        ]
-    ]
+    input: Required[TextOr[_Item]]
     instructions: str
     max_output_tokens: Annotated[int, Field(ge=1, strict=True)]
     tools: list[Lenient[_Tool]]
