@@ -217,13 +217,14 @@ class ChatMargin(BaseChatModel):
 
     async def _ask(self, task: list[Message], params: dict[str, Any], options: dict[str, Any]) -> Completion:
         """Where structured output forces a call that no agent makes, ask again for plain JSON."""
+        fallback = getattr(options["kind"], "without_tools", None)
         try:
             return await complete(self.router, task, params, **options)
         except NoAnswerError as error:
-            if not (isinstance(options["kind"], structured.CallArguments) and structured.lacks_tools(error)):
+            if not (fallback and structured.lacks_tools(error)):
                 raise
         params = {name: value for name, value in params.items() if name not in TOOL_PARAMS}
-        options["kind"] = options["kind"].without_tools
+        options["kind"] = fallback
         return await complete(self.router, task, params, **options)
 
     def _params(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
