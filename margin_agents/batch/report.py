@@ -64,7 +64,7 @@ def _labels(file: TaskFile, figures: LabelFigures) -> Iterator[str]:
             "After the run, the pool voted again on each doubtful row, without that row's own label."
             + ("" if suspects else " It found no other label more likely than not.")
         ),
-        pages.table(["row", "text", "given", "likelier", "probability"], suspects, "texts")
+        pages.table(["row", "text", "given", "likelier", "probability"], suspects, "figures texts")
         if suspects
         else "",
     )
@@ -83,7 +83,7 @@ def _confusion(figures: LabelFigures) -> Iterator[str]:
         (f"{number}. {truth}", *(figures.confusion.get(truth, {}).get(answer, "") for answer in labels))
         for number, truth in enumerate(labels, 1)
     ]
-    yield pages.table(["", *(str(number + 1) for number in range(len(labels)))], rows)
+    yield pages.table(["", *(str(number + 1) for number in range(len(labels)))], rows, "matrix")
     if not is_whole:
         yield pages.table(["true label", "taken for", "rows"], mistakes[:MOST_MISTAKES])
 

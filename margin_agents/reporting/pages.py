@@ -73,7 +73,11 @@ def charts(shown: Iterable[Chart], style: str = "") -> str:
 
 
 def table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], style: str = "", *, ours: int | None = None
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    style: str = "figures",
+    *,
+    ours: int | None = None,
 ) -> str:
     """The first cell of each row names it. The row with the index `ours` stands out."""
     head = "".join(f'<th scope="col" dir="auto">{escape(header)}</th>' for header in headers)
@@ -83,11 +87,11 @@ def table(
         for index, (name, *cells) in enumerate(rows)
     )
     inner = f"<thead><tr>{head}</tr></thead><tbody>\n{body}</tbody>"
-    return f'<div class="scroll"><table class="figures {style}">{inner}</table></div>\n'
+    return f'<div class="scroll"><table class="{style}">{inner}</table></div>\n'
 
 
 def _cell(header: str, cell: object) -> str:
-    """On a phone, a row becomes a card, and each cell shows its own header."""
+    """On a phone, a row of figures becomes a card, and each cell shows its own header."""
     if not isinstance(cell, Span):
         return f'<td dir="auto" data-name="{escape(header)}">{escape(str(cell))}</td>'
     bar = f'<i style="left:{cell.low:.1f}%;width:{cell.high - cell.low:.1f}%"></i>'
