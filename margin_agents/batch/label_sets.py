@@ -1,28 +1,23 @@
-"""A set of labels that the user didn't list: from the column of truths, or from a file of its own."""
+"""A set of labels that the user didn't list, taken from the column of truths."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from margin_agents._util.tables import bare, read_rows
+from margin_agents._util.tables import bare
 from margin_agents.answers.kinds.choice import bare_label
 from margin_agents.answers.kinds.short import as_text
 from margin_agents.answers.parsing.ledger import is_number
-from margin_agents.errors import InputError
 
 MOST_LABELS, LONGEST_LABEL = 1000, 100
 MOST_LONE = 0.1
 """The share of rows whose label occurs once is about the chance of a new label (Good and Turing)."""
 FEWEST_ROWS = {True: 6, False: 30}
 """This goes by whether the column's name speaks of labels."""
-MOST_BYTES = 1_000_000
 
 _OF_LABELS = re.compile(r"label|class|categor|intent|sentiment|topic|tag|rating|stars")
 _OF_RATINGS = re.compile(r"rating|stars")
-_COLUMNS = {"label": ("name", "class", "category", "intent"), "meaning": ("description", "definition")}
 
 
 def labels_among(truths: Sequence[Any]) -> list[str]:
@@ -54,43 +49,3 @@ def options_from(header: str, truths: Sequence[Any]) -> dict[str, Any] | None:
     if _OF_RATINGS.search(bare(header)) and all(label.isdecimal() and len(label) < 3 for label in labels):
         return {"choices": range(int(labels[0]), int(labels[-1]) + 1), "ordered": True}
     return {"choices": labels}
-
-
-def read_labels(path: Path) -> dict[str, str]:
-    """Read labels with their meanings: from a table, from a JSON object or list, or one to a line."""
-    if path.suffix.lower() not in (".txt", ".json"):
-        pairs = [
-            (row.values.get("label"), row.values.get("meaning"))
-            for row in read_rows(path, _COLUMNS, ["label"])
-        ]
-    elif path.stat().st_size > MOST_BYTES:
-        raise InputError(
-            f"{path} has more than {MOST_BYTES:,} bytes. Keep only the labels and their meanings in it."
-        )
-    else:
-        pairs = _pairs_in(path)
-    labels: dict[str, str] = {}
-    for label, meaning in pairs:
-        if label in (None, "") and meaning not in (None, ""):
-            raise InputError(f"In {path}, the meaning {str(meaning)[:60]!r} has no label. Add it.")
-        if isinstance(label, list | dict) or isinstance(meaning, list | dict):
-            raise InputError(f'{path} must map each label to text, as in {{"spam": "unwanted offers"}}.')
-        if label not in (None, ""):
-            if (name := as_text(label)) in labels:
-                raise InputError(f"{path} has the label {name!r} twice. Remove one.")
-            labels[name] = "" if meaning is None else str(meaning).strip()
-    return labels
-
-
-def _pairs_in(path: Path) -> list[tuple[Any, Any]]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        data = json.loads(text) if path.suffix.lower() == ".json" else list(map(str.strip, text.splitlines()))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"Can't read {path} ({error}). Save it as UTF-8 text, or as valid JSON.") from None
-    if isinstance(data, dict):
-        return list(data.items())
-    items = data if isinstance(data, list) else [data]
-    return [
-        (own.get("label", own), own.get("meaning")) if isinstance(own, dict) else (own, None) for own in items
-    ]

@@ -202,7 +202,7 @@ def choices_option(command: Command) -> Command:
     def gathered(
         choices: list[str] | None, label: tuple[tuple[str, str], ...], labels_file: Path | None, **given: Any
     ) -> Any:
-        from margin_agents.batch.label_sets import read_labels
+        from margin_agents.batch.labels_file import read_labels
 
         meanings = (
             dict.fromkeys(choices or (), "") | (read_labels(labels_file) if labels_file else {}) | dict(label)

@@ -9,7 +9,7 @@ from margin_agents._util.tables import rows_in_memory
 from margin_agents.batch.columns import Table
 from margin_agents.batch.examples import Examples
 from margin_agents.batch.files import tasks_of
-from margin_agents.batch.label_sets import read_labels
+from margin_agents.batch.labels_file import read_labels
 from margin_agents.batch.plan import plan
 from tests.support.tickets import LABELS, Tickets
 
@@ -74,6 +74,10 @@ class TestLabelSet:
             ("labels.csv", "\ufeffName;Description\r\nbug;it breaks\r\nbilling;\r\n;\r\n", "it breaks"),
             ("labels.json", '{"bug": "it breaks", "billing": null}', "it breaks"),
             ("labels.json", '[{"label": "bug", "meaning": "it breaks"}, "billing"]', "it breaks"),
+            ("labels.json", '[{"Name": "bug", "Description": "it breaks"}, {"name": "billing"}]', "it breaks"),
+            ("labels.txt", "label\tmeaning\nbug\tit breaks\nbilling\t\n", "it breaks"),
+            ("labels.txt", "Label\nbug\nbilling\n", ""),
+            ("labels.csv", "id,label\n1,bug\n2,billing\n", ""),
             ("labels.txt", "bug\r\n\r\n billing \r\n", ""),
         ],
     )
@@ -89,6 +93,12 @@ class TestLabelSet:
             ("labels.csv", "bug,it breaks\nbilling,money\n", "label"),
             ("labels.json", '{"labels": ["bug", "billing"]}', "must map"),
             ("labels.json", "{", "valid JSON"),
+            ("labels.json", '{"bug": "a", "billing": "b", "bug": "c"}', "twice"),
+            ("labels.csv", "label,explanation\nbug,it breaks\nbilling,money\n", "name it `meaning`"),
+            ("labels.csv", "label,meaning\nbug,#REF!\nbilling,money\n", "spreadsheet's error"),
+            ("labels.txt", "bug\tit breaks\nbilling\tmoney\n", "no header"),
+            ("labels.csv", "label,meaning\n", "no labels"),
+            ("labels.txt", "\n", "no labels"),
         ],
     )
     def test_a_bad_file_is_refused(self, tmp_path, name, content, said):
