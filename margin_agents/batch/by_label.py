@@ -28,7 +28,7 @@ class LabelScore:
 
 @dataclass(frozen=True)
 class Step:
-    """A stretch of the run. Each task was answered before its truth was seen."""
+    """This is a stretch of the run. Each task was answered before its truth was seen."""
 
     tasks: int
     """It ends after so many."""
@@ -72,7 +72,7 @@ class _Row(NamedTuple):
 
 
 class LabelTally:
-    """Keeps little of each result, since a file can be long."""
+    """It keeps little of each result, since a file can be long."""
 
     def __init__(self, router: Router, file: TaskFile) -> None:
         self._router, self._file, self._rows = router, file, list[_Row]()

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple, Self
 from margin_agents._util.tables import bare, spelled
 
 _ROW, _CELL = 10, 6
-"""Characters in the hash of a row, and in that of a cell."""
+"""The hash of a row, and that of a cell, have so many characters."""
 # A spreadsheet leaves alone what starts with letters.
 _TEXT = re.compile(rf"ma-([a-z2-7]{{{_ROW}}})([a-z2-7]{{{_ROW}}})-((?:[a-z2-7]{{{_CELL}}})*)")
 
 
 class Checksum(NamedTuple):
     whole: str
-    """Stands for all of the input's row."""
+    """This stands for all of the input's row."""
     key: str
-    """Stands for the row's id, or else for its question."""
+    """This stands for the row's id, or else for its question."""
     cells: tuple[str, ...]
-    """Has a hash for each cell that wasn't blank."""
+    """This has a hash for each cell that wasn't blank."""
 
     @classmethod
     def of(cls, cells: Mapping[str, Any], whole: str = "", key: str = "") -> Self:

@@ -26,7 +26,7 @@ TEXTS = (
     "description",
     "instruction",
 )
-"""Asked only if there is no question."""
+"""These are asked only if there is no question."""
 PASSAGES = ("passage", "context", "article", "paragraph", "story")
 TRUTHS = (
     *("answer", "truth", "target", "expected", "label", "solution", "output", "answers", "accepted_answers"),
@@ -41,7 +41,7 @@ NOTE = "prediction_note"
 CHECKSUM = "prediction_checksum"
 RUNNER_UP = "prediction_runner_up"
 ADDED = (*OURS, RUNNER_UP, NOTE, CHECKSUM)
-"""All the columns that an output may have beside the input's."""
+"""These are all the columns that an output may have beside the input's."""
 ROLES = {
     "question": QUESTIONS + TEXTS,
     "passage": PASSAGES,
@@ -78,14 +78,14 @@ class Table:
 
     @cached_property
     def filled(self) -> list[str]:
-        return [one for one in self.headers if any(row.cell(one) is not None for row in self.rows)]
+        return [header for header in self.headers if any(row.cell(header) is not None for row in self.rows)]
 
     def named(self, names: Iterable[str]) -> list[str]:
-        """The columns with these names that hold anything, best first."""
+        """List the columns with these names that hold anything, best first."""
         return [header for name in names for header in self.filled if bare(header) == name]
 
     def header(self, name: str, flag: str) -> str:
-        """The column that the user named."""
+        """Find the column that the user named."""
         for header in self.headers:
             if name == header or (bare(name) == bare(header) and name not in self.headers):
                 return header
@@ -103,33 +103,44 @@ class Table:
         """Characters stand in for words, for the scripts that have no spaces."""
         texts = list(map(str, self.sample(header)))
         return (
-            median(max(len(one.split()), 0 if one.isascii() else len(one) / 5) for one in texts) >= _SENTENCE
+            median(max(len(text.split()), 0 if text.isascii() else len(text) / 5) for text in texts)
+            >= _SENTENCE
         )
 
 
+def input_cells(row: Row) -> dict[str, Any]:
+    """An input may be an earlier output, whose own columns are then left out."""
+    return {header: cell for header, cell in row.source.items() if header not in ADDED}
+
+
 def asked_columns(table: Table, truth: str | None, taken: Collection[str]) -> list[str]:
-    """Any passage, and the question. `taken` are the columns that have another role."""
+    """List any passage, and the question. `taken` are the columns that have another role."""
     free = [header for header in table.filled if header not in (truth, *taken)]
-    questions = [one for one in table.named(QUESTIONS) if one in free]
-    passages = [one for one in table.named(PASSAGES) if one in free][:1]
-    texts = (questions or [one for one in table.named(TEXTS) if one in free] or passages)[:1]
-    if not texts and (blank := [one for one in table.headers if bare(one) in QUESTIONS and one not in taken]):
+    questions = [header for header in table.named(QUESTIONS) if header in free]
+    passages = [header for header in table.named(PASSAGES) if header in free][:1]
+    texts = (questions or [header for header in table.named(TEXTS) if header in free] or passages)[:1]
+    blank = [header for header in table.headers if bare(header) in QUESTIONS and header not in taken]
+    if blank and not texts:
         raise InputError(f"The column {blank[0]!r} of {table.name} is empty. Fill it in, or give --question.")
     if not texts:
-        longest = sorted(free, key=lambda one: -median(len(str(cell)) for cell in table.sample(one)))
-        likely = [one for one in free if table.is_prose(one)] or longest[:1]
+        longest = sorted(free, key=lambda header: -median(len(str(cell)) for cell in table.sample(header)))
+        likely = [header for header in free if table.is_prose(header)] or longest[:1]
         raise InputError(
             f"{table.name} has no column named question or text. It has: {table.listing}. Say what to ask, "
             f"as in {_flag(likely or ['column'])}."
         )
-    asked = [one for one in passages if not _is_within(table, one, texts)] + texts
-    unused = [one for one in free if one not in asked and _looks_asked(table, one, texts[0])]
+    asked = [header for header in passages if not _is_within(table, header, texts)] + texts
+    unused = [header for header in free if header not in asked and _looks_asked(table, header, texts[0])]
     # Some files also have the whole exchange in one column.
     solved = [
-        one for one in unused if truth and all(_is_within(table, part, [one]) for part in (truth, *texts))
+        header
+        for header in unused
+        if truth and all(_is_within(table, part, [header]) for part in (truth, *texts))
     ]
-    if unused := [one for one in unused if one not in solved and not _is_within(table, one, asked)]:
-        together = [one for one in table.headers if one in asked + unused]
+    if unused := [
+        header for header in unused if header not in solved and not _is_within(table, header, asked)
+    ]:
+        together = [header for header in table.headers if header in asked + unused]
         raise InputError(
             f"{table.name} has {_listed(unused)} beside {_listed(asked)}, and that looks like part of the "
             f"task. To ask it too, add {_flag(together)}. To leave it out, add {_flag(asked)}."
@@ -142,8 +153,8 @@ def truth_column(table: Table, named: str | None, read: Callable[[str], list[Any
     if named is not None:
         return table.header(named, "--answer") if named else None
     first, *others = table.named(TRUTHS) or [""]
-    worked = [one for one in others if bare(one) == "solution" and table.is_prose(one)]
-    if rivals := [one for one in others if one not in worked and read(one) != read(first)]:
+    worked = [header for header in others if bare(header) == "solution" and table.is_prose(header)]
+    if rivals := [header for header in others if header not in worked and read(header) != read(first)]:
         raise InputError(
             f"In {table.name}, each of {_listed([first, *rivals])} could be the truth, and they differ. "
             f"Name the right one, as in --answer {shlex.quote(first)}."
@@ -156,7 +167,7 @@ def check_told_apart(
 ) -> None:
     """If most tasks are the same question with other truths, what tells them apart was left out."""
     graded = [(prompt, tuple(own)) for prompt, own in zip(prompts, truths, strict=True) if own]
-    varied = [one for one in unused if len(set(map(str, table.sample(one)))) > 1]
+    varied = [header for header in unused if len(set(map(str, table.sample(header)))) > 1]
     if varied and 2 * len(dict(graded)) <= len(set(graded)) > 1:
         raise InputError(
             f"The tasks of {table.name} have the same question, and other truths. Add the columns that tell "
@@ -168,7 +179,7 @@ def check_for_truths(table: Table, taken: Collection[str], kind: Kind) -> None:
     """With no column of truths in sight, they may be under other names."""
     labels = set(map(spelling, kind.options().get("choices", ())))
     fields = Schema(schema).fields if (schema := kind.options().get("schema")) else ()
-    for header in (one for one in table.filled if one not in (*taken, *table.named(IDS))):
+    for header in (column for column in table.filled if column not in (*taken, *table.named(IDS))):
         cells = table.sample(header)
         if sum(spelling(str(cell)) in labels for cell in cells) > len(cells) / 2:
             problem = f"holds labels. If they are right, add --answer {shlex.quote(header)}"
@@ -195,7 +206,7 @@ def _looks_asked(table: Table, header: str, question: str) -> bool:
 
 def _is_within(table: Table, header: str, asked: Sequence[str]) -> bool:
     return all(
-        any(str(cell) in str(row.cell(one)) for one in asked)
+        any(str(cell) in str(row.cell(other)) for other in asked)
         for row in table.rows
         if (cell := row.cell(header)) is not None
     )

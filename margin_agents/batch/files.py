@@ -15,9 +15,9 @@ from margin_agents.answers.kinds.text import spelling
 from margin_agents.answers.parsing.marks import marked_answer
 from margin_agents.batch import cells, columns, gaps, label_sets, truths
 from margin_agents.batch.columns import Table
-from margin_agents.batch.options import Options, meant_options, option_columns, options_in
+from margin_agents.batch.multiple_choice import Options, meant_options, option_columns, options_in
 from margin_agents.batch.task import Question
-from margin_agents.batch.template import Template, as_text, names_in
+from margin_agents.batch.template import Template, cell_text, names_in
 from margin_agents.errors import InputError
 from margin_agents.verify import CodeKind
 from margin_agents.verify.python.tasks import CodeTask, code_task
@@ -60,7 +60,7 @@ class TaskFile:
     rows: Sequence[Row] = field(default=(), repr=False)
     """The tasks are those of the first rows. A row of totals may follow."""
     asked: Sequence[str] = ()
-    """The columns that the models see."""
+    """The models see these columns."""
 
     @property
     def labels(self) -> Collection[str]:
@@ -85,9 +85,9 @@ def read_table(
     ours = {bare(header): header for header in reversed(table.headers) if bare(header) in columns.ADDED}
     names = {header: name for name, header in ours.items() if name not in table.headers}
     for row in table.rows:
-        cells = [(header, unquoted(cell) if row.delimiter else cell) for header, cell in row.source.items()]
+        pairs = [(header, unquoted(cell) if row.delimiter else cell) for header, cell in row.source.items()]
         row.source.clear()
-        row.source.update((names.get(header, header), cell) for header, cell in cells)
+        row.source.update((names.get(header, header), cell) for header, cell in pairs)
     return Table(table.name, table.rows)
 
 
@@ -248,14 +248,12 @@ def _kind_and_truths(
 def _numbered(
     table: Table, name: str, prompts: list[str], right: list[tuple[str, ...]], taken: list[str | None]
 ) -> Iterator[Question]:
-    ids, groups = (
-        table.named(columns.IDS)[:1],
-        [header for header in table.named(columns.GROUPS) if header not in taken],
-    )
+    ids = table.named(columns.IDS)
+    groups = [header for header in table.named(columns.GROUPS) if header not in taken]
     for number, (row, prompt, own) in enumerate(zip(table.rows, prompts, right, strict=True), 1):
         if own and not prompt:
             raise row.error("the question must be text. Fill it in, or remove the row.")
-        key, group = (as_text(row.cell(role[0])) if role else "" for role in (ids, groups))
+        key, group = (cell_text(row.cell(role[0])) if role else "" for role in (ids, groups))
         yield Question(
             key or f"{name}/{number}", group or name, prompt, own[0] if own else None, own[1:], bool(key)
         )
@@ -269,7 +267,7 @@ def _prompt(
     elif isinstance(row.cell(asked[-1]), list) or any(isinstance(row.cell(header), dict) for header in asked):
         raise row.error(f"{' and '.join(asked)} must be text. To ask it as it is, name it in --question.")
     else:
-        text = "\n\n".join(filter(None, (as_text(cells.seen(row, header)) for header in asked)))
+        text = "\n\n".join(filter(None, (cell_text(cells.seen(row, header)) for header in asked)))
     is_shown = all(re.search(rf"[A-Za-z][.):]\s*{re.escape(option)}", text) for option in own.texts)
     return text if is_shown or not text else f"{text}\n{own}"
 

@@ -27,8 +27,8 @@ from margin_agents.verify.python.tasks import CodeTask
 
 OUTAGE = 5
 """After so many tasks in a row without a reply from anyone, the run stops."""
-LESSONS_PER_TASK = 8
-"""One more task with a truth may be in flight for so many that have taught. The first teach most."""
+OUTCOMES_PER_TASK = 8
+"""The first outcomes teach most, so only after so many may one more task with a truth be in flight."""
 
 
 @dataclass
@@ -61,7 +61,7 @@ def with_repeats(file: TaskFile) -> Iterator[tuple[Question | CodeTask, int]]:
 def run_tasks(
     router: Router, file: TaskFile, *, scope: str | None = None, examples: Examples | None = None
 ) -> Iterator[Result]:
-    """Yield each task's result once it is learned from. Raises `NoAnswerError` in an outage."""
+    """Yield each task's result once it is learned from. Raise `NoAnswerError` in an outage."""
     jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
     for job in (_Job(task, repeat) for task, repeat in with_repeats(file)):
         jobs[job.has_truth].append(job)
@@ -69,7 +69,7 @@ def run_tasks(
     # Tests that ran beside a local model would starve it of cores.
     most = 1 if file.has_tests else router.options["concurrency"] // max(calls, 1) + 2
     run = _Run(router, file, scope, examples or Examples(file, router.options))
-    yield from run.through(jobs[True], lambda: min(1 + run.answered // LESSONS_PER_TASK, most))
+    yield from run.through(jobs[True], lambda: min(1 + run.answered // OUTCOMES_PER_TASK, most))
     yield from run.through(jobs[False], lambda: min(1 + run.answered, most))
 
 

@@ -18,17 +18,17 @@ _MARK = re.compile(r"\(?([A-Za-z])[.):]\s*")
 class Options(NamedTuple):
     texts: list[str]
     names: list[str]
-    """What the file calls each. It needn't be the letter under which it is asked."""
+    """The file calls them so, which needn't be the letters under which they are asked."""
 
     def __str__(self) -> str:
         return "\n".join(f"{letter}. {text}" for letter, text in zip(letters, self.texts, strict=False))
 
 
 def option_columns(table: Table, excluded: Collection[str]) -> list[str]:
-    """One column with a list, or one for each option."""
+    """Find one column with a list, or one for each option."""
     if listed := table.named(OPTIONS):
         return listed[:1]
-    own = {_name(one): one for one in table.filled if one not in excluded and _name(one)}
+    own = {_name(header): header for header in table.filled if header not in excluded and _name(header)}
     names = "".join(sorted(own))
     in_a_row = any(series.startswith(names) for series in (letters, "0123456789", "123456789"))
     return [own[name] for name in names] if len(names) > 1 and in_a_row else []
@@ -46,11 +46,13 @@ def options_in(row: Row, columns: Sequence[str]) -> Options:
         case dict():
             names = [name for name, text in cell.items() if text is not None]
             texts = [cell[name] for name in names]
-        case [{"text": _, "label": _}, *_] if all(isinstance(one, dict) for one in cell):
-            texts, names = ([one.get(key) for one in cell] for key in ("text", "label"))
+        case [{"text": _, "label": _}, *_] if all(isinstance(item, dict) for item in cell):
+            texts, names = ([item.get(key) for item in cell] for key in ("text", "label"))
         case _:
             texts, names = list(cell) if isinstance(cell, list | tuple) else [], list(letters)
-    if cell and not (2 <= len(texts) <= len(letters) and all(type(one) not in (dict, list) for one in texts)):
+    if cell and not (
+        2 <= len(texts) <= len(letters) and all(type(text) not in (dict, list) for text in texts)
+    ):
         raise row.error(
             f'{columns[0]} must be a list of 2 to 26 options, like ["Rome", "Oslo"]. To ask it as it is, '
             "rename the column, and name it in --question."
@@ -63,7 +65,7 @@ def options_in(row: Row, columns: Sequence[str]) -> Options:
 
 
 def meant_options(table: Table, header: str, options: Sequence[Options]) -> tuple[list[int | None], str]:
-    """By row, the place of the option that the truth means; and a note, if it was given as a number.
+    """Give the place of the option that each row's truth means, and a note if the truths are numbers.
 
     Only the whole column tells whether it holds letters, texts or numbers, and whether those start at 0 or 1.
     """
@@ -102,7 +104,7 @@ def _truth(row: Row, header: str) -> Any:
 
 
 def _place(truth: Any, spellings: Sequence[str]) -> int | None:
-    """-1 if it is none of them."""
+    """The place is -1 if the truth is none of them."""
     if truth is None or not spellings:
         return None
     spelt = spelling(str(truth))

@@ -5,7 +5,7 @@ from margin_agents._util.tables import OUTCOME_WORDS, Row
 from margin_agents.answers import Kind
 from margin_agents.batch import columns, gaps, truths
 from margin_agents.batch.files import read_table
-from margin_agents.batch.template import as_text
+from margin_agents.batch.template import cell_text
 from margin_agents.batch.written import WrittenRow, class_of
 from margin_agents.errors import InputError
 from margin_agents.feedback.teaching import FeedbackOptions, FeedbackRequest
@@ -14,10 +14,10 @@ from margin_agents.store import Store, StoredDecision
 _ROLES = ["decision"], ["key", *columns.IDS], ["correct"]
 
 
-def read_lessons(
+def read_feedback(
     path: StrPath, store: Store, answer: str | None, sheet: str | None, options: FeedbackOptions
 ) -> tuple[list[FeedbackRequest], list[Row]]:
-    """Also returns the rows that have an outcome, but no decision, since no model answered them.
+    """Return the feedback, and the rows that have an outcome but no decision, since no model answered.
 
     Rows that have no truth, no changed prediction and no thumb are passed over.
     """
@@ -34,7 +34,7 @@ def read_lessons(
     )
     found, undecided = [], []
     for row in table.rows:
-        label = as_text(row.cell(by_id or by_key))
+        label = cell_text(row.cell(by_id or by_key))
         stored = store.find("id" if by_id else "key", label) if label else []
         kinds, column = set(map(class_of, stored)), header
         if header and _is_gap(row, header, stored, store):

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from margin_agents._util.tables import Row, bare, check_writable, spelled, write_rows
 from margin_agents._util.text import one_line
 from margin_agents.batch.checksum import Checksum, row_hash
-from margin_agents.batch.columns import ADDED, CHECKSUM, IDS, NOTE, OURS, RUNNER_UP, Table
+from margin_agents.batch.columns import ADDED, CHECKSUM, IDS, NOTE, OURS, RUNNER_UP, Table, input_cells
 from margin_agents.batch.files import read_table
 from margin_agents.batch.predictions import OPTIONAL, Prediction, Predictions, reviewed
 from margin_agents.batch.written import WrittenRow
@@ -85,7 +85,7 @@ class Output:
         return Table(table.name, rows)
 
     def _merged(self, earlier: Sequence[Row]) -> tuple[list[dict[str, Any]], int]:
-        inputs = [self._input_cells(row) for row in self._file.rows]
+        inputs = list(map(input_cells, self._file.rows))
         names = [(row_hash(cells), self._key(cells), self._question(cells)) for cells in inputs]
         matches = self._matched(names, [WrittenRow(row, self._store) for row in earlier])
         rows, kept = [], 0
@@ -99,9 +99,6 @@ class Output:
             rows.append(shown | typed | {CHECKSUM: str(_checksum(shown, typed, *names[place][:2]))})
             kept += len(typed)
         return rows, kept
-
-    def _input_cells(self, row: Row) -> dict[str, Any]:
-        return {header: cell for header, cell in row.source.items() if header not in ADDED}
 
     def _key(self, cells: Mapping[str, Any]) -> str:
         if self._id and spelled(cells.get(self._id)):

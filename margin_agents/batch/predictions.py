@@ -12,7 +12,7 @@ from margin_agents.answers import Kind
 from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.answers.comparison.fields.values import path_name
 from margin_agents.answers.parsing.jsontext import canonical
-from margin_agents.batch.columns import ADDED, NOTE, OURS, RUNNER_UP, Table
+from margin_agents.batch.columns import ADDED, NOTE, OURS, RUNNER_UP, Table, input_cells
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.task import Result
 from margin_agents.errors import InputError
@@ -44,7 +44,7 @@ class Prediction(NamedTuple):
 
 
 class Predictions:
-    """Keeps little of each result, since a file can be long."""
+    """It keeps little of each result, since a file can be long."""
 
     def __init__(self, router: Router, file: TaskFile) -> None:
         self._router, self.file = router, file
@@ -97,8 +97,7 @@ class Predictions:
         columns = [*OURS, *(name for name in OPTIONAL if any(own.cells(Kind)[name] for own in self))]
         for row, prediction in zip(self.file.rows, self, strict=True):
             cells = prediction.cells(self.file.kind)
-            theirs = {header: cell for header, cell in row.source.items() if header not in ADDED}
-            yield theirs | {column: cells[column] for column in columns}
+            yield input_cells(row) | {column: cells[column] for column in columns}
 
 
 def voted(decision: Decision) -> Prediction:

@@ -23,7 +23,7 @@ _ANSWER = {"agent", "answer", "confidence", "probabilities", "source", "version"
 
 
 class Place(NamedTuple):
-    """Where a task's decision is stored, and what is there already."""
+    """A place says where a task's decision is stored, and what is there already."""
 
     key: str
     digest: str
@@ -94,7 +94,7 @@ def _is_key(task: Question | CodeTask) -> bool:
 
 
 def _free(response: Response) -> Response:
-    """What the answer cost is on record with the earlier decision."""
+    """A reused answer is free, since its cost is on record with the earlier decision."""
     return Response(**response.model_dump(include=_ANSWER), cost=0, input_tokens=0, output_tokens=0)
 
 

@@ -17,13 +17,13 @@ class Score:
     """Shares run from 0 to 1. Accuracy is over `asked`; the last three are over the answers given."""
 
     asked: int
-    """All tasks, but for those on which the strategy did without the agent."""
+    """This counts all tasks, but for those on which the strategy did without the agent."""
     answered: int
     correct: float
-    """Whole, unless records are scored by their share of right fields."""
+    """This is a whole number, unless records are scored by their share of right fields."""
     accuracy: float | None
     interval: tuple[float, float] | None
-    """Wilson's, at 95%."""
+    """This is Wilson's interval, at 95%."""
     stated: float | None = None
     calibrated: float | None = None
     actual: float | None = None
@@ -35,7 +35,7 @@ class Scores:
     agents: dict[str, Score]
     pool: Score
     oracle: Score
-    """Right whenever any agent is."""
+    """The oracle is right whenever any agent is."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Summary(Scores):
     abstained: int
     ungraded: int
     failed: dict[str, int]
-    """By agent, on how many tasks it gave no answer."""
+    """This counts the tasks on which each agent gave no answer."""
     cost: float | None
     groups: dict[str, Scores]
     predicted: int
-    """Tasks without a truth that got a decision. They are in the counts and the cost, and in no score."""
+    """So many tasks without a truth got a decision. They are in the counts and the cost, and in no score."""
 
 
 def summarize(every: Iterable[Result], agents: Sequence[str]) -> Summary:
@@ -58,7 +58,8 @@ def summarize(every: Iterable[Result], agents: Sequence[str]) -> Summary:
     counts: Counter[str] = Counter()
     failed: Counter[str] = Counter()
     for result in every:
-        results += [result] * result.has_truth
+        if result.has_truth:
+            results.append(result)
         failed += _failed([result])
         if decision := result.decision:
             costs.append(decision.cost)
@@ -99,7 +100,7 @@ def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
         elif decision.agent in result.grades and not decision.abstained:
             chosen.append((None, decision.probability, result.correct))
     graded = (
-        [result.grades[one.agent] for one in result.responses if one.agent in result.grades]
+        [result.grades[response.agent] for response in result.responses if response.agent in result.grades]
         for result in results
     )
     possible = [(None, None, max(grades)) for grades in graded if grades]
@@ -112,7 +113,7 @@ def _scores(results: Sequence[Result], agents: Sequence[str]) -> Scores:
 def _failed(results: Sequence[Result]) -> Counter[str]:
     """An agent that was not waited for, or not paid for, has not failed."""
     failures = (failure for result in results for failure in result.failures)
-    return Counter(one.agent for one in failures if one.cause not in BLAMELESS)
+    return Counter(failure.agent for failure in failures if failure.cause not in BLAMELESS)
 
 
 def _score(answers: Sequence[tuple[float | None, float | None, float]], tasks: int) -> Score:

@@ -23,16 +23,16 @@ class Result:
     task: str
     group: str
     decision: Decision | None
-    """`None` if no agent answered."""
+    """This is `None` if no agent answered."""
     failures: list[Failure]
     grades: Mapping[str, float] = field(default_factory=dict)
-    """By agent, a bool or a share of fields. One whose answer could not be tested is left out."""
+    """Each agent has a bool or a share of fields, unless its answer could not be tested."""
     resumed: bool = False
     """The decision came from the store, and no model was asked."""
     has_truth: bool = True
     truth: str | None = None
     merged: float | None = None
-    """The grade of a record that was merged."""
+    """This is the grade of a record that was merged."""
     fields: Mapping[str, Marked] = field(default_factory=dict)
 
     @property

@@ -28,15 +28,15 @@ class Template:
             raise InputError(f"{error} Write a column as {{name}}, and a brace as {{{{.") from None
 
     def filled(self, row: Row, instead: Mapping[str, str]) -> str:
-        """Empty if all of its cells are. `instead` has the text of some columns."""
+        """The text is empty if all of its cells are. `instead` has the text of some columns."""
         cells = {
-            name: instead.get(header, as_text(seen(row, header))) for name, header in self.columns.items()
+            name: instead.get(header, cell_text(seen(row, header))) for name, header in self.columns.items()
         }
         text = _PART.sub(lambda part: cells[part[1]] if part[1] else _ESCAPES[part[0]], self._text)
         return text.strip() if any(cells.values()) else ""
 
 
-def as_text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, list) and all(isinstance(item, str) for item in cell):
         return "\n".join(cell)
     if isinstance(cell, dict | list):

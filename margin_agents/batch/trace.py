@@ -66,8 +66,8 @@ def _rows(result: Result, kind: Kind) -> Iterator[dict[str, Any]]:
             "cost": response.cost,
             "seconds": response.seconds and round(response.seconds, 4),
             "fields": marked._asdict() if (marked := result.fields.get(response.agent)) else None,
+            "probabilities": response.probabilities,
         }
-        extras["probabilities"] = response.probabilities
         if response is responses[0] and result.truth and (labels := kind.comparison(None).labels):
             extras["labelled"] = {
                 "choices": labels.names,

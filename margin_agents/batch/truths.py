@@ -190,10 +190,9 @@ def _answers_in(data: Any) -> Any:
 
 
 def result_in(truth: Any) -> Any:
-    """GSM8K gives the working, and then the result after ####."""
-    if (
-        isinstance(truth, float) and truth.is_integer() and abs(truth) < 1e15
-    ):  # as pandas has them, beside gaps
+    """Take a truth out of its dressing, such as the working that GSM8K gives before ####."""
+    # Whole numbers are floats in pandas if their column has a gap.
+    if isinstance(truth, float) and truth.is_integer() and abs(truth) < 1e15:
         return int(truth)
     if isinstance(truth, str) and re.fullmatch(r"'\d{4,}", truth):  # as it is typed into a spreadsheet
         return truth[1:]

@@ -8,8 +8,9 @@ import click
 from margin_agents._util.text import one_line
 from margin_agents.answers import KINDS
 from margin_agents.cli import output
+from margin_agents.cli.answer_options import choices_option, record_options
 from margin_agents.cli.decision import how_sure, read_task, show_fields, show_responses
-from margin_agents.cli.options import Setup, choices_option, json_option, pool_options, record_options
+from margin_agents.cli.options import Setup, json_option, pool_options
 from margin_agents.errors import StoreError
 from margin_agents.records import Decision
 

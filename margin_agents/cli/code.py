@@ -9,14 +9,9 @@ import click
 from margin_agents.cli import output
 from margin_agents.cli.consent import Consent
 from margin_agents.cli.decision import how_sure, read_task, show_responses
-from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.cli.options import FILE, Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
-from margin_agents.cli.testing import (
-    Testing,
-    as_data,
-    show_failure,
-    testing_options,
-)
+from margin_agents.cli.testing import Testing, as_data, show_failure, testing_options
 from margin_agents.coding import Assistant, Attempt
 from margin_agents.coding.files import Files
 from margin_agents.errors import InputError
@@ -25,7 +20,6 @@ from margin_agents.verify.changes import texts_in
 from margin_agents.verify.python.extraction import parse
 from margin_agents.verify.workspace import DEFAULT_OUT
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _ALREADY_PASSED = (
     "The tests passed before the change too, so they only ruled out code that breaks them, and taught "
     "nothing. For proof, add a test that fails first."
@@ -36,10 +30,10 @@ _ALREADY_PASSED = (
 @click.argument("task")
 @click.option(
     "--out",
-    type=_FILE,
+    type=FILE,
     help=f"Where tests find the code, and where it is saved. Default: --file, else {DEFAULT_OUT}, unsaved.",
 )
-@click.option("--file", "files", type=_FILE, multiple=True, help="A file to change, or to make. Repeatable.")
+@click.option("--file", "files", type=FILE, multiple=True, help="A file to change, or to make. Repeatable.")
 @testing_options(Limits.seconds)
 @pool_options
 @json_option
@@ -126,7 +120,7 @@ def _conclude(attempts: list[Attempt], setup: Setup, *, tested: bool) -> int:
 
 
 def _save(attempt: Attempt, targets: list[Path], consent: Consent) -> list[str]:
-    """Returns the files that were written. Only new ones that the user named need no consent."""
+    """Return the files that were written. Only new ones that the user named need no consent."""
     names = sorted(attempt.changes)
     listed = ", ".join(names)
     if not names:

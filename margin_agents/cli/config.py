@@ -21,7 +21,7 @@ from margin_agents.store import MEMORY
 @dataclass(frozen=True)
 class Config:
     agents: list[dict[str, Any]] = field(default_factory=list)
-    """Arguments for `Agent`, but for `api_key_env`: keys are looked up only when models are to be asked."""
+    """Each has `Agent`'s arguments, and any `api_key_env`, which is looked up only when a model is asked."""
     router: dict[str, Any] = field(default_factory=dict)
     judges: list[dict[str, Any]] = field(default_factory=list)
 

@@ -23,7 +23,7 @@ def read_task(argument: str) -> str:
 
 
 def show_responses(decision: Decision, header: str, cell: Callable[[Response], str]) -> None:
-    """A row for each agent, with one column that is the command's own."""
+    """Show a row for each agent, with one column that is the command's own."""
     output.table(
         ["model", "stated", "calibrated", header, "time", "cost"],
         [
@@ -62,7 +62,7 @@ def quoted_task(decision: Decision) -> str:
 
 
 def show_fields(fields: list[RecordField], *, stderr: bool = True) -> None:
-    """All that are in doubt, and the least sure of the others."""
+    """Show all fields that are in doubt, and the least sure of the others."""
     count = max(sum(field.doubtful for field in fields), _FIELDS_SHOWN)
     rows = [
         (

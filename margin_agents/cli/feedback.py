@@ -65,12 +65,12 @@ def _of_one(
 def _from_file(
     setup: Setup, path: Path, answer: str | None, sheet: str | None, replace: bool, **others: Any
 ) -> int:
-    from margin_agents.batch.outcomes import read_lessons
+    from margin_agents.batch.outcomes import read_feedback
 
     if any(others.values()) or others["score"] is not None:
         raise InputError("With --file, the file says which decisions and which outcomes. Leave out the rest.")
     store = store_of(setup.existing_router())
-    lessons, undecided = read_lessons(
+    requests, undecided = read_feedback(
         path, store, answer, sheet, {"scope": setup.flags.get("scope"), "replace": replace}
     )
     if undecided:
@@ -78,7 +78,7 @@ def _from_file(
             f"Rows that teach nothing, since no model has answered them: {len(undecided):,}. "
             f"The first is on line {undecided[0].line}."
         )
-    return teach(store, lessons, {})
+    return teach(store, requests, {})
 
 
 def _outcome(text: str) -> tuple[str, float]:

@@ -13,15 +13,9 @@ from margin_agents._util.figures import dollars
 from margin_agents.cli import output
 from margin_agents.cli.consent import listen_to_the_terminal, verdict_on
 from margin_agents.cli.decision import how_sure, read_task, show_responses
-from margin_agents.cli.options import Setup, json_option, pool_options
+from margin_agents.cli.options import EXISTING, Setup, json_option, pool_options
 from margin_agents.cli.output import ExitStatus
-from margin_agents.cli.testing import (
-    EXISTING,
-    Testing,
-    as_data,
-    show_failure,
-    testing_options,
-)
+from margin_agents.cli.testing import Testing, as_data, show_failure, testing_options
 from margin_agents.coding.finding.selection import DEFAULT_SIZE
 from margin_agents.coding.fixing.briefing import Briefing
 from margin_agents.coding.fixing.bug_fix import SUITE_SECONDS, BugFix, Costs, FixAttempt
@@ -35,7 +29,7 @@ from margin_agents.router import Router
 from margin_agents.verify.runners import find_environment, find_test_command
 
 _CONTEXT_STEP = 4096
-"""In tokens. Ollama loads a model again for each new size of context."""
+"""A context grows by so many tokens, since Ollama loads a model again for each new size."""
 
 
 @click.command("fix")
@@ -77,8 +71,10 @@ def command(
     _show_plan(job.briefing, testing)
     _show_costs(costs, job.costs(router, job.briefing.most_on_request), router)
     if dry_run:
-        plan = {"sent": job.briefing.sent, "message": job.briefing.message, "costs": costs}
-        output.say_json(plan) if as_json else output.say(job.briefing.message)
+        if as_json:
+            output.say_json({"sent": job.briefing.sent, "message": job.briefing.message, "costs": costs})
+        else:
+            output.say(job.briefing.message)
         return
     if not yes and sys.stdin.isatty() and (set(costs.values()) != {0} or router.options["judges"]):
         click.confirm("Send it?", default=True, abort=True, err=True)
@@ -97,7 +93,10 @@ def command(
     best, written = attempts[-1], list[str]()
     status, is_offered = _conclude(attempts, yes=yes)
     if not as_json and status != ExitStatus.ABSTAINED:
-        output.say_diff(best.diff) if best.diff else output.note(best.decision.answer)
+        if best.diff:
+            output.say_diff(best.diff)
+        else:
+            output.note(best.decision.answer)
     try:
         if is_offered:
             is_right = None if yes else _verdict(best, is_seen=sys.stdout.isatty() and not as_json)

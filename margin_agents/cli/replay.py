@@ -12,14 +12,14 @@ from margin_agents import evaluation
 from margin_agents._util.options import declared
 from margin_agents._util.text import printable
 from margin_agents.cli import output
-from margin_agents.cli.options import Setup, json_option, replay_options
+from margin_agents.cli.options import FILE, Setup, json_option, replay_options
+from margin_agents.cli.report_path import check_report_path
 from margin_agents.errors import InputError
 from margin_agents.evaluation import experiments
 from margin_agents.evaluation.report import text
 from margin_agents.evaluation.results import Kept, Replay, Shift
 from margin_agents.learning.policy import Policy
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _ROUTER_OPTIONS = {
     "replay": (*declared(Policy), "seed"),
     "--keep": ("vote", "audit", "seed"),
@@ -28,7 +28,7 @@ _ROUTER_OPTIONS = {
 
 
 @click.command("replay")
-@click.argument("path", metavar="[TRACE]", required=False, type=_FILE)
+@click.argument("path", metavar="[TRACE]", required=False, type=FILE)
 @click.option(
     "--shift", nargs=2, metavar="GROUP GROUP", help="Learn on one group of tasks, then meet another."
 )
@@ -41,7 +41,7 @@ _ROUTER_OPTIONS = {
     f"for a large trace 1, for a shift {experiments.SHIFT_SHUFFLES}, for a store 0.",
 )
 @click.option("--delay", type=click.IntRange(0), default=0, help="Feedback comes this many tasks late.")
-@click.option("--report", type=_FILE, metavar="FILE.html", help="Also write a page with charts.")
+@click.option("--report", type=FILE, metavar="FILE.html", help="Also write a page with charts.")
 @click.option("--details", is_flag=True, help="Also compare the votes and the calibrators.")
 @replay_options
 @json_option
@@ -63,7 +63,7 @@ def command(
             "Replay a trace or a store's history, not both. Leave out TRACE, or --store and --scope."
         )
     if report:
-        _check_report(report)
+        check_report_path(report)
     options |= _router_options(setup, "--shift" if shift else "--keep" if keep else "replay")
     if not path and "audit" not in setup.flags:  # a history holds only what its audit drew
         options.pop("audit", None)
@@ -94,14 +94,6 @@ def _router_options(setup: Setup, mode: str) -> dict[str, Any]:
         if name not in _ROUTER_OPTIONS[mode] and name in setup.flags:
             raise InputError(f"--{name.replace('_', '-')} has no effect on {mode}. Leave it out.")
     return {name: value for name, value in setup.router_options.items() if name in _ROUTER_OPTIONS[mode]}
-
-
-def _check_report(report: Path) -> None:
-    """Fail before the work, not after it. The ending also keeps a slip from overwriting the trace."""
-    if report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, so end its name in .html, unlike {report}.")
-    if not report.parent.is_dir():
-        raise InputError(f"There is no folder {report.parent} for the report. Make it, or name another.")
 
 
 @contextmanager
@@ -149,6 +141,6 @@ def _table(table: text.Table) -> None:
 
 
 def _paragraph(text: str, style: str | None = None) -> None:
-    """On one line, so that a name with a line break can't pose as a line of ours."""
+    """Print it as one line, so that a name with a line break can't pose as a line of ours."""
     console = output.console()
     console.print(printable(" ".join(text.split())), style=style, soft_wrap=not console.is_terminal)

@@ -43,20 +43,20 @@ def command(setup: Setup, count: int, as_json: bool) -> None:
         while _turn(router, decisions, versions):
             pass
     finally:
-        graded = sum(one is not None for one in versions)
+        graded = sum(version is not None for version in versions)
         again = " If these came from `run --out`, repeat it to vote anew, with no calls." * bool(graded)
         output.say(f"\nGraded: {graded}.{again}")
 
 
 def _turn(router: Router, decisions: list[Decision], versions: list[int | None]) -> bool:
-    """Show the next decision, and carry out one key. Returns whether to go on."""
+    """Show the next decision, and carry out one key. Return whether to go on."""
     if len(versions) == len(decisions):
         output.say("\nThat was the last. u undo, any other key ends")
         return _key() == "u" and _undo(router, decisions, versions)
     item = ReviewItem.of(store_of(router), decisions[len(versions)].id)
     _show(item, f"{len(versions) + 1}/{len(decisions)}")
     grades: dict[str, Callable[[], Feedback]] = {
-        **{digit: partial(item.picked, one) for digit, one in zip(_DIGITS, item.options, strict=False)},
+        **{digit: partial(item.picked, option) for digit, option in zip(_DIGITS, item.options, strict=False)},
         "y": partial(item.picked, item.options[0]),
         "n": lambda: Feedback(correct=False),
     }
@@ -72,7 +72,8 @@ def _turn(router: Router, decisions: list[Decision], versions: list[int | None])
                 return True
         except (InputError, FeedbackConflictError) as error:
             output.say(str(error))
-    versions += [None] * (key == "s")
+    if key == "s":
+        versions.append(None)
     return _undo(router, decisions, versions) if key == "u" else key == "s"
 
 

@@ -1,6 +1,5 @@
 """`margin-agents run`"""
 
-import os
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
@@ -24,15 +23,9 @@ from margin_agents.batch.summary import Scores, summarize
 from margin_agents.batch.task import Question
 from margin_agents.batch.trace import check_trace_path, traced
 from margin_agents.cli import output, scoreboard
-from margin_agents.cli.options import (
-    Setup,
-    answer_option,
-    choices_option,
-    json_option,
-    pool_options,
-    record_options,
-    sheet_option,
-)
+from margin_agents.cli.answer_options import choices_option, record_options
+from margin_agents.cli.options import Setup, answer_option, json_option, pool_options, sheet_option
+from margin_agents.cli.report_path import check_report_path
 from margin_agents.errors import BudgetError, InputError, NoAnswerError
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import text_of
@@ -43,7 +36,7 @@ from margin_agents.verify import find_sandbox
 
 _GROUPS_SHOWN = 6
 _SHOWN = 1500
-"""Characters of each message."""
+"""So many characters of each message are shown."""
 
 
 @click.command("run")
@@ -100,7 +93,7 @@ def command(
     if trace:
         check_trace_path(trace)
     if report:
-        _check_report_path(report)
+        check_report_path(report)
     if file.has_tests:
         find_sandbox()  # Without a sandbox, stop before any model is paid.
     # A resumed run needs the long answers, and a reviewer the tasks.
@@ -153,16 +146,6 @@ def command(
             )
     if summary.unanswered + summary.ungraded == len(file.tasks):
         sys.exit(output.ExitStatus.NO_ANSWER)
-
-
-def _check_report_path(path: Path) -> None:
-    """Refuse now what could not be written once the models have been paid, or what is somebody's work."""
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(
-            f"Can't write the report to {path}. Name an .html file in a folder that you can write to."
-        )
-    if path.exists() and not pages.is_report(path.read_bytes()):
-        raise InputError(f"{path} exists, and is no earlier report. Give --report another name.")
 
 
 def _show_plan(setup: Setup, file: TaskFile, as_json: bool) -> None:

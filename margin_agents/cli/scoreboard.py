@@ -1,5 +1,6 @@
 """What `run` and `demo` show: progress while the tasks are asked, and the figures afterwards."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -14,7 +15,7 @@ from margin_agents.batch.task import Result
 from margin_agents.cli import output
 
 _FAILURES_SHOWN = 3
-"""For each agent."""
+"""So many failures of each agent are shown."""
 _SHOWN = 10
 """A table of labels has at most so many rows. The report has them all."""
 _LINES = 500
@@ -22,10 +23,10 @@ _LINES = 500
 
 
 def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
-    """A line for each task as it is asked, above a bar if this is a terminal."""
+    """Print a line for each task as it is asked, above a bar if this is a terminal."""
     console = output.console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
-    failed: dict[str, int] = {}
+    failed = Counter[str]()
     right, spent = 0.0, 0.0
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=total)
@@ -43,7 +44,7 @@ def with_progress(results: Iterable[Result], total: int) -> Iterator[Result]:
                 elif spent and not console.is_terminal:
                     lines[0] += f" ({dollars(spent)} spent)"
                 for failure in (failure for failure in result.failures if failure.cause != "late"):
-                    failed[failure.agent] = failed.get(failure.agent, 0) + 1
+                    failed[failure.agent] += 1
                     if failed[failure.agent] <= _FAILURES_SHOWN:
                         lines.append(f"  {failure.agent} failed: {failure.error}")
                 if lines:
@@ -70,7 +71,10 @@ def show_accuracy(summary: Summary) -> None:
     if summary.tasks:
         output.table(
             ["", "asked", "answered", "right", "accuracy", "95% interval"],
-            [(name, one.asked, one.answered, round(one.correct, 1), *_accuracy(one)) for name, one in scores],
+            [
+                (name, score.asked, score.answered, round(score.correct, 1), *_accuracy(score))
+                for name, score in scores
+            ],
         )
     counts = {
         "Tasks without a truth that were predicted": summary.predicted,
@@ -83,9 +87,8 @@ def show_accuracy(summary: Summary) -> None:
             for agent, n in summary.failed.items()
         },
     }
-    cost = "unknown" if summary.cost is None else dollars(summary.cost)
     scored = f"The pool got {round(summary.correct, 1)} of {summary.tasks} right. " * bool(summary.tasks)
-    output.say(f"\n{scored}Cost: {cost}.")
+    output.say(f"\n{scored}Cost: {_cost(summary.cost)}.")
     for what, count in counts.items():
         if count:
             output.say(f"{what}: {count}")
@@ -94,7 +97,7 @@ def show_accuracy(summary: Summary) -> None:
 
 
 def show_trust(groups: dict[str, Scores]) -> None:
-    """Mean confidence before and after calibration, beside the share of answers that were right."""
+    """Show the mean confidence before and after calibration, beside the share of answers that were right."""
     named = {group: [*scores.agents.items(), ("pool", scores.pool)] for group, scores in groups.items()}
     rows = [
         (
@@ -143,16 +146,19 @@ def show_curve(by_label: LabelFigures) -> None:
 
 
 def show_plan(plan: Plan, *, asks_all: bool) -> None:
-    def cost(amount: float | None) -> str:
-        return "unknown" if amount is None else dollars(amount)
-
     output.table(
-        ["", "calls", "cost"], [(name, own.calls, cost(own.cost)) for name, own in plan.agents.items()]
+        ["", "calls", "cost"], [(name, own.calls, _cost(own.cost)) for name, own in plan.agents.items()]
     )
-    output.say(f"\nCalls: {'' if asks_all else 'at most '}{plan.calls:,}. Estimated cost: {cost(plan.cost)}.")
+    output.say(
+        f"\nCalls: {'' if asks_all else 'at most '}{plan.calls:,}. Estimated cost: {_cost(plan.cost)}."
+    )
     if plan.resumed:
         output.say(f"Tasks that are in the store, and would not be asked again: {plan.resumed:,}")
     output.say("This was a dry run, so no model was asked.")
+
+
+def _cost(amount: float | None) -> str:
+    return "unknown" if amount is None else dollars(amount)
 
 
 def _accuracy(score: Score) -> tuple[str, str]:

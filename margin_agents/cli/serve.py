@@ -97,7 +97,7 @@ async def _lifespan(router: Router, app: FastAPI) -> AsyncIterator[None]:
 
 
 def _worker_app() -> FastAPI:
-    """Runs in each worker, which uvicorn starts as a new interpreter."""
+    """This runs in each worker, which uvicorn starts as a new interpreter."""
     shared, key, options = json.loads(os.environ[_PLAN])
     setup = Setup(**shared)
     _warm_up(setup)

@@ -34,7 +34,7 @@ def command(setup: Setup, decision_id: str, as_json: bool) -> None:
     output.say(f"Time: {seconds(decision.seconds)}. Cost: {dollars(decision.cost)}.")
     output.say(f"Why: {decision.reason}\n")
     headers, rows = votes_table(decision)
-    answers = [one_line(one.answer, 40) for one in decision.responses]
+    answers = [one_line(response.answer, 40) for response in decision.responses]
     output.table([*headers, "answer"], [[*row, answer] for row, answer in zip(rows, answers, strict=True)])
     for failure in decision.failures:
         if failure.agent not in decision.not_asked:

@@ -78,9 +78,9 @@ def _show_activity(scope: ScopeStatus) -> None:
     done = scope.activity
     if done.agents:
         output.table(*summary.activity_table(scope))
-    for one in done.agents:
-        if one.failures:
-            output.say(f"Failures of {one.agent}: {summary.causes(one.failures)}")
+    for agent in done.agents:
+        if agent.failures:
+            output.say(f"Failures of {agent.agent}: {summary.causes(agent.failures)}")
     output.say()
 
 
@@ -98,7 +98,7 @@ def _show_trust(scope: ScopeStatus, bands: bool) -> None:
 
 
 def _show_fields(agents: list[AgentStatus]) -> None:
-    """The fields with most outcomes. --json has them all."""
+    """Show the fields with most outcomes. --json has them all."""
     right: dict[str, dict[int, float]] = {}
     outcomes: Counter[str] = Counter()
     for column, agent in enumerate(agents):

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from margin_agents.cli import output
-from margin_agents.cli.options import Setup, all_scopes_options, json_option, store_options
+from margin_agents.cli.options import FILE, Setup, all_scopes_options, json_option, store_options
 from margin_agents.errors import InputError
 from margin_agents.evaluation.files import json_lines, read_trace, write_trace
 from margin_agents.evaluation.history import read_history, warm_start
@@ -95,7 +95,7 @@ def copy(source: str, target: str, as_json: bool) -> None:
 
 
 @command.command("import")
-@click.argument("path", metavar="TRACE", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("path", metavar="TRACE", type=FILE)
 @click.option("--shuffle", is_flag=True, help="Mix the tasks first. The last ones weigh most.")
 @click.option("--add", is_flag=True, help="Learn on top of the outcomes that the scope has.")
 @store_options
@@ -116,7 +116,7 @@ def import_command(setup: Setup, path: Path, shuffle: bool, add: bool) -> None:
 
 
 @command.command("export")
-@click.argument("path", metavar="[FILE]", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("path", metavar="[FILE]", required=False, type=FILE)
 @click.option("--ungraded", is_flag=True, help="Every decision on record, graded or not.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @store_options

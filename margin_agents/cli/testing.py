@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 import click
 
 from margin_agents.cli import output
-from margin_agents.cli.options import Command
+from margin_agents.cli.options import EXISTING, Command
 from margin_agents.coding import Attempt
 from margin_agents.errors import BudgetError, InputError, NoAnswerError, StoreError
 from margin_agents.verify import CodeVerifier, Limits, NoSandbox, find_sandbox
 
 A = TypeVar("A", bound=Attempt)
-EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,10 @@ class Testing:
             output.note(str(error))
         except StoreError as error:
             if error.decision:  # It is paid for.
-                output.say_json(error.decision.model_dump()) if as_json else output.say(error.decision.answer)
+                if as_json:
+                    output.say_json(error.decision.model_dump())
+                else:
+                    output.say(error.decision.answer)
             raise
         return attempts
 

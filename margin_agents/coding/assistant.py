@@ -111,8 +111,9 @@ class Assistant:
         targets = [Path(out)] if out else named or ([] if in_any_file else [Path(DEFAULT_OUT)])
         root = (tests and tests.root) or find_root((targets[0] if targets else Path()).resolve())
         if len(targets) > 1 or in_any_file:
-            for stray in (path for path in targets if not path.resolve().is_relative_to(root)):
-                raise InputError(f"{stray} lies outside the project {root}. Change one project at a time.")
+            for path in targets:
+                if not path.resolve().is_relative_to(root):
+                    raise InputError(f"{path} lies outside the project {root}. Change one project at a time.")
         files = Files(root, targets, tests.paths if tests else (), start=named[0] if out and named else None)
         main = files.named[0] if len(files.named) == 1 else None
         shown = files.named if named else []
@@ -150,8 +151,12 @@ class Assistant:
         except StoreError as error:
             error.decision = error.decision and kind.with_keys(error.decision)
             raise
-        checks |= {answer: Check(False, one.fault, 0) for answer, one in kind.candidates.items() if one.fault}
-        by_agent = {r.agent: checks[r.answer] for r in voters(decision.responses) if r.answer in checks}
+        for answer, candidate in kind.candidates.items():
+            if candidate.fault:
+                checks[answer] = Check(False, candidate.fault, 0)
+        by_agent = {
+            vote.agent: checks[vote.answer] for vote in voters(decision.responses) if vote.answer in checks
+        }
         return Attempt(kind.with_keys(decision), by_agent, task, kind)
 
 

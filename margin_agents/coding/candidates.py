@@ -72,8 +72,8 @@ class Editing(Kind):
         """`shown` are the files to change that the models see. `main` is where code without a path goes."""
         self.code, self.files, self.shown, self.main, self.task = code, files, shown, main, task
         self.masks = masks
-        self.licence = task
-        """What this asks to remove may be missing from a file that is given whole."""
+        self.removals_from = task
+        """What this text asks to remove may be missing from a file that is given whole."""
         self.can_prove = can_prove
         """There are tests, and they fail on the untouched project."""
         self.is_python = main is not None and main.endswith(".py")
@@ -142,10 +142,10 @@ class Editing(Kind):
         if moves:
             return edits
         if self.main and not self.shown:  # a model that saw no file makes up captions, and files nobody wants
-            edits = [one for one in edits if one.path and one.path in f"{self.task} {self.main}"]
+            edits = [edit for edit in edits if edit.path and edit.path in f"{self.task} {self.main}"]
         elif self.shown:
             edits = [placed for edit in edits for placed in self._without_caption(edit, edits)]
-        if edits and not (self.is_python and all(self._is_all_of_main(one) for one in edits)):
+        if edits and not (self.is_python and all(self._is_all_of_main(edit) for edit in edits)):
             return edits
         if self.is_python:
             program = self.code.read(reply)
@@ -205,8 +205,9 @@ class Editing(Kind):
                 )
             except EditError as error:
                 raise EditError(f"{name}: {error}") from None
-        if clash := [one for one in changes for other in changes if PurePath(one) in PurePath(other).parents]:
-            raise EditError(f"{clash[0]} can't be both a file and a folder.")
+        for name in changes:
+            if any(PurePath(name) in PurePath(other).parents for other in changes):
+                raise EditError(f"{name} can't be both a file and a folder.")
         return {**changes, **dict.fromkeys(moves)}
 
     def _name_of(self, edit: Edit) -> str:
@@ -234,11 +235,11 @@ class Editing(Kind):
             old = self.files.seen(renames.get(name, name))
             if line := placeholder_in(old, new):
                 return f"{name}: `{line[:200]}` stands in for code, which would be lost. Write the code out."
-            if self.screen and all(text == self.files.origin(one) for one, text in changes.items()):
+            if self.screen and all(text == self.files.origin(path) for path, text in changes.items()):
                 return NO_CHANGE
             if (name in whole or (name in renames and name not in moves.values())) and (
                 reason := disguise_of(name, old, new)
-                or loss_in(name, old, texts, self.licence, is_shown=name in self.shown)
+                or loss_in(name, old, texts, self.removals_from, is_shown=name in self.shown)
             ):
                 return f"This block can't replace {name}. {reason}\n{HOW_TO_EDIT}"
         return None

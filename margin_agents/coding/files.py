@@ -44,8 +44,8 @@ class Files:
         self._root, self._here, self._snapshot = root, root if snapshot else Path.cwd(), snapshot
         self._named = {self.real(str(path)): str(path) for path in named}
         # A folder of tests that holds the code too is judged by its files' names.
-        holding = {self._here, *self._here.parents, *(one for path in self._named for one in path.parents)}
-        self._tests, self._start = [one for one in tests if one not in holding], start
+        holding = {self._here, *self._here.parents}.union(*(path.parents for path in self._named))
+        self._tests, self._start = [path for path in tests if path not in holding], start
         self._before: dict[str, bytes | None] = dict(snapshot or {})
         for name in self.named:
             self.text(name)
@@ -96,7 +96,7 @@ class Files:
             raise EditError(f"{spelt[:80]!r} is no path in the project.")
         path = self.real(spelt)
         if not os.path.lexists(path) and path not in self._named:
-            ending = [one for one in self._named if one.as_posix().endswith(f"/{spelt}")]
+            ending = [named for named in self._named if named.as_posix().endswith(f"/{spelt}")]
             others = [*ending[: len(ending) == 1], *filter(Path.exists, [(self._root / spelt).resolve()])]
             path = next(iter(others), path)
         if self._start and path == self.real(str(self._start)):
@@ -152,7 +152,7 @@ class Files:
 
     def check_writable(self) -> None:
         for path, name in self._named.items():
-            folder = next(one for one in path.parents if one.exists())
+            folder = next(parent for parent in path.parents if parent.exists())
             if not (folder.is_dir() and os.access(folder, os.W_OK)):
                 raise InputError(
                     f"{name} can't be written, since {folder} is no folder that you can write to."

@@ -37,7 +37,7 @@ _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.I)
 
 
 class Masks:
-    """One task's keys and their stand-ins. It begins with those of the environment and of .env files."""
+    """This has one task's keys and their stand-ins. It begins with the environment's and .env files'."""
 
     def __init__(self, root: Path) -> None:
         code = secrets.token_hex(2)

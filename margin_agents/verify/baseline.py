@@ -11,7 +11,7 @@ from margin_agents.errors import InputError
 from margin_agents.verify import runners
 from margin_agents.verify.changes import Changes
 from margin_agents.verify.command import Command
-from margin_agents.verify.exits import deciding_exit
+from margin_agents.verify.exits import early_exit
 from margin_agents.verify.failures import failed_tests
 from margin_agents.verify.python.verifier import CodeVerifier
 from margin_agents.verify.sandbox.base import Run
@@ -23,12 +23,12 @@ _SOME_PASSED = re.compile(r"\b[1-9]\d* passed\b")
 
 class NewTest(NamedTuple):
     path: str
-    """From the project's root."""
+    """This is relative to the project's root."""
     text: str
 
 
 class Outcome(NamedTuple):
-    """How a run of tests went."""
+    """An outcome says how a run of tests went."""
 
     passed: bool
     failed: Counter[str]
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """What a change does to the tests that were run."""
+    """An effect is what a change does to the tests that were run."""
 
     holds: bool
     """No test fails that passed before."""
@@ -73,7 +73,7 @@ class Baseline:
 
     @cached_property
     def before(self) -> Outcome:
-        """Raises `InputError` if the suite can't run, since it would then judge nothing."""
+        """Run the untouched suite. Raise `InputError` if it can't run, since it would judge nothing."""
         outcome = self._run({}, None)
         run = outcome.run
         if outcome.passed or outcome.is_empty:
@@ -112,10 +112,9 @@ class Baseline:
         outcome = self._run({**changes, **added}, command)
         held, doubt = holds(outcome), None
         if held:
-            call = deciding_exit(
+            doubt = early_exit(
                 changes, self.project.find, lambda variant: holds(self._run({**variant, **added}, command))
             )
-            doubt = call and f"The tests pass only because `{call[:200]}` ends them early. Don't exit there."
         elif obstacle := self._tests.obstacle(outcome.run, [*changes, *added]):
             # What the untouched suite runs into anyway doesn't excuse a further failure.
             is_old = is_whole and obstacle == self._tests.obstacle(self.before.run, [])

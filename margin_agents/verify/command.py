@@ -34,7 +34,7 @@ class Command:
 
     @property
     def paths(self) -> list[Path]:
-        """The files and folders that it names. A source file that it compiles is among them."""
+        """The command names these files and folders, among them any source file that it compiles."""
         return [
             Path(word).resolve() for word in re.findall(r"[\w./@+-]{1,200}", self.text) if Path(word).exists()
         ]

@@ -14,7 +14,7 @@ from margin_agents.verify.sandbox.scratch import new_scratch_folder, remove, scr
 MANY_FILES = 300
 
 Stamp = tuple[int, ...]
-"""What tells whether an entry has changed. No process can set a file's ctime back."""
+"""A stamp tells whether an entry has changed. No process can set a file's ctime back."""
 
 
 class Copies:
@@ -66,7 +66,8 @@ class Copies:
                 stamp, before = _stamp(entry.path), self._stamps.get(entry.path)
                 if stamp == before or (keep and before is None):
                     kept[entry.path] = stamp
-                    folders += [entry.path] * stat.S_ISDIR(stamp[0])
+                    if stat.S_ISDIR(stamp[0]):
+                        folders.append(entry.path)
                 else:
                     remove(Path(entry.path))
         if lost := self._stamps.keys() - kept.keys():

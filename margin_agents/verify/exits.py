@@ -22,10 +22,10 @@ _FAILS = re.compile(r"""[( ]*(?:-?[1-9]\d*[) ]*\Z|f?["'])""")
 _ONLY_AS_A_PROGRAM = re.compile(r"^if __name__ == .__main__.:.*\n?(?:[ \t].*\n?|\r?\n)*", re.M)
 
 
-def deciding_exit(
+def early_exit(
     changes: Changes, before: Callable[[Path], str | None], passes: Callable[[Changes], bool]
 ) -> str | None:
-    """Give an exit without which the changes, which have passed, would not."""
+    """Say so if the changes have passed only because of an exit that they add."""
     texts, renames = texts_in(changes), renames_in(changes, before)
     exits = {path: _added_exits(text, before(renames.get(path, path)) or "") for path, text in texts.items()}
     if not any(exits.values()):
@@ -37,7 +37,8 @@ def deciding_exit(
                 variant[path] = variant[path][: call.start()] + rewrite(call) + variant[path][call.end() :]
         if passes({**changes, **variant}):
             return None
-    return next(call[0] for found in exits.values() for call in found)
+    first = next(call[0] for found in exits.values() for call in found)
+    return f"The tests pass only because `{first[:200]}` ends them early. Don't exit there."
 
 
 def _added_exits(text: str, old: str) -> list[regex.Match[str]]:

@@ -22,7 +22,7 @@ _DEPENDENCIES = ("node_modules", "vendor", ".venv", "venv")
 
 
 class Project:
-    """The files under `root` that git doesn't ignore, and those `named`, as they are now."""
+    """This has the files under `root` that git doesn't ignore, and those `named`, as they are now."""
 
     def __init__(self, root: Path, named: Sequence[Path] = ()) -> None:
         self.root = root
@@ -30,7 +30,7 @@ class Project:
         self._secrets: set[Path] = set()
         self._links: dict[Path, Path] = {}
         self.dependencies: list[Path] = []
-        """What the copy's links need to be readable."""
+        """The copy has links to these, so they must be readable."""
         # Long enough ago that every build tool takes a candidate's files, and its own products, to be newer.
         self._time, size = time.time() - 60, 0
         # A home folder is no project, and the models' code must not read it.
@@ -93,16 +93,19 @@ class Project:
         """Have the copy lead to the installed packages that git ignores."""
         folders = {self.root, *(path.parent for path in self._files if path.name in _MANIFESTS)}
         held = {folder for path in self._files for folder in path.parents}
-        for folder in (one / name for one in sorted(folders) for name in _DEPENDENCIES):
+        for folder in (parent / name for parent in sorted(folders) for name in _DEPENDENCIES):
             if folder.is_dir() and folder not in held:
                 self._links.pop(folder, None)
                 self.dependencies.append(folder.resolve())
                 if (folder / "pyvenv.cfg").exists():
                     self.dependencies += find_interpreter(folder).readable
-                self._link_each(folder) if folder.name == "node_modules" else self._link(folder)
+                if folder.name == "node_modules":
+                    self._link_each(folder)
+                else:
+                    self._link(folder)
 
     def copy_to(self, copy: Path, only: Container[str] | None = None) -> None:
-        """`only` are paths in the copy."""
+        """Write all files and links, or `only` those with these paths in the copy."""
         made, skipped = {copy}, len(str(self.root).rstrip("/"))
         copy.mkdir(exist_ok=True)
         for path in (*self._files, *self._links):
@@ -119,7 +122,7 @@ class Project:
                 os.utime(place, (self._time, self._time))
 
     def _link_each(self, folder: Path) -> None:
-        """So that tools can write caches beside the packages, and a workspace's own lead to the copy."""
+        """Link each package, so that tools can write caches beside them, and local ones are the copy's."""
         for package in folder.iterdir():
             if package.name.startswith("@") and package.is_dir():
                 self._link_each(package)
@@ -127,14 +130,14 @@ class Project:
                 self._link(package)
 
     def _link(self, path: Path) -> None:
-        """Never followed. One that leaves the project leads nowhere in the sandbox, but for dependencies."""
+        """Copy a link as a link. In the sandbox, it leads only to the copy or to dependencies."""
         target = path.resolve()
         inside = target.is_relative_to(self.root) and not any(map(target.is_relative_to, self.dependencies))
         self._links[path] = Path(os.path.relpath(target, path.parent)) if inside else target
 
 
 def find_root(path: Path) -> Path:
-    """The project that holds a path: its git repository, else the working folder, else its own folder."""
+    """Find a path's project: its git repository, else the working folder, else its own folder."""
     home, here = Path.home().resolve(), Path.cwd()
     folders = [path, *path.parents] if path.is_dir() else list(path.parents)
     possible = [folder for folder in folders if not home.is_relative_to(folder)]

@@ -18,14 +18,14 @@ _SYSTEM = """
 # Never a prefix as a whole: ~/.local/bin has ~/.local/share beside it.
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include")
 _MARKS_OF_A_TOOLCHAIN = ("pkg/tool", "lib/modules", "host/fxr", "bin/m2.conf")
-"""In the folders of Go, a JDK, .NET and Maven, which hold nothing else."""
+"""These lie in the folders of Go, a JDK, .NET and Maven, which hold nothing else."""
 
 
 class Toolchain(NamedTuple):
     readable: list[Path]
     environment: dict[str, str]
     in_home: dict[str, Path]
-    """Links to make in the sandbox's home, for caches that must lie in a folder that can be written to."""
+    """These links go into the sandbox's home, for caches that must lie in a writable folder."""
 
 
 def find_toolchain(command: str, project: Path) -> Toolchain:
@@ -36,8 +36,8 @@ def find_toolchain(command: str, project: Path) -> Toolchain:
 
     words = [word for word in re.findall(r"[\w./+-]+", command) if "/" not in word or word[0] == "/"]
     programs = [Path(found) for name in (*words, *_PROGRAMS.split()) if (found := shutil.which(name))]
-    programs = [one for one in programs if one.is_absolute()]
-    folders = {folder for one in programs for folder in (one.parent, one.resolve().parent)}
+    programs = [program for program in programs if program.is_absolute()]
+    folders = {folder for program in programs for folder in (program.parent, program.resolve().parent)}
     readable = [part for folder in folders for part in _parts(folder) if not is_private(part)]
     path = [entry for entry in os.get_exec_path() if Path(entry) in readable]
 
@@ -53,7 +53,7 @@ def find_toolchain(command: str, project: Path) -> Toolchain:
         "COREPACK_HOME": setting("COREPACK_HOME", home / ".cache/node/corepack"),
     }
     places, in_home = (
-        {name: one for name, one in some.items() if one.exists()} for some in (places, in_home)
+        {name: place for name, place in some.items() if place.exists()} for some in (places, in_home)
     )
     readable += [*places.values(), *in_home.values()]
     readable += [found for pattern in _SYSTEM.split() for found in Path("/").glob(pattern[1:])]
@@ -62,9 +62,9 @@ def find_toolchain(command: str, project: Path) -> Toolchain:
     environment = {
         "PATH": os.pathsep.join(path),
         **offline,
-        **{name: str(one) for name, one in places.items()},
+        **{name: str(place) for name, place in places.items()},
     }
-    return Toolchain([one for one in dict.fromkeys(readable) if one.exists()], environment, in_home)
+    return Toolchain([place for place in dict.fromkeys(readable) if place.exists()], environment, in_home)
 
 
 def _parts(folder: Path) -> Iterator[Path]:

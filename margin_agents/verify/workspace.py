@@ -114,10 +114,10 @@ class Workspace:
                 (links / (name if place.is_dir() else name + place.suffix)).symlink_to(
                     copy / inner if inner else place
                 )
-                elsewhere += [] if inner else [place]
-        return [
-            str(entry) for entry in dict.fromkeys([*path, copy / self._import_root, copy, links])
-        ], elsewhere
+                if not inner:
+                    elsewhere.append(place)
+        path += [copy / self._import_root, copy, links]
+        return list(map(str, dict.fromkeys(path))), elsewhere
 
 
 def once_each(function: Callable[[str], T], programs: Iterable[str]) -> dict[str, T]:

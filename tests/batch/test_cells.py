@@ -8,7 +8,7 @@ import pytest
 
 from margin_agents import Agent, Router, batch
 from margin_agents.batch.files import read_tasks
-from margin_agents.batch.outcomes import read_lessons
+from margin_agents.batch.outcomes import read_feedback
 from margin_agents.errors import InputError
 from margin_agents.router import store_of
 
@@ -186,7 +186,7 @@ def test_feedback_reads_cells_by_the_same_rules(tmp_path, cell, options, truth):
     (path := tmp_path / "checked.csv").write_text(f'decision,answers\n{first},dog\n{second},"{cell}"\n')
     if truth is InputError:
         with pytest.raises(InputError, match="line 3"):
-            read_lessons(path, store_of(router), None, None, {})
+            read_feedback(path, store_of(router), None, None, {})
     else:
-        lessons, _ = read_lessons(path, store_of(router), None, None, {})
-        assert [lesson.feedback.truth for lesson in lessons] == ["dog", truth][: 1 + bool(truth)]
+        requests, _ = read_feedback(path, store_of(router), None, None, {})
+        assert [lesson.feedback.truth for lesson in requests] == ["dog", truth][: 1 + bool(truth)]

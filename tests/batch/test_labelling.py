@@ -74,7 +74,11 @@ class TestLabelSet:
             ("labels.csv", "\ufeffName;Description\r\nbug;it breaks\r\nbilling;\r\n;\r\n", "it breaks"),
             ("labels.json", '{"bug": "it breaks", "billing": null}', "it breaks"),
             ("labels.json", '[{"label": "bug", "meaning": "it breaks"}, "billing"]', "it breaks"),
-            ("labels.json", '[{"Name": "bug", "Description": "it breaks"}, {"name": "billing"}]', "it breaks"),
+            (
+                "labels.json",
+                '[{"Name": "bug", "Description": "it breaks"}, {"name": "billing"}]',
+                "it breaks",
+            ),
             ("labels.txt", "label\tmeaning\nbug\tit breaks\nbilling\t\n", "it breaks"),
             ("labels.txt", "Label\nbug\nbilling\n", ""),
             ("labels.csv", "id,label\n1,bug\n2,billing\n", ""),

@@ -15,7 +15,7 @@ from margin_agents import Agent, InputError, MarginError, Router
 from margin_agents._util.tables import spelled, write_rows
 from margin_agents.batch.files import read_table, read_tasks
 from margin_agents.batch.loop import run_tasks
-from margin_agents.batch.outcomes import read_lessons
+from margin_agents.batch.outcomes import read_feedback
 from margin_agents.batch.output import locked_output
 from margin_agents.batch.predictions import Predictions
 from margin_agents.feedback.teaching import teach
@@ -59,7 +59,7 @@ class Desk:
 
     def teach(self, **options):
         store = self.router._store
-        return teach(store, read_lessons(self.out, store, None, None, options)[0], {})
+        return teach(store, read_feedback(self.out, store, None, None, options)[0], {})
 
     def row(self, number):
         return next(row for row in load(self.out) if row["text"] == f"ticket {number}")

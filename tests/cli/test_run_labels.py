@@ -84,6 +84,7 @@ def test_a_report_replaces_no_other_file(server):
     result = invoke(*RUN, "--out", "out.csv", "--report", "mine.html")
     assert "no earlier report" in result.stderr
     assert not server.requests
+    assert "no earlier report" in invoke("replay", "trace.jsonl", "--report", "mine.html").stderr
 
 
 def test_a_trace_keeps_the_labels_for_replay(server):

@@ -51,10 +51,10 @@ def _placed(edit: Edit, lines: list[str], is_shown: bool) -> tuple[int, int, lis
             return start[0], start[0] + len(old), _as_in_file(old, found, new)
     if len(old) == len(new) == 1 and edit.line is None:  # part of a line
         part = re.compile(rf"(?<!\w){re.escape(old[0])}(?!\w)")
-        if within := [(n, one) for n, line in enumerate(lines) for one in part.finditer(line)]:
+        if within := [(n, match) for n, line in enumerate(lines) for match in part.finditer(line)]:
             _check_once(len(within), old)
-            [(n, one)] = within
-            return n, n + 1, [lines[n][: one.start()] + new[0] + lines[n][one.end() :]]
+            [(n, match)] = within
+            return n, n + 1, [lines[n][: match.start()] + new[0] + lines[n][match.end() :]]
     hint = _nearest(old, lines) if is_shown else ""
     raise EditError(f"These lines are not in the file. Copy them exactly:\n{_quoted(old)}{hint}")
 
@@ -66,7 +66,7 @@ def _check_once(count: int, old: list[str]) -> None:
 
 def _as_in_file(old: list[str], found: list[str], new: list[str]) -> list[str]:
     """Give the new lines the file's indentation, if the edit is off by the same amount in each line."""
-    ours, theirs = (min((_indent(one) for one in side if one.strip()), key=len) for side in (old, found))
+    ours, theirs = (min((_indent(line) for line in side if line.strip()), key=len) for side in (old, found))
 
     def moved(line: str) -> str:
         if line.strip() and not line.startswith(ours) and ours != theirs:

@@ -41,7 +41,7 @@ _IMPORT = re.compile(r"(?:import|from|use|using)\s|.*\brequire\(")
 
 
 def placeholder_in(old: str, new: str) -> str | None:
-    """A new comment that stands for lines which are gone."""
+    """Find a new comment that stands for lines which are gone."""
     before, after = (Counter(map(str.strip, text.splitlines())) for text in (old, new))
     for line in (after - before) if before - after else ():
         if (comment := _COMMENT.search(line[:300])) and _STANDS_IN.search(comment[1] or comment[2] or ""):
@@ -50,11 +50,12 @@ def placeholder_in(old: str, new: str) -> str | None:
 
 
 def loss_in(path: str, old: str, changes: Mapping[str, str], task: str, *, is_shown: bool) -> str | None:
-    """For a file that was given whole. What it loses may have moved to another of the changed files."""
+    """Say what a file that was given whole would lose, unless that has moved to another changed file."""
     is_parsed = all(parse(text) for name, text in [(path, old), *changes.items()] if name.endswith(".py"))
     kept = sum((_definitions(name, text, is_parsed) for name, text in changes.items()), Counter[str]())
     words = set(re.findall(r"\w+", _to_remove(task))) - _FILLERS
-    if lost := [one for one in _definitions(path, old, is_parsed) - kept if words.isdisjoint(one.split("."))]:
+    gone = _definitions(path, old, is_parsed) - kept
+    if lost := [name for name in gone if words.isdisjoint(name.split("."))]:
         more = f" and {len(lost) - 8} more" * (len(lost) > 8)
         return f"It drops or empties {', '.join(lost[:8])}{more}, which the task doesn't ask to remove."
     before, after = old.count("\n"), sum(text.count("\n") for text in changes.values())
@@ -144,14 +145,13 @@ def _python_names(body: list[ast.stmt], prefix: str) -> Iterator[str]:
         if isinstance(node, DEFINITIONS):
             if isinstance(node, ast.ClassDef) or not all(map(_does_nothing, node.body)):
                 yield prefix + node.name
-            yield from (
-                _python_names(node.body, f"{prefix}{node.name}.") if isinstance(node, ast.ClassDef) else ()
-            )
+            if isinstance(node, ast.ClassDef):
+                yield from _python_names(node.body, f"{prefix}{node.name}.")
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            yield from (prefix + one.id for one in targets if isinstance(one, ast.Name))
+            yield from (prefix + target.id for target in targets if isinstance(target, ast.Name))
         elif isinstance(node, ast.If | ast.Try):
-            yield from (one for one in _python_names([*node.body, *node.orelse], prefix))
+            yield from _python_names([*node.body, *node.orelse], prefix)
 
 
 def _does_nothing(node: ast.stmt) -> bool:

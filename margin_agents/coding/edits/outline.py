@@ -22,34 +22,34 @@ DECLARATION = re.compile(
 )
 _SETTING = re.compile(r"""["']?([\w.-]+)["']? *[:=]""")
 _COMPARED = 200
-"""Characters of a line."""
+"""So many characters of a line are compared."""
 _NEARBY = 30
 """A changed line is looked for among so many new ones."""
 
 
 class Line(NamedTuple):
     text: str
-    """Without the space around it."""
+    """This has no space around it."""
     indent: int
     function: int | None
-    """In a function's body, the number of the line on which the function begins."""
+    """In a function's body, this is the number of the line on which the function begins."""
 
     @property
     def name(self) -> str | None:
-        """What the line declares or sets."""
+        """This is what the line declares or sets."""
         found = DECLARATION.match(self.text[:500]) or _SETTING.match(self.text)
         return found[found.lastindex or 0] if found else None
 
 
 class Gap(NamedTuple):
-    """Old lines for which nothing stands, by their places, and the new lines that are there instead."""
+    """A gap has the places of old lines for which nothing stands, and the new lines that are there."""
 
     lost: list[int]
     instead: list[Line]
 
 
 def lines_of(path: str, text: str) -> list[Line]:
-    """Leave out those that have only brackets or space."""
+    """List the lines, except those that have only brackets or space."""
     if path.endswith((".json", ".ipynb")):
         with suppress(ValueError, RecursionError):
             text = json.dumps(json.loads(text), indent=1, ensure_ascii=False)

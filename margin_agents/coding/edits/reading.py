@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from margin_agents.answers.parsing.markdown import Block, CodeBlocks, fenced_blocks
@@ -27,21 +27,21 @@ HOW_TO_EDIT = (
     "<<<<<<< SEARCH\nthe old lines\n=======\nthe new lines\n>>>>>>> REPLACE"
 )
 _TAKEN = "\x01"
-"""Stands where a search and replace block was."""
+"""This stands where a search and replace block was."""
 
 
 class EditError(Exception):
-    """Why a reply can't be used, in words for the model."""
+    """This says why a reply can't be used, in words for the model."""
 
 
 class Edit(NamedTuple):
     path: str | None
-    """As the reply spells it, if it does."""
+    """This is spelt as in the reply, which may give none."""
     old: list[str] | None
-    """`None` for a whole file."""
+    """This is `None` for a whole file."""
     new: list[str]
     line: int | None = None
-    """Where a diff says that `old` begins, counted from 0 with its earlier hunks applied."""
+    """A diff says that `old` begins here, counted from 0 with its earlier hunks applied."""
 
 
 class Move(NamedTuple):
@@ -84,7 +84,9 @@ def edits_in(reply: str, known: Collection[str]) -> list[Edit]:
     """Whole files are taken only if they have a path. A sentence can give one of the `known` ones."""
     edits, rest = _search_blocks(re.split(r"\r?\n", reply), known)
     blocks = fenced_blocks("\n".join(rest))
-    for block in (one for one in blocks if _TAKEN not in one.body):
+    for block in blocks:
+        if _TAKEN in block.body:
+            continue
         path, lines = _path_of(block, known), block.body.split("\n")
         if _is_diff(lines):
             if not block.is_closed:
@@ -92,7 +94,7 @@ def edits_in(reply: str, known: Collection[str]) -> list[Edit]:
             edits += _hunks(lines, path)
         elif _MOVE.fullmatch(block.body.strip().partition("\n")[0]):
             continue
-        elif path and not (_path_in(block.before, ()) is None and any(one.path == path for one in edits)):
+        elif path and not (_path_in(block.before, ()) is None and any(edit.path == path for edit in edits)):
             edits.append(whole_file(path, block, blocks, known))
     return edits if edits or not _is_diff(rest) else list(_hunks(rest, None))
 
@@ -114,7 +116,7 @@ def whole_file(path: str, block: Block, blocks: list[Block], known: Collection[s
 
 
 def _search_blocks(lines: list[str], known: Collection[str]) -> tuple[list[Edit], list[str]]:
-    """Found by their marks and not by their fences, since what they quote may hold fences too."""
+    """Find them by their marks and not by their fences, since what they quote may hold fences too."""
     edits: list[Edit] = []
     rest: list[str] = []
     inside: list[str] | None = None
@@ -127,10 +129,13 @@ def _search_blocks(lines: list[str], known: Collection[str]) -> tuple[list[Edit]
         elif not _REPLACE.fullmatch(line):
             inside.append(line.removeprefix(indent))
         else:
-            dividers = [n for n, one in enumerate(inside) if _DIVIDER.fullmatch(one) and one[0] == "="]
+            dividers = [
+                n for n, quoted in enumerate(inside) if _DIVIDER.fullmatch(quoted) and quoted[0] == "="
+            ]
             if len(dividers) != 1 or any(map(_SEARCH.fullmatch, inside)):
                 raise EditError("Each SEARCH needs exactly one line of ======= before its >>>>>>> REPLACE.")
-            above = next((one for one in reversed(rest[-5:]) if one.strip() and not _is_plain_fence(one)), "")
+            filled = (earlier for earlier in reversed(rest[-5:]) if earlier.strip())
+            above = next(filterfalse(_is_plain_fence, filled), "")
             path = _path_in(above, known) or _path_in_info(above) or (edits[-1].path if edits else None)
             edits.append(Edit(path, inside[: dividers[0]], inside[dividers[0] + 1 :]))
             inside = None
@@ -161,7 +166,7 @@ def _path_in(line: str, known: Collection[str]) -> str | None:
         return bare
     if (found := _PATH_LINE.fullmatch(line)) and _LOOKS_LIKE_A_PATH.fullmatch(found["path"]):
         return found["path"]
-    named = [one for one in known if re.search(rf"(?<![\w/.]){re.escape(one)}(?![\w/])", line)]
+    named = [name for name in known if re.search(rf"(?<![\w/.]){re.escape(name)}(?![\w/])", line)]
     return named[0] if len(named) == 1 and line.rstrip("*").endswith(":") else None
 
 

@@ -38,7 +38,7 @@ def disguise_of(path: str, old: str, new: str) -> str | None:
 
 
 def share_kept(path: str, old: str, new: str) -> float:
-    """How much of the file, apart from the bodies of its functions, is in the block, perhaps changed."""
+    """Say how much of the file, apart from its functions' bodies, is in the block, perhaps changed."""
     before = lines_of(path, old)
     lost = {place for gap in compared(before, lines_of(path, new))[0] for place in gap.lost}
     outline = [place for place, line in enumerate(before) if line.function is None]

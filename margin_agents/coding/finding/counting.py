@@ -23,10 +23,9 @@ class TermCounter:
         self._may_be_wanted = np.zeros(2**16, bool)
         self._may_be_wanted[np.array(list(self._stems), np.uint64) * _SPREAD >> _SHIFT] = True
         compounds = {word: terms_of(word) for word in query.words if word.isascii()}
+        joined = [(word, terms) for word, terms in compounds.items() if terms and "_" in terms[-1]]
         # Each of these takes a search of its own, so a long log gives only its first ones.
-        self._compounds = [(word, terms) for word, terms in compounds.items() if terms and "_" in terms[-1]][
-            :50
-        ]
+        self._compounds = joined[:50]
         self._foreign = [term for term in query.weights if not term.isascii()][:100]
 
     def count(self, text: str) -> Counter[str]:

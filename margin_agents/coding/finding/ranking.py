@@ -18,7 +18,7 @@ SATURATION, LENGTH_EFFECT = 1.2, 0.75
 """These are BM25's usual k1 and b (Robertson and Zaragoza 2009)."""
 LOOKED_AT = 50
 HALF_LIFE = 10
-"""In commits."""
+"""A change counts for half after so many further commits."""
 PRIORS: dict[Role, float] = {"source": 1, "test": 1, "aside": 0.5, "settings": 0.5, "prose": 0.3, "data": 0}
 """Tests are only ever compared with each other."""
 
@@ -62,9 +62,8 @@ class Ranking:
             damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * len(self._texts[path]) / usual)
             score = sum(self.weights[term] * n * (SATURATION + 1) / (n + damping) for term, n in own.items())
             folder, _, name = path.rpartition("/")
-            scores[path] = (score + 2 * worth(name.partition(".")[0]) + worth(folder)) * PRIORS[
-                self.roles[path]
-            ]
+            score = score + 2 * worth(name.partition(".")[0]) + worth(folder)
+            scores[path] = score * PRIORS[self.roles[path]]
         return scores
 
     def _add_names_and_phrases(self) -> None:

@@ -13,7 +13,7 @@ from margin_agents.coding.finding.ranking import Ranking, declared_in
 from margin_agents.coding.finding.roles import TEST_NAME, role_of, subject_of
 
 DEFAULT_SIZE = 40_000
-"""In characters, which makes about 10,000 tokens."""
+"""So many characters make about 10,000 tokens."""
 MAP_SHARE, EXAMPLE_SHARE = 1 / 8, 1 / 20
 WORTH_SENDING = 0.15
 """A file needs this share of the best score, unless all of the project's code fits."""
@@ -21,7 +21,7 @@ SMALLEST_PART, LONGEST_FILE, LONGEST_PASSAGE, OUTLINED = 1500, 1_000_000, 40, 15
 
 
 class Part(NamedTuple):
-    """What is sent of one file."""
+    """A part is what is sent of one file."""
 
     path: str
     passages: list[tuple[int, str]]

@@ -32,7 +32,7 @@ Costs = dict[str, float | None]
 
 
 class ModelTest(NamedTuple):
-    """A test that an agent wrote."""
+    """This is a test that an agent wrote."""
 
     agent: str
     path: str

@@ -17,7 +17,7 @@ OWN_TEST = 0.5
 
 
 class Entry(NamedTuple):
-    """One agent's reply. A test from an earlier round has no answer."""
+    """An entry is one agent's reply. A test from an earlier round has no answer."""
 
     agent: str
     answer: str | None
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """How a new test does on the untouched project."""
+    """A trial says how a new test does on the untouched project."""
 
     command: str | None
     rejected: str | None = None
@@ -49,7 +49,7 @@ class Table:
         return [test for test, runs in self.runs.items() if answer in runs and runs[answer].holds]
 
     def is_own(self, test: NewTest, answer: str) -> bool:
-        """It is not, as soon as two agents stand behind the test and the fix."""
+        """Say whether one and the same agent, and no other, gave both the test and the fix."""
         return (
             len({entry.agent for entry in self.entries if entry.test == test or entry.answer == answer}) == 1
         )

@@ -34,7 +34,7 @@ class Fixing(Editing):
         super().__init__(CodeKind(probe=False), files, briefing.masks, briefing.shown, None, briefing.report)
         self._briefing, self._faults = briefing, faults
         # A report that speaks of removing describes the bug, and allows no line to be dropped.
-        self.licence = ""
+        self.removals_from = ""
 
     def prompt_names(self) -> tuple[str, str]:
         return "fix", "confidence"

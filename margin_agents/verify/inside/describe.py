@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def editable_modules() -> dict[str, str]:
-    """Where editable installs lead. Many use an import hook, which leaves no trace in `sys.path`."""
+    """Find where editable installs lead. Many use an import hook, which leaves no trace in `sys.path`."""
     found = {}
     for origin in (file for entry in sys.path for file in Path(entry).glob("*.dist-info/direct_url.json")):
         if not json.loads(origin.read_bytes()).get("dir_info", {}).get("editable"):

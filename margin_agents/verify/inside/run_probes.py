@@ -18,11 +18,11 @@ from typing import Any
 
 
 class TooSlow(BaseException):
-    """Not an Exception, so that the candidate's own `except Exception` lets it through."""
+    """This is no Exception, so that the candidate's own `except Exception` lets it through."""
 
 
 def describe(value: object) -> str:
-    """A text that is the same for equal values, in any process."""
+    """Give a text that is the same for equal values, in any process."""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else f"{value:.9g}"
     if isinstance(value, Mapping):
@@ -39,7 +39,7 @@ def describe(value: object) -> str:
 
 
 def observe(action: Callable[[], object], seconds: float) -> tuple[bool, str]:
-    """Whether the action did anything but crash, and a digest of what it did."""
+    """Say whether the action did anything but crash, and give a digest of what it did."""
     printed = io.StringIO()
     try:
         # Processor time, so that a busy machine doesn't change the vote. It repeats, since the candidate
@@ -56,7 +56,7 @@ def observe(action: Callable[[], object], seconds: float) -> tuple[bool, str]:
 
 
 def call(namespace: dict[str, Any], name: str, arguments: str) -> object:
-    """The result of a call, or else its arguments if it changed them in place."""
+    """Give the result of a call, or else its arguments if it changed them in place."""
     given = eval(f"(lambda *args, **kwargs: (args, kwargs)){arguments}", namespace)
     before = copy.deepcopy(given)
     result = namespace[name](*given[0], **given[1])
@@ -68,7 +68,7 @@ def call(namespace: dict[str, Any], name: str, arguments: str) -> object:
 
 
 def matches(value: Any, stated: Any) -> bool:
-    """As a reader takes an example: a list may be a tuple, and a float is rounded."""
+    """Compare as a reader would, for whom a list may be a tuple, and a float is rounded."""
     if isinstance(stated, (list, tuple)) and isinstance(value, (list, tuple, Iterator)):
         items = list(itertools.islice(value, len(stated) + 1))
         return len(items) == len(stated) and all(map(matches, items, stated))
@@ -79,7 +79,7 @@ def matches(value: Any, stated: Any) -> bool:
 
 
 def run(job: dict[str, Any]) -> tuple[list[tuple[bool, str]], int] | None:
-    """What each call did, and how many missed their stated result."""
+    """Report what each call did, and how many missed their stated result."""
 
     def interrupt(*_: object) -> None:
         raise TooSlow
@@ -109,7 +109,7 @@ def run(job: dict[str, Any]) -> tuple[list[tuple[bool, str]], int] | None:
         return matches(call(namespace, name, arguments), eval(stated)) or None
 
     def meets(name: str, arguments: str, stated: str, seconds: float) -> bool:
-        """By what it returns or, if that is nothing, by what it prints."""
+        """Judge a call by what it returns or, if that is nothing, by what it prints."""
         outcome = observe(partial(is_right, name, arguments, stated), seconds)
         return outcome in (observe(lambda: True, seconds), observe(lambda: print(eval(stated)), seconds))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class Tally:
-    """A pytest plugin."""
+    """This pytest plugin counts the results."""
 
     def __init__(self, candidates: list[str]) -> None:
         self.candidates = set(map(Path, candidates))

@@ -25,7 +25,7 @@ _SPELLINGS = {"true": "True", "false": "False", "null": "None"}
 
 
 def stated_result(before: str, after: str) -> str | None:
-    """Python for the result that is stated of a call, given the text on either side of it."""
+    """Write in Python the result that is stated of a call, given the text on either side of it."""
     line = before.rpartition("\n")[2]
     if link := _LINK.match(after):
         rest = after[link.end() :].partition("\n")[0]
@@ -49,16 +49,18 @@ def stated_result(before: str, after: str) -> str | None:
 
 
 def variations(arguments: Sequence[str], count: int) -> list[str]:
-    """Small changes that keep each value's type, so that they are likely to be valid inputs too."""
+    """Make small changes that keep each value's type, so that they are likely to be valid inputs too."""
     calls = []
-    for one in arguments:
+    for text in arguments:
         with suppress(*_NO_LITERAL):
-            calls.append(literal(f"[{one[1:-1]}]"))
+            calls.append(literal(f"[{text[1:-1]}]"))
     random, found = Random(repr(arguments)), dict.fromkeys(arguments)
     for _ in range(8 * count if any(calls) else 0):
-        call = list(random.choice([one for one in calls if one]))
+        call = list(random.choice([given for given in calls if given]))
         place = random.randrange(len(call))
-        others = [one[place] for one in calls if len(one) > place and type(one[place]) is type(call[place])]
+        others = [
+            given[place] for given in calls if len(given) > place and type(given[place]) is type(call[place])
+        ]
         for _ in range(random.randint(1, 2)):
             call[place] = random.choice([*_near(call[place], random.choice(others), random), call[place]])
         found[f"({', '.join(map(repr, call))})"] = None
@@ -70,7 +72,8 @@ def _near(value: Any, other: Any, random: Random) -> Iterator[Any]:
         yield not value
     elif isinstance(value, int | float):
         steps = (value + 1, value - 1, value + 2, value + 7, value * 2, value // 2 + 1)
-        yield from (one for one in steps if one > 0 or value <= 0)  # many functions take only a positive one
+        # Many functions take only a positive number.
+        yield from (step for step in steps if step > 0 or value <= 0)
     elif isinstance(value, str | list | tuple) and value:
         at, other = random.randrange(len(value)), other if type(other) is type(value) else value
         head, item, tail = value[:at], value[at : at + 1], value[at + 1 :]
@@ -78,4 +81,4 @@ def _near(value: Any, other: Any, random: Random) -> Iterator[Any]:
         if isinstance(value, str):
             yield f"{head}{value[at].swapcase()}{tail}"
         else:
-            yield from (head + type(value)([one]) + tail for one in _near(value[at], value[0], random))  # type: ignore[operator]
+            yield from (head + type(value)([near]) + tail for near in _near(value[at], value[0], random))  # type: ignore[operator]

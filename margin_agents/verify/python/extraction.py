@@ -26,28 +26,28 @@ def parse(source: str) -> ast.Module | None:
 
 
 def code_blocks(text: str) -> list[str]:
-    """The fenced blocks that may be Python, but for those that the reply calls its earlier, wrong code."""
+    """List the fenced blocks that may be Python, but none that the reply calls its earlier, wrong code."""
     every = fenced_blocks(text)
-    blocks = [one for one in every if one.language in _PYTHON and one.body.strip()]
+    blocks = [block for block in every if block.language in _PYTHON and block.body.strip()]
     # Beside other blocks, one without a language may be a command, or output.
     blocks = [
-        one
-        for one in blocks
-        if one.language or len(every) == 1 or _START.search(one.body) or _is_program(one.body)
+        block
+        for block in blocks
+        if block.language or len(every) == 1 or _START.search(block.body) or _is_program(block.body)
     ]
-    blocks = [one for one in blocks if not _is_disowned(one.before)] or blocks
+    blocks = [block for block in blocks if not _is_disowned(block.before)] or blocks
     bodies: list[str] = []
     for block in blocks:
         if not (bodies and bodies[-1].endswith(block.body.strip("\n").rstrip()) and "```" in bodies[-1]):
             whole = next(
-                (one for one in (block.body, *block.longer) if parse(textwrap.dedent(one))), block.body
+                (body for body in (block.body, *block.longer) if parse(textwrap.dedent(body))), block.body
             )
             bodies.append(whole.strip("\n").rstrip())
     return bodies
 
 
 def find_program(reply: str) -> str | None:
-    """The code of a reply, without its prose, usage examples and tests.
+    """Give the code of a reply, without its prose, usage examples and tests.
 
     Code that doesn't compile is still an answer, a wrong one. A reply without code is none.
     """
@@ -60,7 +60,7 @@ def find_program(reply: str) -> str | None:
     # A later block that defines the same names is a correction. One that defines others is a further part.
     parts, later, used = list[str](), set[frozenset[str]](), set[str]()
     for block, own in zip(reversed(blocks[-50:]), reversed(names[-50:]), strict=True):
-        if not any(own <= one for one in later) if own else parts and _sets_up(block, used):
+        if not any(own <= defined for defined in later) if own else parts and _sets_up(block, used):
             parts.insert(0, block)
             used.update(re.findall(r"\w+", block))
         later.add(frozenset(own))
@@ -92,8 +92,8 @@ def _sets_up(block: str, used: set[str]) -> bool:
 
     def is_needed(node: ast.stmt) -> bool:
         if isinstance(node, ast.Assign | ast.AnnAssign):
-            names = (one for one in ast.walk(node) if isinstance(one, ast.Name))
-            return any(isinstance(one.ctx, ast.Store) and one.id in used for one in names)
+            names = (name for name in ast.walk(node) if isinstance(name, ast.Name))
+            return any(isinstance(name.ctx, ast.Store) and name.id in used for name in names)
         return isinstance(node, ast.Import | ast.ImportFrom)
 
     tree = parse(block)

@@ -31,7 +31,7 @@ class Behaviour(NamedTuple):
     key: Hashable
     """Programs that share one agree."""
     faults: int
-    """How many of the results that the task states it misses."""
+    """It misses so many of the results that the task states."""
 
 
 class CodeKind(Kind):
@@ -78,7 +78,7 @@ class CodeKind(Kind):
 
     @cached_property
     def workspace(self) -> Workspace:
-        """Where programs run. Raises `SandboxError` if there is no sandbox."""
+        """Programs run here. Without a sandbox, this raises `SandboxError`."""
         project = Project(find_root(self._out)) if self._out else None
         out = self._out or DEFAULT_OUT
         return Workspace(project, out, python=self._python, sandbox=self._sandbox, limits=self._limits)
@@ -138,12 +138,12 @@ class ByBehaviour(ByLikeness):
         one_of = {shapes[answer]: answer for answer in sorted(trees)}
         seen = self._runs.setdefault(tuple(probes), {})
         new = once_each(behaviour, [answer for shape, answer in one_of.items() if shape not in seen])
-        seen.update((shapes[answer], one) for answer, one in new.items())
+        seen.update((shapes[answer], found) for answer, found in new.items())
         return {answer: seen[shapes[answer]] if answer in trees else broken for answer in answers}
 
 
 def _shape(code: str) -> str:
-    """The program without its layout, comments and docstrings."""
+    """Give the program without its layout, comments and docstrings."""
     if (tree := parse(code)) is None:
         return code
     for node in ast.walk(tree):

@@ -16,11 +16,11 @@ _LONGEST_CALL = 600
 
 class Probe(NamedTuple):
     name: str | None
-    """`None` for whatever each program calls its main function."""
+    """`None` stands for whatever each program calls its main function."""
     arguments: str
-    """In brackets."""
+    """They are written with their brackets."""
     result: str | None = None
-    """Python for what the task says that it gives."""
+    """The task says that the call gives this, which is written in Python."""
     is_varied: bool = False
 
 
@@ -29,7 +29,7 @@ def defined_names(program: ast.Module) -> list[str]:
 
 
 def main_function(program: ast.Module) -> str | None:
-    """The last definition that no other one uses."""
+    """Name the last definition that no other one uses."""
     nodes = [n for n in program.body if isinstance(n, DEFINITIONS) and not re.match(r"_|test|main$", n.name)]
     used = {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name) and n.id != node.name}
     names = [node.name for node in nodes]
@@ -37,7 +37,7 @@ def main_function(program: ast.Module) -> str | None:
 
 
 def choose_probes(task: str, replies: Sequence[str], programs: Sequence[ast.Module]) -> list[Probe]:
-    """The task's examples, the replies' in turn so that no one model supplies them all, and variations."""
+    """Take the task's examples, the replies' in turn so that no model supplies all, and variations."""
     defined = {name for program in programs for name in defined_names(program)}
     # Helpers differ from one right program to the next, so only what the task names is called.
     asked = {name for name in defined if re.search(rf"\b{name}\(|`{name}`", task)}
@@ -51,7 +51,9 @@ def choose_probes(task: str, replies: Sequence[str], programs: Sequence[ast.Modu
     for name, arguments, _ in filter(None, proposed):  # what a model says of its own code proves nothing
         calls.setdefault((name if asked else None, arguments))
     probes = [Probe(*call, result) for call, result in calls.items()][:MAX_PROBES]
-    by_name = {name: [one for other, one in shown if other == name][:MAX_PROBES] for name, _ in shown}
+    by_name = {
+        name: [arguments for other, arguments in shown if other == name][:MAX_PROBES] for name, _ in shown
+    }
     return probes + [
         Probe(name, arguments, is_varied=True)
         for name, examples in by_name.items()
@@ -60,7 +62,7 @@ def choose_probes(task: str, replies: Sequence[str], programs: Sequence[ast.Modu
 
 
 def shown_imports(task: str) -> list[str]:
-    """The imports in the task's own code, which a model may take as given."""
+    """List the imports in the task's own code, which a model may take as given."""
     trees = filter(None, map(parse, code_blocks(task) or [task]))
     return [ast.unparse(n) for tree in trees for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)]
 

@@ -35,7 +35,7 @@ def split_node_id(node_id: str) -> tuple[Path, str]:
 
 
 def plan_files(tests: Sequence[tuple[Path, str]], workspace: Workspace) -> list[dict[str, Any]]:
-    """The jobs that a candidate must pass."""
+    """List the jobs that a candidate must pass."""
     jobs, for_pytest = [], []
     for path, node in tests:
         inner = workspace.relative(path)
@@ -65,7 +65,7 @@ def plan_files(tests: Sequence[tuple[Path, str]], workspace: Workspace) -> list[
 
 
 def plan_script(source: str, name: str, workspace: Workspace) -> dict[str, Any] | None:
-    """The job for plain asserts or doctests, or `None` if these tests are for pytest."""
+    """Make the job for plain asserts or doctests, or return `None` if these tests are for pytest."""
     is_prose = not name.endswith(".py") or source.lstrip().startswith(">>>")
     if is_prose and re.search(r"^\s*>>> ", source, re.MULTILINE):
         # A closing fence of Markdown would be read as expected output.
@@ -104,7 +104,7 @@ def plan_script(source: str, name: str, workspace: Workspace) -> dict[str, Any] 
 
 
 def _own_doctests(source: str, name: str, workspace: Workspace) -> dict[str, Any]:
-    """The doctests of the file being replaced, as they are now: a candidate can't rewrite its own tests."""
+    """Take the doctests of the file as it is now, so that a candidate can't rewrite its own tests."""
     try:
         doctests = _docstrings(tree_of(source), name)
     except SyntaxError as error:
@@ -125,7 +125,7 @@ def _has_uncalled_tests(tree: ast.Module) -> bool:
 
 
 def _only_shows_results(tree: ast.Module) -> bool:
-    """As `print(f(1) == 2)` or a bare `f(1) == 2` does, in a script that has no way to fail."""
+    """Tell a script that has `print(f(1) == 2)` or a bare `f(1) == 2`, and no way to fail."""
     nodes = list(ast.walk(tree))
     calls = [(ast.unparse(node.func), node.args) for node in nodes if isinstance(node, ast.Call)]
     if any(isinstance(node, ast.Assert | ast.Raise) for node in nodes) or any(
@@ -139,13 +139,15 @@ def _only_shows_results(tree: ast.Module) -> bool:
 
 
 def _drops_a_comparison(tree: ast.Module) -> bool:
-    """A test returns it, and is called for nothing but its effect."""
+    """Tell a script in which a test returns a comparison, and its caller ignores the result."""
     returning = {
         node.name
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
-        and not any(isinstance(one, ast.Assert) for one in ast.walk(node))
-        if any(isinstance(one, ast.Return) and isinstance(one.value, ast.Compare) for one in ast.walk(node))
+        and not any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
+        if any(
+            isinstance(inner, ast.Return) and isinstance(inner.value, ast.Compare) for inner in ast.walk(node)
+        )
     }
     calls = (node.value for node in ast.walk(tree) if isinstance(node, ast.Expr))
     return any(isinstance(call, ast.Call) and ast.unparse(call.func) in returning for call in calls)
@@ -173,7 +175,7 @@ def _examples(doctests: list[tuple[str, int, str]]) -> list[ast.Module]:
 
 
 def _undefined_names(trees: list[ast.Module]) -> list[str]:
-    """Names that the tests use and never bind. They are the candidate's, as in `assert f(1) == 2`."""
+    """List what the tests use and never bind. Those are the candidate's, as in `assert f(1) == 2`."""
     used: set[str] = set()
     bound = set(vars(builtins)) | {"_", "__file__", "__builtins__"}
     for node in (node for tree in trees for node in ast.walk(tree)):

@@ -15,14 +15,14 @@ from margin_agents.verify.workspace import Workspace, once_each
 class CodeTask:
     id: str
     prompt: str
-    """What the models see."""
+    """The models see this."""
     tests: str
-    """What they don't. It runs after the answer, in the same namespace."""
+    """These are hidden. They run after the answer, in the same namespace."""
     opening: str = ""
-    """Code in the prompt, which an answer may continue or replace."""
+    """This is the code in the prompt, which an answer may continue or replace."""
 
     def grade(self, answers: Sequence[str], *, sandbox: Sandbox | None = None) -> list[bool | None]:
-        """Whether each answer passes, or `None` where the sandbox or the tests are at fault."""
+        """Say whether each answer passes, with `None` where the sandbox or the tests are at fault."""
         workspace = Workspace(sandbox=sandbox)
         if parse(self.tests) is None:
             return [None] * len(answers)
@@ -51,7 +51,7 @@ class CodeTask:
 
 
 def code_task(row: Mapping[str, Any]) -> CodeTask | None:
-    """The task in one row of HumanEval or MBPP (full or sanitized), or `None` for any other row."""
+    """Read a row of HumanEval or MBPP (full or sanitized). Any other row gives `None`."""
     if "entry_point" in row and "test" in row:
         opening, entry_point, test = (_text(row, field) for field in ("prompt", "entry_point", "test"))
         # With the instruction in front, small models copy the docstring and stop.

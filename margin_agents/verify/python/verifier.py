@@ -14,7 +14,7 @@ from margin_agents._util.paths import StrPath, expanded
 from margin_agents.errors import InputError
 from margin_agents.verify.changes import Changes
 from margin_agents.verify.command import Command
-from margin_agents.verify.exits import deciding_exit
+from margin_agents.verify.exits import early_exit
 from margin_agents.verify.obstacles import Obstacle, obstacle_in
 from margin_agents.verify.project import Project, find_root
 from margin_agents.verify.python.suite import plan_files, plan_script, split_node_id
@@ -106,16 +106,16 @@ class CodeVerifier:
             raise InputError("source= takes plain asserts or doctests. Put tests for pytest in a file.")
         self.sandbox, self.root = self.workspace.sandbox, project.root if project else None
         self.place: dict[str, Any] = {"python": python, "sandbox": self.sandbox, "limits": limits}
-        """The options with which other code runs as the tests do."""
+        """With these options, other code runs as the tests do."""
         self.anew = partial(
             CodeVerifier, given, source=source, command=command, out=out, readable=readable, **self.place
         )
         """It makes the same verifier for the project as it is by then."""
         self.out = None if out == DEFAULT_OUT else Path(out)
         self.paths = self.command.paths if self.command else [path for path, _ in files]
-        """Those that hold the tests."""
+        """These hold the tests."""
         self.passes_untouched = False
-        """After a rehearsal: the tests pass already, so they can't tell a fix from no change."""
+        """A rehearsal found that the tests pass already, so they can't tell a fix from no change."""
         self._lock = threading.Lock()
         self._rehearsed_on: Changes | None = None
 
@@ -183,8 +183,7 @@ class CodeVerifier:
         project = self.workspace.project
         if not (self.command and project):
             return None
-        call = deciding_exit(changes, project.find, lambda variant: self._try(variant)[0])
-        return call and f"The tests pass only because `{call[:200]}` ends them early. Don't exit there."
+        return early_exit(changes, project.find, lambda variant: self._try(variant)[0])
 
     def _doubt_of_failure(self, run: Run, changes: Changes) -> str | None:
         obstacle = self.obstacle(run, list(changes))
@@ -227,7 +226,7 @@ class CodeVerifier:
             )
 
     def _lacks_a_new_module(self, run: Run, task: str, *, editing: bool) -> bool:
-        """One that the task spells out, or that would lie in a package which exists."""
+        """A new module is one that the task spells out, or that would lie in a package which exists."""
         missing = re.findall(r"No module named '([\w.]+)'", run.output)
         spelt = (
             f"{name.rpartition('.')[2]}.py" in task or ("." in name and (editing or name in task))

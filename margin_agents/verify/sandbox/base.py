@@ -30,12 +30,12 @@ class SandboxError(MarginError):
 
 @dataclass
 class Launch:
-    """How a process is about to be started."""
+    """This says how a process is about to be started."""
 
     command: list[str]
     job: dict[str, Any]
     scratch: Path
-    """The one folder that it may write to."""
+    """It may write only to this folder."""
     readable: Sequence[Path]
     descriptors: list[int] = field(default_factory=list)
 
@@ -43,10 +43,10 @@ class Launch:
 @dataclass(frozen=True)
 class Run:
     result: Any
-    """What the runner returned, or `None` if it never got that far."""
+    """The runner returned this. It is `None` if it never got that far."""
     output: str
     problem: str | None
-    """Why there is no result."""
+    """This says why there is no result."""
     exceeded: bool = False
     """The problem is one of the limits."""
 
@@ -165,7 +165,7 @@ def _start(
 
 
 def _events(report: str, token: str) -> dict[str, Any]:
-    """The launcher's lines. Without the token, a line is something that the candidate wrote."""
+    """Read the launcher's lines. Without the token, a line is something that the candidate wrote."""
     events = {}
     for line in report.split("\n"):
         if line.startswith(token):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 class DiskUse:
-    """Counts what is written into a scratch folder from now on."""
+    """This counts what is written into a scratch folder from now on."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch, self._free = scratch, shutil.disk_usage(scratch).free

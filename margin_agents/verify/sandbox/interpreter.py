@@ -33,9 +33,9 @@ class Interpreter:
     standard_library: tuple[str, ...]
     site_packages: tuple[str, ...]
     source_folders: tuple[Path, ...]
-    """The rest of `sys.path`, from editable installs and PYTHONPATH. These are the user's own files."""
+    """These are the user's own folders on `sys.path`, from editable installs and PYTHONPATH."""
     source_modules: dict[str, Path]
-    """The packages in those folders, and whatever else editable installs provide."""
+    """These are the packages in those folders, and whatever else editable installs provide."""
     readable: tuple[Path, ...]
 
 
@@ -87,7 +87,7 @@ def _inspect(executable: str, _pythonpath: str | None) -> Interpreter:
 
 
 def _links(path: Path) -> list[Path]:
-    """A path, and each step of the chain of symbolic links that starts there."""
+    """List a path, and each step of the chain of symbolic links that starts there."""
     return (
         [path, *_links(Path(os.path.normpath(path.parent / path.readlink())))]
         if path.is_symlink()

@@ -20,7 +20,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
 
 class Bubblewrap(Sandbox):
-    """New namespaces, in which nothing else of the machine exists."""
+    """This makes new namespaces, in which nothing else of the machine exists."""
 
     name = "bubblewrap"
 
@@ -43,7 +43,7 @@ class Bubblewrap(Sandbox):
 
 
 class Landlock(Sandbox):
-    """The kernel's own rules on files, and a seccomp filter for the rest. It needs no namespaces."""
+    """This uses the kernel's rules on files, and a seccomp filter for the rest, without namespaces."""
 
     name = "landlock"
 
@@ -69,7 +69,7 @@ class Landlock(Sandbox):
 
 
 class SandboxExec(Sandbox):
-    """The sandbox of macOS. This profile has never been run on a Mac, so the name says so."""
+    """This is the sandbox of macOS. The profile has never been run on a Mac, so the name says so."""
 
     name = "sandbox-exec (untried)"
 

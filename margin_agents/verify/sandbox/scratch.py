@@ -30,7 +30,10 @@ def scratch_folder() -> Iterator[Path]:
 def remove(path: Path) -> None:
     """It follows no symbolic link. TemporaryDirectory's clean-up does, before Python 3.11.8."""
     try:
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
     except (OSError, RecursionError):  # locked, or nested deeper than Python can go
         for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
             subprocess.run([*command, path], capture_output=True, check=False)

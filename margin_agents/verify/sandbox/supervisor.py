@@ -41,7 +41,7 @@ class Limits:
             raise InputError(f"Every limit must be a number above 0 and below a billion: {self}")
 
     def for_kernel(self) -> dict[str, int]:
-        """Limits on each single process. They act at once, whereas the supervisor looks now and then."""
+        """Give the limits on each process. They act at once, whereas the supervisor looks now and then."""
         limits = {
             "RLIMIT_CORE": 0,
             "RLIMIT_CPU": math.ceil(self.seconds * (os.cpu_count() or 1)) + 1,
@@ -56,7 +56,7 @@ class Limits:
 
 
 class Supervisor:
-    """Reads a process's output and its report until `last_words` arrive, it ends, or it passes a limit."""
+    """This reads a process's output and report until `last_words` arrive, it ends, or it passes a limit."""
 
     def __init__(self, process: subprocess.Popen[bytes], channel: int, limits: Limits, disk: DiskUse) -> None:
         assert process.stdout

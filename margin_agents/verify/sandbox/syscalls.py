@@ -35,7 +35,7 @@ _REQUESTS = (termios.TCGETS, termios.TIOCGWINSZ, termios.FIOCLEX, termios.FIONCL
 
 @cache
 def syscall_filter(*, signals: bool) -> bytes:
-    """The filter as BPF. Allow `signals` only where Landlock keeps them inside the sandbox."""
+    """Give the filter as BPF. Allow `signals` only where Landlock keeps them inside the sandbox."""
     rules = SyscallFilter(ERRNO(errno.ENOSYS))
 
     def add(action: int, names: str, *conditions: Arg) -> None:
@@ -60,7 +60,7 @@ def syscall_filter(*, signals: bool) -> bytes:
 
 @cache
 def hidden_memory_filter() -> bytes:
-    """For bubblewrap, which needs no more than this: no memory that belongs to no process."""
+    """Forbid memory that belongs to no process, which is all that bubblewrap leaves open."""
     rules = SyscallFilter(ALLOW)
     for name in ("memfd_create", "memfd_secret", "shmget", "msgget", "mount", "fsopen"):
         if resolve_syscall(Arch.NATIVE, name) >= 0:
