@@ -1,8 +1,8 @@
 """What the student is worth on recorded labelling work, beside the best agent and a scikit-learn classifier.
 
-    python benchmarks/labelling.py FILE [FILE ...] [--only NAME]
+    python benchmarks/labelling.py FILE [FILE ...] [--only NAME] [--embed MODEL] [--seed N]
 
-It needs `pip install scikit-learn`.
+It needs `pip install scikit-learn`, and for a Hugging Face model under `--embed` the extra `embedded`.
 A file is as in recorded.py, and each task also has its `truth`. The pool is the three best agents. Every
 label is chosen before its truth is seen, from a cold start, in the rounds that a router plays.
 """
@@ -20,12 +20,13 @@ from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.evaluation.prequential import RecordedScope
 from margin_agents.evaluation.trace import Entry, Labelled, grades_of
 from margin_agents.learning.learner import Learner
+from margin_agents.learning.student.student import Student
 from margin_agents.router import Router
 
 HELD_OUT = 500
 
 
-def read(path):
+def read(path, seed):
     with gzip.open(path, "rt", encoding="utf-8") as file:
         tasks = list(map(json.loads, file))
     agents = sorted(
@@ -35,7 +36,7 @@ def read(path):
     usable = [
         task for task in tasks if any(task["replies"][agent]["answer"] in labels for agent in agents[:3])
     ]
-    return random.Random(0).sample(usable, len(usable)), agents[:3], labels
+    return random.Random(seed).sample(usable, len(usable)), agents[:3], labels
 
 
 def entries(task, pool, labelled, told):
@@ -59,8 +60,26 @@ def entries(task, pool, labelled, told):
     ]
 
 
-def new_scope(pool, **options):
-    return RecordedScope(Learner(), Router(**options).options, dict.fromkeys(pool, 1))
+def new_scope(pool, embed=None, **options):
+    scope = RecordedScope(Learner(), Router(**options).options, dict.fromkeys(pool, 1))
+    scope._student = Student(embed)
+    return scope
+
+
+def embedder(name, texts):
+    """Give each text the mean of its tokens' vectors. They are all worked out at once, which is faster."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+    texts, vectors = sorted(set(texts), key=len), {}
+    for start in range(0, len(texts), 64):
+        batch = texts[start : start + 64]
+        tokens = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
+        with torch.inference_mode():
+            sums = (model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1)
+        vectors |= zip(batch, sums.numpy(), strict=True)
+    return lambda texts: [vectors[text] for text in texts]
 
 
 def play(
@@ -134,13 +153,16 @@ VARIANTS = {
 }
 
 
-def measure(path, only):
-    (tasks, pool, labels), holds = read(path), True
+def measure(path, only, embed, seed):
+    (tasks, pool, labels), holds = read(path, seed), True
     best = fmean(task["replies"][pool[0]]["correct"] for task in tasks)
     print(f"{Path(path).name}: {len(tasks):,} tasks, {len(labels)} labels, best agent {100 * best:.1f}")
     for name in (name for name in VARIANTS if not only or name in only):
         right, calls = play(tasks, pool, labels, **VARIANTS[name])
         print(f"  {name}: {100 * (fmean(right) - best):+.1f} on {calls:.2f} calls", flush=True)
+    if embed:
+        right, _ = play(tasks, pool, labels, embed=embedder(embed, [task["text"] for task in tasks]))
+        print(f"  with the embedding: {100 * (fmean(right) - best):+.1f}", flush=True)
     for count, ours, theirs in (
         beside_classifier(tasks, pool, labels) if not only or "scikit-learn" in only else ()
     ):
@@ -159,6 +181,9 @@ def measure(path, only):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+")
-    parser.add_argument("--only", action="append", choices=[*VARIANTS, "scikit-learn", "new labels"])
+    parser.add_argument("--only", action="append", choices=[*VARIANTS, "scikit-learn", "new labels", "embedding"])
+    parser.add_argument("--embed")
+    parser.add_argument("--seed", type=int, default=0, help="It sets the order of the tasks.")
     arguments = parser.parse_args()
-    sys.exit(not all([measure(path, arguments.only) for path in arguments.files]))  # noqa: C419
+    held = [measure(path, arguments.only, arguments.embed, arguments.seed) for path in arguments.files]
+    sys.exit(not all(held))
