@@ -181,7 +181,9 @@ def measure(path, only, embed, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+")
-    parser.add_argument("--only", action="append", choices=[*VARIANTS, "scikit-learn", "new labels", "embedding"])
+    parser.add_argument(
+        "--only", action="append", choices=[*VARIANTS, "scikit-learn", "new labels", "embedding"]
+    )
     parser.add_argument("--embed")
     parser.add_argument("--seed", type=int, default=0, help="It sets the order of the tasks.")
     arguments = parser.parse_args()

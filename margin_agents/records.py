@@ -13,6 +13,8 @@ from margin_agents.errors import InputError
 
 Message = dict[str, Any]
 """This is one chat message, in OpenAI's shape."""
+INSTRUCTING = ("system", "developer")
+"""Messages with these roles instruct the model, and are no turn of the conversation."""
 
 Source = Literal["verbalized", "consistency", "logprob", "distribution", "unstated"]
 Outage = Literal["timeout", "unavailable", "rate_limit", "access", "error"]
@@ -260,7 +262,9 @@ class Decision(Usage):
     probability: float
     """The answer is right with this probability."""
     probabilities: dict[str, float] = Field(default_factory=dict)
-    """Under `choices`, each label has one. They add up to 1, and that of `answer` is `probability`."""
+    """Under `choices`, each label has one, unless the task also offers tools. They add up to 1, and that of
+    `answer` is `probability`.
+    """
     evidence: int
     """People and verifiers have given the scope this many outcomes. Under about 50, the probability is mostly
     a guess.

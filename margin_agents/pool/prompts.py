@@ -10,7 +10,7 @@ from string import Template
 from margin_agents._util.paths import StrPath, expanded
 from margin_agents.answers import Kind
 from margin_agents.errors import InputError
-from margin_agents.records import Message
+from margin_agents.records import INSTRUCTING, Message
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
@@ -66,7 +66,7 @@ class Prompts:
         system = "\n\n".join(filter(None, parts))
         ours: list[Message] = [{"role": "system", "content": system}] if system else []
         theirs = [dict(message) for message in messages]
-        asked = [message for message in theirs if message.get("role") not in ("system", "developer")]
+        asked = [message for message in theirs if message.get("role") not in INSTRUCTING]
         if examples and len(asked) == 1:
             turns = [
                 turn
@@ -86,7 +86,7 @@ class Prompts:
         if frame and framed and len(asked) == 1 and isinstance(task := asked[0].get("content"), str):
             asked[0]["content"] = Template(frame.strip()).safe_substitute(options, task=quotable(task))
         # Many chat templates, such as Gemma's and Mistral's, refuse a second system message.
-        if system and theirs[0].get("role") in ("system", "developer"):
+        if system and theirs[0].get("role") in INSTRUCTING:
             first = theirs.pop(0)
             ours = [first | {"content": _after(system, first.get("content"))}]
         return [*ours, *shown, *theirs]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from margin_agents.answers import Kind
 from margin_agents.pool.attachments import attachments_in
-from margin_agents.records import Message, text_of
+from margin_agents.records import INSTRUCTING, Message, text_of
 
 if TYPE_CHECKING:
     from margin_agents.pool.sharing import SharedCall
@@ -109,8 +109,8 @@ class Asked(NamedTuple):
         if not choices or options.get("multiple"):
             return None
         meanings = choices if isinstance(choices, Mapping) else dict.fromkeys(choices, "")
-        told = [text_of(turn) for turn in messages if turn["role"] in ("system", "developer")]
-        turns = [turn for turn in messages if turn["role"] not in ("system", "developer")]
+        told = [text_of(turn) for turn in messages if turn["role"] in INSTRUCTING]
+        turns = [turn for turn in messages if turn["role"] not in INSTRUCTING]
         state: Any = [{**turn, "content": text_of(turn)} for turn in turns]
         if [turn["role"] for turn in turns] == ["user"]:
             state = text_of(turns[0])

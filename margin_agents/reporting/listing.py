@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import regex
 
 from margin_agents.errors import InputError
-from margin_agents.records import BLAMELESS, Decision, Failure
+from margin_agents.records import BLAMELESS, INSTRUCTING, Decision, Failure
 from margin_agents.store import Store, StoredDecision, views
-from margin_agents.store.conversation import INSTRUCTING, Conversation
+from margin_agents.store.conversation import Conversation
 from margin_agents.store.entries import State, Unanswered
 
 PAGE = 40

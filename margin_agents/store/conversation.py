@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from margin_agents.records import Message, question_in, text_of
+from margin_agents.records import INSTRUCTING, Message, question_in, text_of
 
 MOST_CHARACTERS = 100_000
 """All messages together may have so many. The last user message is the task, and is kept whole too."""
 _OF_A_MESSAGE = 20
 """Each message counts for this many more, so that there is also a limit to empty ones."""
-INSTRUCTING = ("system", "developer")
 
 
 class Conversation(NamedTuple):

@@ -32,6 +32,7 @@ from margin_agents.pool.logprobs import tokens_from
 from margin_agents.pool.params import LOCAL_SAMPLING, SAMPLING
 from margin_agents.pool.task import OnText, Task
 from margin_agents.pool.tools import allowed_tools
+from margin_agents.records import INSTRUCTING
 
 _LOADED_FIRST_SECONDS = 0.02
 _WATCH_SECONDS = 0.25
@@ -116,7 +117,7 @@ class OllamaBackend(LiteLLMBackend):
             raise CallError("this model can't be sent the attachment", "rejected")
         # Ollama applies a Modelfile's SYSTEM only if the first message is none, and ours would displace it.
         first, *rest = task.messages
-        has_own_system = task.request.messages[0]["role"] in ("system", "developer")
+        has_own_system = task.request.messages[0]["role"] in INSTRUCTING
         if system and first["role"] == "system" and not has_own_system:
             return replace(task, messages=[{**first, "content": f"{system}\n\n{first['content']}"}, *rest])
         return task
