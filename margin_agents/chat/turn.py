@@ -37,6 +37,7 @@ async def complete(
     kind: str | Kind | None = None,
     scope: str | None = None,
     key: str | None = None,
+    user: str | None = None,
     compare: Sequence[str] | Compare | None = None,
     per_field: bool = False,
     deadline: float | None = None,
@@ -54,7 +55,14 @@ async def complete(
     scope = scope or router.options["scope"] or made.name
     try:
         decision = await router.aask(
-            messages, kind=made, scope=scope, key=key, params=params, deadline=deadline, listener=listener
+            messages,
+            kind=made,
+            scope=scope,
+            key=key,
+            user=user,
+            params=params,
+            deadline=deadline,
+            listener=listener,
         )
     except NoAnswerError as error:
         if all(failure.cut_off is None for failure in error.failures):

@@ -198,6 +198,7 @@ class _Routes:
                 kind=kind,
                 scope=scope,
                 key=options.get("key"),
+                user=None if params.get("user") else chat.get("safety_identifier") or None,
                 compare=options.get("compare"),
                 per_field=options.get("per_field", False),
                 deadline=options.get("deadline"),

@@ -35,8 +35,7 @@ KindName = Literal["open", "text", "number", "choice", "json"]
 
 # These steer a provider's bookkeeping or its price, which is not for a client to choose.
 IGNORED = frozenset(
-    {"store", "metadata", "prediction", "prompt_cache_key", "prompt_cache_retention", "safety_identifier"}
-    | {"service_tier"}
+    {"store", "metadata", "prediction", "prompt_cache_key", "prompt_cache_retention", "service_tier"}
 )
 _NO_LIMIT = {"top_k": (0, -1), "max_tokens": (-1,)}
 """Front ends for local models send these values for a setting that is off."""
@@ -224,6 +223,7 @@ class Chat(TypedDict, total=False):
     stream: bool
     stream_options: Lenient[_StreamOptions]
     margin: Lenient[Options]
+    safety_identifier: str
     n: Literal[1]
     logprobs: Literal[False]
     modalities: list[Literal["text"]]

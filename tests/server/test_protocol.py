@@ -293,5 +293,6 @@ def test_the_user_of_a_request_can_be_forgotten(serve):
     served = serve()
     for user in ("ann", "ann", "bob", ""):
         served.create(user=user)
-    assert served.router.forget(user="ann") == 2
+    served.create(extra_body={"safety_identifier": "ann"})
+    assert served.router.forget(user="ann") == 3
     assert served.router.status().scopes[0].decisions == 2

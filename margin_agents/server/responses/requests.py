@@ -140,6 +140,7 @@ class _Request(TypedDict, total=False):
     text: Lenient[_TextOptions]
     top_logprobs: Literal[0]
     stream: bool
+    safety_identifier: str
     margin: Lenient[Options]
 
 
@@ -160,7 +161,9 @@ def read(body: bytearray) -> tuple[Chat, dict[str, Any]]:
     if request.get("instructions"):
         messages.insert(0, {"role": "system", "content": request["instructions"]})
     chat = {name: fields[name] for name in fields.keys() & PARAMS} | {"messages": messages}
-    chat |= {name: request[name] for name in request.keys() & {"model", "stream", "margin"}}
+    chat |= {
+        name: request[name] for name in request.keys() & {"model", "stream", "margin", "safety_identifier"}
+    }
     if "max_output_tokens" in request:
         chat["max_tokens"] = request["max_output_tokens"]
     if "tools" in request:
