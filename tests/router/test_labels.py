@@ -323,6 +323,11 @@ class TestRatings:
         ]
         assert Router().decide(given, choices=range(1, 6), ordered=True).answer == "4"
 
+    def test_a_vote_does_not_count_against_its_own_level(self):
+        given = [Response(agent=agent, answer=answer) for agent, answer in zip("xyz", (4, 4, 2), strict=True)]
+        chances = Router().decide(given, choices=range(1, 6), ordered=True).probabilities
+        assert chances["4"] > chances["2"] >= chances["1"] - 1e-9
+
     @pytest.mark.parametrize("reply", ["4/5", "4 out of 5", "4 stars", "4.0", "**4** / 5"])
     def test_a_rating_out_of_the_highest_is_no_fraction(self, reply):
         router = Router([Agent(lambda messages: f"Answer: {reply}\nConfidence: 90%", name="x")])

@@ -173,6 +173,9 @@ class LabelScores(Scores):
         left, total = max(1 - voted.sum(), 1e-4), float(shares @ self.shortlist.sizes)
         chances: Array = shares * (left / max(total, 1e-300))
         chances[rows] = near * (voted.sum() / near.sum())
+        if self.shortlist.is_ordered:  # However far off a vote is, it doesn't count against its own level.
+            unsaid = chances[shares > 0].max(initial=0)
+            chances[rows] = chances[rows].clip(min(unsaid, chances[rows].max() / 2))
         return chances.clip(1e-12, chances[rows].max())
 
 
