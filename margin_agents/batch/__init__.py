@@ -10,6 +10,7 @@ from margin_agents.batch.columns import Table
 from margin_agents.batch.files import TaskOptions, tasks_of
 from margin_agents.batch.loop import run_tasks
 from margin_agents.batch.predictions import Predictions
+from margin_agents.batch.rerun import with_corrections
 from margin_agents.errors import InputError
 from margin_agents.router import Router
 
@@ -33,7 +34,9 @@ def run(
         raise InputError(
             "Prose and code are predicted from the stored replies. Give the router store_text=True."
         )
+    scope = scope or router.options["scope"]
+    file = with_corrections(router, file, scope)
     predictions = Predictions(router, file)
-    deque(predictions.gathered(run_tasks(router, file, scope=scope or router.options["scope"])), maxlen=0)
+    deque(predictions.gathered(run_tasks(router, file, scope=scope)), maxlen=0)
     predictions.vote_anew()
     return list(predictions.rows())

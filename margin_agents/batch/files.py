@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from string import ascii_uppercase as letters
 from typing import Any, TypedDict, Unpack
@@ -240,6 +241,8 @@ def _kind_and_truths(
         ]
     if header and (found := label_sets.options_from(header, every)):
         notes.append(_on_labels(header, found["choices"]))
+        for label, other in islice(label_sets.misspelt(every), 3):
+            notes.append(f"Only one row has {label!r}. If it means {other!r}, mend the row.")
         return make_kind(**found), given
     notes.append(truths.stray_text(table.rows, given))
     return make_kind(truths.kind_of(every)), given

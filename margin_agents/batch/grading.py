@@ -8,9 +8,11 @@ from typing import Any
 from margin_agents.answers import Kind
 from margin_agents.answers.comparison.fields.grading import Marked
 from margin_agents.batch.task import Question, Result
-from margin_agents.errors import FeedbackConflictError
+from margin_agents.errors import FeedbackConflictError, InputError
+from margin_agents.feedback.grading import Feedback
 from margin_agents.records import Decision
 from margin_agents.router import Router, store_of
+from margin_agents.store import StoredDecision
 from margin_agents.verify.python.tasks import CodeTask
 
 
@@ -19,13 +21,13 @@ def graded(result: Result, task: Question | CodeTask, kind: Kind, router: Router
     assert decision
     if isinstance(task, CodeTask):
         return replace(result, grades=_tested(router, decision, task))
-    assert task.truth is not None
-    if task.also_right:
-        right = task.truth, *task.also_right
-        outcomes = {r.agent: any(kind.same(r.answer, truth) for truth in right) for r in decision.responses}
-        _teach(router, decision, outcomes=outcomes)
-        return replace(result, grades=outcomes)
-    _teach(router, decision, truth=task.truth)
+    given = _feedback_of(task, decision, kind)
+    try:
+        router.feedback(decision.id, **given)
+    except FeedbackConflictError:  # The file's answer was mended since the last run.
+        router.feedback(decision.id, **given, replace=True)
+    if "outcomes" in given:
+        return replace(result, grades=given["outcomes"])
     [stored] = store_of(router).find("id", decision.id)
     seen, marks = stored.record.observation, stored.grades.marks if stored.grades else None
     if not (seen.shown and marks):
@@ -39,11 +41,23 @@ def graded(result: Result, task: Question | CodeTask, kind: Kind, router: Router
     )
 
 
-def _teach(router: Router, decision: Decision, **given: Any) -> None:
+def contradicts(task: Question, stored: StoredDecision, kind: Kind) -> bool:
+    """Say whether the task's truth goes against what people have said of this decision."""
+    feedback = Feedback(**_feedback_of(task, stored.record.decision, kind))
     try:
-        router.feedback(decision.id, **given)
-    except FeedbackConflictError:  # The file's answer was mended since the last run.
-        router.feedback(decision.id, **given, replace=True)
+        feedback.added_to(stored.own, stored.record, {kind.name: kind})
+    except FeedbackConflictError:
+        return True
+    except InputError:  # The decision had other labels.
+        return False
+    return False
+
+
+def _feedback_of(task: Question, decision: Decision, kind: Kind) -> dict[str, Any]:
+    if not task.also_right:
+        return {"truth": task.truth}
+    right = task.truth or "", *task.also_right
+    return {"outcomes": {r.agent: any(kind.same(r.answer, own) for own in right) for r in decision.responses}}
 
 
 def _tested(router: Router, decision: Decision, task: CodeTask) -> dict[str, bool]:

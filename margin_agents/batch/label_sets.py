@@ -1,8 +1,9 @@
 """A set of labels that the user didn't list, taken from the column of truths."""
 
+import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from margin_agents._util.tables import bare
@@ -25,6 +26,14 @@ def labels_among(truths: Sequence[Any]) -> list[str]:
     spelt = {bare_label(text): text for text, _ in reversed(Counter(map(as_text, truths)).most_common())}
     are_whole = all(re.fullmatch(r"-?\d+", text) for text in spelt.values())
     return sorted(spelt.values(), key=lambda text: (int(text) if are_whole else 0, text))
+
+
+def misspelt(truths: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    """Give each label that occurs once and is much like a common one, together with that one."""
+    counts = Counter(bare_label(as_text(truth)) for truth in truths)
+    common = [label for label, count in counts.items() if count > 2]
+    for label in (label for label, count in counts.items() if count == 1):
+        yield from ((label, other) for other in difflib.get_close_matches(label, common, n=1, cutoff=0.85))
 
 
 def options_from(header: str, truths: Sequence[Any]) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ makes it, and the same feedback twice counts once, so a run can be killed anywhe
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
@@ -16,13 +16,16 @@ from margin_agents._util.threads import start
 from margin_agents.batch.examples import Examples
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.grading import graded
-from margin_agents.batch.resuming import AT_ONCE, Ledger, Place
+from margin_agents.batch.rerun import supersede_earlier
+from margin_agents.batch.resuming import AT_ONCE, Ledger, Place, has_truth, with_repeats
 from margin_agents.batch.task import Question, Result
 from margin_agents.errors import NoAnswerError
 from margin_agents.learning.routing.strategies import strategy_of
 from margin_agents.records import Decision, Failure, Message
-from margin_agents.router import Router, scopes_of
+from margin_agents.router import Router, scopes_of, store_of
 from margin_agents.router.file_task import FileTask
+from margin_agents.store import DecisionRecord
+from margin_agents.store.entries import Digests
 from margin_agents.verify.python.tasks import CodeTask
 
 OUTAGE = 5
@@ -39,10 +42,6 @@ class _Job:
     place: Place | None = None
     result: Result | None = None
 
-    @property
-    def has_truth(self) -> bool:
-        return not (isinstance(self.task, Question) and self.task.truth is None)
-
 
 def messages_for(file: TaskFile, prompt: str) -> list[Message]:
     """Instructions go in front of a question, but must stay outside a text that is marked for labelling."""
@@ -51,20 +50,13 @@ def messages_for(file: TaskFile, prompt: str) -> list[Message]:
     return [{"role": "user", "content": f"{file.instructions}\n\n{prompt}" if file.instructions else prompt}]
 
 
-def with_repeats(file: TaskFile) -> Iterator[tuple[Question | CodeTask, int]]:
-    repeats: Counter[str] = Counter()
-    for task in file.tasks:
-        repeats[task.prompt] += 1
-        yield task, repeats[task.prompt]
-
-
 def run_tasks(
     router: Router, file: TaskFile, *, scope: str | None = None, examples: Examples | None = None
 ) -> Iterator[Result]:
     """Yield each task's result once it is learned from. Raise `NoAnswerError` in an outage."""
     jobs: dict[bool, deque[_Job]] = {True: deque(), False: deque()}
     for job in (_Job(task, repeat) for task, repeat in with_repeats(file)):
-        jobs[job.has_truth].append(job)
+        jobs[has_truth(job.task)].append(job)
     calls = 1 if strategy_of(router.options).weighs_prices else sum(agent.calls for agent in router.agents)
     # Tests that ran beside a local model would starve it of cores.
     most = 1 if file.has_tests else router.options["concurrency"] // max(calls, 1) + 2
@@ -79,11 +71,12 @@ class _Run:
         self._ledger = Ledger(router, file, scope)
         self._running: dict[Future[Decision], _Job] = {}
         self._silent = self.answered = 0
+        supersede_earlier(router, self._ledger)
         if file.labels:
             texts: dict[str | None, str] = {
-                self._ledger.task_digest(task, 1): task.prompt for task in file.tasks
+                self._ledger.task_digest(task): task.prompt for task in file.tasks
             }
-            scopes_of(router).students.lend(scope or router.options["scope"] or file.kind.name, texts)
+            scopes_of(router).students.lend(self._ledger.scope, texts)
 
     def through(self, jobs: deque[_Job], width: Callable[[], int]) -> Iterator[Result]:
         """Yield the results in the order of the jobs, though they are learned from as they end."""
@@ -108,13 +101,19 @@ class _Run:
             job.result = self._result(job, None, [])
             return
         place = job.place or self._look_up([job, *islice(upcoming, AT_ONCE - 1)])
-        if place.decision:
-            self._finish(job, place.decision, resumed=True)
+        if place.stored:
+            self._finish(job, place.stored.graded(), resumed=True)
+            self._note_truth(job, place.stored.record, place.digests)
             return
         row = FileTask(place.digest, place.digests, place.answers, self._examples.like(job.task.prompt))
         messages = messages_for(self._file, job.task.prompt)
         asking = self._router.aask(messages, kind=self._file.kind, scope=self._scope, key=place.key, row=row)
         self._running[start(asking)] = job
+
+    def _note_truth(self, job: _Job, record: DecisionRecord, now: Digests) -> None:
+        digests = (record.digests or now)._replace(truth=now.truth)
+        if has_truth(job.task) and digests != record.digests:
+            store_of(self._router).mark(self._ledger.scope, [record.decision.id], digests=digests)
 
     def _look_up(self, jobs: list[_Job]) -> Place:
         places = self._ledger.places([(job.task, job.repeat) for job in jobs])
@@ -137,7 +136,7 @@ class _Run:
     def _finish(self, job: _Job, decision: Decision, *, resumed: bool) -> None:
         self._silent, self.answered = 0, self.answered + 1
         job.result = self._result(job, decision, decision.failures, resumed=resumed)
-        if job.has_truth:
+        if has_truth(job.task):
             job.result = graded(job.result, job.task, self._file.kind, self._router)
 
     def _result(
@@ -146,5 +145,5 @@ class _Run:
         task = job.task
         group, truth = (task.group, task.truth) if isinstance(task, Question) else (self._file.name, None)
         return Result(
-            task.id, group, decision, failures, resumed=resumed, has_truth=job.has_truth, truth=truth
+            task.id, group, decision, failures, resumed=resumed, has_truth=has_truth(job.task), truth=truth
         )

@@ -32,15 +32,16 @@ def read_feedback(
             [] if gaps.is_gap(row.cell(name)) else truths.accepted(row, name) for row in table.rows
         ],
     )
-    found, undecided = [], []
+    found, undecided, copies = [], [], 0
     for row in table.rows:
         label = cell_text(row.cell(by_id or by_key))
         stored = store.find("id" if by_id else "key", label) if label else []
         kinds, column = set(map(class_of, stored)), header
         if header and _is_gap(row, header, stored, store):
             row = gaps.blanked(row, header)
+        written = WrittenRow(row, store)
         if table.is_our_output:
-            row, column = _as_meant(WrittenRow(row, store), header)
+            row, column = _as_meant(written, header)
         is_json = any(kind.structured for kind in kinds)
         given = truths.accepted(row, column, is_json=is_json, is_literal=not _labels(stored))
         if column and not (is_json or _labels(stored) or gaps.is_among(row.cell(column), _answers(stored))):
@@ -49,11 +50,15 @@ def read_feedback(
         given = sorted(given, key=lambda truth: not gaps.is_among(truth, _answers(stored)))[:1]
         if not given and row.cell(thumbs) is None:
             continue
-        if label or not table.is_our_output:
-            found.append((row, label, given, kinds.pop() if len(kinds) == 1 else Kind))
+        is_from_input = bool(given and table.is_our_output and stored and all(map(_had_truth, stored)))
+        if is_from_input and column and column != "prediction" and written.wrote(column, row.cell(column)):
+            copies += 1  # The run has taught it, and it may have been corrected since.
+        elif label or not table.is_our_output:
+            corrects = is_from_input and all(own.first_event == own.last_event for own in stored)
+            found.append((row, label, given, kinds.pop() if len(kinds) == 1 else Kind, corrects))
         else:
             undecided.append(row)
-    if not (found or undecided):
+    if not (found or undecided or copies):
         raise InputError(
             f"{path} has no outcomes. Put the right answers in a column `truth`, or true and false in a "
             "column `correct`, in the rows that were checked. If every row's prediction was checked, add "
@@ -61,19 +66,25 @@ def read_feedback(
         )
     readers = {
         kind: kind.cell_reader(
-            [cell for _, _, given, own in found if own is kind for cell in given], table.rows[0].delimiter
+            [cell for _, _, given, own, _ in found if own is kind for cell in given], table.rows[0].delimiter
         )
-        for kind in {kind for *_, kind in found}
+        for kind in {kind for *_, kind, _ in found}
     }
     requests = []
-    for row, label, given, kind in found:
+    for row, label, given, kind, corrects in found:
         about: FeedbackOptions = {**options, "key": None if by_id else label}
+        about["replace"] = corrects or options.get("replace", False)
         try:
             about |= {"truth": readers[kind](given[0])} if given else {"correct": _thumb(row.cell(thumbs))}
             requests.append(FeedbackRequest.of(label if by_id else None, about, row.place))
         except InputError as error:
             raise row.error(str(error)) from None
     return requests, undecided
+
+
+def _had_truth(stored: StoredDecision) -> bool:
+    """A person who types over such a truth in the output means to correct it, and needs no `--replace`."""
+    return bool(stored.record.digests and stored.record.digests.truth)
 
 
 def _labels(stored: list[StoredDecision]) -> list[str]:

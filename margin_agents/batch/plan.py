@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import islice
 from statistics import fmean
 
 from margin_agents._util.threads import run_sync
 from margin_agents.batch.examples import Examples
 from margin_agents.batch.files import TaskFile
-from margin_agents.batch.loop import messages_for, with_repeats
-from margin_agents.batch.resuming import AT_ONCE, Ledger
+from margin_agents.batch.loop import messages_for
+from margin_agents.batch.resuming import Ledger
 from margin_agents.pool import Pool, Request
 from margin_agents.pool.prompts import Prompts
 from margin_agents.records import Message
@@ -45,14 +44,12 @@ def messages_sent(router: Router, file: TaskFile, prompt: str, examples: Example
 
 
 def plan(router: Router, file: TaskFile, scope: str | None, examples: Examples) -> Plan:
-    ledger, asked = Ledger(router, file, scope), (own for own in with_repeats(file) if own[0].prompt)
     prompts, resumed = defaultdict(list), 0
-    while page := list(islice(asked, AT_ONCE)):
-        for (task, _), place in zip(page, ledger.places(page), strict=True):
-            resumed += bool(place.decision)
-            for agent in router.agents:
-                if not place.decision and agent.name not in place.answers:
-                    prompts[agent.name].append(task.prompt)
+    for task, place in Ledger(router, file, scope).all_places():
+        resumed += bool(place.stored)
+        for agent in router.agents:
+            if not place.stored and agent.name not in place.answers:
+                prompts[agent.name].append(task.prompt)
     pool = Pool(router.agents, prompts=Prompts(router.options["prompts"]))
     run_sync(pool.prices(list(prompts)))
     agents = {}

@@ -31,7 +31,7 @@ def report(file: TaskFile, summary: Summary, figures: LabelFigures | None) -> by
     lede = pages.paragraph(f"Each row of {file.name} was answered before its truth was seen.", "lede")
     tiles = [
         (percent(summary.pool.accuracy), "of the rows with a truth were right"),
-        (f"{summary.predicted:,}", "rows without one were predicted"),
+        (f"{summary.predicted:,}", "predicted without a truth"),
         ("unknown" if summary.cost is None else dollars(summary.cost), "was the cost"),
     ]
     return pages.page(f"Run of {file.name}", heading + lede, tiles, "".join(sections))

@@ -2,24 +2,30 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from margin_agents._util.labels import check_label
 from margin_agents._util.options import declared
 from margin_agents.batch.files import TaskFile
+from margin_agents.batch.predictions import reviewed
 from margin_agents.batch.task import Question
 from margin_agents.errors import InputError
 from margin_agents.learning.policy import Policy
-from margin_agents.records import RUN_KEY, Decision, Response
+from margin_agents.records import RUN_KEY, Response
 from margin_agents.router import Router, store_of
+from margin_agents.store import StoredDecision
 from margin_agents.store.entries import Digests
 from margin_agents.verify.python.tasks import CodeTask
 
 AT_ONCE = 150
 _ANSWER = {"agent", "answer", "confidence", "probabilities", "source", "version", "text", "samples"}
+
+
+Task = Question | CodeTask
 
 
 class Place(NamedTuple):
@@ -28,14 +34,18 @@ class Place(NamedTuple):
     key: str
     digest: str
     digests: Digests
-    decision: Decision | None
-    """It was made with the same pool and options."""
+    stored: StoredDecision | None
+    """A person has settled this decision, or else it was made with the same pool and options."""
     answers: dict[str, Response]
+    others: list[StoredDecision]
+    """Runs with another pool or other options made these for the same task."""
 
 
 class Ledger:
     def __init__(self, router: Router, file: TaskFile, scope: str | None) -> None:
-        self._store, self._instructions = store_of(router), list(filter(None, [file.instructions]))
+        self._store, self._file = store_of(router), file
+        self._instructions = list(filter(None, [file.instructions]))
+        self.scope = scope or router.options["scope"] or file.kind.name
         self._asking = scope or file.kind.name, file.kind.name, file.kind.options()
         agents = {
             agent.name: (agent.confidence, agent.calls, agent.agreement, agent.version, agent.params)
@@ -48,43 +58,73 @@ class Ledger:
         prompting = {} if (count := router.options["examples"]) is None else {"examples": count}
         voters = {agent.name: agents[agent.name] for agent in router.agents if not agent.shadow}
         self._deciding = voters, policy, prompting
-        self._agents = {name: _digest(own, prompting)[-12:] for name, own in agents.items()}
+        asked = self._asking, self._instructions, prompting
+        self._agents = {name: _digest(own, *asked)[-12:] for name, own in agents.items()}
 
-    def task_digest(self, task: Question | CodeTask, repeat: int) -> str:
-        """It is free of the file's name and the task's position, so that an edited file still resumes."""
-        return _digest(*self._asking, task.prompt, repeat, *self._instructions)
+    def task_digest(self, task: Task, repeat: int = 1) -> str:
+        """It is free of the file's name, the task's position and the options, which may all change."""
+        return _digest(self.scope, task.prompt, repeat)
 
-    def places(self, tasks: Sequence[tuple[Question | CodeTask, int]]) -> list[Place]:
+    def all_places(self) -> Iterator[tuple[Task, Place]]:
+        asked = ((task, repeat) for task, repeat in with_repeats(self._file) if task.prompt)
+        while page := list(islice(asked, AT_ONCE)):
+            yield from zip((task for task, _ in page), self.places(page), strict=True)
+
+    def places(self, tasks: Sequence[tuple[Task, int]]) -> list[Place]:
         """Look up to `AT_ONCE` tasks. Each comes with the count of those up to it that have its prompt."""
         names = [self._names(task, repeat) for task, repeat in tasks]
         by_key = defaultdict(list)
-        for stored in self._store.find("key", *{key for own in names for key, _ in own}):
+        for stored in self._store.find("key", *{key for own in names for key in own}):
             by_key[stored.record.decision.key].append(stored)
-        places = []
-        for (task, _), own in zip(tasks, names, strict=True):
-            digests = Digests(self.task_digest(task, 1), self._agents)
-            same = (old for key, digest in own for old in by_key[key] if old.record.digest == digest)
-            answers = {
-                response.agent: _free(response)
-                for key, _ in own
-                for old in by_key[key]
-                for response in old.record.decision.responses
-                if old.record.digests and old.record.digests.asks_alike(digests, response.agent)
-            }
-            places.append(Place(*own[0], digests, next((old.graded() for old in same), None), answers))
-        return places
+        return [
+            self._place(task, own, [stored for key in own for stored in by_key[key]])
+            for (task, _), own in zip(tasks, names, strict=True)
+        ]
 
-    def _names(self, task: Question | CodeTask, repeat: int) -> list[tuple[str, str]]:
-        """List each key under which a task may be stored, with its decision's digest there."""
+    def _place(self, task: Task, names: Mapping[str, str], found: Sequence[StoredDecision]) -> Place:
+        truths = [task.truth, *task.also_right] if isinstance(task, Question) and task.truth else []
+        digests = Digests(self.task_digest(task), self._agents, _digest(*truths)[-12:] if truths else "")
+        same = [old for old in found if old.record.digest == names[old.record.decision.key or ""]]
+        earlier = [old for old in found if old.record.digests and old.record.digests.task == digests.task]
+        settled = () if has_truth(task) else filter(self._is_settled, earlier)
+        stored = max(settled, key=lambda old: old.last_event or 0, default=None)
+        stored = stored or next((old for old in same if old.state != "superseded"), None)
+        answers = {
+            response.agent: _free(response)
+            for old in earlier
+            for response in old.record.decision.responses
+            if old.record.digests and old.record.digests.asks_alike(digests, response.agent)
+        }
+        others = [old for old in earlier if old is not stored and old.state != "superseded"]
+        return Place(*next(iter(names.items())), digests, stored, answers, others)
+
+    def _is_settled(self, stored: StoredDecision) -> bool:
+        record, kind = stored.record, self._file.kind
+        is_same_kind = (record.decision.kind, record.kind_options) == (kind.name, kind.options())
+        return is_same_kind and stored.is_graded and reviewed(stored).probability == 1
+
+    def _names(self, task: Task, repeat: int) -> dict[str, str]:
+        """Map each key under which a task may be stored to its decision's digest there."""
         whole = self._decision_digest(task.prompt, repeat)
-        names = [(self.task_digest(task, repeat), whole), (whole, whole)]
-        return [(task.id, self._decision_digest(task.prompt, 0)), *names] if _is_key(task) else names
+        names = {self.task_digest(task, repeat): whole, whole: whole}
+        return {task.id: self._decision_digest(task.prompt, 0)} | names if _is_key(task) else names
 
     def _decision_digest(self, prompt: str, repeat: int) -> str:
         return _digest(*self._asking, self._deciding, prompt, repeat, *self._instructions)
 
 
-def _is_key(task: Question | CodeTask) -> bool:
+def has_truth(task: Task) -> bool:
+    return not (isinstance(task, Question) and task.truth is None)
+
+
+def with_repeats(file: TaskFile) -> Iterator[tuple[Task, int]]:
+    repeats: Counter[str] = Counter()
+    for task in file.tasks:
+        repeats[task.prompt] += 1
+        yield task, repeats[task.prompt]
+
+
+def _is_key(task: Task) -> bool:
     """An id that can't be a key is still a name."""
     with suppress(InputError):
         if isinstance(task, Question) and task.is_key:

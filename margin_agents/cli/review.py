@@ -55,26 +55,40 @@ def _turn(router: Router, decisions: list[Decision], versions: list[int | None])
         return _key() == "u" and _undo(router, decisions, versions)
     item = ReviewItem.of(store_of(router), decisions[len(versions)].id)
     _show(item, f"{len(versions) + 1}/{len(decisions)}")
-    grades: dict[str, Callable[[], Feedback]] = {
+    grades: dict[str, Callable[[], Feedback | None]] = {
         **{digit: partial(item.picked, option) for digit, option in zip(_DIGITS, item.options, strict=False)},
         "y": partial(item.picked, item.options[0]),
         "n": lambda: Feedback(correct=False),
     }
     if item.form != "reply":
-        grades["t"] = lambda: Feedback(truth=click.prompt("The right answer"))
+        grades["t"] = partial(_typed, item)
     last, typing = min(len(item.options), len(_DIGITS)), "   t type it" * ("t" in grades)
     picking = f"1-{last} pick the right one   n answer 1 is wrong" if last > 1 else "y right   n wrong"
-    output.say(f"\n{picking}{typing}   s skip   u undo   q quit")
+    output.say(keys := f"\n{picking}{typing}   s skip   u undo   q quit")
     while (key := _key()) not in ("s", "u", "q"):
         try:
-            if key in grades:
-                versions.append(grade(store_of(router), item.decision.id, grades[key]()))
+            if key in grades and (feedback := grades[key]()):
+                versions.append(grade(store_of(router), item.decision.id, feedback))
                 return True
         except (InputError, FeedbackConflictError) as error:
             output.say(str(error))
+        if key in grades:
+            output.say(keys)
     if key == "s":
         versions.append(None)
     return _undo(router, decisions, versions) if key == "u" else key == "s"
+
+
+def _typed(item: ReviewItem) -> Feedback | None:
+    """Ask again after a slip, since the letters of a second try would otherwise be taken for keys."""
+    while truth := click.prompt("The right answer, or Enter to go back", default="", show_default=False):
+        try:
+            item.grades_by(feedback := Feedback(truth=truth))
+        except InputError as error:
+            output.say(str(error))
+        else:
+            return feedback
+    return None
 
 
 def _undo(router: Router, decisions: list[Decision], versions: list[int | None]) -> bool:

@@ -19,6 +19,7 @@ from margin_agents.batch.output import locked_output
 from margin_agents.batch.plan import messages_sent, plan
 from margin_agents.batch.predictions import Predictions
 from margin_agents.batch.report import report as page_of
+from margin_agents.batch.rerun import with_corrections
 from margin_agents.batch.summary import Scores, summarize
 from margin_agents.batch.task import Question
 from margin_agents.batch.trace import check_trace_path, traced
@@ -83,7 +84,7 @@ def command(
     ]
     if unlabelled and not (out or dry_run):
         raise file.rows[unlabelled[0]].error(
-            "no answer. To predict the rows that have none, add --out FILE. If the truths are in another "
+            "the row has no answer. To predict such rows, add --out FILE. If the truths are in another "
             f"column, name it with --answer. The columns are: {', '.join(file.rows[0].source)[:500]}."
         )
     file = replace(file, tasks=file.tasks[:limit])
@@ -103,6 +104,7 @@ def command(
         )
     keeps_text = not file.kind.short or setup.router_options.get("store_text", bool(unlabelled))
     with closing(setup.router(store_text=keeps_text)) as router, ExitStack() as stack:
+        file = with_corrections(router, file, router.options["scope"])
         tally, examples = LabelTally(router, file), Examples(file, router.options)
         results = tally.gathered(run_tasks(router, file, scope=router.options["scope"], examples=examples))
         if trace:
@@ -150,6 +152,7 @@ def command(
 
 def _show_plan(setup: Setup, file: TaskFile, as_json: bool) -> None:
     with closing(setup.router(store=setup.address if setup.has_store else MEMORY)) as router:
+        file = with_corrections(router, file, router.options["scope"])
         examples = Examples(file, router.options)
         _introduce(file, router, examples, whole=True)
         planned = plan(router, file, router.options["scope"], examples)

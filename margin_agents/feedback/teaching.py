@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypedDict
 from margin_agents import tracing
 from margin_agents._util.labels import check_label, id_or_key
 from margin_agents.answers import Kind
+from margin_agents.answers.comparison.evidence import Grades
 from margin_agents.errors import FeedbackConflictError, InputError, UnknownDecisionError
 from margin_agents.feedback import runs
 from margin_agents.feedback.balancing import balanced
 from margin_agents.feedback.grading import Feedback, kind_of, over_verifier
-from margin_agents.store import NewGrades, Store, StoredDecision
+from margin_agents.store import NewGrades, Store, StoredDecision, queries
 
 
 class FeedbackOptions(TypedDict, total=False):
@@ -75,6 +76,17 @@ def regrade(store: Store, decision_id: str, graded: Callable[[StoredDecision], N
     return new.stored.last_event or 0
 
 
+def supersede(store: Store, scope: str, ids: Sequence[str]) -> None:
+    """Take back all the feedback on these decisions, and keep them out of review and of the figures."""
+
+    def ungraded() -> list[NewGrades]:
+        found = (stored for page in queries.in_pages(ids) for stored in store.find("id", *page))
+        return [NewGrades(stored, {}, Grades(), replace=True) for stored in found if stored.grades]
+
+    _save(store, ungraded, logs_repeats=False)
+    store.mark(scope, ids, superseded=True)
+
+
 def _save(store: Store, graded: Callable[[], list[NewGrades]], *, logs_repeats: bool) -> list[NewGrades]:
     """Grading can be slow, so it is done with no lock, and done again if other feedback got in first."""
     started = time.time_ns()
@@ -118,7 +130,7 @@ def _found(store: Store, request: FeedbackRequest, own_kinds: Mapping[str, Kind]
         return [stored for stored in found if feedback.fits(stored.record, own_kinds)]
 
     # A key may have a long past, which matters only if the feedback is about none of its latest decisions.
-    found = fitting(store.latest_under(label, request.scope)) if by == "key" and not where else []
+    found = fitting(_standing(store.latest_under(label, request.scope))) if by == "key" and not where else []
     if not any(stored.is_graded or not replace for stored in found):
         found = _all_found(store, request)
         if len(found) > 1:
@@ -141,6 +153,7 @@ def _all_found(store: Store, request: FeedbackRequest) -> list[StoredDecision]:
     found = [stored for stored in found if scope in (None, stored.record.decision.scope)]
     if not found:
         raise _unknown(store, by, label, scope)
+    found = _standing(found) or found
     # Many files number their rows from 1.
     if request.where and len({stored.record.task or stored.record.digest for stored in found}) > 1:
         raise InputError(
@@ -148,6 +161,10 @@ def _all_found(store: Store, request: FeedbackRequest) -> list[StoredDecision]:
             "or name a --scope."
         )
     return found
+
+
+def _standing(found: Sequence[StoredDecision]) -> list[StoredDecision]:
+    return [stored for stored in found if stored.state != "superseded"]
 
 
 def _is_about_run(request: FeedbackRequest, found: Sequence[StoredDecision]) -> bool:

@@ -74,7 +74,7 @@ class Breakdown:
             mistaken = "".join(f"{other} ({count:,})" for other, count in label.taken_for.most_common(1))
             figures = f"{len(label.given):,}", percent(precision), f"{len(label.found):,}", percent(recall)
             rows.append([name, *figures, mistaken or "-"])
-        return Table(["label", "given", "precision", "true", "recall", "most often taken for"], rows)
+        return Table(["label", "predicted", "precision", "true", "recall", "most often taken for"], rows)
 
     def fields_table(self) -> Table:
         rows = []

@@ -203,7 +203,7 @@ def _scope_status(
     return ScopeStatus(
         scope=scope,
         settings=vars(learner.settings),
-        decisions=sum(states.values()),
+        decisions=sum(states.values()) - states.get("superseded", 0),
         outcomes=learner.evidence,
         awaiting_review=states.get("waiting", 0),
         agents=sorted(agents, key=attrgetter("agent")),

@@ -54,10 +54,11 @@ def graded(activity: Activity) -> str:
 
 def how_right(now: Activity, before: Activity | None) -> str:
     earlier = f", against {percent(before.accuracy)} in the period before" if before and before.graded else ""
-    answered = f"{percent(now.accuracy)} of {graded(now)}{earlier}" if now.graded else "none is graded"
+    answered = f"{percent(now.accuracy)} of {graded(now)}{earlier}" if now.graded else "no answer is graded"
     if now.accuracy_if_answered is None:
         return answered
-    return f"{answered}. Where it abstained, it would have had {percent(now.accuracy_if_answered)}"
+    withheld = percent(now.accuracy_if_answered)
+    return f"{answered}. Where it abstained, its best answer was right {withheld} of the time"
 
 
 def shadows_in(scope: ScopeStatus) -> set[str]:

@@ -77,8 +77,7 @@ class PendingDecision:
         """Get the student's advice, and up to so many similar tasks for the prompt."""
         if not (labels := self.comparison.labels):
             return []
-        digest = self.digests.task if self.digests else None
-        self.advice = students.consult(self.scope, labels, self.task, self.key, digest)
+        self.advice = students.consult(self.scope, labels, self.task, self.key)
         if students.lacks_text(self.advice) and not self.digests:  # `run` lends it the file's text.
             self.warnings.append(logged_once(WITHOUT_TEXT))
         return students.examples(self.advice, self.task, examples) if examples else []

@@ -24,7 +24,7 @@ class Students:
         self._needs_others_text = bool(options["embed"] or options["examples"]) and not options["store_text"]
         self._by_scope: OrderedDict[str, tuple[threading.Lock, Follower]] = OrderedDict()
 
-    def consult(self, scope: str, labels: LabelSet, text: str, key: str | None, digest: str | None) -> Advice:
+    def consult(self, scope: str, labels: LabelSet, text: str, key: str | None) -> Advice:
         """Call this after reading the scope's learner. With the store away, it goes by what it knows."""
         if self._process != os.getpid():  # A forked worker may have inherited a lock that is held.
             self._by_scope, self._process = OrderedDict(), os.getpid()
@@ -34,7 +34,7 @@ class Students:
                 follower.catch_up()
         with suppress(KeyError):  # Another thread may have just dropped it.
             self._by_scope.move_to_end(scope)
-        return follower.student.consult(labels, text, name_of(key, digest or text))
+        return follower.student.consult(labels, text, name_of(key, text))
 
     def lacks_text(self, advice: Advice) -> bool:
         """Say whether the router's options need stored text, of which it adds none and has found none."""

@@ -10,7 +10,7 @@ from margin_agents.learning.silence import ReportRates
 from margin_agents.records import Decision, Failure, question_in
 from margin_agents.store.conversation import Conversation
 
-State = Literal["waiting", "right", "wrong", "graded", "passed_over"]
+State = Literal["waiting", "right", "wrong", "graded", "passed_over", "superseded"]
 """Under `graded`, the feedback says nothing of the answer itself. `passed_over` is by an audit."""
 
 
@@ -20,6 +20,8 @@ class Digests(NamedTuple):
     task: str
     agents: Mapping[str, str]
     """Each covers the options that change what the agent answers."""
+    truth: str = ""
+    """This covers the truth that the file last had, and so tells a mended file from a corrected decision."""
 
     def asks_alike(self, other: "Digests", agent: str) -> bool:
         return self.task == other.task and self.agents.get(agent, "") == other.agents.get(agent)
@@ -58,6 +60,8 @@ class DecisionRecord(NamedTuple):
     lesson: Grades | None = None
     """Its checks teach this as it is stored."""
     digests: Digests | None = None
+    superseded: bool = False
+    """A later run has decided its task anew. It is kept for its answers, and takes feedback by its id."""
 
     @property
     def voting_pool(self) -> tuple[str, ...]:

@@ -98,7 +98,8 @@ class Follower:
         example = example and example._replace(number=event.number, decision=event.id)
         if event.type == "hint":  # Silence balances the counts, but verifies no text's label.
             return Lesson(event.number, example)
-        return Lesson(name_of(event.key, digest or task) or event.id, example, task or self._lent.get(digest))
+        text = task or self._lent.get(digest)
+        return Lesson(name_of(event.key, text) or event.id, example, text)
 
 
 def tasks_of(database: Database, ids: Sequence[str]) -> dict[str, str]:

@@ -45,6 +45,8 @@ class Tally(Counter[tuple[str, str]]):
 
 def state_of(record: DecisionRecord, grades: Grades | None) -> State:
     if grades is None or grades.is_empty:
+        if record.superseded:
+            return "superseded"
         return "passed_over" if record.observation.drawn is False else "waiting"
     grade = grade_of_answer(record, grades)
     if grade is None or (grades.run is not None and grades.run < PASS_MARK):
@@ -55,10 +57,6 @@ def state_of(record: DecisionRecord, grades: Grades | None) -> State:
 def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
     decision = record.decision
     tally = _of_calls([*decision.responses, *decision.failures])
-    tally.count(POOL, "decisions")
-    tally.count(POOL, "abstained", decision.abstained)
-    tally.count(POOL, "uncalled", not record.observation.heard)
-    tally.count(decision.agent, "wins")
     _count_time(tally, POOL, decision.seconds)
     for judgement in decision.judgements:
         tally.count(POOL, "judging", _units(judgement.cost), judgement.judge)
@@ -70,7 +68,12 @@ def tally_of_grades(record: DecisionRecord, grades: Grades | None) -> Tally:
     """Give the part of a decision's tally that feedback can change."""
     is_counted = grades and not grades.is_empty and record.observation.drawn is not False
     tally = _of_outcome(record, grades) if grades and is_counted else Tally()
-    tally.count(POOL, "state", part=state_of(record, grades))
+    tally.count(POOL, "state", part=(state := state_of(record, grades)))
+    if state != "superseded":  # Only its calls still count, since they were paid for.
+        tally.count(POOL, "decisions")
+        tally.count(POOL, "abstained", record.decision.abstained)
+        tally.count(POOL, "uncalled", not record.observation.heard)
+        tally.count(record.decision.agent, "wins")
     return tally
 
 

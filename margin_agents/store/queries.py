@@ -84,7 +84,7 @@ LATER_DECISION = (
 GRADES = log.latest_grades(decisions.c.id)
 RECENT = (
     sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, GRADES.label("grades"))
-    .where(decisions.c.scope == sa.bindparam("scope"))
+    .where(decisions.c.scope == sa.bindparam("scope"), decisions.c.state != "superseded")
     .order_by(decisions.c.time.desc())
     .limit(sa.bindparam("count"))
     .execution_options(yield_per=100)

@@ -188,6 +188,16 @@ class Store:
                     changes.replace(stored, new, stored.grades)
             changes.save(connection)
 
+    def mark(self, scope: str, ids: Sequence[str], **fields: Any) -> None:
+        """Set fields of these decisions' records, which must be ones that nothing is learned from."""
+        for page in queries.in_pages(ids):
+            with self.locked([scope]) as (connection, _):
+                changes = Changes()
+                for stored in queries.find(connection, "id", page):
+                    # It has only the text that was stored, all of which must stay.
+                    changes.replace(stored, stored.record._replace(short=True, **fields), stored.grades)
+                changes.save(connection)
+
     def add_shadow(self, stored: StoredDecision, record: DecisionRecord, grades: Grades | None) -> bool:
         """Replace `stored`, unless it has changed. With `grades`, learn from the last shadow."""
         changes = Changes()

@@ -73,7 +73,7 @@ def test_a_bad_row_stops_the_run_before_any_model_is_asked(server, tmp_path):
     (tmp_path / "late.csv").write_text("question,answer\nOne?,1\nTwo?,\n")
     result = invoke("run", "late.csv", *POOL)
     assert (result.exit_code, server.requests) == (2, [])
-    assert "late.csv, line 3: no answer" in result.stderr
+    assert "late.csv, line 3: the row has no answer" in result.stderr
 
 
 @pytest.mark.parametrize("limit", ["2", "6"])

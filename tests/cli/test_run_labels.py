@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from margin_agents import Router
 from margin_agents.batch import examples
 from margin_agents.cli import main
 from tests.support.loopback import Loopback
@@ -114,3 +115,32 @@ def test_several_labels_go_from_a_file_through_review_and_back(server):
     CliRunner().invoke(main, ["review", "--store", "s.db"], input="tlogin, billing\n", catch_exceptions=False)
     assert last_prediction() == {"billing", "login"}
     assert len(server.requests) == 4
+
+
+def test_a_label_typed_over_in_the_output_corrects_the_inputs_for_good(server):
+    run, out = [*RUN, "--out", "out.csv"], Path("out.csv")
+    invoke(*run)
+    out.write_bytes(out.read_bytes().replace(b"tracking,login,", b"tracking,delivery,", 1))
+    for _ in range(2):
+        assert invoke("feedback", "--file", "out.csv", "--store", "s.db").exit_code == 0
+        again = invoke(*run, "--json")
+        assert "corrected since an earlier run: 1." in again.stderr
+        assert json.loads(again.stdout)["by_label"]["suspects"] == []
+    assert Router(store="s.db")._store.find("key", "slip")[0].grades.truth == "delivery"
+
+
+def test_review_asks_again_after_a_mistyped_label(server):
+    write([("1", "parcel", ""), ("2", "courier", "")])
+    invoke(*RUN, "--choices", "delivery,billing,refund", "--out", "out.csv")
+    CliRunner().invoke(
+        main, ["review", "--store", "s.db"], input="1trefnd\nrefund\nq", catch_exceptions=False
+    )
+    truths = [stored.grades.truth for stored in Router(store="s.db")._store.find("key", "1", "2")]
+    assert sorted(truths) == ["delivery", "refund"]
+
+
+def test_a_lone_label_that_is_much_like_another_is_named(server):
+    write(
+        [(str(n), f"parcel {n}", label) for n, label in enumerate(["delivery", "billing"] * 6 + ["delivry"])]
+    )
+    assert "Only one row has 'delivry'. If it means 'delivery'" in invoke(*RUN, "--dry-run").stderr

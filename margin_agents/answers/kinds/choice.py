@@ -48,7 +48,7 @@ class Choice(Short):
                 raise InputError(f"The choices {twin!r} and {label!r} read the same. Rename or drop one.")
             self._labels[bare] = label
         if len(self._labels) < 2:
-            raise InputError('choices= needs at least two labels, such as ["spam", "ham"].')
+            raise InputError(f"There must be at least two labels, not {len(self._labels)}. Name them all.")
         if isinstance(choices, set | frozenset):  # The prompt must not change from process to process.
             self._labels = dict(sorted(self._labels.items()))
         self._label_set = LabelSet(list(self._labels.values()), ordered)

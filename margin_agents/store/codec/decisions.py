@@ -38,7 +38,7 @@ FAILURE = {
 }
 _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error": ""})
 """Each list in a decision comes with its items' fields, and with stand-ins for text that isn't kept."""
-RECORD = ("digest", "awaited", "rule", "spared", "further_calls", "span", "digests")
+RECORD = ("digest", "awaited", "rule", "spared", "further_calls", "span", "digests", "superseded")
 """These are kept only where they are set."""
 WITH_A_TASK, WITH_AN_EMPTY_TASK = '%,"task":"%', '%,"task":""%'
 """In SQL, the text of a decision that has its task is `LIKE` these."""
