@@ -1,7 +1,9 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The pinned versions have no wheels for a Python that is newer than they are, and pip would compile them.
+PINS := $$($(BIN)/python -c 'import sys; print("--constraint constraints.txt" * (sys.version_info < (3, 15)))')
+INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary $(PINS)
 CPU_TORCH := $(INSTALL) --no-deps --retries 1 '$(shell grep '^torch==' constraints.txt)+cpu' 2>/dev/null
 # With bytecode, or each process that a test starts would compile the package again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -p xdist --numprocesses auto --maxprocesses 4 --dist loadfile
