@@ -30,6 +30,9 @@ from margin_agents.learning.scorers import SCORERS, scorer_for
 from margin_agents.learning.scorers.base import Scorer, Scores
 from margin_agents.learning.silence import ReportRates, Reports
 
+THUMB = 0.25
+"""A thumb says little about the losers, so it counts as this much of an outcome when agreement fades out."""
+
 
 @dataclass
 class Learner:
@@ -214,7 +217,8 @@ class Learner:
         if self.tracks_accuracy:
             accuracy = self._accuracy_with({index: states[index].prior for index in grades})
             self.accuracy = accuracy.after(grades, waits, scores.grade_of_vote(given))
-        self.roster = Roster(settings, states, now, self.roster.presumed + (given.source == "silence"))
+        told = 0 if given.source == "silence" else THUMB if given.winner_only else 1
+        self.roster = Roster(settings, states, now, self.roster.untold + 1 - told)
 
     def _accuracy_with(self, priors: Mapping[int, float | None]) -> AccuracyTracker:
         """Take in those of these agents that have a record or a prior, and that the tracker doesn't know."""

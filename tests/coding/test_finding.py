@@ -84,6 +84,7 @@ def test_a_small_project_is_sent_whole_and_a_large_one_as_a_map_if_nothing_fits(
     assert "app/money.py: round_half_up" in large.map
 
 
+@pytest.mark.slow
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.text(max_size=30), st.integers(1000, 9000), st.lists(st.integers(0, 400), min_size=1, max_size=30))
 def test_the_size_is_kept(report, size, lengths):

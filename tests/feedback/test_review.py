@@ -40,6 +40,14 @@ def test_agreement_alone_finds_the_good_agent_and_is_no_evidence(address):
     assert max(scope.agents, key=lambda agent: agent.agreement).agent == "good"
 
 
+def test_a_thumb_fades_agreement_less_than_a_truth_does(tmp_path):
+    router = Router(store=(address := tmp_path / "s.db"))
+    for feedback in [{"truth": "Rome"}, *[{"correct": False}] * 4]:
+        responses = [Response(agent=agent, answer=city) for agent, city in {"a": "Oslo", "b": "Rome"}.items()]
+        router.feedback(router.decide(responses).id, **feedback)
+    assert Router(store=address)._store.learner("text").roster.told == 2
+
+
 def test_status_shows_agreement_from_the_first_decision():
     router = Router()
     router.decide([Response(agent=name, answer=one) for name, one in zip("abc", "xxy", strict=True)])

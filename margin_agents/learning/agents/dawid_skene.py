@@ -51,7 +51,7 @@ class LatestPeers:
     fitted: PeerScores | None = None
     new_decisions: int = 0
 
-    def get(self, outcomes: int, latest: Callable[[], Sequence[Observation]]) -> PeerScores:
+    def get(self, outcomes: float, latest: Callable[[], Sequence[Observation]]) -> PeerScores:
         if not peer_weight(outcomes):
             return PeerScores()
         if self.fitted is None or self.new_decisions >= max(FEWEST, self.fitted.decisions // 2):

@@ -20,12 +20,12 @@ class Roster:
     states: Mapping[int, AgentState]
     outcomes: int
     """The scope has had this many outcomes. They are its clock."""
-    presumed: int = 0
-    """So many of them were presumed from silence."""
+    untold: float = 0
+    """So many of them don't count as told: those presumed from silence, and most of each thumb."""
 
     @property
-    def told(self) -> int:
-        return self.outcomes - self.presumed
+    def told(self) -> float:
+        return self.outcomes - self.untold
 
     def states_of(self, votes: Sequence[Vote]) -> list[tuple[int, AgentState]]:
         """Find each vote's index and state. A new version starts anew, unless it inherits a recording."""
@@ -98,6 +98,6 @@ class Roster:
         return max(self.states, default=-1) + 1 + place, stranger
 
 
-def peer_weight(outcomes: int, last: int = 500) -> float:
-    """Agreement with the other agents fades out of the vote, and is gone by the `last` real outcome."""
+def peer_weight(outcomes: float, last: int = 500) -> float:
+    """Agreement with the other agents fades out of the vote, and is gone once `last` outcomes are told."""
     return max(1 - outcomes / last, 0) ** 2

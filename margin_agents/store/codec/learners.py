@@ -38,6 +38,7 @@ def learner_text(learner: Learner) -> str:
     data = {
         "settings": asdict(learner.settings),
         "outcomes": learner.outcomes,
+        "untold": learner.roster.untold,
         "taught": dict(learner.taught),
         "agents": [
             {"index": index, **{name: getattr(state, name) for name in _AGENT}, **state.trust._asdict()}
@@ -63,7 +64,7 @@ def read_learner(text: str) -> Learner:
         budget, (*reports, rates) = data["abstention"], data.get("silence", [()])
         recent, grades = tuple(budget["recent"]), tuple(budget.get("grades", budget["recent"]))
         return Learner(
-            Roster(settings, states, data["outcomes"], data.get("hints", {}).get("silence", 0)),
+            Roster(settings, states, data["outcomes"], data.get("untold", 0)),
             {scorer.name: scorer.restored(data) for scorer in SCORERS},
             data["taught"],
             AccuracyTracker.restored(data.get("skills")),
