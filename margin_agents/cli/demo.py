@@ -24,7 +24,8 @@ from margin_agents.router import Router
 
 TICKETS = Path(__file__).with_name("tickets.csv")
 """These support tickets are model-written and model-labelled."""
-EXAMPLES = 2
+EXAMPLES = 1
+"""Each further example slows a tiny model down, and the student needs many tickets."""
 _LONGEST_TINY_REPLY = 24
 """A tiny model that goes on for longer has lost its way, and would take most of the time."""
 
