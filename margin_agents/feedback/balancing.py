@@ -53,7 +53,10 @@ def balanced(store: Store, news: Sequence[NewGrades], now: float) -> list[NewGra
 
 def _with(reported: Mapping[str, Fate], fates: Sequence[Fate]) -> list[Fate]:
     """Count the feedback that is about to be saved."""
-    return [reported.get(fate.ids[0], fate)._replace(is_picked=fate.is_picked) for fate in fates]
+    return [
+        new._replace(is_picked=fate.is_picked) if (new := reported.get(fate.ids[0])) else fate
+        for fate in fates
+    ]
 
 
 def _untaught(store: Store, fates: Sequence[Fate], settings: Settings) -> list[float]:

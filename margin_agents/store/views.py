@@ -25,9 +25,13 @@ Place = tuple[float, str]
 
 _UNANSWERED = sa.select(*unanswered.c["id", "scope", "key", "time", "text"])
 _RECENT_TEXTS = queries.RECENT.with_only_columns(queries.TEXT).select_from(decisions)
-_FATES = queries.RECENT.with_only_columns(
-    *decisions.c["id", "key", "time", "probability", "graded_at", "state", "picked"]
-).where(decisions.c.time <= sa.bindparam("until"))
+_FATES = (
+    queries.RECENT.with_only_columns(
+        *decisions.c["id", "key", "time", "probability", "graded_at", "state", "picked"]
+    )
+    .where(decisions.c.time <= sa.bindparam("until"))
+    .execution_options(yield_per=2 * MOST_REPORTS)
+)
 _LATEST_OUTCOMES = (
     sa.select(decisions.c.id, decisions.c.time, decisions.c.observation, log.LATEST_GRADES.label("grades"))
     .select_from(
@@ -89,13 +93,12 @@ def fates(store: Store, scope: str, count: int, until: float = sys.float_info.ma
     found, graded = [], 0
     asked = {"scope": scope, "count": count, "until": until}
     with store.database.snapshot() as connection, connection.execute(_FATES, asked) as rows:
-        for row in rows:
+        for decision, key, made, probability, graded_at, state, picked in rows:
             # Outside a run, a grade that says nothing of the answer is neither a report nor silence.
-            if row.probability is not None and (row.state != "graded" or row.key or not row.graded_at):
-                is_right = bool(row.graded_at) and row.state == "right"  # A verifier's pass is no report.
-                told = row.graded_at, is_right, bool(row.picked)
-                found.append(Fate((row.id,), row.key, row.time, row.probability, *told))
-            if (graded := graded + bool(row.graded_at)) > MOST_REPORTS:
+            if probability is not None and (state != "graded" or key or not graded_at):
+                is_right = bool(graded_at) and state == "right"  # A verifier's pass is no report.
+                found.append(Fate((decision,), key, made, probability, graded_at, is_right, bool(picked)))
+            if (graded := graded + bool(graded_at)) > MOST_REPORTS:
                 break
     return found[::-1]
 
