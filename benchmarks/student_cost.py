@@ -21,7 +21,7 @@ from string import ascii_lowercase
 from benchmarks.decide_cost import BATCH, ROUNDS, call, cpu_per_task, loopback
 from margin_agents import Response, Router
 
-MOST_CALLS, MOST_SECONDS, MOST_GROWTH = 2, 2, 1.25
+MOST_CALLS, MOST_SECONDS, MOST_GROWTH, MOST_CORES = 2, 2, 1.25, 1.1
 LABELS = [f"product group {number}" for number in range(250)]
 
 rng = random.Random(0)
@@ -38,6 +38,13 @@ def work(router, tasks):
             Response(agent=f"model-{n}", answer=own, confidence=0.9) for n, own in enumerate(answers)
         ]
         router.feedback(router.decide(responses, choices=LABELS, task=text).id, truth=LABELS[truth])
+
+
+def busy_cores(router, tasks):
+    """More than one means that NumPy's threads spin, at the cost of a local model."""
+    started, used = time.monotonic(), time.process_time()
+    work(router, tasks)
+    return (time.process_time() - used) / (time.monotonic() - started)
 
 
 def start(store):
@@ -84,13 +91,13 @@ def count(store):
 
 
 def main():
-    figures = []
+    figures, cores = [], 0
     with loopback() as address, tempfile.TemporaryDirectory() as folder:
         router = Router(store=(store := Path(folder, "labels.db")), store_text=True)
         for copies, taught in ((0, 20_000), (9, 10_000)):
             if copies:
                 multiply(store, copies)
-            work(router, taught)
+            cores = max(cores, busy_cores(router, taught))
             figures.append(measure(router, store, address))
             print(
                 "after {:,} decisions: the CPU of {:.2f} LiteLLM calls; a new process is ready in {:.2f} s "
@@ -99,7 +106,9 @@ def main():
             )
     growth = max(late / early for early, late in zip(*figures, strict=True))
     print(f"targets: under {MOST_CALLS} calls, under {MOST_SECONDS} s, growth of at most {MOST_GROWTH}")
-    return int(figures[0][0] >= MOST_CALLS or figures[0][1] >= MOST_SECONDS or growth > MOST_GROWTH)
+    print(f"labelling keeps {cores:.2f} cores busy, target at most {MOST_CORES}")
+    calls, seconds, *_ = figures[0]
+    return int(calls >= MOST_CALLS or seconds >= MOST_SECONDS or growth > MOST_GROWTH or cores > MOST_CORES)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,9 @@ Embed = Callable[[list[str]], Any]
 
 MOST_CHARACTERS = 1000
 """A longer text is known by its beginning and its end."""
+BLOCK = 128
+"""We multiply so many columns at a time. A larger product wakes the threads of NumPy's BLAS, which then spin
+between decisions, on the cores that a local model needs."""
 _BETWEEN_WORDS = re.compile(r"[\s!-/:-@\[-`{-~]+")
 
 
@@ -134,7 +137,8 @@ class EmbeddingIndex(Index[Row]):
     def nearest(self, reading: Row, count: int, apart_from: int | None = None) -> Neighbours:
         if not len(self._vectors):
             return Neighbours([], np.ones((1, 1)))
-        slots = [slot for slot in _highest(self._vectors @ reading, count) if slot != apart_from]
+        cosines = np.einsum("ij,j->i", self._vectors, reading)  # Unlike `@`, it stays on this thread.
+        slots = [slot for slot in _highest(cosines, count) if slot != apart_from]
         return _in_order(slots, np.vstack([self._vectors[slots], reading]))
 
 
@@ -150,7 +154,8 @@ def _highest(scores: NDArray[Any], count: int) -> list[int]:
 
 def _in_order(slots: list[int], vectors: Row) -> Neighbours:
     """`vectors` has a row for each slot, and a last one for the new text."""
-    products = (vectors @ vectors.T).astype(float)
+    blocks = (vectors[:, start : start + BLOCK] for start in range(0, vectors.shape[1], BLOCK))
+    products = np.sum([block @ block.T for block in blocks], axis=0, dtype=float)
     lengths = np.sqrt(products.diagonal()) + 1e-9
     cosines = products / lengths / lengths[:, None]
     order = np.argsort(-cosines[-1, :-1], kind="stable").tolist()
