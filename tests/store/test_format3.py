@@ -1,21 +1,25 @@
 """Every release must open the store that the third one wrote."""
 
 import json
+from datetime import date
 
 import pytest
 
 from margin_agents import FeedbackConflictError, InputError, Response, Router
+from margin_agents.reporting import activity
 from margin_agents.store import views
 from tests.support.released import DATA, assert_opens_whole, write_format
 from tests.support.simulation import counts
 
 WRITTEN = json.loads((DATA / "format3.json").read_text())
+WRITTEN_ON = date(2026, 12, 30)
 
 pytestmark = pytest.mark.parametrize("address", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture
-def router(address):
+def router(address, monkeypatch):
+    monkeypatch.setattr(activity, "today", lambda: WRITTEN_ON)  # A budget shows what was spent today.
     write_format(3, address)
     router = Router(store=address)
     yield router
