@@ -121,6 +121,9 @@ def tasks_of(table: Table, name: str, options: TaskOptions) -> TaskFile:
         if task.id in lines:
             raise row.error(f"the id {task.id!r} is also on line {lines[task.id]}. Give each task its own.")
         lines[task.id] = row.line
+    labelled = [task.prompt for task in tasks if isinstance(task, Question) and task.truth and task.prompt]
+    if "choices" in kind.options() and (repeats := len(labelled) - len(set(labelled))):
+        notes.append(f"Labelled rows that repeat an earlier one, and so raise the pool's score: {repeats:,}.")
     instructions = options.get("instructions") or ""
     return TaskFile(name, kind, tasks, list(filter(None, notes)), instructions, rows, asked)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from margin_agents._util.threads import start
@@ -111,8 +111,8 @@ class _Run:
         self._running[start(asking)] = job
 
     def _note_truth(self, job: _Job, record: DecisionRecord, now: Digests) -> None:
-        digests = (record.digests or now)._replace(truth=now.truth)
-        if has_truth(job.task) and digests != record.digests:
+        if has_truth(job.task) and not (record.digests and record.digests.truth == now.truth):
+            digests = (record.digests or now)._replace(truth=now.truth, row=now.row)
             store_of(self._router).mark(self._ledger.scope, [record.decision.id], digests=digests)
 
     def _look_up(self, jobs: list[_Job]) -> Place:
@@ -138,6 +138,8 @@ class _Run:
         job.result = self._result(job, decision, decision.failures, resumed=resumed)
         if has_truth(job.task):
             job.result = graded(job.result, job.task, self._file.kind, self._router)
+        elif job.place and (rejected := job.place.rejected):
+            job.result = replace(job.result, rejected=rejected)
 
     def _result(
         self, job: _Job, decision: Decision | None, failures: list[Failure], *, resumed: bool = False

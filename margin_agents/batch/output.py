@@ -13,7 +13,16 @@ from margin_agents._util.text import one_line
 from margin_agents.batch.checksum import Checksum, row_hash
 from margin_agents.batch.columns import ADDED, CHECKSUM, IDS, NOTE, OURS, RUNNER_UP, Table, input_cells
 from margin_agents.batch.files import read_table
-from margin_agents.batch.predictions import OPTIONAL, Prediction, Predictions, reviewed
+from margin_agents.batch.predictions import (
+    NOT_ASKED,
+    OPTIONAL,
+    Prediction,
+    Predictions,
+    reviewed,
+    still_fits,
+    voted,
+)
+from margin_agents.batch.resuming import has_files_truth
 from margin_agents.batch.written import WrittenRow
 from margin_agents.errors import InputError
 from margin_agents.store import Store
@@ -92,7 +101,7 @@ class Output:
         for place, (cells, prediction) in enumerate(zip(inputs, self._predictions, strict=True)):
             ours, typed = cells | prediction.cells(self._file.kind), {}
             if written := matches.get(place):
-                ours |= self._earlier_review(written, prediction, cells)
+                ours |= self._still_standing(written, prediction, cells)
                 typed = written.typed(ours)
                 _check_no_conflict(written, cells, typed)
             shown = _beside_typed(written, ours, typed) if written and typed else ours
@@ -136,10 +145,10 @@ class Output:
                 )
         return matches
 
-    def _earlier_review(
+    def _still_standing(
         self, written: WrittenRow, prediction: Prediction, cells: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """Another pool or store makes a new decision, but what a reviewer said still holds."""
+        """A review outlasts a new pool or store, and a row beyond `--limit` keeps its prediction."""
         kind, row = self._file.kind, written.row
         if (
             prediction.is_checked
@@ -151,12 +160,10 @@ class Output:
         if not all(written.wrote(header, cells[header]) for header in asked):
             return {}
         if stored := written.stored():
-            review = reviewed(stored)
-            is_same_task = (
-                stored.record.kind_options == kind.options() and stored.record.decision.kind == kind.name
-            )
-            is_answered = stored.is_graded and review.answer
-            return review.cells(kind) if is_same_task and is_answered else {}
+            is_reviewed = stored.is_graded and not has_files_truth(stored)
+            before = reviewed(stored) if is_reviewed else voted(stored.record.decision)
+            is_kept = prediction is NOT_ASKED or (is_reviewed and before.answer)
+            return before.cells(kind) if is_kept and still_fits(stored, self._file) else {}
         if written.wrote("probability", 1) and row.cell("prediction") is not None:
             with suppress(InputError):  # The labels may have changed.
                 kind.clean(row.cell("prediction"))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -43,6 +44,9 @@ class Prediction(NamedTuple):
         return dict(zip((*OURS, *OPTIONAL), cells, strict=True))
 
 
+NOT_ASKED = Prediction(None, None, None, "not asked")
+
+
 class Predictions:
     """It keeps little of each result, since a file can be long."""
 
@@ -50,6 +54,7 @@ class Predictions:
         self._router, self.file = router, file
         self.by_task: dict[str, Prediction] = {}
         self._unlabelled: list[str] = []
+        self._rejected: dict[str, Collection[str]] = {}
         self.table = Table(file.name, file.rows)
         clashes = [header for header in self.table.headers if bare(header) in ADDED]
         if clashes and not self.table.is_our_output:
@@ -61,6 +66,8 @@ class Predictions:
                 self.by_task[result.task] = voted(result.decision)._replace(is_checked=result.has_truth)
                 if not result.has_truth:
                     self._unlabelled.append(result.task)
+                if result.rejected:
+                    self._rejected[result.task] = result.rejected
             else:
                 why = "; ".join(f"{f.agent}: {f.error}" for f in result.failures) or "nothing to ask"
                 self.by_task[result.task] = Prediction(None, None, None, f"failed: {why}"[:1000])
@@ -81,7 +88,9 @@ class Predictions:
                 if stored.is_graded:
                     self.by_task[task] = reviewed(stored)._replace(is_checked=True)
                     continue
-                self.by_task[task] = voted((record := vote(stored.record, prompts[task])).decision)
+                record = vote(stored.record, prompts[task])
+                is_rejected = record.decision.answer in self._rejected.get(task, ())
+                self.by_task[task] = (_turned_down if is_rejected else voted)(record.decision)
                 if record.observation != stored.record.observation:
                     changed.append(record)
             if changed:
@@ -91,7 +100,7 @@ class Predictions:
         """Yield one for each row of the input."""
         ids = (task.id for task in self.file.tasks)
         for _ in self.file.rows:
-            yield self.by_task.get(next(ids, ""), Prediction(None, None, None, "not asked"))
+            yield self.by_task.get(next(ids, ""), NOT_ASKED)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         columns = [*OURS, *(name for name in OPTIONAL if any(own.cells(Kind)[name] for own in self))]
@@ -124,5 +133,19 @@ def reviewed(stored: StoredDecision) -> Prediction:
         probability = prod((field.probability for field in unchecked), start=1.0)
         return made._replace(answer=canonical(value), probability=round(probability, 4))
     if grades.thumb is False or grades.known.get(decision.agent) == 0:
-        return Prediction(None, 0.0, decision.id, f"reviewed: it is not {decision.answer}")
+        return _turned_down(decision)
     return voted(decision)
+
+
+def _turned_down(decision: Decision) -> Prediction:
+    return Prediction(None, 0.0, decision.id, f"reviewed: it is not {decision.answer}")
+
+
+def still_fits(stored: StoredDecision, file: TaskFile) -> bool:
+    """A review holds for the same kind of answer, and under other labels if its own is still among them."""
+    record, kind, answer = stored.record, file.kind, reviewed(stored).answer
+    if record.decision.kind != kind.name:
+        return False
+    with suppress(InputError):
+        return record.kind_options == kind.options() or bool(file.labels and kind.clean(answer) == answer)
+    return False

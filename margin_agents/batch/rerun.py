@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from margin_agents.batch.files import TaskFile
 from margin_agents.batch.grading import contradicts
-from margin_agents.batch.resuming import Ledger, Place, Task, has_truth
+from margin_agents.batch.resuming import Ledger, Place, Task, has_files_truth, has_truth
 from margin_agents.batch.task import Question
 from margin_agents.feedback.teaching import supersede
 from margin_agents.router import Router, store_of
@@ -34,12 +34,16 @@ def with_corrections(router: Router, file: TaskFile, scope: str | None) -> TaskF
 def supersede_earlier(router: Router, ledger: Ledger) -> None:
     """Unlearn the rows that will be decided anew. They would count twice, and flatter the new score."""
     agents = {agent.name for agent in router.agents}
-    ids = [
-        old.record.decision.id
-        for task, place in ledger.all_places()
-        for old in place.others
-        if _is_outdated(old, task, place, agents)
-    ]
+    ids, emptied, is_same_file = [], [], False
+    for task, place in ledger.all_places():
+        ids += [old.record.decision.id for old in place.others if _is_outdated(old, task, place, agents)]
+        taught = [old for old in [place.stored, *place.others] if old and has_files_truth(old)]
+        if has_truth(task):
+            is_same_file |= bool(taught)
+        else:
+            emptied += [old.record.decision.id for old in taught]
+    # A file with none of the truths that were taught is another one, such as a copy without labels.
+    ids += emptied if is_same_file else []
     # Going backwards leaves the least to learn again each time.
     for start in reversed(range(0, len(ids), AT_ONCE)):
         supersede(store_of(router), ledger.scope, ids[start : start + AT_ONCE])

@@ -1,6 +1,6 @@
 """A question, and what came of putting a task to the pool."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from margin_agents.answers.comparison.fields.grading import Marked
@@ -34,6 +34,8 @@ class Result:
     merged: float | None = None
     """This is the grade of a record that was merged."""
     fields: Mapping[str, Marked] = field(default_factory=dict)
+    rejected: Collection[str] = ()
+    """Reviewers have turned down these answers in earlier decisions on the task."""
 
     @property
     def responses(self) -> list[Response]:

@@ -143,8 +143,8 @@ def command(
         output.note(f"Wrote {out}." + teaching * bool(unlabelled))
         if kept:
             output.note(
-                f"Cells that you changed, and that were kept: {kept:,}. To teach the answers among them, "
-                f"run `{setup.command('feedback', '--file', str(out))}`."
+                f"Cells that you changed, and that were kept: {kept:,}. If there are new answers among them, "
+                f"teach them with `{setup.command('feedback', '--file', str(out))}`."
             )
     if summary.unanswered + summary.ungraded == len(file.tasks):
         sys.exit(output.ExitStatus.NO_ANSWER)

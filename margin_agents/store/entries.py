@@ -22,6 +22,8 @@ class Digests(NamedTuple):
     """Each covers the options that change what the agent answers."""
     truth: str = ""
     """This covers the truth that the file last had, and so tells a mended file from a corrected decision."""
+    row: str = ""
+    """This covers the row's cells, and so stays when they are put to the models in other words."""
 
     def asks_alike(self, other: "Digests", agent: str) -> bool:
         return self.task == other.task and self.agents.get(agent, "") == other.agents.get(agent)

@@ -56,7 +56,9 @@ def state_of(record: DecisionRecord, grades: Grades | None) -> State:
 
 def tally_of(record: DecisionRecord, grades: Grades | None) -> Tally:
     decision = record.decision
-    tally = _of_calls([*decision.responses, *decision.failures])
+    # An answer that `run` has used again took no time, and was counted with its first decision.
+    called = [own for own in decision.responses if not record.digests or own.seconds is not None]
+    tally = _of_calls([*called, *decision.failures])
     _count_time(tally, POOL, decision.seconds)
     for judgement in decision.judgements:
         tally.count(POOL, "judging", _units(judgement.cost), judgement.judge)

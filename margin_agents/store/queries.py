@@ -1,5 +1,6 @@
 """The statements of `Store`, built once, since making one costs more than running it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -90,6 +91,12 @@ RECENT = (
     .execution_options(yield_per=100)
 )
 RECENT_WAITING = RECENT.where(decisions.c.state == "waiting")
+_OF_RUNS = (
+    sa.select(decisions.c.id, decisions.c.record)
+    .where(decisions.c.scope == sa.bindparam("scope"), decisions.c.state != "superseded")
+    .where(decisions.c.record.like(codec.WITH_DIGESTS))
+    .execution_options(yield_per=1000)
+)
 _SURPLUS = (
     sa.select(unanswered.c.id)
     .where(unanswered.c.scope == sa.bindparam("scope"))
@@ -111,6 +118,15 @@ def find(connection: sa.Connection, by: str, labels: Sequence[str]) -> list[Stor
     if len(labels) == 1:  # A list has to be spelt out anew each time.
         return decisions_in(connection.execute(FIND_ONE[by], {"label": labels[0]}).all())
     return decisions_in(connection.execute(_FIND_MANY[by], {"labels": labels}).all())
+
+
+def by_row(connection: sa.Connection, scope: str) -> dict[str, list[str]]:
+    """Give the ids of the decisions that `run` made in this scope, by the digests of their rows."""
+    found = defaultdict(list)
+    for decision_id, record in connection.execute(_OF_RUNS, {"scope": scope}):
+        with suppress(codec.Unreadable):
+            found[codec.digests_of(record).row].append(decision_id)
+    return found
 
 
 def latest_under(connection: sa.Connection, key: str, scope: str | None) -> list[StoredDecision]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import openpyxl
@@ -49,8 +50,9 @@ class Desk:
     def router(self):
         return Router([self._agent(*agent) for agent in enumerate(self.answers)], store=self.store)
 
-    def run(self):
+    def run(self, limit=None):
         router, file = self.router, read_tasks(self.source, **self.options)
+        file = replace(file, tasks=file.tasks[:limit])
         predictions = Predictions(router, file)
         with locked_output(self.out, self.source, predictions, router._store) as output:
             list(predictions.gathered(run_tasks(router, file)))
@@ -287,3 +289,18 @@ def test_an_output_without_checksums_is_compared_with_the_store(desk):
         desk.run()
     desk.store = store
     assert (desk.run(), desk.row(0)["prediction"], desk.row(0)["memo"]) == (2, "billing", "mine")
+
+
+def test_rows_beyond_a_limit_keep_their_predictions(tmp_path):
+    desk = Desk(tmp_path)
+    desk.type(1, desk.source, label="billing")
+    desk.run()
+    before = [desk.row(1), desk.row(2)]
+    desk.run(limit=1)
+    assert [desk.row(1), desk.row(2)] == before
+    assert (desk.row(1)["prediction"], desk.row(3)["prediction_note"]) == ("bug", "not asked")
+
+
+def test_repeats_among_the_labelled_rows_are_named(tmp_path):
+    save(tmp_path / "in.csv", [{"text": text, "label": "bug"} for text in "abaa"])
+    assert read_tasks(tmp_path / "in.csv", choices=LABELS).notes[-1].endswith("the pool's score: 2.")

@@ -103,3 +103,51 @@ def test_a_correction_stands_until_the_file_says_something_new(run, rows, names)
         rows[0]["label"] = label
         assert run.truth(run(rows, names)[0]) == label
     assert run.figures() == (27, 27, 24, 3)
+
+
+def test_a_review_holds_under_other_labels_if_its_own_is_among_them(run, rows):
+    reviewed = run(rows, "a")[-1]
+    run.router.feedback(reviewed["decision"], truth="refund")
+    done = run(rows, "a", choices=[*LABELS, "other"])
+    assert (done[-1]["prediction"], done[-1]["probability"], run.figures()) == ("refund", 1, (27, 27, 25, 2))
+    assert run(rows[24:], "a", choices=["billing", "bug"])[-1]["probability"] < 1
+
+
+def test_an_answer_that_was_turned_down_is_not_predicted_again(run, rows):
+    first = run(rows[24:], "a")[-1]
+    run.router.feedback(first["decision"], correct=False)
+    for _ in range(2):
+        again = run(rows[24:], "abcd")[-1]
+        assert (again["prediction"], again["prediction_note"]) == (None, "reviewed: it is not bug")
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+@pytest.mark.parametrize("labels", [[], ["bug", "refund"]], ids=["as it was", "after mending"])
+def test_an_emptied_truth_is_taken_back(run, rows, names, labels):
+    for label in [rows[0]["label"], *labels]:
+        rows[0]["label"] = label
+        run(rows, "a")
+    rows[0]["label"] = ""
+    assert run(rows, names)[0]["probability"] < 1
+    assert ("a" in run.asked, run.figures()) == (False, (27, 27, 23, 4))
+
+
+def test_a_copy_without_the_labels_takes_nothing_back(run, rows):
+    run(rows, "a")
+    done = run([row | {"label": ""} for row in rows], "a")
+    assert (done[0]["prediction"], run.figures()) == (rows[0]["label"], (27, 27, 24, 3))
+
+
+def test_a_row_in_other_words_counts_once_and_does_not_see_its_own_truth(run, rows):
+    run(rows, "ab")
+    for question in ("Ticket: {text}", "{text}"):
+        second, first = run(rows, "ab", question=question), Runs(":memory:")(rows, "ab", question=question)
+        assert [row["probability"] for row in second[:8]] == [row["probability"] for row in first[:8]]
+        assert run.figures() == (27, 27, 24, 3)
+
+
+def test_an_answer_that_is_used_again_is_no_call(run, rows):
+    for names in ("a", "ab", "abc"):
+        run(rows, names)
+    [scope] = run.router.status().scopes
+    assert {agent.agent: agent.asked for agent in scope.activity.agents} == dict.fromkeys("abc", 27)

@@ -40,6 +40,7 @@ _PARTS = ("responses", RESPONSE, {"answer": ""}), ("failures", FAILURE, {"error"
 """Each list in a decision comes with its items' fields, and with stand-ins for text that isn't kept."""
 RECORD = ("digest", "awaited", "rule", "spared", "further_calls", "span", "digests", "superseded")
 """These are kept only where they are set."""
+WITH_DIGESTS = '%,"digests":[%'
 WITH_A_TASK, WITH_AN_EMPTY_TASK = '%,"task":"%', '%,"task":""%'
 """In SQL, the text of a decision that has its task is `LIKE` these."""
 
@@ -74,7 +75,7 @@ def read_record(record: str, observation: str, text: str, options: str | None, t
             fields[name] = [_joined(shape, blank, *both) for both in halves]
         others: dict[str, Any] = known_in(data, RECORD) | {"awaited": tuple(data.get("awaited", ()))}
         if "digests" in data:
-            others["digests"] = Digests(*data["digests"][: len(Digests._fields)])
+            others["digests"] = _digests_in(data)
         if conversation := words.get("conversation"):
             messages = [{"content": words["task"]} | message for message in conversation["messages"]]
             others["conversation"] = Conversation(messages, conversation["is_cut"])
@@ -126,6 +127,16 @@ def labelled_task(
         seen = json.loads(observation)
         votes = [] if seen.get("drawn") is False else read_votes(seen["votes"])
         return votes, answers, words.get("task"), json.loads(record).get("digests", [None])[0]
+
+
+def digests_of(record: str) -> Digests:
+    """Read no more of a decision that `run` made than its digests."""
+    with loaded(record, "a decision") as data:
+        return _digests_in(data)
+
+
+def _digests_in(data: Mapping[str, Any]) -> Digests:
+    return Digests(*data["digests"][: len(Digests._fields)])
 
 
 def field_names(text: str) -> list[str]:
