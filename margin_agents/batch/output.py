@@ -213,9 +213,8 @@ def _beside_typed(written: WrittenRow, ours: dict[str, Any], typed: Mapping[str,
         return ours
     if spelled(theirs) == spelled(ours["prediction"]):
         return ours
-    note = (
-        f"kept: the pool says {spelled(ours['prediction'])}" if ours["prediction"] is not None else ours[NOTE]
-    )
+    source = "the pool was told" if ours["probability"] == 1 else "the pool says"
+    note = f"kept: {source} {spelled(ours['prediction'])}" if ours["prediction"] is not None else ours[NOTE]
     beside = ours | {"probability": None, RUNNER_UP: None, NOTE: note}
     return beside if "prediction" in typed else beside | {"prediction": written.meant("prediction")}
 

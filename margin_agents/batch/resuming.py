@@ -150,7 +150,7 @@ def with_repeats(file: TaskFile) -> Iterator[tuple[Task, int]]:
 
 
 def _is_rejected(stored: StoredDecision) -> bool:
-    return stored.is_graded and reviewed(stored).probability == 0
+    return stored.is_graded and (review := reviewed(stored)).answer is None and review.probability == 0
 
 
 def _is_key(task: Task) -> bool:

@@ -304,3 +304,11 @@ def test_rows_beyond_a_limit_keep_their_predictions(tmp_path):
 def test_repeats_among_the_labelled_rows_are_named(tmp_path):
     save(tmp_path / "in.csv", [{"text": text, "label": "bug"} for text in "abaa"])
     assert read_tasks(tmp_path / "in.csv", choices=LABELS).notes[-1].endswith("the pool's score: 2.")
+
+
+def test_an_earlier_review_is_not_passed_off_as_the_pools_answer(desk):
+    desk.type(0, prediction="billing")
+    desk.teach()
+    desk.type(0, prediction="other")
+    desk.run()
+    assert desk.row(0)["prediction_note"] == "kept: the pool was told billing"
